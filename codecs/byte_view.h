@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+#include "codecs/options.h"
+
+namespace sureload {
+
+/// Integers at given offsets of untrusted bytes. Bytes past the end read as zero.
+struct ByteView {
+  Bytes bytes;
+  bool big_endian = false;
+
+  [[nodiscard]] bool Has(std::uint64_t offset, std::uint64_t size) const {
+    return offset <= bytes.size() && size <= bytes.size() - offset;
+  }
+  [[nodiscard]] std::uint64_t Read(std::uint64_t offset, int size) const {
+    if (!Has(offset, size)) return 0;
+    std::uint64_t value = 0;
+    for (int i = 0; i < size; ++i) {
+      const std::byte next = bytes[offset + (big_endian ? i : size - 1 - i)];
+      value = (value << 8) | static_cast<std::uint64_t>(next);
+    }
+    return value;
+  }
+  [[nodiscard]] std::int64_t U8(std::uint64_t offset) const { return Small(offset, 1); }
+  [[nodiscard]] std::int64_t U16(std::uint64_t offset) const { return Small(offset, 2); }
+  [[nodiscard]] std::int64_t U24(std::uint64_t offset) const { return Small(offset, 3); }
+  [[nodiscard]] std::int64_t U32(std::uint64_t offset) const { return Small(offset, 4); }
+
+ private:
+  [[nodiscard]] std::int64_t Small(std::uint64_t offset, int size) const {
+    return static_cast<std::int64_t>(Read(offset, size));
+  }
+};
+
+}  // namespace sureload

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "codecs/options.h"
+
+namespace sureload {
+
+/// Decodes an npy file of any numeric dtype, to native byte order and row-major layout. The result
+/// shares `file`'s buffer where nothing needs converting. Pickles are kUnsupported. Thread-safe.
+Result<Array> DecodeNpy(const Array& file, const Limits& limits);
+
+}  // namespace sureload

@@ -1,0 +1,79 @@
+#include "codecs/pixels.h"
+
+#include <cstring>
+
+#include "loader/values/elements.h"
+
+namespace sureload {
+namespace {
+
+template <typename T>
+T Luma(const T* rgb) {
+  if constexpr (std::is_integral_v<T> && sizeof(T) <= 4) {
+    return static_cast<T>((std::int64_t{rgb[0]} * 19595 + std::int64_t{rgb[1]} * 38470 +
+                           std::int64_t{rgb[2]} * 7471 + 0x8000) >>
+                          16);
+  } else {
+    const auto at = [&](int c) { return static_cast<double>(Widen(rgb[c])); };
+    return Narrow<T>(0.299 * at(0) + 0.587 * at(1) + 0.114 * at(2));
+  }
+}
+
+}  // namespace
+
+Array ConvertColor(const Array& image, Color color) {
+  const Shape& shape = image.shape();
+  const std::int64_t channels = shape.size() == 3 ? shape[2] : 1;
+  if (color == Color::kStored || (color == Color::kRgb && channels == 3) ||
+      (color == Color::kGray && shape.size() == 2)) {
+    return image;
+  }
+  const std::int64_t pixels = shape[0] * shape[1];
+  Array out(image.dtype(),
+            color == Color::kGray ? Shape{shape[0], shape[1]} : Shape{shape[0], shape[1], 3});
+  VisitScalar(image.dtype(), [&]<typename T>(T) {
+    const T* from = Scalars<T>(image).data();
+    T* to = Scalars<T>(out).data();
+    if (color == Color::kGray) {
+      for (std::int64_t i = 0; i < pixels; ++i, from += channels)
+        to[i] = channels < 3 ? *from : Luma(from);
+      return;
+    }
+    const int green = channels < 3 ? 0 : 1;
+    const int first = color == Color::kBgr ? 2 * green : 0;
+    for (std::int64_t i = 0; i < pixels; ++i, from += channels, to += 3) {
+      to[0] = from[first];
+      to[1] = from[green];
+      to[2] = from[2 * green - first];
+    }
+  });
+  return out;
+}
+
+Array Orient(const Array& image, int orientation) {
+  if (orientation < 2 || orientation > 8) return image;
+  const std::int64_t height = image.shape()[0];
+  const std::int64_t width = image.shape()[1];
+  const bool transposed = orientation >= 5;
+  const bool mirror_x = orientation == 2 || orientation == 3 || orientation >= 7;
+  const bool mirror_y =
+      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  Shape shape = image.shape();
+  if (transposed) std::swap(shape[0], shape[1]);
+  Array out(image.dtype(), shape);
+  const std::size_t pixel = image.bytes().size() / (height * width);
+  const std::byte* from = image.bytes().data();
+  std::byte* to = out.bytes().data();
+  for (std::int64_t row = 0; row < shape[0]; ++row) {
+    for (std::int64_t column = 0; column < shape[1]; ++column, to += pixel) {
+      const std::int64_t y = transposed ? column : row;
+      const std::int64_t x = transposed ? row : column;
+      const std::int64_t at =
+          (mirror_y ? height - 1 - y : y) * width + (mirror_x ? width - 1 - x : x);
+      std::memcpy(to, from + at * pixel, pixel);
+    }
+  }
+  return out;
+}
+
+}  // namespace sureload

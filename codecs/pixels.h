@@ -1,0 +1,16 @@
+#pragma once
+
+#include "codecs/options.h"
+
+// Rearranges decoded images, which are [H, W] or [H, W, C] with red first.
+
+namespace sureload {
+
+/// Gives 3 channels for kRgb and kBgr and none for kGray, dropping alpha and keeping the dtype.
+/// Gray uses Pillow's weights.
+Array ConvertColor(const Array& image, Color color);
+
+/// Turns the image upright, given its EXIF orientation from 1 to 8.
+Array Orient(const Array& image, int orientation);
+
+}  // namespace sureload

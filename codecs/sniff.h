@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "codecs/options.h"
+
+// Tells what a file is from its content.
+
+namespace sureload {
+
+enum class Kind : std::uint8_t {
+  kUnknown,
+  kJpeg,
+  kPng,
+  kWebp,
+  kTiff,
+  kBmp,
+  kPnm,
+  kNpy,
+  kZip,
+  kZstd,
+  kGzip,
+};
+
+Kind Sniff(Bytes bytes);
+std::string_view Name(Kind kind);
+inline bool IsImage(Kind kind) { return kind >= Kind::kJpeg && kind <= Kind::kPnm; }
+inline bool IsCompressed(Kind kind) { return kind == Kind::kZstd || kind == Kind::kGzip; }
+
+/// Whether the name, less any .gz or .zst, promises an image, npy or npz file.
+bool NamesDecodableFile(std::string_view path);
+bool NamesCompressedFile(std::string_view path);
+
+/// A fault if the bytes are a Git LFS pointer, which stands where the data should be.
+std::optional<Fault> FindPointer(Bytes bytes);
+/// The same, or if they are an HTML or XML page, as a failed download leaves.
+std::optional<Fault> FindPlaceholder(Bytes bytes);
+/// Says what the bytes are, given that they are not `wanted`, such as "an image".
+Fault DescribeWrongFile(Bytes bytes, std::string_view wanted);
+
+}  // namespace sureload

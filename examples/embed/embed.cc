@@ -1,0 +1,38 @@
+// Loads one epoch of a spec with a `points` field, with a check of its own and a log callback.
+
+#include <sureload/sureload.h>
+
+#include <iostream>
+
+namespace {
+
+std::optional<sureload::Fault> RejectTinySweeps(const sureload::Array& points) {
+  if (points.shape()[0] >= 100) return std::nullopt;
+  return sureload::Fault{sureload::Reason::kCustom, "has too few points to train on"};
+}
+
+void Train(const char* spec_file) {
+  sureload::Spec spec = sureload::Spec::FromFile(spec_file);
+  for (sureload::Field& field : spec.fields) {
+    if (field.name == "points") field.check.custom.emplace_back(RejectTinySweeps);
+  }
+  const auto alert = [](const sureload::Record& record) {
+    std::cout << Name(record.event) << ' ' << record.path << ": " << record.fault.message << '\n';
+  };
+  sureload::Loader loader(spec, {.batch_size = 8, .shuffle = true, .on_record = alert});
+  for (const sureload::Batch& batch : loader.Epoch(0)) {
+    const std::span<const float> points = batch["points"].values<float>();
+    std::cout << "step " << batch.step << ": " << points.size() << " values\n";
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    Train(argc > 1 ? argv[1] : "drive.yaml");
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,163 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sureload/array.h"
+#include "sureload/export.h"
+#include "sureload/fault.h"
+
+// The aggregates here mirror the YAML spec key for key; docs/spec.md gives the meanings.
+
+namespace sureload {
+
+/// The integers from `min` to `max`, both included.
+struct Span {
+  std::int64_t min = 0;
+  std::int64_t max = std::numeric_limits<std::int64_t>::max();
+};
+
+/// One axis of a `shape` rule. Axes with the same `name` must agree across a sample's fields.
+struct Axis {
+  Span size;
+  std::string name;
+};
+
+struct Range {
+  double min = -std::numeric_limits<double>::infinity();
+  double max = std::numeric_limits<double>::infinity();
+  /// Indices on the last axis; all of them if unset.
+  std::optional<Span> columns;
+};
+
+/// A rule of your own. Runs on decode threads, concurrently. An exception stops the run.
+using CustomCheck = std::function<std::optional<Fault>(const Array& field)>;
+
+struct Check {
+  std::optional<std::vector<Axis>> shape;
+  std::optional<DType> dtype;
+  bool finite = true;
+  std::vector<Span> finite_except;
+  std::vector<Range> range;
+  std::vector<Span> values;
+  double min_nonzero = 0;
+  std::optional<DType> fits;
+  std::vector<CustomCheck> custom;
+};
+
+struct Limits {
+  std::uint64_t file_bytes = std::uint64_t{2} << 30;
+  std::uint64_t decoded_bytes = std::uint64_t{2} << 30;
+  std::uint64_t pixels = std::uint64_t{1} << 28;
+};
+
+/// A format of your own: the file's stored bytes in, an array or a fault out. Runs on decode
+/// threads, concurrently. Apply `limits` before allocating. An exception stops the run.
+using Codec = std::function<Result<Array>(std::span<const std::byte> bytes, const Limits& limits)>;
+
+enum class Format : std::uint8_t { kAuto, kRaw, kJson, kText, kBytes };
+enum class Color : std::uint8_t { kRgb, kBgr, kGray, kStored };
+enum class Exif : std::uint8_t { kIgnore, kApply };
+enum class Join : std::uint8_t { kStack, kConcat };
+enum class Collate : std::uint8_t { kStack, kConcat, kPad, kList };
+
+struct Field {
+  std::string name;
+
+  /// The source: exactly one of these four.
+  std::string path;
+  std::vector<std::string> paths;
+  std::string value;
+  std::string class_of;
+
+  Join join = Join::kStack;
+  std::vector<std::string> classes;
+
+  Format format = Format::kAuto;
+  /// Takes the place of `format`.
+  Codec codec;
+  Color color = Color::kRgb;
+  Exif exif = Exif::kIgnore;
+  std::optional<DType> dtype;
+  std::optional<std::int64_t> columns;
+  std::string key;
+  bool allow_empty = false;
+
+  Check check;
+  /// Unset means kList for text and bytes, and kStack for all else.
+  std::optional<Collate> collate;
+  double pad_value = 0;
+};
+
+enum class Action : std::uint8_t { kReplace, kSkip, kFail, kKeep, kDropRows, kFill };
+
+/// The word used in specs and logs, such as "drop_rows".
+SURELOAD_API std::string_view Name(Action action);
+
+struct Rule {
+  /// Empty matches every field, and every reason.
+  std::string field;
+  std::vector<Reason> reasons;
+  Action action = Action::kReplace;
+  /// What kFill puts in.
+  std::optional<double> value;
+};
+
+struct Budget {
+  double fraction = 0.05;
+  std::int64_t window = 1000;
+  std::optional<std::int64_t> total;
+};
+
+struct Policy {
+  Action on_bad = Action::kReplace;
+  std::vector<Rule> rules;
+  std::optional<Budget> budget = Budget{};
+};
+
+struct Io {
+  int retries = 3;
+  double backoff = 0.05;
+  double timeout = 60;
+  int concurrency = 64;
+};
+
+struct Prefetch {
+  int batches = 4;
+  std::uint64_t bytes = std::uint64_t{2} << 30;
+};
+
+/// Where a spec was read from, so that later errors can point at a line.
+struct Origin {
+  std::string file;
+  /// By key path, such as "fields.rgb.path".
+  std::map<std::string, int> lines;
+};
+
+struct SURELOAD_API Spec {
+  /// Both throw SpecError with the file, line and cause. Relative paths start at the file's
+  /// folder, or at `folder`.
+  static Spec FromFile(const std::string& path);
+  static Spec FromYaml(std::string_view text, const std::string& folder = ".");
+
+  std::string root = ".";
+  std::string samples;
+  std::string manifest;
+  std::string exclude;
+  std::vector<Field> fields;
+  Policy policy;
+  Io io;
+  Prefetch prefetch;
+  Limits limits;
+  Origin origin;
+};
+
+}  // namespace sureload

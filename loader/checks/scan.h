@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "sureload/spec.h"
+
+// Passes over whole arrays, with the widest vectors that this CPU has. They say only whether all is
+// well; value_rules.h finds out what is not.
+
+namespace sureload {
+
+/// What one column may hold. NaN passes only with `nan_allowed`.
+struct Bounds {
+  long double min;
+  long double max;
+  bool nan_allowed;
+};
+
+/// Whether each scalar is within its bounds, which repeat along the array.
+bool AllWithin(const Array& array, std::span<const Bounds> columns);
+/// Whether each element is in one of the spans. For integer arrays.
+bool AllInSpans(const Array& array, std::span<const Span> spans);
+std::size_t CountNonzero(const Array& array);
+
+}  // namespace sureload

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "sureload/spec.h"
+
+// The rules about an array's values, and the repairs for them. A column is an index on the last
+// axis and a row is one on the first. All are thread-safe and leave their input alone.
+
+namespace sureload {
+
+/// Whether `check` looks at the values of arrays of this type.
+bool ChecksValues(const Check& check, DType dtype);
+
+/// One fault for each of `finite`, `range`, `values`, `fits` and `min_nonzero` that is broken.
+std::vector<Fault> CheckValues(const Check& check, const Array& array);
+
+/// The array without the rows that give a fault of `reason`. It must have an axis.
+Array DropRows(const Check& check, const Array& array, Reason reason);
+
+/// The array with `value`, which its type must hold, in place of those that give such a fault.
+Array FillValues(const Check& check, const Array& array, Reason reason, double value);
+
+}  // namespace sureload

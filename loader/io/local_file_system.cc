@@ -1,0 +1,165 @@
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <system_error>
+
+#include "loader/io/descriptor.h"
+#include "loader/values/random.h"
+#include "sureload/file_system.h"
+
+namespace sureload {
+namespace {
+
+[[noreturn]] void ThrowErrno() { throw std::system_error(errno, std::generic_category()); }
+
+template <typename Call>
+auto Uninterrupted(Call call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+class LocalFile : public File {
+ public:
+  LocalFile(const std::string& path, Cache cache)
+      // O_NONBLOCK, or opening a FIFO would wait for a writer.
+      : fd_(Uninterrupted([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); })) {
+    struct stat status{};
+    if (!fd_.valid() || fstat(fd_.get(), &status) != 0) ThrowErrno();
+    if (S_ISDIR(status.st_mode)) throw std::system_error(EISDIR, std::generic_category());
+    if (!S_ISREG(status.st_mode))
+      throw std::system_error(EINVAL, std::generic_category(), "not a regular file");
+    size_ = status.st_size;
+    if (cache == Cache::kBypass) Bypass();
+  }
+  LocalFile(const LocalFile&) = delete;
+  LocalFile& operator=(const LocalFile&) = delete;
+  ~LocalFile() override {
+    if (bounce_ != MAP_FAILED) munmap(bounce_, kBounceSize);
+  }
+
+  std::uint64_t Size() override { return size_; }
+
+  std::size_t ReadAt(std::uint64_t offset, std::span<std::byte> out) override {
+    if (direct_) {
+      const std::size_t skip = offset % kBlock;
+      const std::size_t size =
+          std::min(kBounceSize, (skip + out.size() + kBlock - 1) / kBlock * kBlock);
+      const ssize_t count = Read(bounce_, size, offset - skip);
+      if (count >= 0) {
+        const std::size_t useful = std::min(out.size(), std::max<std::size_t>(count, skip) - skip);
+        std::memcpy(out.data(), static_cast<std::byte*>(bounce_) + skip, useful);
+        return useful;
+      }
+      if (errno != EINVAL || fcntl(fd_.get(), F_SETFL, 0) != 0) ThrowErrno();
+      direct_ = false;
+    }
+    const ssize_t count = Read(out.data(), out.size(), offset);
+    if (count < 0) ThrowErrno();
+    return count;
+  }
+
+  [[nodiscard]] std::string_view bypass() const override {
+    if (direct_) return "O_DIRECT";
+    return evicted_ ? "fadvise" : "";
+  }
+
+ private:
+  static constexpr std::size_t kBlock = 4096;
+  static constexpr std::size_t kBounceSize = std::size_t{1} << 20;
+
+  ssize_t Read(void* out, std::size_t size, std::uint64_t offset) const {
+    return Uninterrupted([&] { return pread(fd_.get(), out, size, static_cast<off_t>(offset)); });
+  }
+
+  // O_DIRECT gets the true bytes, but only eviction keeps the next epoch from the same bad pages.
+  // Either may be unavailable, and then the other has to do.
+  void Bypass() {
+    evicted_ = posix_fadvise(fd_.get(), 0, 0, POSIX_FADV_DONTNEED) == 0;
+    // Shared, because direct reads into private memory can be corrupted by a concurrent fork().
+    bounce_ = mmap(nullptr, kBounceSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (bounce_ == MAP_FAILED) throw std::bad_alloc();
+    direct_ = fcntl(fd_.get(), F_SETFL, O_DIRECT) == 0;
+  }
+
+  Descriptor fd_;
+  std::uint64_t size_ = 0;
+  void* bounce_ = MAP_FAILED;
+  bool direct_ = false;
+  bool evicted_ = false;
+};
+
+class Directory {
+ public:
+  explicit Directory(const std::string& path) : stream_(opendir(path.c_str())) {
+    if (stream_ == nullptr) ThrowErrno();
+  }
+  Directory(const Directory&) = delete;
+  Directory& operator=(const Directory&) = delete;
+  ~Directory() { closedir(stream_); }
+
+  const dirent* Next() {
+    while (true) {
+      errno = 0;
+      const dirent* entry = readdir(stream_);
+      if (entry == nullptr && errno != 0) ThrowErrno();
+      if (entry == nullptr ||
+          (std::strcmp(entry->d_name, ".") != 0 && std::strcmp(entry->d_name, "..") != 0)) {
+        return entry;
+      }
+    }
+  }
+
+  [[nodiscard]] DirectoryEntry Describe(const dirent& entry) const {
+    struct stat status{};
+    if (entry.d_type == DT_REG) return {entry.d_name};
+    if (fstatat(dirfd(stream_), entry.d_name, &status, 0) != 0) {
+      // A broken link counts as a file, so that reading it reports the cause.
+      if (errno == ENOENT || errno == ELOOP || errno == ENOTDIR || errno == EACCES)
+        return {entry.d_name, entry.d_type == DT_DIR};
+      ThrowErrno();
+    }
+    return {entry.d_name, S_ISDIR(status.st_mode), Mix(status.st_dev) + status.st_ino};
+  }
+
+ private:
+  DIR* stream_;
+};
+
+class Local : public FileSystem {
+ public:
+  std::unique_ptr<File> Open(const std::string& path, Cache cache) override {
+    return std::make_unique<LocalFile>(path, cache);
+  }
+
+  std::vector<DirectoryEntry> List(const std::string& directory) override {
+    Directory stream(directory);
+    struct stat self{};
+    if (stat(directory.c_str(), &self) != 0) ThrowErrno();
+    std::vector<DirectoryEntry> entries;
+    while (const dirent* entry = stream.Next()) entries.push_back(stream.Describe(*entry));
+    // The caller learns identities from parents, so it cannot know that of the folder it began in.
+    entries.push_back({".", true, Mix(self.st_dev) + self.st_ino});
+    return entries;
+  }
+
+  bool HasEntries(const std::string& root) override {
+    try {
+      return Directory(root).Next() != nullptr;
+    } catch (const std::system_error& error) {
+      // Some roots may be entered but not listed.
+      if (error.code().value() == EACCES && access(root.c_str(), X_OK) == 0) return true;
+      throw;
+    }
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<FileSystem> LocalFileSystem() { return std::make_shared<Local>(); }
+
+}  // namespace sureload

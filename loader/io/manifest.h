@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sureload {
+
+struct ManifestEntry {
+  std::uint64_t size = 0;
+  std::uint64_t hash = 0;
+  /// The file decoded in full when it was indexed. The checksum of a broken file matches too.
+  bool decoded = false;
+};
+
+/// Sizes and checksums by path. docs/manifest.md describes the file. Const use is thread-safe.
+class Manifest {
+ public:
+  /// Throws SpecError if the file is absent, damaged or of a later version.
+  static Manifest Read(const std::string& path);
+  /// Replaces `path` atomically. Throws OutageError.
+  void Write(const std::string& path) const;
+
+  /// Paths must come in strictly ascending bytewise order.
+  void Add(std::string_view path, const ManifestEntry& entry);
+
+  [[nodiscard]] std::size_t size() const { return hashes_.size(); }
+  /// The lengths of all paths, added up.
+  [[nodiscard]] std::uint64_t path_bytes() const { return path_bytes_; }
+  [[nodiscard]] std::optional<ManifestEntry> Find(std::string_view path) const;
+  void ForEach(const std::function<void(std::string_view, const ManifestEntry&)>& visit) const;
+
+ private:
+  class Parser;
+  static constexpr std::size_t kBlock = 32;
+
+  // Turns `path` into the next one, and returns where that one's record ends.
+  std::size_t Advance(std::size_t at, std::string& path) const;
+  [[nodiscard]] ManifestEntry EntryAt(std::size_t index) const;
+
+  // Each path is stored as the length that it shares with the one before, and the rest. The first
+  // of each block shares nothing, so blocks can be searched.
+  std::string paths_;
+  std::vector<std::uint64_t> blocks_;
+  std::vector<std::uint64_t> hashes_;
+  // Twice the size, plus one if the file decoded.
+  std::vector<std::uint64_t> sizes_;
+  std::uint64_t path_bytes_ = 0;
+  std::string last_;
+};
+
+}  // namespace sureload

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "loader/io/blocking_pool.h"
+#include "loader/io/manifest.h"
+#include "sureload/file_system.h"
+#include "sureload/spec.h"
+
+namespace sureload {
+
+/// A file, and all that reading it has shown so far.
+struct FileRead {
+  /// Relative to the root, or absolute.
+  std::string path;
+  std::optional<ManifestEntry> expected;
+  /// Hash a file that is over the size limit piece by piece, and keep none of it.
+  bool may_stream = false;
+
+  /// Set also with a `checksum` fault, and unset after streaming.
+  std::optional<Array> bytes;
+  std::uint64_t size = 0;
+  /// Known if the file was verified or streamed, or the reader hashes all files.
+  std::uint64_t hash = 0;
+  std::optional<Fault> fault;
+  /// What was wrong with an earlier read than the one that gave `bytes`.
+  std::optional<Fault> earlier_fault;
+  int reads = 0;
+  std::string bypass;
+  /// Reading again would not help: a read past the cache agreed, or the retries are spent.
+  bool settled = false;
+  /// The last Reread gave other bytes than before.
+  bool changed = false;
+
+  [[nodiscard]] bool verified() const { return expected && !fault; }
+};
+
+/// Reads whole files, with retries, deadlines and checksums. Each try opens the file anew, and all
+/// but the first go past the cache. Thread-safe.
+class Reader {
+ public:
+  struct Options {
+    std::shared_ptr<FileSystem> file_system;
+    /// Empty if paths share no root, whose loss would be an outage.
+    std::string root;
+    Io io;
+    Limits limits;
+    int cpus = 1;
+    bool hash_all = false;
+  };
+
+  /// Called on one of the reader's threads, with an exception if the run cannot go on. Must not
+  /// throw. Never called once the reader is destroyed.
+  using Done = std::function<void(std::exception_ptr)>;
+
+  explicit Reader(Options options);
+
+  /// Fills in `file`, which the caller must keep alive and leave alone until `done`.
+  void Read(FileRead& file, bool urgent, Done done);
+  /// Reads past the cache, because the bytes showed `suspicion`. Sets `changed` or `settled`.
+  void Reread(FileRead& file, const Fault& suspicion, Done done);
+
+ private:
+  struct Job;
+  struct Attempt;
+
+  void Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay);
+  void Judge(const std::shared_ptr<Job>& job, Attempt& attempt);
+  void ProbeRoot(const std::shared_ptr<Job>& job, int retry);
+
+  const std::shared_ptr<const Options> options_;
+  BlockingPool pool_;
+};
+
+}  // namespace sureload

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cmath>
+
+#include "sureload/spec.h"
+
+// What an errno says about trying again, and how long to wait first.
+
+namespace sureload {
+
+inline bool MeansAbsent(int code) { return code == ENOENT || code == ENOTDIR; }
+
+/// The process, and not the file, is out of something.
+inline bool MeansExhausted(int code) { return code == ENOMEM || code == EMFILE || code == ENFILE; }
+
+/// Whether waiting may help. Other errors are tried again at once.
+inline bool MayPass(int code) {
+  return !MeansAbsent(code) && code != EACCES && code != EPERM && code != EISDIR && code != ELOOP &&
+         code != ENAMETOOLONG && code != EINVAL;
+}
+
+/// The wait before retry number `retry`, from 0. It doubles, up to 10 seconds or `io.backoff`.
+inline std::chrono::nanoseconds Backoff(const Io& io, int retry) {
+  const std::chrono::duration<double> wait(
+      std::min(std::ldexp(io.backoff, retry), std::max(io.backoff, 10.0)));
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(wait);
+}
+
+}  // namespace sureload

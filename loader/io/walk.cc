@@ -1,0 +1,73 @@
+#include "loader/io/walk.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <system_error>
+#include <thread>
+
+#include "loader/io/retry.h"
+#include "loader/spec/text_file.h"
+#include "sureload/errors.h"
+
+namespace sureload {
+namespace {
+
+struct Walker {
+  FileSystem& file_system;
+  const std::string& root;
+  const Io& io;
+  const std::function<bool(std::string_view)>& enter;
+  const std::function<void(std::string_view)>& visit;
+  std::vector<std::uint64_t> ancestors;
+
+  [[nodiscard]] std::vector<DirectoryEntry> List(std::string_view prefix,
+                                                 bool may_be_absent) const {
+    const std::string path =
+        JoinPath(root, prefix.substr(0, prefix.size() - (prefix.size() > 1 ? 1 : 0)));
+    for (int retry = 0;; ++retry) {
+      try {
+        return file_system.List(path);
+      } catch (const std::system_error& error) {
+        if (may_be_absent && MeansAbsent(error.code().value())) return {};
+        if (retry == io.retries || !MayPass(error.code().value())) {
+          throw OutageError(fmt::format("cannot list {}: {}", path, error.what()));
+        }
+        std::this_thread::sleep_for(Backoff(io, retry));
+      }
+    }
+  }
+
+  void Descend(const std::string& prefix, bool top) {
+    std::vector<DirectoryEntry> entries = List(prefix, top);
+    for (DirectoryEntry& entry : entries) {
+      if (top && entry.name == ".") ancestors.push_back(entry.identity);
+      if (entry.is_directory) entry.name += '/';
+    }
+    std::ranges::sort(entries, {}, &DirectoryEntry::name);
+    for (const DirectoryEntry& entry : entries) {
+      if (entry.name.starts_with('.') || entry.name == "__MACOSX/" || entry.name == "lost+found/")
+        continue;
+      const std::string path = prefix + entry.name;
+      if (!entry.is_directory) {
+        visit(path);
+      } else if ((entry.identity == 0 || std::ranges::count(ancestors, entry.identity) == 0) &&
+                 enter(path)) {
+        ancestors.push_back(entry.identity);
+        Descend(path, false);
+        ancestors.pop_back();
+      }
+    }
+  }
+};
+
+}  // namespace
+
+void Walk(FileSystem& file_system, const std::string& root, const std::string& folder, const Io& io,
+          const std::function<bool(std::string_view)>& enter,
+          const std::function<void(std::string_view)>& visit) {
+  Walker{file_system, root, io, enter, visit, {}}.Descend(
+      folder.empty() || folder == "/" ? folder : folder + "/", true);
+}
+
+}  // namespace sureload

@@ -1,0 +1,79 @@
+#include "loader/log/log_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <random>
+#include <set>
+
+#include "loader/values/hash.h"
+#include "sureload/errors.h"
+
+namespace sureload {
+namespace {
+
+std::string SafeName(std::string_view text) {
+  std::string name(text.substr(0, 100));
+  for (char& c : name) {
+    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '-') c = '_';
+  }
+  return name;
+}
+
+std::string Stem(std::string_view run, int rank) {
+  return fmt::format("{}.rank{}", SafeName(run), rank);
+}
+
+[[noreturn]] void FailToWrite(const std::string& path, const std::error_code& error) {
+  throw OutageError(
+      fmt::format("cannot write the log {}: {}; give `log` a folder that can be written", path,
+                  error.message()));
+}
+
+}  // namespace
+
+LogFile::LogFile(const std::string& folder, std::string_view run, int rank) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) FailToWrite(folder, error);
+  for (int restart = 0; !file_.valid(); ++restart) {
+    path_ = std::filesystem::path(folder) / fmt::format("{}.{}.jsonl", Stem(run, rank), restart);
+    const int fd = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
+    if (fd < 0 && errno != EEXIST) FailToWrite(path_, {errno, std::generic_category()});
+    file_ = Descriptor(fd);
+  }
+}
+
+void LogFile::Write(std::string_view lines) const {
+  if (!file_.Write(lines)) FailToWrite(path_, {errno, std::generic_category()});
+}
+
+std::string NameRun(std::string_view label, std::string_view identity, const std::string& folder,
+                    int rank, int world_size) {
+  std::string key(identity);
+  if (world_size == 1) key += fmt::format("|{}|{}", std::random_device()(), std::random_device()());
+  for (const char* variable :
+       {"TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID", "LSB_JOBID"}) {
+    if (const char* value = std::getenv(variable)) key += fmt::format("|{}", value);
+  }
+  for (int earlier = 0;; ++earlier) {
+    std::string run = fmt::format("{}-{}", SafeName(label),
+                                  Hex(Hash(fmt::format("{}|{}", key, earlier))).substr(0, 8));
+    std::error_code unreadable;
+    if (folder.empty() ||
+        !std::filesystem::exists(std::filesystem::path(folder) / (Stem(run, rank) + ".0.jsonl"),
+                                 unreadable))
+      return run;
+  }
+}
+
+std::string HostName() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+}  // namespace sureload

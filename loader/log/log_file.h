@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "loader/io/descriptor.h"
+
+namespace sureload {
+
+/// A new file in the log's folder, which only this object writes.
+class LogFile {
+ public:
+  /// Creates the folder too. Throws OutageError.
+  LogFile(const std::string& folder, std::string_view run, int rank);
+
+  /// Whole lines. They are with the kernel when it returns. Throws OutageError.
+  void Write(std::string_view lines) const;
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+  Descriptor file_;
+};
+
+/// Names a run, as in "drive-7f3a91c2", with the same result on every rank and no communication.
+/// `identity` tells a program's loaders apart. Later runs differ by the launcher's job id, or by
+/// the files that earlier ones left in `folder`.
+std::string NameRun(std::string_view label, std::string_view identity, const std::string& folder,
+                    int rank, int world_size);
+
+std::string HostName();
+
+}  // namespace sureload

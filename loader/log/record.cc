@@ -1,0 +1,76 @@
+#include "sureload/record.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <array>
+#include <chrono>
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "loader/log/json_line.h"
+#include "loader/values/text.h"
+
+namespace sureload {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void AddFinding(const Finding& finding, Json& json) {
+  const auto add = [&](const char* key, const std::string& text) {
+    if (!text.empty()) json[key] = text;
+  };
+  json["field"] = finding.field.empty() ? Json() : Json(finding.field);
+  json["path"] = finding.path.empty() ? Json() : Json(finding.path);
+  if (ValidUtf8Length(finding.path) < finding.path.size()) {
+    const std::span bytes(reinterpret_cast<const unsigned char*>(finding.path.data()),
+                          finding.path.size());
+    json["path_hex"] = fmt::format("{:02x}", fmt::join(bytes, ""));
+  }
+  json["reason"] = Name(finding.fault.reason);
+  json["message"] = finding.fault.message;
+  add("expected", finding.fault.expected);
+  add("found", finding.fault.found);
+  if (finding.fault.row) json["row"] = *finding.fault.row;
+  json["reads"] = finding.reads;
+  add("bypass", finding.bypass);
+  add("traceback", finding.traceback);
+  if (finding.action) json["action"] = Name(*finding.action);
+}
+
+}  // namespace
+
+std::string JsonLine(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string Timestamp() {
+  const auto now = std::chrono::duration_cast<std::chrono::milliseconds>(
+      std::chrono::system_clock::now().time_since_epoch());
+  const std::time_t seconds = now.count() / 1000;
+  std::tm parts{};
+  gmtime_r(&seconds, &parts);
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S", &parts);
+  return fmt::format("{}.{:03}Z", text.data(), now.count() % 1000);
+}
+
+std::string Record::ToJson() const {
+  Json json = {{"v", kLogVersion},
+               {"run", run},
+               {"event", Name(event)},
+               {"time", time},
+               {"rank", rank},
+               {"epoch", epoch},
+               {"step", step ? Json(*step) : Json()},
+               {"position", position ? Json(*position) : Json()},
+               {"attempt", attempt},
+               {"id", id},
+               {"name", name}};
+  AddFinding(*this, json);
+  if (substitute) json["substitute"] = *substitute;
+  for (const Finding& other : also) AddFinding(other, json["also"].emplace_back());
+  return JsonLine(json);
+}
+
+}  // namespace sureload

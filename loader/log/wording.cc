@@ -1,0 +1,73 @@
+#include "loader/log/wording.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace sureload {
+
+std::string Describe(const Finding& finding) {
+  const std::string& message = finding.fault.message;
+  std::string text = finding.field.empty() ? "" : finding.field + ": ";
+  if (finding.path.empty()) return text + message;
+  // Many messages are a sentence's second half, for which the path is the subject.
+  const auto verbs = {"is ",      "has ",   "was ",   "does ",        "cannot ",
+                      "differs ", "holds ", "would ", "decompresses "};
+  const bool continues =
+      std::ranges::any_of(verbs, [&](const char* verb) { return message.starts_with(verb); });
+  return fmt::format("{}{}{} {}", text, finding.path, continues ? "" : ":", message);
+}
+
+std::string Describe(const Record& record, std::string_view substitute_name) {
+  std::string text = fmt::format("{} {}", Name(record.event), record.name);
+  if (record.step) text += fmt::format(" (epoch {}, step {})", record.epoch, *record.step);
+  if (record.substitute) {
+    text += fmt::format(", replaced by {}", substitute_name);
+  } else if (record.event == Event::kRecovered) {
+    text += fmt::format(" on read {}; at first", record.reads);
+  } else if (record.event == Event::kRepaired) {
+    text += fmt::format(" by {}", Name(record.action.value()));
+  } else if (record.action == Action::kSkip) {
+    text += ", skipped";
+  }
+  return fmt::format("{}\n  {}", text, Describe(static_cast<const Finding&>(record)));
+}
+
+std::string Describe(const Stats& stats) {
+  std::string text = fmt::format("{} delivered, {} rejected", stats.delivered, stats.rejected);
+  std::vector<std::string> reasons;
+  for (const auto& [reason, count] : stats.reasons)
+    reasons.push_back(fmt::format("{} {}", count, Name(reason)));
+  if (!reasons.empty()) text += fmt::format(" ({})", fmt::join(reasons, ", "));
+  for (const auto& [name, count] : {std::pair{"recovered", stats.recovered},
+                                    {"repaired", stats.repaired},
+                                    {"kept", stats.kept}}) {
+    if (count > 0) text += fmt::format(", {} {}", count, name);
+  }
+  return text;
+}
+
+void Tally::Add(const Finding& finding) {
+  Group& group = groups_[{finding.event, finding.fault.reason}];
+  ++group.count;
+  if (group.examples.size() == 3) return;
+  std::string example = Describe(finding);
+  if (std::ranges::count(group.examples, example) == 0)
+    group.examples.push_back(std::move(example));
+}
+
+std::string Tally::ToString() const {
+  std::multimap<std::pair<Event, std::int64_t>, std::string> sorted;
+  for (const auto& [key, group] : groups_) {
+    std::string text = fmt::format("  {} {}", group.count, Name(key.second));
+    if (key.first != Event::kRejected) text += fmt::format(" ({})", Name(key.first));
+    for (const std::string& example : group.examples) text += "\n      " + example;
+    sorted.emplace(std::pair{key.first, -group.count}, text);
+  }
+  std::string text;
+  for (const auto& [key, group] : sorted) text += (text.empty() ? "" : "\n") + group;
+  return text;
+}
+
+}  // namespace sureload

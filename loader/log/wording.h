@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "sureload/progress.h"
+#include "sureload/record.h"
+
+// Findings as people read them. File names in the results are not yet made Printable.
+
+namespace sureload {
+
+/// As in "points: town04/lidar/0039.bin is a Git LFS pointer, not data; run `git lfs pull`".
+std::string Describe(const Finding& finding);
+/// Two lines: what was done to which sample and when, then the finding.
+std::string Describe(const Record& record, std::string_view substitute_name);
+/// As in "61 delivered, 3 rejected (2 truncated, 1 missing), 1 recovered".
+std::string Describe(const Stats& stats);
+
+/// Counts findings by event and reason, and keeps a few examples of each.
+class Tally {
+ public:
+  void Add(const Finding& finding);
+  [[nodiscard]] bool empty() const { return groups_.empty(); }
+  /// Indented lines, commonest first.
+  [[nodiscard]] std::string ToString() const;
+
+ private:
+  struct Group {
+    std::int64_t count = 0;
+    std::vector<std::string> examples;
+  };
+  std::map<std::pair<Event, Reason>, Group> groups_;
+};
+
+}  // namespace sureload

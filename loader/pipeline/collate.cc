@@ -1,0 +1,129 @@
+#include "loader/pipeline/collate.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "loader/spec/validate.h"
+#include "loader/values/elements.h"
+
+namespace sureload {
+namespace {
+
+Shape Prepend(std::int64_t size, Shape shape) {
+  shape.insert(shape.begin(), size);
+  return shape;
+}
+
+Array Integers(const Shape& values, Shape shape) {
+  Array array(DType::kInt64, std::move(shape));
+  std::ranges::copy(values, array.values<std::int64_t>().begin());
+  return array;
+}
+
+Array Concatenate(std::span<const FieldValue> values, Array out) {
+  std::byte* next = out.bytes().data();
+  for (const FieldValue& value : values) next = value.CopyTo(next);
+  return out;
+}
+
+// Copies a dense array into the corner of a larger one. Returns the end of what it read.
+const std::byte* CopyIntoCorner(const std::byte* from, std::span<const std::int64_t> shape,
+                                std::byte* to, std::span<const std::int64_t> room,
+                                std::size_t item) {
+  std::size_t stride = item;
+  for (const std::int64_t axis : room.subspan(1)) stride *= axis;
+  if (std::ranges::equal(shape.subspan(1), room.subspan(1))) {
+    std::copy_n(from, shape[0] * stride, to);
+    return from + shape[0] * stride;
+  }
+  for (std::int64_t i = 0; i < shape[0]; ++i)
+    from = CopyIntoCorner(from, shape.subspan(1), to + i * stride, room.subspan(1), item);
+  return from;
+}
+
+bool OnlyRowsMayVary(const Field& field, std::size_t rank) {
+  if (rank < 2 || (field.format == Format::kRaw && rank == 2 && field.columns)) return true;
+  const auto& axes = field.check.shape;
+  return axes && !axes->empty() &&
+         std::all_of(axes->begin() + 1, axes->end(),
+                     [](const Axis& axis) { return axis.size.min == axis.size.max; });
+}
+
+void Pad(const Field& field, std::span<const FieldValue> values, Batch& batch) {
+  Shape room = values[0].shape;
+  Shape lengths;
+  Shape shapes;
+  for (const FieldValue& value : values) {
+    std::ranges::transform(room, value.shape, room.begin(),
+                           [](auto a, auto b) { return std::max(a, b); });
+    lengths.push_back(value.shape[0]);
+    shapes.insert(shapes.end(), value.shape.begin(), value.shape.end());
+  }
+  const Array padded(values[0].dtype, Prepend(std::ssize(values), room));
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+    const Array slot = StackSlot(padded, i);
+    if (values[i].shape != room) Fill(slot, field.pad_value);
+    CopyIntoCorner(values[i].Whole().bytes().data(), values[i].shape, slot.bytes().data(), room,
+                   SizeOf(padded.dtype()));
+  }
+  batch.entries.push_back({field.name, false, padded});
+  batch.entries.push_back(
+      {field.name + "_lengths", false, Integers(lengths, {std::ssize(values)})});
+  if (!OnlyRowsMayVary(field, room.size())) {
+    batch.entries.push_back(
+        {field.name + "_shapes", false, Integers(shapes, {std::ssize(values), std::ssize(room)})});
+  }
+}
+
+}  // namespace
+
+std::optional<Array> AllocateStack(const Dataset& dataset, std::size_t field, std::int64_t count) {
+  const auto& layout = dataset.schema.layout(field);
+  if (!layout || dataset.CollateOf(field, layout->dtype) != Collate::kStack) return std::nullopt;
+  return Array(layout->dtype, Prepend(count, layout->shape));
+}
+
+Array StackSlot(const Array& stack, std::int64_t slot) {
+  const Shape& shape = stack.shape();
+  return stack.View(stack.dtype(), {shape.begin() + 1, shape.end()},
+                    stack.bytes().size() / shape[0] * slot);
+}
+
+void CollateField(const Dataset& dataset, std::size_t index, std::span<const FieldValue> values,
+                  const std::optional<Array>& stack, Batch& batch) {
+  const Field& field = dataset.spec.fields[index];
+  const FieldValue& first = values[0];
+  const Collate collate = dataset.CollateOf(index, first.dtype);
+  if (collate == Collate::kList) {
+    Batch::Entry& entry = batch.entries.emplace_back(Batch::Entry{field.name, true});
+    for (const FieldValue& value : values) entry.list.push_back(value.Whole());
+    return;
+  }
+  // Only if no sample that the layout was to be learnt from could be loaded.
+  for (const FieldValue& value : dataset.schema.layout(index) ? values.first(0) : values) {
+    if (const auto fault = CompareLayout(Layout::For(collate, first.dtype, first.shape),
+                                         value.dtype, value.shape, "others in its batch")) {
+      FailAt(dataset.spec.origin, "fields." + field.name,
+             fmt::format("a sample {}; give `check` a `shape` and a `dtype`", fault->message));
+    }
+  }
+  if (collate == Collate::kPad) return Pad(field, values, batch);
+  if (collate == Collate::kStack) {
+    const Shape shape = Prepend(std::ssize(values), first.shape);
+    batch.entries.push_back(
+        {field.name, false,
+         Concatenate(values, stack ? stack->View(first.dtype, shape) : Array(first.dtype, shape))});
+    return;
+  }
+  Shape offsets = {0};
+  for (const FieldValue& value : values) offsets.push_back(offsets.back() + value.shape[0]);
+  Shape shape = first.shape;
+  shape[0] = offsets.back();
+  batch.entries.push_back({field.name, false, Concatenate(values, Array(first.dtype, shape))});
+  batch.entries.push_back(
+      {field.name + "_offsets", false, Integers(offsets, {std::ssize(offsets)})});
+}
+
+}  // namespace sureload

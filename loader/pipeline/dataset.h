@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "loader/checks/schema.h"
+#include "loader/io/manifest.h"
+#include "loader/samples/sample_index.h"
+#include "sureload/file_system.h"
+
+namespace sureload {
+
+struct DatasetOptions {
+  std::shared_ptr<FileSystem> file_system;
+  /// Takes the place of the spec's table.
+  std::optional<Table> rows;
+  /// Look at the files that are there, and not only at those that the manifest lists.
+  bool scan = false;
+  /// Use the manifest only as a listing.
+  bool ignore_checksums = false;
+  /// The one field stands for any file at all, as when a folder is checked.
+  bool any_file = false;
+};
+
+/// A spec, resolved: all that is needed to load a sample by id. It does not change while samples
+/// are being loaded, so threads share it freely.
+struct Dataset {
+  /// Throws SpecError.
+  Dataset(Spec spec, DatasetOptions options);
+
+  /// How the field is batched, given what it holds.
+  [[nodiscard]] Collate CollateOf(std::size_t field, DType dtype) const;
+
+  const Spec spec;
+  const std::shared_ptr<FileSystem> file_system;
+  const bool ignore_checksums;
+  const bool any_file;
+  const std::optional<Manifest> manifest;
+  const SampleIndex index;
+  Schema schema;
+  /// For each field, what most of its files decode to, if that was learnt. `fill` imitates it.
+  std::vector<std::optional<Layout>> usual;
+};
+
+}  // namespace sureload

@@ -1,0 +1,228 @@
+#include "loader/pipeline/engine.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "loader/log/json_line.h"
+#include "loader/spec/describe.h"
+#include "loader/spec/validate.h"
+#include "loader/values/buffer_pool.h"
+#include "loader/values/text.h"
+#include "sureload/errors.h"
+
+namespace sureload {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double Seconds(std::chrono::nanoseconds duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+}  // namespace
+
+void Validate(const LoaderOptions& options) {
+  if (options.batch_size < 1)
+    throw SpecError(fmt::format("batch_size must be 1 or more, not {}", options.batch_size));
+  if (options.threads < 0 || options.threads > 4096)
+    throw SpecError(fmt::format("threads must be from 0 to 4096, not {}", options.threads));
+  if (options.world_size < 1)
+    throw SpecError(fmt::format("world_size must be 1 or more, not {}", options.world_size));
+  if (options.rank < 0 || options.rank >= options.world_size) {
+    throw SpecError(fmt::format("rank must be from 0 to {} in a world of size {}, not {}",
+                                options.world_size - 1, options.world_size, options.rank));
+  }
+}
+
+std::map<std::string, std::vector<std::string>> ClassesOf(const Dataset& dataset) {
+  std::map<std::string, std::vector<std::string>> classes;
+  for (std::size_t i = 0; i < dataset.spec.fields.size(); ++i) {
+    if (!dataset.spec.fields[i].class_of.empty())
+      classes[dataset.spec.fields[i].name] = dataset.index.source(i).classes();
+  }
+  return classes;
+}
+
+std::string LabelOf(const Spec& spec) {
+  const std::string label =
+      std::filesystem::path(spec.origin.file.empty() ? spec.root : spec.origin.file).stem();
+  return label.empty() || label.starts_with('.') ? "run" : label;
+}
+
+Engine::Engine(std::shared_ptr<Dataset> dataset, LoaderOptions options, Extras extras)
+    : dataset_(std::move(dataset)),
+      options_(std::move(options)),
+      extras_(std::move(extras)),
+      ledger_({options_, dataset_->spec.policy.budget, LabelOf(dataset_->spec), extras_.launch,
+               dataset_->index.Fingerprint(), dataset_->index.size(),
+               [this](std::int64_t id) { return dataset_->index.Name(id); }}) {
+  Validate(options_);
+  if (options_.rank != 0) return;
+  for (const std::string& note : dataset_->index.notes()) ledger_.Say(Severity::kInfo, note);
+}
+
+Engine::~Engine() {
+  if (forked()) {
+    // The threads are not in this process, and their locks may be held for ever.
+    std::ignore = std::tuple(prefetcher_.release(), learner_.release(), loader_.release());
+    return;
+  }
+  try {
+    Stop();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "sureload: %s\n", error.what());
+  }
+}
+
+bool Engine::forked() const { return owner_ != 0 && owner_ != getpid(); }
+
+void Engine::RequireOwnProcess() const {
+  if (forked())
+    throw Error(
+        "this loader was started before a fork, and its threads did not come along; make a new one "
+        "in this process");
+}
+
+void Engine::Stop() {
+  if (forked()) return;
+  prefetcher_.reset();
+  learner_.reset();
+  if (loader_) {
+    loader_.reset();
+    TrimBufferPool();
+  }
+  owner_ = 0;
+  delivered_at_.reset();
+  ledger_.Flush();
+}
+
+PlanOptions Engine::PlanFor() const {
+  return {options_.batch_size, options_.shuffle, ledger_.state().seed,
+          options_.drop_last,  options_.rank,    options_.world_size};
+}
+
+void Engine::Rewind() {
+  prefetcher_.reset();
+  epoch_ended_ = false;
+  failure_ = nullptr;
+}
+
+void Engine::Seek(std::int64_t epoch) {
+  RequireOwnProcess();
+  if (epoch < 0) throw SpecError(fmt::format("the epoch must be 0 or more, not {}", epoch));
+  epoch_ended_ = false;
+  if (epoch == ledger_.state().epoch && !failure_) return;
+  Rewind();
+  if (epoch != ledger_.state().epoch) ledger_.MoveTo(epoch);
+}
+
+void Engine::SetOrder(Order order) {
+  RequireOwnProcess();
+  for (const std::int64_t id : *order) {
+    if (id < 0 || id >= dataset_->index.size()) {
+      throw SpecError(fmt::format("the sampler gave the index {}, but the dataset has {}", id,
+                                  Count(dataset_->index.size(), "sample")));
+    }
+  }
+  Rewind();
+  ledger_.UseSampler();
+  order_ = std::move(order);
+}
+
+void Engine::Restore(const State& state) {
+  RequireOwnProcess();
+  ledger_.Restore(state);
+  Rewind();
+}
+
+std::string Engine::Settings() const {
+  nlohmann::ordered_json settings = {{"loader", "native"},
+                                     {"threads", loader_->threads()},
+                                     {"spec", Describe(dataset_->spec)},
+                                     {"classes", ClassesOf(*dataset_)}};
+  for (std::size_t i = 0; i < dataset_->spec.fields.size(); ++i) {
+    if (const auto& layout = dataset_->schema.layout(i))
+      settings["layouts"][dataset_->spec.fields[i].name] = layout->ToString();
+  }
+  return JsonLine(settings);
+}
+
+bool Engine::Learn(std::chrono::nanoseconds timeout) {
+  if (!learner_) learner_ = std::make_unique<Learner>(*dataset_, *loader_, options_.batch_size > 1);
+  if (!learner_->Advance(timeout)) return false;
+  const std::unique_ptr<Learner> learner = std::move(learner_);
+  for (const auto& [key, conflict] : learner->conflicts())
+    FailAt(dataset_->spec.origin, key, conflict);
+  learnt_ = true;
+  ledger_.Start([this] { return Settings(); });
+  if (!learner->report().empty() && options_.rank == 0)
+    ledger_.Say(Severity::kInfo, learner->report());
+  for (const Try& recovered : learner->recoveries()) ledger_.Note(recovered);
+  return true;
+}
+
+Engine::Polled Engine::Advance(std::chrono::nanoseconds timeout) {
+  if (!learnt_ && !Learn(timeout)) return {};
+  ledger_.Start([this] { return Settings(); });
+  const State& state = ledger_.state();
+  if (Plan(PlanFor(), state.samples, state.epoch, state.position, order_).steps() == 0) {
+    if (state.position == 0) {
+      ledger_.Say(Severity::kWarning,
+                  fmt::format("epoch {} has no steps: {}", state.epoch,
+                              options_.drop_last ? "drop_last drops its only batch"
+                                                 : "the sampler is empty"));
+    }
+    prefetcher_.reset();
+    ledger_.MoveTo(state.epoch + 1, true);
+    return {.epoch_ended = true};
+  }
+  if (!prefetcher_) {
+    prefetcher_ = std::make_unique<Prefetcher>(
+        *dataset_, *loader_,
+        Prefetcher::Options{PlanFor(), state.epoch, state.position, order_, extras_.last_epoch});
+  }
+  std::optional<StepResult> step = prefetcher_->Take(timeout);
+  if (!step) return {};
+  if (step->error) std::rethrow_exception(step->error);
+  ledger_.Commit(step->plan, step->slots);
+  epoch_ended_ = step->plan.last;
+  if (epoch_ended_ && (order_ || step->plan.epoch >= extras_.last_epoch)) prefetcher_.reset();
+  return {std::move(step->batch)};
+}
+
+Engine::Polled Engine::Poll(std::chrono::nanoseconds timeout) {
+  RequireOwnProcess();
+  if (failure_) std::rethrow_exception(failure_);
+  if (std::exchange(epoch_ended_, false)) return {.epoch_ended = true};
+  const auto start = Clock::now();
+  Stats& stats = ledger_.stats();
+  if (const auto since = std::exchange(delivered_at_, std::nullopt))
+    stats.consumer_wait += Seconds(start - *since);
+  try {
+    if (!loader_) loader_ = std::make_unique<SampleLoader>(*dataset_, options_.threads);
+    owner_ = getpid();
+    const auto busy_before = loader_->busy();
+    Polled polled = Advance(timeout);
+    // Time that the decode threads spent idle meanwhile was time without bytes to decode.
+    const double waited = Seconds(Clock::now() - start);
+    const double decoding =
+        std::min(waited, Seconds(loader_->busy() - busy_before) / loader_->threads());
+    stats.decode_wait += decoding;
+    stats.storage_wait += waited - decoding;
+    if (polled.batch) delivered_at_ = Clock::now();
+    return polled;
+  } catch (const std::bad_alloc&) {
+    failure_ = std::make_exception_ptr(
+        OutageError("out of memory; lower the batch size, or prefetch.bytes"));
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+  prefetcher_.reset();
+  learner_.reset();
+  std::rethrow_exception(failure_);
+}
+
+}  // namespace sureload

@@ -1,0 +1,285 @@
+#include "loader/pipeline/field_builder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "codecs/decode.h"
+#include "loader/checks/value_rules.h"
+#include "loader/spec/validate.h"
+#include "loader/values/elements.h"
+
+namespace sureload {
+
+FieldBuilder::FieldBuilder(const Dataset& dataset, Sample& sample, std::size_t index)
+    : dataset_(dataset),
+      sample_(sample),
+      index_(index),
+      field_(dataset.spec.fields[index]),
+      state_(sample.fields[index]) {
+  state_.value.reset();
+  state_.decoded.reset();
+}
+
+// `part` is null for a fault of the field as a whole.
+Decision FieldBuilder::Handle(Fault fault, const Part* part, Remedies remedies) {
+  fault.remains.reset();
+  if (part == nullptr) Suspect(index_, fault);
+  if (part == nullptr && parts_.size() == 1) part = parts_.data();
+  Sample::FileState* file = part != nullptr ? part->file : nullptr;
+  if (file != nullptr && !file->suspicion) file->suspicion = fault;
+
+  const Decision decision = Decide(dataset_.spec.policy, field_.name, fault.reason, remedies);
+  Finding finding{Event::kRejected, field_.name, file != nullptr ? file->read.path : "",
+                  std::move(fault)};
+  finding.action = decision.action;
+  if (decision.action <= Action::kFail) {
+    rejected_ = true;
+    sample_.outcome.rejections.push_back(std::move(finding));
+  } else {
+    finding.event = decision.action == Action::kKeep ? Event::kKept : Event::kRepaired;
+    sample_.outcome.findings.push_back(std::move(finding));
+  }
+  return decision;
+}
+
+void FieldBuilder::Suspect(std::size_t field, const Fault& fault) {
+  for (const std::size_t file : sample_.fields[field].files) {
+    if (!sample_.files[file].suspicion) sample_.files[file].suspicion = fault;
+  }
+}
+
+void FieldBuilder::Accept(Part& part, Result<Array> result) {
+  if (result.ok()) {
+    part.array = std::move(result.value());
+    ShapeEmptyList(*part.array);
+    return;
+  }
+  const Fault& fault = result.fault();
+  const Decision decision = Handle(
+      fault, &part, {.keep = fault.remains.has_value(), .fill = fault.reason == Reason::kMissing});
+  if (decision.action == Action::kKeep) part.array = fault.remains;
+  if (decision.action == Action::kFill) {
+    part.absence = fault;
+    part.fill = decision.value;
+  }
+}
+
+void FieldBuilder::DecodeFile(Part& part) {
+  const FileRead& read = part.file->read;
+  if (read.fault && !read.bytes) return Accept(part, *read.fault);
+  if (read.fault && Handle(*read.fault, &part, {.keep = true}).action != Action::kKeep) return;
+  auto result = sureload::Decode(read.bytes.value(), read.path, field_, dataset_.spec.limits);
+  if (!result.ok()) part.file->undecodable = true;
+  // Bytes and raw values are taken as they are, which says nothing of what they might encode.
+  if (result.ok() && field_.format != Format::kBytes && field_.format != Format::kRaw &&
+      !field_.codec)
+    part.file->decoded = true;
+  Accept(part, std::move(result));
+}
+
+void FieldBuilder::Decode() {
+  if (state_.unnamed) {
+    Accept(parts_.emplace_back(), *state_.unnamed);
+  } else if (!dataset_.index.source(index_).reads_files()) {
+    Accept(parts_.emplace_back(), dataset_.index.Value(index_, sample_.outcome.candidate.id));
+  } else if (state_.files.empty() && field_.format == Format::kRaw && field_.allow_empty &&
+             field_.join == Join::kConcat) {
+    Accept(parts_.emplace_back(), sureload::Decode({}, "", field_, dataset_.spec.limits));
+  } else if (state_.files.empty()) {
+    Accept(parts_.emplace_back(), Fault{Reason::kMissing, "its list of files is empty"});
+  }
+  parts_.reserve(state_.files.size());
+  for (const std::size_t file : state_.files)
+    DecodeFile(parts_.emplace_back(Part{&sample_.files[file]}));
+  if (const auto& first = parts_[0].array) state_.decoded = Layout{first->dtype(), first->shape()};
+}
+
+bool FieldBuilder::needs_filling() const {
+  return std::ranges::any_of(parts_, [](const Part& part) { return part.absence.has_value(); });
+}
+
+// An empty list, such as a frame's boxes when there are none, does not say how wide its rows are.
+void FieldBuilder::ShapeEmptyList(Array& array) const {
+  if (array.size() > 0 || array.shape().size() != 1 || IsText(array.dtype()) ||
+      !field_.paths.empty())
+    return;
+  Layout layout = dataset_.usual[index_].value_or(Layout{array.dtype(), {0}});
+  if (const auto& axes = field_.check.shape; axes && axes->size() != layout.shape.size()) {
+    layout.shape.clear();
+    for (const Axis& axis : *axes) layout.shape.push_back(axis.size.min);
+  }
+  if (layout.shape.empty()) return;
+  layout.shape[0] = 0;
+  array = Array(layout.dtype, layout.shape);
+}
+
+// The stand-in has the form of the field's other files, or else of its files in other samples, as
+// far as the `shape` rule leaves that open. Where the number of rows is free, it has the fewest.
+void FieldBuilder::FillIn(Part& part, const AxisSizes& sizes) {
+  const auto sibling =
+      std::ranges::find_if(parts_, [](const Part& other) { return other.array && !other.absence; });
+  std::optional<Layout> layout = dataset_.usual[index_];
+  if (sibling != parts_.end()) layout = Layout{sibling->array->dtype(), sibling->array->shape()};
+  if (field_.format == Format::kText || field_.format == Format::kBytes) {
+    layout = Layout{field_.format == Format::kText ? DType::kText : DType::kBytes, {0}};
+  }
+  std::vector<Axis> axes = field_.check.shape.value_or(std::vector<Axis>());
+  if (!field_.paths.empty() && field_.join == Join::kStack && !axes.empty())
+    axes.erase(axes.begin());
+  if (const auto dtype = field_.dtype ? field_.dtype : field_.check.dtype; !layout && dtype) {
+    layout =
+        Layout{*dtype, field_.columns ? Shape{0, *field_.columns}
+                                      : Shape(field_.format == Format::kRaw ? 1 : axes.size(), 0)};
+  }
+  if (!layout || (!IsText(layout->dtype) && !Holds(layout->dtype, part.fill))) {
+    Fault fault = part.absence.value();
+    fault.message += layout ? fmt::format("; it cannot be filled, as {} does not fit {}", part.fill,
+                                          Name(layout->dtype))
+                            : "; it cannot be filled until `check` gives its `dtype` and `shape`";
+    Handle(fault, &part, {});
+    return;
+  }
+  Shape& shape = layout->shape;
+  const Collate collate = dataset_.CollateOf(index_, layout->dtype);
+  const bool ragged =
+      field_.paths.empty() ? collate != Collate::kStack : field_.join == Join::kConcat;
+  if (ragged && !shape.empty()) shape[0] = 0;
+  for (std::size_t i = 0;
+       i < shape.size() && axes.size() == shape.size() && sibling == parts_.end(); ++i) {
+    const auto named = sizes.find(axes[i].name);
+    shape[i] = named != sizes.end() ? named->second.size
+                                    : std::clamp(shape[i], axes[i].size.min, axes[i].size.max);
+  }
+  Fill(part.array.emplace(layout->dtype, shape), IsText(layout->dtype) ? 0 : part.fill);
+}
+
+std::optional<FieldValue> FieldBuilder::JoinParts() {
+  if (field_.paths.empty()) return FieldValue::Of(parts_[0].array.value());
+  const bool concat = field_.join == Join::kConcat;
+  if (parts_.size() == 1 && concat) return FieldValue::Of(parts_[0].array.value());
+  LayoutVote vote;
+  for (const Part& part : parts_)
+    vote.Add(Layout::For(concat ? Collate::kConcat : Collate::kStack, part.array->dtype(),
+                         part.array->shape()));
+  const Layout common = vote.Ranked()[0].first;
+  FieldValue value{common.dtype, common.shape};
+  std::int64_t rows = 0;
+  for (const Part& part : parts_) {
+    const Array& array = value.parts.emplace_back(part.array.value());
+    rows += concat && !array.shape().empty() ? array.shape()[0] : 1;
+    if (auto fault =
+            CompareLayout(common, array.dtype(), array.shape(), "the field's other files")) {
+      Suspect(index_, *fault);
+      Handle(*fault, &part, {});
+    }
+  }
+  if (rejected_) return std::nullopt;
+  if (!concat || value.shape.empty()) value.shape.insert(value.shape.begin(), 0);
+  value.shape[0] = rows;
+  return value;
+}
+
+bool FieldBuilder::CheckForm(const FieldValue& value) {
+  for (const Fault& fault : dataset_.schema.CheckForm(index_, value.dtype, value.shape)) {
+    const auto same = [&](const Finding& kept) {
+      return kept.field == field_.name && kept.fault.reason == fault.reason;
+    };
+    if (!rejected_ && std::ranges::none_of(sample_.outcome.findings, same))
+      Handle(fault, nullptr, {.keep = true});
+  }
+  return !rejected_;
+}
+
+bool FieldBuilder::CheckAndRepair(Part& part) {
+  Array& array = part.array.value();
+  std::set<Reason> kept;
+  std::set<Reason> repaired;
+  for (std::vector<Fault> faults = CheckValues(field_.check, array); !faults.empty();) {
+    Fault fault = faults.front();
+    faults.erase(faults.begin());
+    if (kept.contains(fault.reason)) continue;
+    // Each repair gets one try; a fill may itself break a rule.
+    const bool fresh = !repaired.contains(fault.reason);
+    Remedies remedies{.keep = true, .drop_rows = fresh && !array.shape().empty(), .fill = fresh};
+    const Decision wanted = Decide(dataset_.spec.policy, field_.name, fault.reason, remedies);
+    if (wanted.action == Action::kFill && !Holds(array.dtype(), wanted.value)) {
+      fault.message += fmt::format("; they cannot be filled, as {} does not fit {}", wanted.value,
+                                   Name(array.dtype()));
+      remedies.fill = false;
+    }
+    const Decision decision = Handle(fault, &part, remedies);
+    if (decision.action <= Action::kFail) {
+      // A rule that says `fail` for another of these faults still holds.
+      std::erase_if(faults, [&](const Fault& other) {
+        return decision.action == Action::kFail ||
+               Decide(dataset_.spec.policy, field_.name, other.reason, remedies).action !=
+                   Action::kFail;
+      });
+    } else if (decision.action == Action::kKeep) {
+      kept.insert(fault.reason);
+    } else {
+      array = decision.action == Action::kFill
+                  ? FillValues(field_.check, array, fault.reason, decision.value)
+                  : DropRows(field_.check, array, fault.reason);
+      repaired.insert(fault.reason);
+      faults = CheckValues(field_.check, array);
+      if (array.size() == 0 && field_.format == Format::kRaw && !field_.allow_empty) {
+        fault.message += "; no row is left";
+        Handle(fault, &part, {});
+        break;
+      }
+    }
+  }
+  return !repaired.empty();
+}
+
+void FieldBuilder::CheckWhole(const FieldValue& value, AxisSizes& sizes) {
+  std::size_t other = index_;
+  if (const auto fault = dataset_.schema.CheckAxes(index_, value.shape, sizes, other)) {
+    Suspect(other, *fault);
+    Handle(*fault, nullptr, {.keep = true});
+  }
+  if (field_.check.custom.empty()) return;
+  const Array whole = value.Whole();
+  for (const CustomCheck& check : field_.check.custom) {
+    if (const auto fault = rejected_ ? std::nullopt : check(whole))
+      Handle(*fault, nullptr, {.keep = true});
+  }
+}
+
+void FieldBuilder::CheckBatchable(const FieldValue& value) {
+  const Collate collate = dataset_.CollateOf(index_, value.dtype);
+  if (const auto fault = dataset_.schema.CheckLayout(index_, value.dtype, value.shape)) {
+    Handle(*fault, nullptr, {});
+  } else if (value.shape.empty() && (collate == Collate::kConcat || collate == Collate::kPad)) {
+    Handle({Reason::kShape, "is a single number, which has no rows to concatenate or pad",
+            "at least one axis", "[]"},
+           nullptr, {});
+  } else if (collate == Collate::kPad && !Holds(value.dtype, field_.pad_value)) {
+    Handle({Reason::kDtype, fmt::format("is {}, which cannot hold the pad_value {}",
+                                        Name(value.dtype), field_.pad_value)},
+           nullptr, {});
+  }
+}
+
+void FieldBuilder::Finish(AxisSizes& sizes) {
+  for (Part& part : parts_) {
+    if (part.absence && !rejected_) FillIn(part, sizes);
+  }
+  std::optional<FieldValue> value = rejected_ ? std::nullopt : JoinParts();
+  if (value) CheckForm(*value);
+  // Files that decoded are checked even if another did not, so that `check` reports them all.
+  if (value && rejected_) return;
+  bool changed = false;
+  for (Part& part : parts_) changed |= part.array && CheckAndRepair(part);
+  if (rejected_) return;
+  if (changed) value = JoinParts();
+  if (!value || (changed && !CheckForm(*value))) return;
+  CheckWhole(*value, sizes);
+  if (!rejected_) CheckBatchable(*value);
+  if (!rejected_) state_.value = std::move(value);
+}
+
+}  // namespace sureload

@@ -1,0 +1,148 @@
+#include "loader/pipeline/learner.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "loader/values/elements.h"
+#include "loader/values/random.h"
+#include "loader/values/text.h"
+
+namespace sureload {
+namespace {
+
+// A first round that agrees is enough. A second settles a split vote, and a third looks for any
+// sample at all that has an optional field.
+constexpr std::int64_t kFirstRound = 32;
+constexpr std::int64_t kSecondRound = 128;
+constexpr std::int64_t kThirdRound = 1024;
+
+// The layout that the spec itself fixes for a field, if it does.
+std::optional<Layout> Declared(const Field& field, const Policy& policy) {
+  if (!field.class_of.empty()) return Layout{DType::kInt64, {}};
+  const Collate collate = field.collate.value_or(Collate::kStack);
+  const bool rows_only = field.paths.empty() || field.join == Join::kConcat;
+  if (field.format == Format::kRaw && !field.codec && collate != Collate::kStack && rows_only) {
+    return Layout::For(collate, field.dtype.value(),
+                       field.columns ? Shape{0, *field.columns} : Shape{0});
+  }
+  const auto dtype = field.dtype ? field.dtype : field.check.dtype;
+  const bool may_keep = std::ranges::count(policy.rules, Action::kKeep, &Rule::action) > 0;
+  if (!dtype || !field.check.shape || may_keep) return std::nullopt;
+  Shape shape;
+  for (const Axis& axis : *field.check.shape)
+    shape.push_back(axis.size.min == axis.size.max ? axis.size.min : -2);
+  Layout layout = Layout::For(collate, *dtype, shape);
+  return std::ranges::count(layout.shape, -2) == 0 ? std::optional(layout) : std::nullopt;
+}
+
+std::string ExplainConflict(const LayoutVote& vote) {
+  const auto ranked = vote.Ranked();
+  std::vector<std::string> examples;
+  for (std::size_t i = 0; i < std::min<std::size_t>(ranked.size(), 3); ++i) {
+    examples.push_back(fmt::format("{} in {}", ranked[i].first.ToString(), ranked[i].second));
+  }
+  const bool types = ranked[0].first.shape == ranked[1].first.shape;
+  return fmt::format(
+      "its {} vary, so samples cannot be batched: of {}, it is {}{}. {}", types ? "types" : "sizes",
+      Count(vote.total(), "sample"), fmt::join(examples, ", "), ranked.size() > 3 ? ", ..." : "",
+      types ? "Use `collate: list`, or reject the odd ones with `check: {dtype: ...}`"
+            : "Resize it, use `collate: pad` or `collate: list`, or reject the odd ones with "
+              "`check: {shape: ...}`");
+}
+
+}  // namespace
+
+Learner::Learner(Dataset& dataset, SampleLoader& loader, bool batched)
+    : dataset_(dataset),
+      stream_(dataset, loader, SampleStream::Keep::kVerdicts),
+      votes_(dataset.spec.fields.size()) {
+  const Policy& policy = dataset.spec.policy;
+  for (std::size_t i = 0; i < votes_.size(); ++i) {
+    const Field& field = dataset.spec.fields[i];
+    const bool text = field.format == Format::kText || field.format == Format::kBytes;
+    const bool listed = field.collate ? field.collate == Collate::kList : text;
+    const auto declared = Declared(field, policy);
+    if (batched && !listed && declared) dataset.schema.Require(i, *declared);
+    votes_[i].binding = batched && !listed && !declared && !dataset.any_file;
+    const auto fills = [&](const Rule& rule) {
+      return rule.action == Action::kFill && (rule.field.empty() || rule.field == field.name) &&
+             (rule.reasons.empty() || std::ranges::count(rule.reasons, Reason::kMissing) > 0);
+    };
+    votes_[i].wanted = votes_[i].binding || (!text && std::ranges::any_of(policy.rules, fills));
+  }
+}
+
+bool Learner::Extend() {
+  bool split = false;
+  bool silent = false;
+  for (const Votes& votes : votes_) {
+    split |=
+        votes.binding && (!votes.batched.unanimous() || votes.batched.total() < kFirstRound / 2);
+    silent |= votes.wanted && votes.decoded.total() == 0;
+  }
+  std::int64_t next = silent ? kThirdRound : 0;
+  if (target_ < kSecondRound && (split || silent)) next = target_ == 0 ? kFirstRound : kSecondRound;
+  target_ = std::max(target_, std::min(next, dataset_.index.size()));
+  return target_ > pushed_;
+}
+
+bool Learner::Advance(std::chrono::nanoseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  while (!stream_.empty() || pushed_ < target_ || Extend()) {
+    for (; pushed_ < target_ && !stream_.full(); ++pushed_) {
+      const std::uint64_t key = RandomKey(Stream::kLearning, 0, {});
+      stream_.Push({0, Permute(key, dataset_.index.size(), pushed_)}, key + pushed_);
+    }
+    auto sample = stream_.Pop(deadline - std::chrono::steady_clock::now());
+    if (!sample) return false;
+    Count(*sample);
+  }
+  Conclude();
+  return true;
+}
+
+void Learner::Count(Sample& sample) {
+  for (std::size_t i = 0; i < votes_.size(); ++i) {
+    const Sample::FieldState& field = sample.fields[i];
+    if (!field.value || !field.decoded) continue;
+    const Collate collate = dataset_.CollateOf(i, field.value->dtype);
+    if (field.value->shape == Shape{0} && collate != Collate::kStack && !IsText(field.value->dtype))
+      continue;
+    votes_[i].decoded.Add(*field.decoded);
+    votes_[i].batched.Add(Layout::For(collate, field.value->dtype, field.value->shape));
+  }
+  std::erase_if(sample.outcome.findings,
+                [](const Finding& finding) { return finding.event != Event::kRecovered; });
+  if (!sample.outcome.findings.empty()) recoveries_.push_back(sample.outcome);
+}
+
+void Learner::Conclude() {
+  std::vector<std::string> learnt;
+  for (std::size_t i = 0; i < votes_.size(); ++i) {
+    const Votes& votes = votes_[i];
+    const std::string& name = dataset_.spec.fields[i].name;
+    if (!votes.wanted || votes.decoded.total() == 0) continue;
+    const auto winner = votes.batched.Winner();
+    // Where sizes vary, each has few votes, and the commonest may be of an odd type or rank.
+    for (const auto& [layout, count] : votes.decoded.Ranked()) {
+      const bool typical =
+          !winner || (layout.dtype == winner->dtype && layout.shape.size() == winner->shape.size());
+      if (typical || !dataset_.usual[i]) dataset_.usual[i] = layout;
+      if (typical) break;
+    }
+    if (!votes.binding) continue;
+    if (winner) {
+      dataset_.schema.Require(i, *winner);
+      learnt.push_back(fmt::format("{} is {}", name, winner->ToString()));
+    } else {
+      conflicts_.emplace_back("fields." + name, ExplainConflict(votes.batched));
+    }
+  }
+  if (!learnt.empty())
+    report_ = fmt::format("learnt from {}: {}", sureload::Count(pushed_, "sample"),
+                          fmt::join(learnt, "; "));
+}
+
+}  // namespace sureload

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "loader/checks/field_value.h"
+#include "loader/checks/schema.h"
+#include "loader/io/reader.h"
+#include "loader/policy/ledger.h"
+
+namespace sureload {
+
+/// One try at one sample, from its files' names to its fields' values.
+struct Sample {
+  struct FieldState {
+    /// Indices into `files`; fields that name the same file share it.
+    std::vector<std::size_t> files;
+    /// Why the files have no names.
+    std::optional<Fault> unnamed;
+    /// Set if the field passed, as it will be batched.
+    std::optional<FieldValue> value;
+    /// What its first file decoded to. Unset if that was filled in.
+    std::optional<Layout> decoded;
+    /// Where in the batch the value belongs, if that is known beforehand.
+    std::optional<Array> destination;
+  };
+
+  struct FileState {
+    FileRead read;
+    /// The first field that names it.
+    std::string field;
+    /// A fault that these bytes gave.
+    std::optional<Fault> suspicion;
+    /// A codec took the file whole, with no fault; or some codec did not.
+    bool decoded = false;
+    bool undecodable = false;
+  };
+
+  Try outcome;
+  /// Seeds its random transforms.
+  std::uint64_t key = 0;
+  std::vector<FileState> files;
+  std::vector<FieldState> fields;
+
+  [[nodiscard]] bool passed() const { return outcome.rejections.empty(); }
+};
+
+}  // namespace sureload

@@ -1,0 +1,142 @@
+#include "loader/pipeline/sample_loader.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+// <utility> must come first for Boost 1.74.
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "loader/io/cpus.h"
+#include "loader/pipeline/evaluate.h"
+
+namespace sureload {
+
+class SampleLoader::Impl {
+ public:
+  Impl(const Dataset& dataset, int threads, bool hash_all) : dataset_(dataset) {
+    const Spec& spec = dataset.spec;
+    reader_.emplace(
+        Reader::Options{dataset.file_system, spec.root, spec.io, spec.limits, threads, hash_all});
+    try {
+      for (int i = 0; i < threads; ++i) {
+        threads_.emplace_back([this] {
+          BecomeWorkerThread("sureload-decode");
+          pool_.run();
+        });
+      }
+    } catch (...) {
+      Stop();
+      throw;
+    }
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl() { Stop(); }
+
+  void Load(Request request) {
+    const auto job = std::make_shared<Job>(std::move(request));
+    job->pending = std::ssize(job->request.sample.files) + 1;
+    for (Sample::FileState& file : job->request.sample.files)
+      reader_->Read(file.read, job->request.urgent, Arrival(job));
+    Arrival(job)(nullptr);
+  }
+
+  [[nodiscard]] int threads() const { return static_cast<int>(threads_.size()); }
+  [[nodiscard]] std::chrono::nanoseconds busy() const { return std::chrono::nanoseconds(busy_); }
+
+ private:
+  struct Job {
+    explicit Job(Request given) : request(std::move(given)) {}
+
+    Request request;
+    // Under the loader's mutex: reads that have yet to end, and the first exception.
+    std::ptrdiff_t pending = 0;
+    std::exception_ptr error;
+    bool evaluated = false;
+  };
+
+  void Stop() {
+    pool_.stop();
+    for (std::thread& thread : threads_) thread.join();
+    reader_.reset();
+  }
+
+  // Counts down the job's reads, and queues it for decoding after the last.
+  Reader::Done Arrival(const std::shared_ptr<Job>& job) {
+    return [this, job](const std::exception_ptr& error) {
+      {
+        const std::scoped_lock lock(mutex_);
+        if (!job->error) job->error = error;
+        if (--job->pending > 0) return;
+        const bool urgent = job->request.urgent || job->evaluated;
+        ready_.insert(urgent ? ready_.begin() : ready_.end(), job);
+      }
+      boost::asio::post(pool_, [this] { RunOne(); });
+    };
+  }
+
+  void RunOne() {
+    std::shared_ptr<Job> job;
+    {
+      const std::scoped_lock lock(mutex_);
+      job = std::move(ready_.front());
+      ready_.pop_front();
+    }
+    if (job->request.wanted.expired()) return;
+    const auto start = std::chrono::steady_clock::now();
+    std::exception_ptr error = job->error;
+    bool finished = true;
+    try {
+      finished = error || Advance(job);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    if (finished) job->request.done(job->request.sample, error);
+    busy_ += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  }
+
+  // Returns whether the sample is finished; if not, some of its files are being read again.
+  bool Advance(const std::shared_ptr<Job>& job) {
+    Sample& sample = job->request.sample;
+    bool changed = !std::exchange(job->evaluated, true);
+    for (Sample::FileState& file : sample.files) changed |= std::exchange(file.read.changed, false);
+    if (changed) Evaluate(dataset_, sample);
+    std::vector<Sample::FileState*> suspects;
+    for (Sample::FileState& file : sample.files) {
+      if (file.suspicion && !file.read.settled) suspects.push_back(&file);
+    }
+    if (suspects.empty()) {
+      Conclude(sample);
+      return true;
+    }
+    job->pending = std::ssize(suspects);
+    for (Sample::FileState* file : suspects)
+      reader_->Reread(file->read, file->suspicion.value(), Arrival(job));
+    return false;
+  }
+
+  const Dataset& dataset_;
+  std::mutex mutex_;
+  std::deque<std::shared_ptr<Job>> ready_;
+  std::atomic<std::int64_t> busy_ = 0;
+  boost::asio::io_context pool_;
+  boost::asio::executor_work_guard<boost::asio::io_context::executor_type> keep_running_ =
+      boost::asio::make_work_guard(pool_);
+  std::vector<std::thread> threads_;
+  std::optional<Reader> reader_;
+};
+
+SampleLoader::SampleLoader(const Dataset& dataset, int threads, bool hash_all)
+    : impl_(std::make_unique<Impl>(dataset, threads > 0 ? threads : UsableCpus(), hash_all)) {}
+SampleLoader::~SampleLoader() = default;
+
+void SampleLoader::Load(Request request) { impl_->Load(std::move(request)); }
+int SampleLoader::threads() const { return impl_->threads(); }
+std::chrono::nanoseconds SampleLoader::busy() const { return impl_->busy(); }
+
+}  // namespace sureload

@@ -1,0 +1,139 @@
+#include "loader/pipeline/step_job.h"
+
+#include <algorithm>
+
+#include "loader/pipeline/collate.h"
+#include "loader/pipeline/evaluate.h"
+#include "loader/pipeline/sample_stream.h"
+
+namespace sureload {
+
+StepJob::StepJob(const Dataset& dataset, SampleLoader& loader, const Plan& plan, std::int64_t index,
+                 bool never_empty)
+    : dataset_(dataset),
+      loader_(loader),
+      plan_(plan),
+      never_empty_(never_empty),
+      result_{plan.Step(index)} {
+  const std::vector<Slot>& slots = result_.plan.slots;
+  for (const Slot& slot : slots) result_.slots.push_back({slot.position});
+  values_.resize(slots.size());
+  errors_.resize(slots.size());
+}
+
+void StepJob::Start(std::function<void()> done) {
+  done_ = std::move(done);
+  open_slots_ = values_.size() + 1;
+  std::size_t slot = 0;
+  try {
+    for (std::size_t field = 0; field < dataset_.spec.fields.size(); ++field) {
+      stacks_.push_back(AllocateStack(dataset_, field, std::ssize(values_)));
+    }
+    for (; slot < values_.size(); ++slot) TryNext(slot);
+  } catch (...) {
+    errors_[slot] = std::current_exception();
+    open_slots_ -= values_.size() - slot;
+  }
+  Release();
+}
+
+bool StepJob::TryNext(std::size_t slot) {
+  const SlotOutcome& outcome = result_.slots[slot];
+  std::vector<Candidate> tried;
+  for (const Try& earlier : outcome.tries) tried.push_back(earlier.candidate);
+  const auto candidate = plan_.Next(outcome.position, tried);
+  if (!candidate) return false;
+  Sample prepared = PrepareSample(dataset_, *candidate);
+  prepared.key = plan_.TransformKey(outcome.position, candidate->attempt);
+  for (std::size_t field = 0; field < stacks_.size(); ++field) {
+    if (stacks_[field])
+      prepared.fields[field].destination =
+          StackSlot(*stacks_[field], static_cast<std::int64_t>(slot));
+  }
+  const auto done = [weak = weak_from_this(), slot](Sample& sample,
+                                                    const std::exception_ptr& error) {
+    if (const auto self = weak.lock()) self->OnSample(slot, sample, error);
+  };
+  loader_.Load({std::move(prepared), !tried.empty(), weak_from_this(), done});
+  return true;
+}
+
+// Copies stacked fields into the batch now, while they are in this CPU's cache.
+void StepJob::Place(std::size_t slot, Sample& sample) {
+  bytes_ += Footprint(sample);
+  for (Sample::FieldState& field : sample.fields) {
+    FieldValue& value = field.value.value();
+    if (field.destination) {
+      value.CopyTo(field.destination->bytes().data());
+      value.parts = {*field.destination};
+    }
+    values_[slot].push_back(std::move(value));
+  }
+}
+
+void StepJob::OnSample(std::size_t slot, Sample& sample, const std::exception_ptr& error) {
+  try {
+    if (error) std::rethrow_exception(error);
+    if (sample.passed()) Place(slot, sample);
+    Try& tried = result_.slots[slot].tries.emplace_back(std::move(sample.outcome));
+    if (!tried.rejections.empty()) {
+      std::optional<Action>& action = tried.rejections[0].action;
+      if (refilling_ && action == Action::kSkip) action = Action::kReplace;
+      if (action == Action::kReplace && TryNext(slot)) return;
+    }
+  } catch (...) {
+    errors_[slot] = std::current_exception();
+  }
+  Release();
+}
+
+// Ranks must take equally many steps, so a batch that was skipped whole gets a substitute.
+bool StepJob::Refill() {
+  const auto skipped = [](const SlotOutcome& slot) {
+    return !slot.tries.back().rejections.empty() &&
+           slot.tries.back().rejections[0].action == Action::kSkip;
+  };
+  if (!never_empty_ || refilling_ || !std::ranges::all_of(result_.slots, skipped)) return false;
+  refilling_ = true;
+  open_slots_ = 1;
+  if (TryNext(0)) return true;
+  result_.slots[0].tries.back().rejections[0].action = Action::kReplace;
+  return false;
+}
+
+void StepJob::Release() {
+  if (--open_slots_ > 0) return;
+  try {
+    for (const std::exception_ptr& error : errors_) {
+      if (error) std::rethrow_exception(error);
+    }
+    if (Refill()) return;
+    Assemble();
+  } catch (...) {
+    result_.error = std::current_exception();
+  }
+  result_.bytes = bytes_;
+  values_.clear();
+  stacks_.clear();
+  done_();
+}
+
+void StepJob::Assemble() {
+  Batch batch{result_.plan.epoch, result_.plan.step};
+  std::vector<std::vector<FieldValue>> by_field(stacks_.size());
+  for (std::size_t slot = 0; slot < values_.size(); ++slot) {
+    if (values_[slot].empty()) continue;
+    const Candidate& candidate = result_.slots[slot].tries.back().candidate;
+    batch.ids.push_back(candidate.id);
+    batch.replaced.push_back(candidate.attempt > 0);
+    batch.padding.push_back(result_.plan.slots[slot].padding || refilling_);
+    for (std::size_t field = 0; field < by_field.size(); ++field)
+      by_field[field].push_back(std::move(values_[slot][field]));
+  }
+  if (batch.ids.empty()) return;
+  for (std::size_t field = 0; field < by_field.size(); ++field)
+    CollateField(dataset_, field, by_field[field], stacks_[field], batch);
+  result_.batch = std::move(batch);
+}
+
+}  // namespace sureload

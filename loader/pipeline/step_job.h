@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "loader/pipeline/sample_loader.h"
+#include "loader/policy/ledger.h"
+#include "loader/policy/plan.h"
+#include "sureload/batch.h"
+
+namespace sureload {
+
+struct StepResult {
+  StepPlan plan;
+  std::vector<SlotOutcome> slots;
+  /// Unset if no sample is left, or the policy stops the run here.
+  std::optional<Batch> batch;
+  /// Set if the run cannot go on.
+  std::exception_ptr error;
+  /// The files and arrays that it took.
+  std::uint64_t bytes = 0;
+};
+
+/// Fills one step's slots in the background, each with its first candidate that passes, and
+/// collates them. Destroying it drops the work that is left.
+class StepJob : public std::enable_shared_from_this<StepJob> {
+ public:
+  /// With `never_empty`, a batch that `skip` empties gets one sample, flagged as padding.
+  StepJob(const Dataset& dataset, SampleLoader& loader, const Plan& plan, std::int64_t index,
+          bool never_empty);
+
+  /// `done` is called on a background thread, after which `result` may be used.
+  void Start(std::function<void()> done);
+  [[nodiscard]] StepResult& result() { return result_; }
+
+ private:
+  bool TryNext(std::size_t slot);
+  void OnSample(std::size_t slot, Sample& sample, const std::exception_ptr& error);
+  void Place(std::size_t slot, Sample& sample);
+  void Release();
+  bool Refill();
+  void Assemble();
+
+  const Dataset& dataset_;
+  SampleLoader& loader_;
+  const Plan plan_;
+  bool never_empty_;
+  bool refilling_ = false;
+  std::function<void()> done_;
+  StepResult result_;
+  // By field; and by slot, then field. Only the thread that has a slot's sample touches the slot.
+  std::vector<std::optional<Array>> stacks_;
+  std::vector<std::vector<FieldValue>> values_;
+  std::vector<std::exception_ptr> errors_;
+  std::atomic<std::uint64_t> bytes_ = 0;
+  std::atomic<std::size_t> open_slots_ = 0;
+};
+
+}  // namespace sureload

@@ -1,0 +1,251 @@
+#include "loader/policy/ledger.h"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <nlohmann/json.hpp>
+
+#include "loader/log/json_line.h"
+#include "loader/log/wording.h"
+#include "loader/values/text.h"
+#include "sureload/errors.h"
+
+namespace sureload {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kAnnouncedPerKind = 3;
+
+void CountRecord(const Record& record, Stats& stats) {
+  switch (record.event) {
+    case Event::kRejected:
+      ++stats.rejected;
+      ++stats.reasons[record.fault.reason];
+      break;
+    case Event::kRecovered: ++stats.recovered; break;
+    case Event::kRepaired: ++stats.repaired; break;
+    case Event::kKept: ++stats.kept; break;
+  }
+}
+
+Json Heading(const State& state, std::string_view event, int rank) {
+  return {{"v", kLogVersion},    {"run", state.run}, {"event", event},
+          {"time", Timestamp()}, {"rank", rank},     {"epoch", state.epoch}};
+}
+
+}  // namespace
+
+Ledger::Ledger(LedgerOptions options)
+    : options_(std::move(options)),
+      state_{options_.loader.run, options_.dataset, options_.samples, options_.loader.seed,
+             options_.loader.shuffle},
+      budget_(options_.budget) {}
+
+void Ledger::NameTheRun() {
+  if (!state_.run.empty()) return;
+  const LoaderOptions& loader = options_.loader;
+  state_.run = NameRun(options_.label,
+                       fmt::format("{}|{}|{}|{}|{}", state_.dataset, state_.shuffle,
+                                   loader.batch_size, loader.world_size, options_.launch),
+                       loader.log, loader.rank, loader.world_size);
+}
+
+void Ledger::Start(const std::function<std::string()>& settings) {
+  if (started_) return;
+  NameTheRun();
+  const LoaderOptions& loader = options_.loader;
+  if (!loader.log.empty()) {
+    Json start = Heading(state_, "start", loader.rank);
+    start.update({{"position", state_.position},
+                  {"version", SURELOAD_VERSION},
+                  {"host", HostName()},
+                  {"pid", getpid()},
+                  {"world_size", loader.world_size},
+                  {"batch_size", loader.batch_size},
+                  {"shuffle", state_.shuffle},
+                  {"seed", state_.seed},
+                  {"drop_last", loader.drop_last},
+                  {"sampler", state_.sampler_world_size > 0},
+                  {"samples", state_.samples},
+                  {"dataset", state_.dataset}});
+    start.update(Json::parse(settings()));
+    log_.emplace(loader.log, state_.run, loader.rank).Write(JsonLine(start) + "\n");
+  }
+  started_ = true;
+}
+
+Record Ledger::MakeRecord(const Finding& finding, const Candidate& candidate) const {
+  Record record{finding, state_.run, Timestamp(), options_.loader.rank, state_.epoch};
+  record.attempt = candidate.attempt;
+  record.id = candidate.id;
+  record.name = options_.name_of(candidate.id);
+  return record;
+}
+
+std::optional<std::string> Ledger::CommitSlot(const StepPlan& step, const SlotOutcome& slot,
+                                              std::vector<Record>& records) {
+  for (std::size_t i = 0; i < slot.tries.size(); ++i) {
+    const Try& tried = slot.tries[i];
+    const auto add = [&](const Finding& finding) -> Record& {
+      Record& record = records.emplace_back(MakeRecord(finding, tried.candidate));
+      record.step = step.step;
+      record.position = slot.position;
+      return record;
+    };
+    for (const Finding& finding : tried.findings) add(finding);
+    for (Stats* stats : {&stats_, &unlogged_}) stats->unverified += tried.unverified;
+    if (tried.rejections.empty()) return budget_.Count(nullptr);
+
+    Record& record = add(tried.rejections[0]);
+    record.also.assign(tried.rejections.begin() + 1, tried.rejections.end());
+    if (record.action == Action::kFail)
+      return fmt::format("stopped by the action `fail`: {}", Describe(record, ""));
+    if (auto spent = budget_.Count(&record)) {
+      record.action = Action::kFail;
+      return spent;
+    }
+    if (i + 1 < slot.tries.size()) {
+      record.substitute = slot.tries[i + 1].candidate.id;
+    } else if (record.action == Action::kReplace) {
+      record.action = Action::kFail;
+      Tally tally;
+      for (const Try& each : slot.tries) tally.Add(each.rejections.at(0));
+      return fmt::format(
+          "no good sample was found for epoch {}, step {}: {} tried, all rejected\n{}", step.epoch,
+          step.step, slot.tries.size(), tally.ToString());
+    }
+  }
+  return std::nullopt;
+}
+
+void Ledger::Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots) {
+  std::vector<Record> records;
+  std::optional<std::string> stop;
+  std::int64_t delivered = 0;
+  for (const SlotOutcome& slot : slots) {
+    stop = CommitSlot(step, slot, records);
+    if (stop) break;
+    delivered += !slot.tries.empty() && slot.tries.back().rejections.empty() ? 1 : 0;
+  }
+  Publish(records);
+  if (stop) {
+    Flush();
+    throw PolicyError(Printable(*stop + (log_ ? "\nThe log is " + log_->path() : "")));
+  }
+  for (Stats* stats : {&stats_, &unlogged_}) stats->delivered += delivered;
+  ++unlogged_steps_;
+  state_.position = step.end;
+  if (step.last) MoveTo(step.epoch + 1, true);
+}
+
+void Ledger::Note(const Try& tried) {
+  std::vector<Record> records;
+  for (const Finding& finding : tried.findings)
+    records.push_back(MakeRecord(finding, tried.candidate));
+  Publish(records);
+}
+
+void Ledger::Publish(const std::vector<Record>& records) {
+  if (records.empty()) return;
+  if (log_) {
+    std::string lines;
+    for (const Record& record : records) (lines += record.ToJson()) += '\n';
+    log_->Write(lines);
+  }
+  for (const Record& record : records) {
+    for (Stats* stats : {&stats_, &unlogged_}) CountRecord(record, *stats);
+    if (options_.loader.on_record) options_.loader.on_record(record);
+    int& announced = announced_[{record.event, record.fault.reason}];
+    if (announced == kAnnouncedPerKind || record.action == Action::kFail) continue;
+    std::string message =
+        Describe(record, record.substitute ? options_.name_of(*record.substitute) : "");
+    if (++announced == kAnnouncedPerKind) {
+      message += fmt::format("\n  (more `{}` faults will {})", Name(record.fault.reason),
+                             log_ ? "go only to " + log_->path() : "only be counted");
+    }
+    Say(Severity::kWarning, message);
+  }
+}
+
+void Ledger::WriteTotals(bool complete) {
+  const Stats totals = std::exchange(unlogged_, {});
+  const std::int64_t steps = std::exchange(unlogged_steps_, 0);
+  const bool eventful = totals.rejected + totals.recovered + totals.repaired + totals.kept > 0;
+  if (steps == 0 && !eventful) return;
+  if (log_) {
+    Json record = Heading(state_, "epoch", options_.loader.rank);
+    record.update({{"complete", complete},
+                   {"position", state_.position},
+                   {"steps", steps},
+                   {"delivered", totals.delivered},
+                   {"rejected", totals.rejected},
+                   {"recovered", totals.recovered},
+                   {"repaired", totals.repaired},
+                   {"kept", totals.kept},
+                   {"unverified", totals.unverified},
+                   {"reasons", Json::object()}});
+    for (const auto& [reason, count] : totals.reasons)
+      record["reasons"][std::string(Name(reason))] = count;
+    log_->Write(JsonLine(record) + "\n");
+  }
+  if (complete)
+    Say(eventful ? Severity::kWarning : Severity::kInfo,
+        fmt::format("epoch {}: {}", state_.epoch, Describe(totals)));
+}
+
+void Ledger::MoveTo(std::int64_t epoch, bool complete) {
+  WriteTotals(complete);
+  state_.epoch = epoch;
+  state_.position = 0;
+  budget_.StartEpoch();
+}
+
+State Ledger::Save() {
+  NameTheRun();
+  return state_;
+}
+
+void Ledger::Restore(const State& state) {
+  if (state.dataset != state_.dataset || state.samples != state_.samples) {
+    throw SpecError(fmt::format(
+        "the saved state is of another dataset: it had {}, and this one has {}{}; restore the "
+        "samples, table and exclude list that it had, or start an epoch afresh",
+        Count(state.samples, "sample"), state_.samples,
+        state.samples == state_.samples ? " with other names or order" : ""));
+  }
+  if (state.position > 0 && state.shuffle != state_.shuffle) {
+    throw SpecError(fmt::format(
+        "the state was saved with shuffle={}, so its position means nothing in this order",
+        state.shuffle));
+  }
+  if (state.position > 0 && state.sampler_world_size != state_.sampler_world_size) {
+    throw SpecError(
+        state.sampler_world_size == 0
+            ? "the state was saved without a sampler, but this loader has one"
+            : fmt::format(
+                  "the state was saved mid-epoch with a sampler on {}; resuming needs the same",
+                  Count(state.sampler_world_size, "rank")));
+  }
+  Flush();
+  if (state.seed != state_.seed)
+    Say(Severity::kInfo,
+        fmt::format("resuming with the saved seed {}, not {}", state.seed, state_.seed));
+  if (options_.loader.run.empty()) state_.run = state.run;
+  state_.seed = state.seed;
+  state_.epoch = state.epoch;
+  state_.position = state.position;
+  budget_ = BudgetKeeper(options_.budget);
+  started_ = false;
+  log_.reset();
+}
+
+void Ledger::Say(Severity severity, const std::string& message) const {
+  const LoaderOptions& loader = options_.loader;
+  const std::string text =
+      Printable(loader.world_size > 1 ? fmt::format("rank {}: {}", loader.rank, message) : message);
+  if (loader.on_message) return loader.on_message(severity, text);
+  std::fputs(fmt::format("sureload: {}\n", text).c_str(), stderr);
+}
+
+}  // namespace sureload

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "loader/log/log_file.h"
+#include "loader/policy/budget.h"
+#include "loader/policy/plan.h"
+#include "sureload/loader.h"
+
+namespace sureload {
+
+/// What came of trying one sample.
+struct Try {
+  Candidate candidate;
+  /// What was recovered, repaired or kept.
+  std::vector<Finding> findings;
+  /// Empty if the sample passed. The first decides its fate.
+  std::vector<Finding> rejections;
+  int unverified = 0;
+};
+
+struct SlotOutcome {
+  std::int64_t position = 0;
+  /// All but the last were rejected. If the last was too, its action says why the slot is empty.
+  std::vector<Try> tries;
+};
+
+struct LedgerOptions {
+  /// Of these it uses the rank, world size, seed, shuffle, log, run and callbacks.
+  LoaderOptions loader;
+  std::optional<Budget> budget;
+  /// Starts the run's name.
+  std::string label;
+  /// Tells one launch from another, where the ranks have found a way to share such a thing.
+  std::string launch;
+  /// The dataset's fingerprint and size.
+  std::string dataset;
+  std::int64_t samples = 0;
+  std::function<std::string(std::int64_t id)> name_of;
+};
+
+/// Commits steps in delivery order: logs their faults, spends the budget and moves the cursor. It
+/// has no threads; use it from one at a time. Methods that log throw OutageError if they cannot.
+class Ledger {
+ public:
+  explicit Ledger(LedgerOptions options);
+
+  /// Opens the log, unless it is open, and writes the `start` record with the members of the JSON
+  /// object `settings`. Call it before committing.
+  void Start(const std::function<std::string()>& settings);
+
+  /// Logs the step and moves past it. If the policy stops the run there, logs up to the cause,
+  /// leaves the cursor, and throws PolicyError.
+  void Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots);
+  /// Logs findings that belong to no step.
+  void Note(const Try& tried);
+
+  /// Writes the totals of the epoch so far, and moves to the start of `epoch`.
+  void MoveTo(std::int64_t epoch, bool complete = false);
+  /// Writes the totals of an epoch that was left unfinished.
+  void Flush() { WriteTotals(false); }
+
+  [[nodiscard]] State Save();
+  /// Throws SpecError if `state` is of another dataset or order.
+  void Restore(const State& state);
+  /// Records that a sampler gives the order, which ties saved states to this world size.
+  void UseSampler() { state_.sampler_world_size = options_.loader.world_size; }
+
+  [[nodiscard]] const State& state() const { return state_; }
+  [[nodiscard]] Stats& stats() { return stats_; }
+  void Say(Severity severity, const std::string& message) const;
+
+ private:
+  std::optional<std::string> CommitSlot(const StepPlan& step, const SlotOutcome& slot,
+                                        std::vector<Record>& records);
+  [[nodiscard]] Record MakeRecord(const Finding& finding, const Candidate& candidate) const;
+  void Publish(const std::vector<Record>& records);
+  void WriteTotals(bool complete);
+  void NameTheRun();
+
+  LedgerOptions options_;
+  State state_;
+  BudgetKeeper budget_;
+  bool started_ = false;
+  std::optional<LogFile> log_;
+  Stats stats_;
+  // What no `epoch` record holds yet.
+  Stats unlogged_;
+  std::int64_t unlogged_steps_ = 0;
+  std::map<std::pair<Event, Reason>, int> announced_;
+};
+
+}  // namespace sureload

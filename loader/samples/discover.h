@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "loader/io/manifest.h"
+#include "loader/samples/table.h"
+#include "sureload/file_system.h"
+#include "sureload/spec.h"
+
+namespace sureload {
+
+/// Where the names of files come from: a manifest, the file system, or both.
+struct Listing {
+  const Manifest* manifest = nullptr;
+  bool scan = true;
+};
+
+struct Discovery {
+  /// A column for each placeholder, in order of first use.
+  Table table;
+  /// One row for each sample, in bytewise order of the names.
+  std::vector<std::uint32_t> rows;
+  /// Files whose extension is in another case than the pattern's: from the expected path to theirs.
+  std::unordered_map<std::string, std::string> spellings;
+};
+
+/// The union of what the spec's path patterns match. Throws SpecError, with the nearest misses, if
+/// that is nothing.
+Discovery Discover(const Spec& spec, FileSystem& file_system, Listing listing);
+
+}  // namespace sureload

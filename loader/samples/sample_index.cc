@@ -1,0 +1,156 @@
+#include "loader/samples/sample_index.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <system_error>
+
+#include "loader/io/retry.h"
+#include "loader/spec/text_file.h"
+#include "loader/spec/validate.h"
+#include "loader/values/hash.h"
+#include "loader/values/text.h"
+
+namespace sureload {
+namespace {
+
+void RequireRoot(const Spec& spec, FileSystem& file_system) {
+  try {
+    file_system.HasEntries(spec.root);
+  } catch (const std::system_error& error) {
+    // A passing error is left to the reads, which retry.
+    if (MayPass(error.code().value())) return;
+    const bool remote = spec.root.find("://") != std::string::npos;
+    FailAt(spec.origin, "root",
+           remote ? "remote storage is not supported; mount it, or supply a FileSystem"
+                  : fmt::format("cannot open the folder {}: {}", spec.root, error.what()));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> SampleIndex::WantedColumns(const Spec& spec) {
+  std::vector<std::string> wanted;
+  for (const Field& field : spec.fields) {
+    for (const std::string& name : Source::Placeholders(field)) {
+      if (std::ranges::count(wanted, name) == 0) wanted.push_back(name);
+    }
+  }
+  return wanted;
+}
+
+SampleIndex::SampleIndex(const Spec& spec, FileSystem& file_system, Listing listing,
+                         std::optional<Table> rows) {
+  RequireRoot(spec, file_system);
+  if (!rows && !spec.samples.empty()) rows = ReadTable(spec.samples, WantedColumns(spec));
+  const Table& table = found_.table;
+  if (rows) {
+    found_.table = std::move(*rows);
+    found_.rows.resize(table.rows);
+    std::iota(found_.rows.begin(), found_.rows.end(), 0);
+    if (table.Find("name") >= 0) name_columns_ = {table.Find("name")};
+  } else {
+    found_ = Discover(spec, file_system, listing);
+    if (!listing.scan) {
+      notes_.push_back(
+          fmt::format("listing {} from {}; files added since it was indexed are not seen",
+                      Count(size(), "sample"), spec.manifest));
+    }
+  }
+  const bool named = !name_columns_.empty();
+  for (const Field& field : spec.fields) {
+    if (!sources_.emplace_back(spec, field, table, found_.rows).reads_files() || named) continue;
+    // Lists, and the files of a table's later fields, would only make names long.
+    if (!table.source.empty() && (!name_columns_.empty() || field.path.empty())) continue;
+    for (const std::string& name : Source::Placeholders(field)) {
+      if (std::ranges::count(name_columns_, table.Find(name)) == 0)
+        name_columns_.push_back(table.Find(name));
+    }
+  }
+  // A list where one path belongs is a mistake in the spec, best met before the run.
+  for (const Source& source : sources_) {
+    if (source.reads_files()) std::ignore = source.Paths(found_.rows.at(0));
+  }
+  if (!spec.exclude.empty()) Exclude(spec);
+}
+
+void SampleIndex::AppendName(std::uint32_t row, std::string& name) const {
+  const std::size_t start = name.size();
+  for (const int column : name_columns_) {
+    if (name.size() > start) name += '/';
+    name += found_.table.columns[column].cells[row];
+  }
+  if (name.size() == start) name += std::to_string(row);
+}
+
+std::string SampleIndex::RowName(std::uint32_t row) const {
+  std::string name;
+  AppendName(row, name);
+  return found_.table.source.empty() ? name : NormalizePath(name);
+}
+
+std::string SampleIndex::Fingerprint() const {
+  Hasher hasher;
+  std::string names;
+  for (const std::uint32_t row : found_.rows) {
+    AppendName(row, names);
+    names += '\0';
+    if (names.size() > 65536) hasher.Add(std::exchange(names, {}));
+  }
+  hasher.Add(names);
+  return Hex(hasher.digest());
+}
+
+Result<std::vector<std::string>> SampleIndex::Paths(std::size_t field, std::int64_t id) const {
+  auto paths = sources_[field].Paths(found_.rows[id]);
+  if (!paths.ok() || found_.spellings.empty()) return paths;
+  for (std::string& path : paths.value()) {
+    if (const auto other = found_.spellings.find(path); other != found_.spellings.end())
+      path = other->second;
+  }
+  return paths;
+}
+
+void SampleIndex::Exclude(const Spec& spec) {
+  const std::string root = NormalizePath(spec.root + "/");
+  const auto relative = [&](std::string_view entry) {
+    const std::string path = NormalizePath(entry);
+    return path.starts_with(root) ? path.substr(root.size()) : path;
+  };
+  // Whether each entry has matched.
+  std::unordered_map<std::string, bool> entries;
+  for (const std::string& line : ReadListFile(spec.exclude, "exclude list")) {
+    const bool quoted = line.size() > 2 && line.starts_with('"') && line.ends_with('"');
+    entries.emplace(relative(quoted ? line.substr(1, line.size() - 2) : line), false);
+  }
+  const auto listed = [&](std::string_view text) {
+    const auto entry = entries.find(relative(text));
+    if (entry != entries.end()) entry->second = true;
+    return entry != entries.end();
+  };
+  std::vector<std::uint32_t> kept;
+  for (std::int64_t id = 0; id < size(); ++id) {
+    bool excluded = listed(Name(id));
+    for (std::size_t field = 0; field < sources_.size(); ++field) {
+      if (!sources_[field].reads_files()) continue;
+      const auto paths = Paths(field, id);
+      if (paths.ok()) excluded |= std::ranges::count_if(paths.value(), listed) > 0;
+    }
+    if (!excluded) kept.push_back(found_.rows[id]);
+  }
+  if (kept.empty())
+    FailAt(spec.origin, "exclude", fmt::format("{} excludes every sample", spec.exclude));
+  std::string note =
+      fmt::format("{} excludes {}", spec.exclude, Count(size() - std::ssize(kept), "sample"));
+  std::erase_if(entries, [](const auto& entry) { return entry.second; });
+  if (!entries.empty()) {
+    note +=
+        fmt::format("; no sample or file matches {}, such as \"{}\"",
+                    Count(std::ssize(entries), "line"), std::ranges::min_element(entries)->first);
+  }
+  notes_.push_back(note);
+  found_.rows = std::move(kept);
+}
+
+}  // namespace sureload

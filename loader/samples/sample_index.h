@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "loader/io/manifest.h"
+#include "loader/samples/discover.h"
+#include "loader/samples/source.h"
+
+namespace sureload {
+
+/// The dataset's samples by id, after `exclude`. Const use is thread-safe.
+class SampleIndex {
+ public:
+  /// Takes them from `rows`, else from the spec's table, else from `listing`.
+  /// Throws SpecError. `spec` must outlive it.
+  SampleIndex(const Spec& spec, FileSystem& file_system, Listing listing,
+              std::optional<Table> rows);
+  SampleIndex(const SampleIndex&) = delete;
+  SampleIndex& operator=(const SampleIndex&) = delete;
+
+  /// The columns that a table needs for this spec.
+  static std::vector<std::string> WantedColumns(const Spec& spec);
+
+  [[nodiscard]] std::int64_t size() const { return std::ssize(found_.rows); }
+  [[nodiscard]] std::string Name(std::int64_t id) const { return RowName(found_.rows.at(id)); }
+  /// Changes if the samples' names or their order do.
+  [[nodiscard]] std::string Fingerprint() const;
+
+  [[nodiscard]] const Source& source(std::size_t field) const { return sources_[field]; }
+  [[nodiscard]] Result<std::vector<std::string>> Paths(std::size_t field, std::int64_t id) const;
+  [[nodiscard]] Result<Array> Value(std::size_t field, std::int64_t id) const {
+    return sources_[field].Value(found_.rows[id]);
+  }
+
+  /// What the user should be told about how the samples were found.
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+
+ private:
+  void AppendName(std::uint32_t row, std::string& name) const;
+  [[nodiscard]] std::string RowName(std::uint32_t row) const;
+  void Exclude(const Spec& spec);
+
+  Discovery found_;
+  std::vector<int> name_columns_;
+  std::vector<Source> sources_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace sureload

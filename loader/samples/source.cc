@@ -1,0 +1,230 @@
+#include "loader/samples/source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "codecs/json.h"
+#include "loader/spec/text_file.h"
+#include "loader/spec/validate.h"
+#include "loader/values/elements.h"
+#include "loader/values/text.h"
+#include "sureload/errors.h"
+
+namespace sureload {
+namespace {
+
+std::vector<std::string> PatternsOf(const Field& field) {
+  if (!field.value.empty()) return {field.value};
+  return field.class_of.empty() ? PathPatterns(field) : std::vector{field.class_of};
+}
+
+// The items of a cell that holds a JSON list.
+std::optional<std::vector<std::string>> ListItems(Cell cell) {
+  if (cell.kind == CellKind::kText || !cell.text.starts_with('[') || NestsTooDeep(cell.text))
+    return std::nullopt;
+  const auto list = nlohmann::json::parse(cell.text, nullptr, false);
+  if (!list.is_array()) return std::nullopt;
+  std::vector<std::string> items;
+  for (const auto& item : list)
+    items.push_back(item.is_string() ? item.get<std::string>() : item.dump());
+  return items;
+}
+
+Result<Array> Convert(const Array& array, DType dtype) {
+  if (array.dtype() == dtype) return array;
+  if (IsText(dtype) || IsText(array.dtype()) || IsComplex(array.dtype())) {
+    return Fault{Reason::kDtype,
+                 fmt::format("{} cannot become {}", Name(array.dtype()), Name(dtype))};
+  }
+  std::vector<long double> values;
+  VisitScalar(array.dtype(), [&]<typename T>(T) {
+    for (const T value : Scalars<T>(array)) values.push_back(Widen(value));
+  });
+  return FromNumbers(values, dtype, array.shape());
+}
+
+}  // namespace
+
+std::vector<std::string> Source::Placeholders(const Field& field) {
+  std::vector<std::string> names;
+  for (const std::string& text : PatternsOf(field))
+    std::ranges::copy(Pattern(text).names(), std::back_inserter(names));
+  return names;
+}
+
+Source::Source(const Spec& spec, const Field& field, const Table& table,
+               std::span<const std::uint32_t> rows)
+    : field_(&field), table_(&table), dtype_(field.dtype) {
+  for (const std::string& text : PatternsOf(field)) {
+    Bound& bound = patterns_.emplace_back(Bound{Pattern(text), {}});
+    for (const std::string& name : bound.pattern.names()) {
+      bound.columns.push_back(table.Find(name));
+      if (bound.columns.back() >= 0) continue;
+      std::vector<std::string_view> names;
+      for (const Column& column : table.columns) names.push_back(column.name);
+      FailAt(spec.origin, "fields." + field.name,
+             fmt::format("{{{}}} is in no path and no table; {}", name, Suggest(name, names)));
+    }
+  }
+  if (!field.class_of.empty()) LearnClasses(rows);
+  if (!field.value.empty() && !dtype_) LearnType(rows);
+}
+
+void Source::LearnClasses(std::span<const std::uint32_t> rows) {
+  classes_ = field_->classes;
+  if (classes_.empty()) {
+    const Bound& bound = patterns_[0];
+    const Column& column = table_->columns[bound.columns[0]];
+    std::string_view last;
+    for (const std::uint32_t row : rows) {
+      // Millions of rows come in runs of one class.
+      if (bound.columns.size() == 1 && std::exchange(last, column.cells[row]) == column.cells[row])
+        continue;
+      if (const auto name = ExpandOne(row); name.ok()) class_ids_.try_emplace(name.value());
+    }
+    for (const auto& [name, id] : class_ids_) classes_.push_back(name);
+  }
+  for (std::size_t id = 0; id < classes_.size(); ++id)
+    class_ids_[classes_[id]] = static_cast<std::int64_t>(id);
+}
+
+// The majority decides between numbers and text, so that one "n/a" is one bad sample.
+void Source::LearnType(std::span<const std::uint32_t> rows) {
+  if (!patterns_[0].pattern.bare()) {
+    dtype_ = DType::kText;
+    return;
+  }
+  std::map<DType, std::size_t> votes;
+  bool fractions = false;
+  for (const std::uint32_t row : rows) {
+    const Cell cell = table_->columns[patterns_[0].columns[0]][row];
+    if (cell.kind == CellKind::kArray) return;
+    if (cell.kind == CellKind::kAbsent) continue;
+    const std::string json = AsJson(cell);
+    DType dtype = DType::kText;
+    if (cell.kind != CellKind::kText && ParseNumber(json)) {
+      dtype = DType::kInt64;
+    } else if (const auto value = cell.kind == CellKind::kText ? TextArray("")
+                                                               : DecodeJson(json, "", std::nullopt);
+               value.ok()) {
+      dtype = value.value().dtype() == DType::kFloat64 ? DType::kInt64 : value.value().dtype();
+    }
+    ++votes[dtype];
+    fractions |=
+        dtype == DType::kInt64 && json.find_first_not_of("0123456789-[], ") != std::string::npos;
+  }
+  const auto most =
+      std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
+  dtype_ = most == votes.end() ? DType::kText : most->first;
+  if (dtype_ == DType::kInt64 && fractions) dtype_ = DType::kFloat64;
+}
+
+// A cell as JSON, if it is a number or a boolean in any of the ways that spreadsheets write them.
+std::string Source::AsJson(Cell cell) const {
+  std::string text(cell.text);
+  if (cell.kind == CellKind::kJson || text.starts_with('[')) return text;
+  if (const std::string lower = Lower(text); lower == "true" || lower == "false") return lower;
+  if (text.starts_with("\xe2\x88\x92")) text.replace(0, 3, "-");
+  if (table_->decimal_comma) std::ranges::replace(text, ',', '.');
+  if (const auto integer = ParseInteger(text)) return std::to_string(*integer);
+  const auto number = ParseNumber(text);
+  if (!number) return std::string(cell.text);
+  if (std::isnan(*number)) return "NaN";
+  if (std::isinf(*number)) return *number > 0 ? "Infinity" : "-Infinity";
+  return fmt::format("{:.17e}", *number);
+}
+
+Fault Source::EmptyCell(int column, std::size_t row) const {
+  return {Reason::kMissing, fmt::format("{} has no value for \"{}\"", table_->Where(row),
+                                        table_->columns[column].name)};
+}
+
+Result<std::vector<std::string>> Source::Expand(const Bound& bound, std::size_t row) const {
+  std::vector<std::string_view> values;
+  std::map<std::size_t, std::vector<std::string>> lists;
+  for (const int column : bound.columns) {
+    const Cell cell = table_->columns[column][row];
+    if (cell.kind == CellKind::kAbsent) return EmptyCell(column, row);
+    auto items = ListItems(cell);
+    const bool listed = items && (cell.kind == CellKind::kJson || !field_->paths.empty());
+    if (cell.kind == CellKind::kArray || (listed && field_->paths.empty())) {
+      throw SpecError(
+          fmt::format("{}: \"{}\" holds a list or an array, but the field {} needs one name; lists "
+                      "of files go in `paths`",
+                      table_->Where(row), table_->columns[column].name, field_->name));
+    }
+    if (listed) lists[values.size()] = std::move(*items);
+    values.push_back(cell.text);
+  }
+  std::vector<std::string> texts(lists.empty() ? 1 : lists.begin()->second.size());
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    for (const auto& [index, items] : lists) {
+      if (items.size() != texts.size())
+        return Fault{Reason::kShape,
+                     fmt::format("{} has lists of unequal lengths", table_->Where(row))};
+      values[index] = items[i];
+    }
+    texts[i] = bound.pattern.Expand(values);
+  }
+  return texts;
+}
+
+Result<std::string> Source::ExpandOne(std::size_t row) const {
+  auto texts = Expand(patterns_[0], row);
+  if (!texts.ok()) return texts.fault();
+  return std::move(texts.value()[0]);
+}
+
+Result<std::vector<std::string>> Source::Paths(std::size_t row) const {
+  std::vector<std::string> paths;
+  for (const Bound& bound : patterns_) {
+    auto expanded = Expand(bound, row);
+    if (!expanded.ok()) return expanded;
+    for (std::string& path : expanded.value()) {
+      // Names that were found on disk are exact, backslashes included.
+      paths.push_back(table_->source.empty() ? std::move(path) : NormalizePath(path));
+    }
+  }
+  return paths;
+}
+
+Result<Array> Source::Value(std::size_t row) const {
+  const Bound& bound = patterns_[0];
+  if (!field_->class_of.empty() || !bound.pattern.bare()) {
+    const auto text = ExpandOne(row);
+    if (!text.ok()) return text.fault();
+    if (field_->class_of.empty()) {
+      return IsText(dtype_.value())
+                 ? TextArray(text.value())
+                 : DecodeJson(AsJson({CellKind::kUntyped, text.value()}), "", dtype_);
+    }
+    const auto id = class_ids_.find(text.value());
+    if (id == class_ids_.end()) {
+      return Fault{Reason::kValues,
+                   fmt::format("the class \"{}\" is not in `classes`", text.value()),
+                   "a listed class", text.value()};
+    }
+    Array label(DType::kInt64, {});
+    label.values<std::int64_t>()[0] = id->second;
+    return label;
+  }
+  const Cell cell = table_->columns[bound.columns[0]][row];
+  if (cell.kind == CellKind::kAbsent) return EmptyCell(bound.columns[0], row);
+  if (cell.kind == CellKind::kArray) {
+    const Array array = UnpackArray(cell.text);
+    return Convert(array, dtype_.value_or(array.dtype()));
+  }
+  if (dtype_ ? IsText(*dtype_) : cell.kind == CellKind::kText) return TextArray(cell.text);
+  auto value = DecodeJson(AsJson(cell), "", dtype_);
+  if (value.ok()) return value;
+  Fault& fault = value.fault();
+  if (fault.reason < Reason::kDtype)
+    fault = {Reason::kDtype, fmt::format("\"{}\" is not a number", cell.text.substr(0, 60))};
+  if (!table_->source.empty())
+    fault.message = fmt::format("{}: {}", table_->Where(row), fault.message);
+  return value;
+}
+
+}  // namespace sureload

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "loader/samples/table.h"
+#include "loader/spec/pattern.h"
+#include "sureload/spec.h"
+
+namespace sureload {
+
+/// Turns a row of the table into one field's paths, or into its value. Const use is thread-safe.
+class Source {
+ public:
+  /// Learns the classes, or the column's type, from `rows`. Throws SpecError. The spec, the field
+  /// and the table must outlive it.
+  Source(const Spec& spec, const Field& field, const Table& table,
+         std::span<const std::uint32_t> rows);
+
+  /// The placeholders that a field uses.
+  static std::vector<std::string> Placeholders(const Field& field);
+
+  [[nodiscard]] bool reads_files() const {
+    return field_->value.empty() && field_->class_of.empty();
+  }
+  /// A `missing` fault if a cell that they need is empty.
+  [[nodiscard]] Result<std::vector<std::string>> Paths(std::size_t row) const;
+  [[nodiscard]] Result<Array> Value(std::size_t row) const;
+  [[nodiscard]] const std::vector<std::string>& classes() const { return classes_; }
+
+ private:
+  struct Bound {
+    Pattern pattern;
+    std::vector<int> columns;
+  };
+
+  [[nodiscard]] Result<std::vector<std::string>> Expand(const Bound& bound, std::size_t row) const;
+  [[nodiscard]] Result<std::string> ExpandOne(std::size_t row) const;
+  [[nodiscard]] Fault EmptyCell(int column, std::size_t row) const;
+  [[nodiscard]] std::string AsJson(Cell cell) const;
+  void LearnClasses(std::span<const std::uint32_t> rows);
+  void LearnType(std::span<const std::uint32_t> rows);
+
+  const Field* field_;
+  const Table* table_;
+  std::vector<Bound> patterns_;
+  std::vector<std::string> classes_;
+  std::map<std::string, std::int64_t, std::less<>> class_ids_;
+  std::optional<DType> dtype_;
+};
+
+}  // namespace sureload

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "loader/values/string_table.h"
+#include "sureload/array.h"
+
+namespace sureload {
+
+enum class CellKind : std::uint8_t {
+  kAbsent,
+  /// Text that may stand for a number, as in a CSV file or a file name.
+  kUntyped,
+  kText,
+  /// A number, a boolean, a list or an object, as JSON.
+  kJson,
+  /// From PackArray.
+  kArray,
+};
+
+struct Cell {
+  CellKind kind = CellKind::kAbsent;
+  std::string_view text;
+};
+
+struct Column {
+  std::string name;
+  StringTable cells;
+  /// Empty if all cells are kUntyped.
+  std::vector<CellKind> kinds;
+
+  void Add(Cell cell) {
+    if (cell.kind != CellKind::kUntyped || !kinds.empty()) {
+      kinds.resize(cells.size(), CellKind::kUntyped);
+      kinds.push_back(cell.kind);
+    }
+    cells.Add(cell.text);
+  }
+  [[nodiscard]] Cell operator[](std::size_t row) const {
+    return {kinds.empty() ? CellKind::kUntyped : kinds[row], cells[row]};
+  }
+};
+
+/// What is known of each sample before any file is read, by column.
+struct Table {
+  /// For messages: a file's path, or "samples=".
+  std::string source;
+  std::vector<Column> columns;
+  std::size_t rows = 0;
+  /// Each row's line in `source`, if that is a file.
+  std::vector<std::uint32_t> lines;
+  /// Semicolons separate the cells, so a comma in a number is its decimal mark.
+  bool decimal_comma = false;
+
+  /// The column's index, or -1.
+  [[nodiscard]] int Find(std::string_view name) const;
+  /// As in "train.csv:17".
+  [[nodiscard]] std::string Where(std::size_t row) const;
+};
+
+/// Reads CSV, TSV or JSON Lines, keeping only the `wanted` columns and `name`. Throws SpecError.
+Table ReadTable(const std::string& path, std::span<const std::string> wanted);
+
+/// The wanted name that a header stands for, whatever its case and spacing.
+std::optional<std::size_t> MatchColumn(std::span<const std::string> headers,
+                                       std::string_view wanted);
+
+/// An array as the text of a kArray cell, and back.
+std::string PackArray(const Array& array);
+Array UnpackArray(std::string_view packed);
+
+}  // namespace sureload

@@ -1,0 +1,266 @@
+#include "loader/spec/parse.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "loader/spec/text_file.h"
+#include "loader/spec/validate.h"
+#include "loader/spec/yaml_node.h"
+
+namespace sureload {
+namespace {
+
+std::optional<Span> ToSpan(std::string_view text) {
+  const std::size_t dots = text.find("..");
+  const std::string_view low = Trim(text.substr(0, dots));
+  const std::string_view high = dots == std::string_view::npos ? low : Trim(text.substr(dots + 2));
+  const auto min = low.empty() ? 0 : ParseInteger(low);
+  const auto max = high.empty() ? Span{}.max : ParseInteger(high);
+  if (!min || !max || *min > *max || (low.empty() && high.empty())) return std::nullopt;
+  return Span{*min, *max};
+}
+
+Span ReadSpan(const Node& node, std::string_view text) {
+  if (const auto span = ToSpan(text)) return *span;
+  node.Fail(
+      fmt::format(R"(expected a whole number or a span such as "0..2" or "1..", not "{}")", text));
+}
+
+std::vector<Span> ReadSpans(const Node& node) {
+  std::vector<Span> spans;
+  for (const Node& item : node.Items()) spans.push_back(ReadSpan(item, item.Text()));
+  return spans;
+}
+
+std::vector<Axis> ReadShape(const Node& node) {
+  if (!node.is_list()) node.Fail("expected a list of axes, as in [H, W, 3]");
+  std::vector<Axis> axes;
+  for (const Node& item : node.Items()) {
+    const std::string text = item.Text();
+    const bool named = std::isalpha(static_cast<unsigned char>(text[0])) != 0;
+    axes.push_back({named || text == "*" ? Span{} : ReadSpan(item, text), named ? text : ""});
+    if (axes.back().size.min < 0) item.Fail("a size cannot be negative; write \"*\" for any size");
+  }
+  return axes;
+}
+
+Range ReadRange(const Node& node) {
+  const std::vector<Node> ends = node.Items();
+  if (!node.is_list() || ends.size() != 2) node.Fail("expected [min, max]");
+  Range range;
+  if (!ends[0].is_null()) range.min = ends[0].Number();
+  if (!ends[1].is_null()) range.max = ends[1].Number();
+  return range;
+}
+
+std::vector<Range> ReadRanges(const Node& node) {
+  if (!node.is_map()) return {ReadRange(node)};
+  std::vector<Range> ranges;
+  for (const auto& [columns, value] : node.Entries()) {
+    ranges.push_back(ReadRange(value));
+    if (columns != "*") ranges.back().columns = ReadSpan(value, columns);
+  }
+  return ranges;
+}
+
+Check ReadCheck(const Node& node) {
+  Check check;
+  const auto read_finite = [&](const Node& n) {
+    if (n.is_map()) {
+      n.Read({{"except", [&](const Node& columns) { check.finite_except = ReadSpans(columns); }}});
+    } else {
+      check.finite = n.Bool();
+    }
+  };
+  node.Read({
+      {"shape", [&](const Node& n) { check.shape = ReadShape(n); }},
+      {"dtype", [&](const Node& n) { check.dtype = n.Choice<DType>(); }},
+      {"finite", read_finite},
+      {"range", [&](const Node& n) { check.range = ReadRanges(n); }},
+      {"values", [&](const Node& n) { check.values = ReadSpans(n); }},
+      {"min_nonzero", [&](const Node& n) { check.min_nonzero = n.Number(); }},
+      {"fits", [&](const Node& n) { check.fits = n.Choice<DType>(); }},
+  });
+  return check;
+}
+
+std::string ReadPath(const Node& node, const std::string& folder) {
+  std::string path = node.Text();
+  if (path.find("://") != std::string::npos) return path;
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && (path == "~" || path.starts_with("~/"))) path.replace(0, 1, home);
+  return JoinPath(folder, NormalizePath(path));
+}
+
+std::vector<std::string> ReadTexts(const Node& node) {
+  std::vector<std::string> texts;
+  for (const Node& item : node.Items()) texts.push_back(item.Text());
+  if (texts.empty()) node.Fail("the list is empty");
+  return texts;
+}
+
+std::vector<std::string> ReadClasses(const Node& node, const std::string& folder) {
+  if (node.is_list()) return ReadTexts(node);
+  auto classes = ReadListFile(ReadPath(node, folder), "class list");
+  if (classes.empty()) node.Fail("the class list is empty");
+  return classes;
+}
+
+Field ReadField(const std::string& name, const Node& node, const std::string& folder) {
+  Field field{.name = name};
+  if (!node.is_map()) node.Fail(R"(expected keys and values, as in {path: "{name}.jpg"})");
+  node.Read({
+      {"path", [&](const Node& n) { field.path = n.Text(); }},
+      {"paths", [&](const Node& n) { field.paths = ReadTexts(n); }},
+      {"value", [&](const Node& n) { field.value = n.Text(); }},
+      {"class", [&](const Node& n) { field.class_of = n.Text(); }},
+      {"classes", [&](const Node& n) { field.classes = ReadClasses(n, folder); }},
+      {"join", [&](const Node& n) { field.join = n.Choice<Join>(); }},
+      {"format", [&](const Node& n) { field.format = n.Choice<Format>(); }},
+      {"color", [&](const Node& n) { field.color = n.Choice<Color>(); }},
+      {"exif", [&](const Node& n) { field.exif = n.Choice<Exif>(); }},
+      {"dtype", [&](const Node& n) { field.dtype = n.Choice<DType>(); }},
+      {"columns", [&](const Node& n) { field.columns = n.Integer(); }},
+      {"key", [&](const Node& n) { field.key = n.Text(); }},
+      {"allow_empty", [&](const Node& n) { field.allow_empty = n.Bool(); }},
+      {"check", [&](const Node& n) { field.check = ReadCheck(n); }},
+      {"collate", [&](const Node& n) { field.collate = n.Choice<Collate>(); }},
+      {"pad_value", [&](const Node& n) { field.pad_value = n.Number(); }},
+  });
+  return field;
+}
+
+Rule ReadRule(const Node& node) {
+  Rule rule;
+  std::optional<Action> action;
+  node.Read({
+      {"field", [&](const Node& n) { rule.field = n.Text(); }},
+      {"reason",
+       [&](const Node& n) {
+         for (const Node& item : n.Items()) rule.reasons.push_back(item.Choice<Reason>());
+       }},
+      {"action", [&](const Node& n) { action = n.Choice<Action>(); }},
+      {"value", [&](const Node& n) { rule.value = n.Number(); }},
+  });
+  if (!action) node.Fail("a rule needs an `action`");
+  rule.action = *action;
+  return rule;
+}
+
+std::optional<Budget> ReadBudget(const Node& node) {
+  if (node.is_null() || (!node.is_map() && Lower(node.Text()) == "none")) return std::nullopt;
+  if (!node.is_map())
+    node.Fail("expected `none`, or keys as in {fraction: 0.05, window: 1000} or {total: 100}");
+  Budget budget;
+  bool windowed = false;
+  node.Read({
+      {"fraction",
+       [&](const Node& n) {
+         budget.fraction = n.Number();
+         windowed = true;
+       }},
+      {"window",
+       [&](const Node& n) {
+         budget.window = n.Integer();
+         windowed = true;
+       }},
+      {"total", [&](const Node& n) { budget.total = n.Integer(); }},
+  });
+  if (budget.total && !windowed) budget.fraction = 1;
+  return budget;
+}
+
+void ReadPolicy(const Node& node, Policy& policy) {
+  if (!node.is_map()) {
+    policy.on_bad = node.Choice<Action>();
+    return;
+  }
+  const auto read_rules = [&](const Node& n) {
+    policy.rules.clear();
+    for (const Node& item : n.Items()) policy.rules.push_back(ReadRule(item));
+  };
+  node.Read({
+      {"on_bad", [&](const Node& n) { policy.on_bad = n.Choice<Action>(); }},
+      {"rules", read_rules},
+      {"budget", [&](const Node& n) { policy.budget = ReadBudget(n); }},
+  });
+}
+
+void ReadIo(const Node& node, Io& io) {
+  node.Read({
+      {"retries", [&](const Node& n) { io.retries = n.Int(); }},
+      {"backoff", [&](const Node& n) { io.backoff = n.Number(); }},
+      {"timeout", [&](const Node& n) { io.timeout = n.Number(); }},
+      {"concurrency", [&](const Node& n) { io.concurrency = n.Int(); }},
+  });
+}
+
+void ReadPrefetch(const Node& node, Prefetch& prefetch) {
+  node.Read({
+      {"batches", [&](const Node& n) { prefetch.batches = n.Int(); }},
+      {"bytes", [&](const Node& n) { prefetch.bytes = n.Size(); }},
+  });
+}
+
+void ReadLimits(const Node& node, Limits& limits) {
+  node.Read({
+      {"file_bytes", [&](const Node& n) { limits.file_bytes = n.Size(); }},
+      {"decoded_bytes", [&](const Node& n) { limits.decoded_bytes = n.Size(); }},
+      {"pixels", [&](const Node& n) { limits.pixels = std::max<std::int64_t>(n.Integer(), 0); }},
+  });
+}
+
+Spec ReadSpec(std::string_view text, const std::string& folder, const std::string& file) {
+  Spec spec{.root = folder, .origin = {.file = file}};
+  const Node top = Node::Parse(text, spec.origin);
+  if (!top.is_map())
+    top.Fail(R"(expected a spec, such as `fields: {image: {path: "{name}.jpg"}}`)");
+  const auto read_fields = [&](const Node& n) {
+    for (const auto& [name, field] : n.Entries())
+      spec.fields.push_back(ReadField(name, field, folder));
+  };
+  top.Read({
+      {"root", [&](const Node& n) { spec.root = ReadPath(n, folder); }},
+      {"samples", [&](const Node& n) { spec.samples = ReadPath(n, folder); }},
+      {"manifest", [&](const Node& n) { spec.manifest = ReadPath(n, folder); }},
+      {"exclude", [&](const Node& n) { spec.exclude = ReadPath(n, folder); }},
+      {"fields", read_fields},
+      {"policy", [&](const Node& n) { ReadPolicy(n, spec.policy); }},
+      {"io", [&](const Node& n) { ReadIo(n, spec.io); }},
+      {"prefetch", [&](const Node& n) { ReadPrefetch(n, spec.prefetch); }},
+      {"limits", [&](const Node& n) { ReadLimits(n, spec.limits); }},
+  });
+  Validate(spec);
+  return spec;
+}
+
+}  // namespace
+
+Spec Spec::FromFile(const std::string& path) {
+  // Absolute, so that the spec still holds after a change of working directory.
+  const std::string text = ReadTextFile(path, "spec");
+  return ReadSpec(text, NormalizePath(std::filesystem::absolute(path).parent_path().string()),
+                  path);
+}
+
+Spec Spec::FromYaml(std::string_view text, const std::string& folder) {
+  return ReadSpec(text, folder, "");
+}
+
+void OverridePolicy(std::string_view text, Policy& policy) {
+  Origin origin;
+  ReadPolicy(Node::Parse(fmt::format("policy: {}", text), origin).Entries().at(0).second, policy);
+  Validate(policy, origin);
+}
+
+Check ParseCheck(std::string_view text, std::string_view name) {
+  Origin origin;
+  Check check =
+      ReadCheck(Node::Parse(fmt::format("{}: {}", name, text), origin).Entries().at(0).second);
+  Validate(check, origin, std::string(name));
+  return check;
+}
+
+}  // namespace sureload

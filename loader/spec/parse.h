@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+#include "sureload/spec.h"
+
+// Parts of a spec on their own, as YAML or JSON. All throw SpecError.
+
+namespace sureload {
+
+/// A `policy` map, or the name of an action, applied on top of `policy`.
+void OverridePolicy(std::string_view text, Policy& policy);
+/// A `check` map. `name` is its key in errors.
+Check ParseCheck(std::string_view text, std::string_view name);
+
+}  // namespace sureload

@@ -1,0 +1,105 @@
+#include "loader/spec/pattern.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "loader/values/text.h"
+
+namespace sureload {
+namespace {
+
+bool EqualButForExtensionCase(std::string_view literal, std::string_view text) {
+  if (literal == text) return true;
+  const std::size_t dot = literal.rfind('.');
+  if (literal.size() != text.size() || dot == std::string_view::npos ||
+      literal.find('/', dot) != std::string_view::npos) {
+    return false;
+  }
+  return literal.substr(0, dot) == text.substr(0, dot) &&
+         Lower(literal.substr(dot)) == Lower(text.substr(dot));
+}
+
+}  // namespace
+
+Pattern::Pattern(std::string_view text) : text_(text) {
+  while (!text.empty()) {
+    const bool escaped = text.starts_with("{{") || text.starts_with("}}");
+    if (text[0] == '{' && !escaped) {
+      const std::size_t end = text.find_first_of("{}", 1);
+      if (end == std::string_view::npos || text[end] == '{') {
+        throw std::invalid_argument(fmt::format("\"{}\" has a {{ that is never closed", text_));
+      }
+      AddPlaceholder(text.substr(1, end - 1));
+      text.remove_prefix(end + 1);
+      continue;
+    }
+    if (text[0] == '}' && !escaped)
+      throw std::invalid_argument(fmt::format("\"{}\" has a }} that was never opened", text_));
+    if (parts_.empty() || parts_.back().name >= 0) parts_.emplace_back();
+    parts_.back().literal += text[0];
+    text.remove_prefix(escaped ? 2 : 1);
+  }
+}
+
+void Pattern::AddPlaceholder(std::string_view name) {
+  const bool deep = name.ends_with("**");
+  name = Trim(name.substr(0, name.size() - (deep ? 2 : 0)));
+  if (name.empty() || name.find_first_of("*/:") != std::string_view::npos) {
+    throw std::invalid_argument(
+        fmt::format("\"{}\" has a bad placeholder; write {{name}} or {{name**}}", text_));
+  }
+  const auto index = std::ranges::find(names_, name) - names_.begin();
+  if (index == std::ssize(names_)) names_.emplace_back(name);
+  parts_.push_back({{}, static_cast<int>(index), deep});
+}
+
+std::string Pattern::Expand(std::span<const std::string_view> values) const {
+  std::string text;
+  for (const Part& part : parts_)
+    text += part.name < 0 ? std::string_view(part.literal) : values[part.name];
+  return text;
+}
+
+bool Pattern::Match(std::string_view path, std::vector<std::string_view>& values) const {
+  values.assign(names_.size(), {});
+  return MatchFrom(0, path, false, values);
+}
+
+bool Pattern::MayMatchBelow(std::string_view folder) const {
+  std::vector<std::string_view> values(names_.size());
+  return MatchFrom(0, folder, true, values);
+}
+
+bool Pattern::MatchFrom(std::size_t part, std::string_view rest, bool prefix,
+                        std::vector<std::string_view>& values) const {
+  if (part == parts_.size()) return rest.empty() && !prefix;
+  const Part& current = parts_[part];
+  if (prefix && (rest.empty() || current.deep)) return true;
+  const std::string_view known =
+      current.name < 0 ? std::string_view(current.literal) : values[current.name];
+  if (!known.empty()) {
+    if (prefix && known.size() > rest.size()) return known.starts_with(rest);
+    if (!prefix && current.name < 0 && part + 1 == parts_.size())
+      return EqualButForExtensionCase(known, rest);
+    return rest.starts_with(known) &&
+           MatchFrom(part + 1, rest.substr(known.size()), prefix, values);
+  }
+  for (std::size_t size = std::min(rest.size(), current.deep ? rest.size() : rest.find('/'));
+       size > 0; --size) {
+    values[current.name] = rest.substr(0, size);
+    if (MatchFrom(part + 1, rest.substr(size), prefix, values)) return true;
+  }
+  values[current.name] = {};
+  return false;
+}
+
+std::string Pattern::Folder() const {
+  if (parts_.empty()) return {};
+  const std::size_t slash = parts_[0].literal.rfind('/');
+  return slash == std::string::npos ? ""
+                                    : parts_[0].literal.substr(0, std::max<std::size_t>(slash, 1));
+}
+
+}  // namespace sureload

@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+
+file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cc)
+add_executable(sureload_tests ${test_sources})
+target_compile_options(sureload_tests PRIVATE -O0)
+target_compile_definitions(sureload_tests PRIVATE SURELOAD_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
+target_link_libraries(sureload_tests PRIVATE sureload_core GTest::gmock GTest::gtest_main)
+add_test(NAME sureload_tests COMMAND sureload_tests)
+
+# Here so that it is linted; tests/cli/test_install.py builds it as a user would.
+add_executable(embed ../examples/embed/embed.cc)
+target_link_libraries(embed PRIVATE sureload::sureload)
+
+add_executable(bench_sweeps ../tools/benchmarks/sweeps.cc)
+target_link_libraries(bench_sweeps PRIVATE sureload_core)

@@ -1,0 +1,204 @@
+#include "tools/audit.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <unordered_set>
+
+#include "loader/log/json_line.h"
+#include "loader/log/wording.h"
+#include "loader/pipeline/engine.h"
+#include "loader/spec/describe.h"
+#include "loader/spec/text_file.h"
+#include "loader/values/hash.h"
+#include "loader/values/text.h"
+#include "sureload/errors.h"
+#include "tools/terminal.h"
+
+namespace sureload {
+namespace {
+
+namespace fs = std::filesystem;
+constexpr std::chrono::milliseconds kPoll(100);
+
+std::pair<std::int64_t, std::int64_t> ParseShard(const std::string& text) {
+  const auto parts = Split(text, '/');
+  const auto part = ParseInteger(parts.front());
+  const auto count = ParseInteger(parts.back());
+  if (parts.size() != 2 || !part || !count || *part < 0 || *part >= *count || *count > (1 << 30)) {
+    throw SpecError(
+        fmt::format("--shard takes I/N with I from 0 to N-1, as in 0/4, not \"{}\"", text));
+  }
+  return {*part, *count};
+}
+
+class Auditor {
+ public:
+  Auditor(Dataset& dataset, const AuditArguments& arguments, bool hash_all)
+      : dataset_(dataset),
+        arguments_(arguments),
+        shard_(ParseShard(arguments.shard)),
+        loader_(dataset, arguments.threads, hash_all),
+        bar_((dataset.index.size() - shard_.first + shard_.second - 1) / shard_.second,
+             dataset.any_file ? "files" : "samples"),
+        ledger_({{.rank = static_cast<int>(shard_.first),
+                  .world_size = static_cast<int>(shard_.second),
+                  .log = arguments.log,
+                  .on_record = [this](const Record& record) { Print(record); },
+                  .on_message = [](Severity, const std::string&) {}},
+                 std::nullopt,
+                 LabelOf(dataset.spec) + "-check",
+                 "",
+                 dataset.index.Fingerprint(),
+                 dataset.index.size(),
+                 [&dataset](std::int64_t id) { return dataset.index.Name(id); }}) {}
+
+  AuditResult Run(const std::string& own_file, const SampleObserver& observer) {
+    const StopRequest stop;
+    for (const std::string& note : dataset_.index.notes()) PrintNote(note);
+    ledger_.Start([this] {
+      return JsonLine({{"loader", "check"},
+                       {"spec", Describe(dataset_.spec)},
+                       {"classes", ClassesOf(dataset_)}});
+    });
+    Learn();
+    SampleStream stream(dataset_, loader_, SampleStream::Keep::kVerdicts);
+    std::int64_t next = shard_.first;
+    while (!StopRequest::requested()) {
+      for (; next < dataset_.index.size() && !stream.full(); next += shard_.second) {
+        if (!dataset_.any_file || dataset_.index.Name(next) != own_file) stream.Push({0, next});
+      }
+      if (stream.empty()) break;
+      if (auto sample = stream.Pop(kPoll); sample && (!observer || observer(*sample)))
+        Count(*sample);
+      bar_.Update(samples_, bad_samples_);
+    }
+    bar_.Clear();
+    if (StopRequest::requested()) {
+      ledger_.Flush();
+      PrintNote("interrupted; this is what was found so far");
+    } else {
+      ledger_.MoveTo(1, true);
+    }
+    Summarize();
+    if (StopRequest::requested()) return {StopRequest::exit_status(), true};
+    return {bad_samples_ > 0 ? kExitBadData : kExitFine};
+  }
+
+ private:
+  // A sample of an odd size is a fault that a run would meet. Sizes that really vary are not.
+  void Learn() {
+    Learner learner(dataset_, loader_, true);
+    while (!learner.Advance(kPoll)) {
+      if (StopRequest::requested()) return;
+    }
+    if (!learner.report().empty()) PrintNote(learner.report());
+    for (const auto& [key, conflict] : learner.conflicts())
+      PrintNote(fmt::format("with a batch size over 1, {}: {}", key, conflict));
+    for (const Try& recovered : learner.recoveries()) ledger_.Note(recovered);
+  }
+
+  void Count(const Sample& sample) {
+    ++samples_;
+    bad_samples_ += sample.passed() ? 0 : 1;
+    for (const Sample::FileState& file : sample.files) {
+      if (!dataset_.any_file && !seen_.insert(Hash(file.read.path)).second) continue;
+      ++files_;
+      bytes_ += file.read.size;
+      verified_ += file.read.expected ? 1 : 0;
+      only_read_ += dataset_.any_file && !file.decoded && sample.passed() ? 1 : 0;
+    }
+    Try news{sample.outcome.candidate};
+    for (const auto* findings : {&sample.outcome.rejections, &sample.outcome.findings}) {
+      for (const Finding& finding : *findings) {
+        // A file that many samples share is reported once.
+        if (finding.path.empty() ||
+            reported_.emplace(finding.field, finding.path, finding.fault.reason).second)
+          news.findings.push_back(finding);
+      }
+    }
+    ledger_.Note(news);
+  }
+
+  void Print(const Record& record) {
+    tally_.Add(record);
+    ++faults_;
+    if (!arguments_.json) return;
+    bar_.Clear();
+    PrintLine(record.ToJson());
+  }
+
+  void Summarize() const {
+    const std::string files = sureload::Count(files_, "file");
+    const std::string what =
+        dataset_.any_file ? files
+                          : fmt::format("{} with {}", sureload::Count(samples_, "sample"), files);
+    const std::string verdict =
+        bad_samples_ == 0 ? "none rejected" : fmt::format("{} rejected", bad_samples_);
+    Report(arguments_, fmt::format("Checked {} ({}) in {:.1f} s: {}", what, ByteCount(bytes_),
+                                   bar_.seconds(), verdict));
+    if (!tally_.empty()) Report(arguments_, tally_.ToString());
+    if (faults_ > 3 && !arguments_.json)
+      Report(arguments_, "Up to three of each kind are shown; --json lists them all.");
+    if (only_read_ > 0) {
+      Report(arguments_,
+             fmt::format("{} could only be read, not decoded; a spec can give the format.",
+                         sureload::Count(only_read_, "file")));
+    }
+    if (dataset_.manifest && !dataset_.ignore_checksums) {
+      Report(arguments_, fmt::format("Compared {} with the manifest; {} not in it.",
+                                     sureload::Count(verified_, "file"), files_ - verified_));
+    }
+  }
+
+  Dataset& dataset_;
+  const AuditArguments& arguments_;
+  std::pair<std::int64_t, std::int64_t> shard_;
+  SampleLoader loader_;
+  ProgressBar bar_;
+  Ledger ledger_;
+  Tally tally_;
+  std::unordered_set<std::uint64_t> seen_;
+  std::set<std::tuple<std::string, std::string, Reason>> reported_;
+  std::int64_t samples_ = 0;
+  std::int64_t bad_samples_ = 0;
+  std::int64_t faults_ = 0;
+  std::int64_t files_ = 0;
+  std::int64_t verified_ = 0;
+  std::int64_t only_read_ = 0;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace
+
+Target ResolveTarget(const AuditArguments& arguments) {
+  Validate(LoaderOptions{.threads = arguments.threads});
+  if (!fs::exists(arguments.target))
+    throw SpecError(fmt::format("{}: there is no such spec or folder", arguments.target));
+  Target target{.is_folder = fs::is_directory(arguments.target)};
+  if (target.is_folder) {
+    target.spec = {.root = fs::canonical(arguments.target),
+                   .fields = {{.name = "file", .path = "{path**}"}}};
+  } else {
+    target.spec = Spec::FromFile(arguments.target);
+  }
+  if (!arguments.manifest.empty()) target.spec.manifest = arguments.manifest;
+  return target;
+}
+
+AuditResult Audit(Dataset& dataset, const AuditArguments& arguments, const std::string& manifest,
+                  const SampleObserver& observer) {
+  const std::string own_file = manifest.empty() ? ""
+                                                : fs::weakly_canonical(fs::absolute(manifest))
+                                                      .lexically_relative(dataset.spec.root)
+                                                      .string();
+  return Auditor(dataset, arguments, observer != nullptr).Run(own_file, observer);
+}
+
+void Report(const AuditArguments& arguments, const std::string& line) {
+  arguments.json ? PrintNote(line) : PrintLine(Printable(line));
+}
+
+}  // namespace sureload

@@ -1,0 +1,143 @@
+#include <CLI/CLI.hpp>
+#include <array>
+#include <cstdio>
+#include <new>
+
+#include "loader/values/text.h"
+#include "sureload/errors.h"
+#include "tools/terminal.h"
+#include "tools/verbs.h"
+
+namespace sureload {
+namespace {
+
+constexpr const char* kExamples = R"(Examples:
+  sureload check /data/photos        find the bad files in a folder
+  sureload index drive.yaml          record checksums, so that later damage is caught
+  sureload load drive.yaml --batch-size 8 --shuffle
+
+A small spec:
+  root: /data/photos
+  manifest: photos.manifest
+  fields:
+    image: {path: "{label}/{name}.jpg", collate: list}
+    label: {class: "{label}"}
+
+Exit status: 0 fine; 1 bad data was found, or stopped the run; 2 wrong use, spec or environment.)";
+
+constexpr const char* kThreadsHelp = "Decode threads (default: one for each usable CPU)";
+
+CLI::Validator AtLeast(std::int64_t least) {
+  return {[least](const std::string& text) {
+            const auto number = ParseInteger(text);
+            return number && *number >= least ? ""
+                                              : "expected a whole number from " +
+                                                    std::to_string(least) + " up, not " + text;
+          },
+          ""};
+}
+
+CLI::App* AddLoad(CLI::App& app, LoadArguments& arguments) {
+  CLI::App* verb = app.add_subcommand("load", "Run the loader as training would");
+  LoaderOptions& loader = arguments.loader;
+  verb->add_option("SPEC", arguments.spec, "The dataset's YAML spec")->required();
+  verb->add_option("--batch-size", loader.batch_size, "Samples in a batch, on each rank")
+      ->capture_default_str()
+      ->check(AtLeast(1));
+  verb->add_option("--epochs", arguments.epochs, "Passes over the data")
+      ->capture_default_str()
+      ->check(AtLeast(1));
+  verb->add_flag("--shuffle", loader.shuffle, "Use a new order in each epoch");
+  verb->add_option("--seed", loader.seed, "Seeds the order and the substitutes")
+      ->capture_default_str()
+      ->check(AtLeast(0));
+  verb->add_flag("--drop-last", loader.drop_last, "Drop an epoch's last batch if it is short");
+  verb->add_option("--threads", loader.threads, kThreadsHelp)->check(AtLeast(0));
+  verb->add_option("--rank", loader.rank, "This process's rank, from 0")
+      ->capture_default_str()
+      ->check(AtLeast(0));
+  verb->add_option("--world-size", loader.world_size, "The number of ranks")
+      ->capture_default_str()
+      ->check(AtLeast(1));
+  verb->add_option("--policy", arguments.policy,
+                   "replace, skip or fail, in place of the spec's on_bad");
+  verb->add_option("--log", loader.log, "The folder for the rejection log")->capture_default_str();
+  verb->add_option("--state", arguments.state,
+                   "Resume from this file if it exists, and save the position to it on stopping");
+  verb->add_flag("--json", arguments.json, "Print a line of JSON for each batch");
+  verb->footer(
+      "Examples:\n  sureload load drive.yaml --batch-size 8 --shuffle --epochs 2\n"
+      "  sureload load drive.yaml --policy fail      stop at the first bad sample");
+  return verb;
+}
+
+CLI::App* AddAudit(CLI::App& app, const char* name, const char* description,
+                   AuditArguments& arguments) {
+  CLI::App* verb = app.add_subcommand(name, description);
+  verb->add_option("TARGET", arguments.target, "A spec, or a folder in which each file is a sample")
+      ->required();
+  verb->add_option("--manifest", arguments.manifest, "The manifest, in place of the spec's");
+  verb->add_option("--log", arguments.log, "Also write the faults to a log in this folder");
+  verb->add_option("--threads", arguments.threads, kThreadsHelp)->check(AtLeast(0));
+  verb->add_flag("--json", arguments.json, "Print a log record for each fault");
+  return verb;
+}
+
+int Dispatch(int argc, const char* const* argv) {
+  CLI::App app("Loads training data, and never hands over a bad sample.", "sureload");
+  app.set_version_flag("--version", "sureload " SURELOAD_VERSION);
+  app.require_subcommand(0, 1);
+  LoadArguments load;
+  AuditArguments audit;
+  const CLI::App* load_verb = AddLoad(app, load);
+  CLI::App* check = AddAudit(
+      app, "check", "Read, verify, decode and check every file, and report all faults", audit);
+  check->add_option("--shard", audit.shard, "I/N: check only part I of N, from 0");
+  check->footer(
+      "Examples:\n  sureload check /data/photos\n  sureload check drive.yaml --json\n  sureload "
+      "check drive.yaml --shard 3/16");
+  CLI::App* index =
+      AddAudit(app, "index", "Check, and write the files' checksums to a manifest", audit);
+  index->add_flag("--update", audit.update,
+                  "Accept files that have changed or gone since they were indexed");
+  index->footer(
+      "Examples:\n  sureload index drive.yaml\n  sureload index /data/photos --manifest "
+      "photos.manifest");
+  app.footer(kExamples);
+
+  if (argc > 1 && argv[1][0] != '-') {
+    std::vector<std::string_view> verbs;
+    for (const CLI::App* verb : app.get_subcommands({})) verbs.emplace_back(verb->get_name());
+    if (std::ranges::count(verbs, argv[1]) == 0)
+      throw SpecError("unknown command \"" + std::string(argv[1]) + "\"; " +
+                      Suggest(argv[1], verbs));
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kExitFine : kExitWrongUse;
+  }
+  if (load_verb->parsed()) return RunLoad(load);
+  if (check->parsed()) return RunCheck(audit);
+  if (index->parsed()) return RunIndex(audit);
+  std::fputs(app.help().c_str(), stderr);
+  return kExitWrongUse;
+}
+
+}  // namespace
+
+int RunCommand(int argc, const char* const* argv) {
+  try {
+    return Dispatch(argc, argv);
+  } catch (const PolicyError& error) {
+    PrintNote(error.what());
+    return kExitBadData;
+  } catch (const std::bad_alloc&) {
+    PrintNote("out of memory");
+  } catch (const std::exception& error) {
+    PrintNote(error.what());
+  }
+  return kExitWrongUse;
+}
+
+}  // namespace sureload
