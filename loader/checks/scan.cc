@@ -68,6 +68,38 @@ bool Within(std::span<const T> values, std::span<const Bounds> columns) {
   return bad == 0;
 }
 
+// Point clouds, for which this is most of the work. Vectors that are `columns` apart hold the same
+// columns, so each set of bounds stays in registers for a run of them.
+bool FloatsWithin(std::span<const float> values, std::span<const Bounds> columns) {
+  namespace hn = hwy::HWY_NAMESPACE;
+  const hn::ScalableTag<float> d;
+  constexpr std::size_t kRun = 16;
+  const std::size_t lanes = hn::Lanes(d);
+  const std::size_t period = lanes * columns.size();
+  std::vector<float> low(period);
+  std::vector<float> high(period);
+  for (std::size_t i = 0; i < period; ++i) {
+    low[i] = static_cast<float>(columns[i % columns.size()].min);
+    high[i] = static_cast<float>(columns[i % columns.size()].max);
+  }
+  // Comparisons with NaN are false, so it fails both.
+  auto above = hn::FirstN(d, lanes);
+  auto below = above;
+  for (; values.size() >= kRun * period; values = values.subspan(kRun * period)) {
+    for (std::size_t phase = 0; phase < period; phase += lanes) {
+      const auto min = hn::LoadU(d, &low[phase]);
+      const auto max = hn::LoadU(d, &high[phase]);
+#pragma GCC unroll 16
+      for (std::size_t i = 0; i < kRun; ++i) {
+        const auto value = hn::LoadU(d, &values[i * period + phase]);
+        above = hn::And(above, hn::Ge(value, min));
+        below = hn::And(below, hn::Le(value, max));
+      }
+    }
+  }
+  return hn::AllTrue(d, hn::And(above, below)) && Within(values, columns);
+}
+
 template <typename T>
 bool InSpans(std::span<const T> values, std::span<const Span> spans) {
   std::vector<std::pair<T, T>> limits;
@@ -107,6 +139,9 @@ std::size_t Nonzero(std::span<const T> values, bool pairs) {
 }
 
 bool AllWithinKernel(const Array& array, std::span<const Bounds> columns) {
+  if (array.dtype() == DType::kFloat32 && columns.size() <= 64 && std::ranges::none_of(columns, &Bounds::nan_allowed)) {
+    return FloatsWithin(Scalars<const float>(array), columns);
+  }
   return VisitScalar(array.dtype(),
                      [&]<typename T>(T) { return Within<T>(Scalars<const T>(array), columns); });
 }

@@ -21,6 +21,9 @@ struct FileRead {
   std::optional<ManifestEntry> expected;
   /// Hash a file that is over the size limit piece by piece, and keep none of it.
   bool may_stream = false;
+  /// Where the first try reads to, if the size is right. Unless `bytes` ends up there, an abandoned
+  /// read may write to it at any later time.
+  std::optional<Array> into;
 
   /// Set also with a `checksum` fault, and unset after streaming.
   std::optional<Array> bytes;

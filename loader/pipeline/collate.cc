@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "codecs/sniff.h"
 #include "loader/spec/validate.h"
 #include "loader/values/elements.h"
 
@@ -22,7 +23,47 @@ Array Integers(const Shape& values, Shape shape) {
   return array;
 }
 
-Array Concatenate(std::span<const FieldValue> values, Array out) {
+std::optional<Array> ReserveFiles(const Dataset& dataset, std::size_t index, std::span<Sample> samples) {
+  const Field& field = dataset.spec.fields[index];
+  if (field.format != Format::kRaw || field.codec || field.collate > Collate::kConcat) return std::nullopt;
+  std::vector<FileRead*> reads;
+  std::int64_t size = 0;
+  for (Sample& sample : samples) {
+    for (const std::size_t file : sample.fields[index].files) {
+      FileRead& read = sample.files[file].read;
+      if (!read.expected || read.into || NamesCompressedFile(read.path) || read.expected->size > dataset.spec.limits.file_bytes ||
+          read.expected->size % SizeOf(field.dtype.value()) != 0) {
+        return std::nullopt;
+      }
+      reads.push_back(&read);
+      size += static_cast<std::int64_t>(read.expected->size);
+    }
+  }
+  Array files(DType::kBytes, {size});
+  std::size_t offset = 0;
+  for (FileRead* read : reads) {
+    read->into = files.View(DType::kBytes, {static_cast<std::int64_t>(read->expected->size)}, offset);
+    offset += read->expected->size;
+  }
+  return files;
+}
+
+// Only if every file is where it was first read to can no abandoned read still write there.
+bool FillExactly(std::span<const FieldValue> values, const Array& files) {
+  const std::byte* next = files.bytes().data();
+  for (const FieldValue& value : values) {
+    for (const Array& part : value.parts) {
+      if (part.bytes().data() != next) return false;
+      next += part.bytes().size();
+    }
+  }
+  return next == files.bytes().data() + files.size();
+}
+
+Array Concatenate(std::span<const FieldValue> values, const Shape& shape, const Room& room) {
+  const DType dtype = values[0].dtype;
+  if (room.files && FillExactly(values, *room.files)) return room.files->View(dtype, shape);
+  Array out = room.stack ? room.stack->View(dtype, shape) : Array(dtype, shape);
   std::byte* next = out.bytes().data();
   for (const FieldValue& value : values) next = value.CopyTo(next);
   return out;
@@ -79,10 +120,11 @@ void Pad(const Field& field, std::span<const FieldValue> values, Batch& batch) {
 
 }  // namespace
 
-std::optional<Array> AllocateStack(const Dataset& dataset, std::size_t field, std::int64_t count) {
+Room Reserve(const Dataset& dataset, std::size_t field, std::span<Sample> samples) {
+  if (auto files = ReserveFiles(dataset, field, samples)) return {.files = std::move(files)};
   const auto& layout = dataset.schema.layout(field);
-  if (!layout || dataset.CollateOf(field, layout->dtype) != Collate::kStack) return std::nullopt;
-  return Array(layout->dtype, Prepend(count, layout->shape));
+  if (!layout || dataset.CollateOf(field, layout->dtype) != Collate::kStack) return {};
+  return {.stack = Array(layout->dtype, Prepend(std::ssize(samples), layout->shape))};
 }
 
 Array StackSlot(const Array& stack, std::int64_t slot) {
@@ -92,7 +134,7 @@ Array StackSlot(const Array& stack, std::int64_t slot) {
 }
 
 void CollateField(const Dataset& dataset, std::size_t index, std::span<const FieldValue> values,
-                  const std::optional<Array>& stack, Batch& batch) {
+                  const Room& room, Batch& batch) {
   const Field& field = dataset.spec.fields[index];
   const FieldValue& first = values[0];
   const Collate collate = dataset.CollateOf(index, first.dtype);
@@ -114,14 +156,14 @@ void CollateField(const Dataset& dataset, std::size_t index, std::span<const Fie
     const Shape shape = Prepend(std::ssize(values), first.shape);
     batch.entries.push_back(
         {field.name, false,
-         Concatenate(values, stack ? stack->View(first.dtype, shape) : Array(first.dtype, shape))});
+         Concatenate(values, shape, room)});
     return;
   }
   Shape offsets = {0};
   for (const FieldValue& value : values) offsets.push_back(offsets.back() + value.shape[0]);
   Shape shape = first.shape;
   shape[0] = offsets.back();
-  batch.entries.push_back({field.name, false, Concatenate(values, Array(first.dtype, shape))});
+  batch.entries.push_back({field.name, false, Concatenate(values, shape, room)});
   batch.entries.push_back(
       {field.name + "_offsets", false, Integers(offsets, {std::ssize(offsets)})});
 }

@@ -6,19 +6,28 @@
 
 #include "loader/checks/field_value.h"
 #include "loader/pipeline/dataset.h"
+#include "loader/pipeline/sample.h"
 #include "sureload/batch.h"
 
 namespace sureload {
 
-/// The array that `count` samples of a stacked field will fill, if its layout is known.
-std::optional<Array> AllocateStack(const Dataset& dataset, std::size_t field, std::int64_t count);
+/// Memory that is set aside for one field of a batch before its samples load. At most one is set.
+struct Room {
+  /// For raw files whose sizes the manifest gives: they are read straight into it, end to end.
+  std::optional<Array> files;
+  /// For a stacked field whose layout is known: each sample's value is written to its slot.
+  std::optional<Array> stack;
+};
 
-/// The part of such an array that belongs to one sample.
+/// Sets aside what it can, and tells the samples' reads about it.
+Room Reserve(const Dataset& dataset, std::size_t field, std::span<Sample> samples);
+
+/// The part of a stack that belongs to one sample.
 Array StackSlot(const Array& stack, std::int64_t slot);
 
-/// Adds the field's entries to `batch`. There must be at least one value. `stack` is from
-/// AllocateStack, and values that are already in their place in it are not copied.
+/// Adds the field's entries to `batch`. There must be at least one value. Values that are already
+/// in their place in `room` are not copied.
 void CollateField(const Dataset& dataset, std::size_t field, std::span<const FieldValue> values,
-                  const std::optional<Array>& stack, Batch& batch);
+                  const Room& room, Batch& batch);
 
 }  // namespace sureload

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "loader/pipeline/collate.h"
 #include "loader/pipeline/evaluate.h"
 #include "loader/pipeline/sample_stream.h"
 
@@ -26,10 +25,10 @@ void StepJob::Start(std::function<void()> done) {
   open_slots_ = values_.size() + 1;
   std::size_t slot = 0;
   try {
-    for (std::size_t field = 0; field < dataset_.spec.fields.size(); ++field) {
-      stacks_.push_back(AllocateStack(dataset_, field, std::ssize(values_)));
-    }
-    for (; slot < values_.size(); ++slot) TryNext(slot);
+    std::vector<Sample> samples;
+    for (std::size_t each = 0; each < values_.size(); ++each) samples.push_back(PrepareNext(each).value());
+    for (std::size_t field = 0; field < dataset_.spec.fields.size(); ++field) rooms_.push_back(Reserve(dataset_, field, samples));
+    for (; slot < values_.size(); ++slot) Load(slot, std::move(samples[slot]));
   } catch (...) {
     errors_[slot] = std::current_exception();
     open_slots_ -= values_.size() - slot;
@@ -37,24 +36,32 @@ void StepJob::Start(std::function<void()> done) {
   Release();
 }
 
-bool StepJob::TryNext(std::size_t slot) {
+std::optional<Sample> StepJob::PrepareNext(std::size_t slot) {
   const SlotOutcome& outcome = result_.slots[slot];
   std::vector<Candidate> tried;
   for (const Try& earlier : outcome.tries) tried.push_back(earlier.candidate);
   const auto candidate = plan_.Next(outcome.position, tried);
-  if (!candidate) return false;
-  Sample prepared = PrepareSample(dataset_, *candidate);
-  prepared.key = plan_.TransformKey(outcome.position, candidate->attempt);
-  for (std::size_t field = 0; field < stacks_.size(); ++field) {
-    if (stacks_[field])
-      prepared.fields[field].destination =
-          StackSlot(*stacks_[field], static_cast<std::int64_t>(slot));
+  if (!candidate) return std::nullopt;
+  Sample sample = PrepareSample(dataset_, *candidate);
+  sample.key = plan_.TransformKey(outcome.position, candidate->attempt);
+  return sample;
+}
+
+void StepJob::Load(std::size_t slot, Sample prepared) {
+  for (std::size_t field = 0; field < rooms_.size(); ++field) {
+    if (const auto& stack = rooms_[field].stack) prepared.fields[field].destination = StackSlot(*stack, static_cast<std::int64_t>(slot));
   }
-  const auto done = [weak = weak_from_this(), slot](Sample& sample,
-                                                    const std::exception_ptr& error) {
+  const auto done = [weak = weak_from_this(), slot](Sample& sample, const std::exception_ptr& error) {
     if (const auto self = weak.lock()) self->OnSample(slot, sample, error);
   };
-  loader_.Load({std::move(prepared), !tried.empty(), weak_from_this(), done});
+  const bool substitute = prepared.outcome.candidate.attempt > 0;
+  loader_.Load({std::move(prepared), substitute, weak_from_this(), done});
+}
+
+bool StepJob::TryNext(std::size_t slot) {
+  auto sample = PrepareNext(slot);
+  if (!sample) return false;
+  Load(slot, std::move(*sample));
   return true;
 }
 
@@ -114,13 +121,13 @@ void StepJob::Release() {
   }
   result_.bytes = bytes_;
   values_.clear();
-  stacks_.clear();
+  rooms_.clear();
   done_();
 }
 
 void StepJob::Assemble() {
   Batch batch{result_.plan.epoch, result_.plan.step};
-  std::vector<std::vector<FieldValue>> by_field(stacks_.size());
+  std::vector<std::vector<FieldValue>> by_field(rooms_.size());
   for (std::size_t slot = 0; slot < values_.size(); ++slot) {
     if (values_[slot].empty()) continue;
     const Candidate& candidate = result_.slots[slot].tries.back().candidate;
@@ -132,7 +139,7 @@ void StepJob::Assemble() {
   }
   if (batch.ids.empty()) return;
   for (std::size_t field = 0; field < by_field.size(); ++field)
-    CollateField(dataset_, field, by_field[field], stacks_[field], batch);
+    CollateField(dataset_, field, by_field[field], rooms_[field], batch);
   result_.batch = std::move(batch);
 }
 

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "loader/pipeline/collate.h"
 #include "loader/pipeline/sample_loader.h"
 #include "loader/policy/ledger.h"
 #include "loader/policy/plan.h"
@@ -39,6 +40,8 @@ class StepJob : public std::enable_shared_from_this<StepJob> {
   [[nodiscard]] StepResult& result() { return result_; }
 
  private:
+  std::optional<Sample> PrepareNext(std::size_t slot);
+  void Load(std::size_t slot, Sample prepared);
   bool TryNext(std::size_t slot);
   void OnSample(std::size_t slot, Sample& sample, const std::exception_ptr& error);
   void Place(std::size_t slot, Sample& sample);
@@ -54,7 +57,7 @@ class StepJob : public std::enable_shared_from_this<StepJob> {
   std::function<void()> done_;
   StepResult result_;
   // By field; and by slot, then field. Only the thread that has a slot's sample touches the slot.
-  std::vector<std::optional<Array>> stacks_;
+  std::vector<Room> rooms_;
   std::vector<std::vector<FieldValue>> values_;
   std::vector<std::exception_ptr> errors_;
   std::atomic<std::uint64_t> bytes_ = 0;

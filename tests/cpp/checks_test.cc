@@ -18,7 +18,7 @@ std::string Verdict(const std::string& check, const Array& array) {
 TEST(ValueRulesTest, OneBadValueIsFoundWhereverItLiesAndWhateverItsType) {
   const Check check = ParseCheck("{range: {0..3: [0, 9], 4: [0, 1]}}", "check");
   for (int type = 1; type <= static_cast<int>(DType::kComplexLongDouble); ++type) {
-    const Array array(static_cast<DType>(type), {131, 5});
+    const Array array(static_cast<DType>(type), {331, 5});
     Fill(array, 1);
     ASSERT_THAT(CheckValues(check, array), IsEmpty());
     for (std::size_t i = 0; i < array.size(); i += 3) {

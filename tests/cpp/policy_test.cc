@@ -33,7 +33,7 @@ TEST(PlanTest, OrderAndSubstitutesArePinned) {
     tried.push_back(plan.Next(5, tried).value());
     order.push_back(tried.back().id);
   }
-  EXPECT_THAT(order, ElementsAre(0));
+  EXPECT_THAT(order, ElementsAre(906, 367, 469, 497, 925, 734, 946, 473));
   // SplitMix64's published first output.
   EXPECT_EQ(Random(0).Next(), 0xe220a8397b1dcdaf);
 }

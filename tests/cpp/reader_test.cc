@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <filesystem>
+#include <thread>
 
 #include "loader/io/cpus.h"
 #include "loader/io/descriptor.h"
@@ -63,6 +64,17 @@ TEST_F(ReaderTest, EarlyEndOfFileIsRetried) {
 TEST_F(ReaderTest, HungReadIsAbandonedAtItsDeadline) {
   storage_->Plan("001.bin", {.hang = true});
   ExpectTrueBytesAndOneRecovery("timeout", "io: {timeout: 1, concurrency: 1}");
+}
+
+TEST_F(ReaderTest, AbandonedReadCannotWriteIntoADeliveredBatch) {
+  storage_->Plan("001.bin", {.hang = true});
+  const auto batches = Load(std::string(kPoints) + Index() + "io: {timeout: 1}", {.batch_size = 3});
+  EXPECT_THAT(Events(), ElementsAre("recovered timeout 001.bin"));
+  storage_->Put("001.bin", BytesOf<float>({7, 7}));
+  storage_->ReleaseHungReads();
+  // The abandoned read is the storage's last other owner.
+  while (storage_.use_count() > 1) std::this_thread::yield();
+  EXPECT_THAT(Values<float>(batches.at(0)["p"]), ElementsAre(0, 0, 1, 1, 2, 2));
 }
 
 TEST_F(ReaderTest, RecoveryWhileLearningIsLogged) {
