@@ -13,6 +13,7 @@
 // so that the compiler vectorises them for every element type.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "loader/checks/scan.cc"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -91,7 +92,9 @@ bool FloatsWithin(std::span<const float> values, std::span<const Bounds> columns
       const auto max = hn::LoadU(d, &high[phase]);
 #pragma GCC unroll 16
       for (std::size_t i = 0; i < kRun; ++i) {
-        const auto value = hn::LoadU(d, &values[i * period + phase]);
+        // The strides below hide from the CPU that the array is read from start to end.
+        if (i % 2 == 0) hwy::Prefetch(values.data() + 2 * kRun * period + phase * kRun + i * lanes);
+        const auto value = hn::LoadU(d, values.data() + i * period + phase);
         above = hn::And(above, hn::Ge(value, min));
         below = hn::And(below, hn::Le(value, max));
       }

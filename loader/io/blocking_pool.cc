@@ -59,7 +59,7 @@ class BlockingPool::Shared : public std::enable_shared_from_this<Shared> {
 
   void Stop() {
     std::unique_lock lock(mutex_);
-    stopped_ = true;
+    if (std::exchange(stopped_, true)) return;
     control_.stop();
     calls_.stop();
     idle_.wait_for(lock, kShutdownGrace,
@@ -242,7 +242,7 @@ BlockingPool::BlockingPool(const Options& options) : shared_(std::make_shared<Sh
   shared_->Start();
 }
 
-BlockingPool::~BlockingPool() { shared_->Stop(); }
+void BlockingPool::Stop() { shared_->Stop(); }
 
 void BlockingPool::Run(Task task, bool urgent, std::chrono::nanoseconds delay) {
   if (delay.count() > 0) {

@@ -19,7 +19,7 @@ class BlockingPool {
     std::chrono::nanoseconds deadline{};
   };
 
-  /// Exactly one of `done` and `late` is called, unless the pool is destroyed first. After `late`,
+  /// Exactly one of `done` and `late` is called, unless the pool is stopped first. After `late`,
   /// `work` may still be running, so it must own all that it touches.
   struct Task {
     /// Is given a function that restarts its deadline, for long work that makes progress.
@@ -31,8 +31,10 @@ class BlockingPool {
   };
 
   explicit BlockingPool(const Options& options);
-  /// Waits for callbacks that are running, but only briefly for `work`.
-  ~BlockingPool();
+  ~BlockingPool() { Stop(); }
+
+  /// Drops all tasks, later ones too. Waits for callbacks that are running, but only briefly for `work`.
+  void Stop();
 
   /// Starts the task after `delay`. Urgent and delayed tasks go to the front of the queue.
   void Run(Task task, bool urgent, std::chrono::nanoseconds delay = {});

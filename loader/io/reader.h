@@ -21,9 +21,9 @@ struct FileRead {
   std::optional<ManifestEntry> expected;
   /// Hash a file that is over the size limit piece by piece, and keep none of it.
   bool may_stream = false;
-  /// Where the first try reads to, if the size is right. Unless `bytes` ends up there, an abandoned
+  /// Gives the place that the first try reads to, if it has the expected size. Unless `bytes` ends up there, an abandoned
   /// read may write to it at any later time.
-  std::optional<Array> into;
+  std::function<Array()> into;
 
   /// Set also with a `checksum` fault, and unset after streaming.
   std::optional<Array> bytes;
@@ -62,6 +62,8 @@ class Reader {
   using Done = std::function<void(std::exception_ptr)>;
 
   explicit Reader(Options options);
+  /// Drops all reads, those asked for later too, and waits for callbacks that are running.
+  void Stop() { pool_.Stop(); }
 
   /// Fills in `file`, which the caller must keep alive and leave alone until `done`.
   void Read(FileRead& file, bool urgent, Done done);

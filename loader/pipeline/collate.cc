@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 
 #include "codecs/sniff.h"
 #include "loader/spec/validate.h"
@@ -23,9 +24,9 @@ Array Integers(const Shape& values, Shape shape) {
   return array;
 }
 
-std::optional<Array> ReserveFiles(const Dataset& dataset, std::size_t index, std::span<Sample> samples) {
+std::function<Array()> ReserveFiles(const Dataset& dataset, std::size_t index, std::span<Sample> samples) {
   const Field& field = dataset.spec.fields[index];
-  if (field.format != Format::kRaw || field.codec || field.collate > Collate::kConcat) return std::nullopt;
+  if (field.format != Format::kRaw || field.codec || field.collate > Collate::kConcat) return nullptr;
   std::vector<FileRead*> reads;
   std::int64_t size = 0;
   for (Sample& sample : samples) {
@@ -33,16 +34,20 @@ std::optional<Array> ReserveFiles(const Dataset& dataset, std::size_t index, std
       FileRead& read = sample.files[file].read;
       if (!read.expected || read.into || NamesCompressedFile(read.path) || read.expected->size > dataset.spec.limits.file_bytes ||
           read.expected->size % SizeOf(field.dtype.value()) != 0) {
-        return std::nullopt;
+        return nullptr;
       }
       reads.push_back(&read);
       size += static_cast<std::int64_t>(read.expected->size);
     }
   }
-  Array files(DType::kBytes, {size});
+  const auto files = [size, lazy = std::make_shared<std::pair<std::mutex, std::optional<Array>>>()] {
+    const std::scoped_lock lock(lazy->first);
+    if (!lazy->second) lazy->second.emplace(DType::kBytes, Shape{size});
+    return *lazy->second;
+  };
   std::size_t offset = 0;
   for (FileRead* read : reads) {
-    read->into = files.View(DType::kBytes, {static_cast<std::int64_t>(read->expected->size)}, offset);
+    read->into = [files, offset, length = static_cast<std::int64_t>(read->expected->size)] { return files().View(DType::kBytes, {length}, offset); };
     offset += read->expected->size;
   }
   return files;
@@ -62,7 +67,7 @@ bool FillExactly(std::span<const FieldValue> values, const Array& files) {
 
 Array Concatenate(std::span<const FieldValue> values, const Shape& shape, const Room& room) {
   const DType dtype = values[0].dtype;
-  if (room.files && FillExactly(values, *room.files)) return room.files->View(dtype, shape);
+  if (room.files && FillExactly(values, room.files())) return room.files().View(dtype, shape);
   Array out = room.stack ? room.stack->View(dtype, shape) : Array(dtype, shape);
   std::byte* next = out.bytes().data();
   for (const FieldValue& value : values) next = value.CopyTo(next);

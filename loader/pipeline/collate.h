@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -13,8 +14,9 @@ namespace sureload {
 
 /// Memory that is set aside for one field of a batch before its samples load. At most one is set.
 struct Room {
-  /// For raw files whose sizes the manifest gives: they are read straight into it, end to end.
-  std::optional<Array> files;
+  /// For raw files whose sizes the manifest gives: they are read straight into it, end to end. It is
+  /// allocated on first use, when the pool has the buffer that was in a CPU cache last.
+  std::function<Array()> files;
   /// For a stacked field whose layout is known: each sample's value is written to its slot.
   std::optional<Array> stack;
 };

@@ -11,8 +11,10 @@
 #include <mutex>
 #include <thread>
 
+#include "codecs/sniff.h"
 #include "loader/io/cpus.h"
 #include "loader/pipeline/evaluate.h"
+#include "loader/spec/validate.h"
 
 namespace sureload {
 
@@ -20,6 +22,9 @@ class SampleLoader::Impl {
  public:
   Impl(const Dataset& dataset, int threads, bool hash_all) : dataset_(dataset) {
     const Spec& spec = dataset.spec;
+    only_raw_ = std::ranges::all_of(spec.fields, [](const Field& field) {
+      return (field.format == Format::kRaw || PathPatterns(field).empty()) && !field.codec && field.check.custom.empty();
+    });
     reader_.emplace(
         Reader::Options{dataset.file_system, spec.root, spec.io, spec.limits, threads, hash_all});
     try {
@@ -43,7 +48,7 @@ class SampleLoader::Impl {
     job->pending = std::ssize(job->request.sample.files) + 1;
     for (Sample::FileState& file : job->request.sample.files)
       reader_->Read(file.read, job->request.urgent, Arrival(job));
-    Arrival(job)(nullptr);
+    if (CountDown(*job, nullptr)) Queue(job);
   }
 
   [[nodiscard]] int threads() const { return static_cast<int>(threads_.size()); }
@@ -63,30 +68,43 @@ class SampleLoader::Impl {
   void Stop() {
     pool_.stop();
     for (std::thread& thread : threads_) thread.join();
-    reader_.reset();
+    reader_->Stop();
   }
 
-  // Counts down the job's reads, and queues it for decoding after the last.
+  // Raw values need only a scan, which costs less than moving them to another CPU's cache would.
+  [[nodiscard]] bool NeedsNoDecoding(const Job& job) const {
+    const auto plain = [](const Sample::FileState& file) { return file.read.reads == 1 && !file.read.fault && !NamesCompressedFile(file.read.path); };
+    return only_raw_ && !job.error && std::ranges::all_of(job.request.sample.files, plain);
+  }
+
   Reader::Done Arrival(const std::shared_ptr<Job>& job) {
     return [this, job](const std::exception_ptr& error) {
-      {
-        const std::scoped_lock lock(mutex_);
-        if (!job->error) job->error = error;
-        if (--job->pending > 0) return;
-        const bool urgent = job->request.urgent || job->evaluated;
-        ready_.insert(urgent ? ready_.begin() : ready_.end(), job);
-      }
-      boost::asio::post(pool_, [this] { RunOne(); });
+      if (CountDown(*job, error)) NeedsNoDecoding(*job) ? Run(job) : Queue(job);
     };
   }
 
-  void RunOne() {
-    std::shared_ptr<Job> job;
+  // Returns whether that was the job's last read.
+  bool CountDown(Job& job, const std::exception_ptr& error) {
+    const std::scoped_lock lock(mutex_);
+    if (!job.error) job.error = error;
+    return --job.pending == 0;
+  }
+
+  void Queue(const std::shared_ptr<Job>& job) {
     {
       const std::scoped_lock lock(mutex_);
-      job = std::move(ready_.front());
-      ready_.pop_front();
+      ready_.insert(job->request.urgent || job->evaluated ? ready_.begin() : ready_.end(), job);
     }
+    boost::asio::post(pool_, [this] {
+      std::unique_lock lock(mutex_);
+      const std::shared_ptr<Job> next = std::move(ready_.front());
+      ready_.pop_front();
+      lock.unlock();
+      Run(next);
+    });
+  }
+
+  void Run(const std::shared_ptr<Job>& job) {
     if (job->request.wanted.expired()) return;
     const auto start = std::chrono::steady_clock::now();
     std::exception_ptr error = job->error;
@@ -121,6 +139,7 @@ class SampleLoader::Impl {
   }
 
   const Dataset& dataset_;
+  bool only_raw_ = false;
   std::mutex mutex_;
   std::deque<std::shared_ptr<Job>> ready_;
   std::atomic<std::int64_t> busy_ = 0;
