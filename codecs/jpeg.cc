@@ -73,6 +73,10 @@ class Decoder {
     return JpegPart{pixels, region_};
   }
 
+  int CountComponents() {
+    return Guard([this] { ReadHeader(); }) ? info_.num_components : 0;
+  }
+
  private:
   template <typename Work>
   bool Guard(Work work) {
@@ -264,6 +268,8 @@ Result<JpegPart> DecodeJpegPart(Bytes bytes, const ImageOptions& options,
                                 const std::function<JpegRequest(const Shape&)>& choose) {
   return Decoder(bytes).Run(options, choose);
 }
+
+int CountJpegComponents(Bytes bytes) { return Decoder(bytes).CountComponents(); }
 
 Result<Array> DecodeJpeg(Bytes bytes, const ImageOptions& options) {
   auto part = DecodeJpegPart(bytes, options, [](const Shape&) { return JpegRequest{}; });

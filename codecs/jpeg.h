@@ -41,4 +41,7 @@ Result<Array> DecodeJpeg(Bytes bytes, const ImageOptions& options);
 Result<JpegPart> DecodeJpegPart(Bytes bytes, const ImageOptions& options,
                                 const std::function<JpegRequest(const Shape&)>& choose);
 
+/// 1 for gray, 3 for colour, 4 for CMYK, and 0 if the header is damaged.
+int CountJpegComponents(Bytes bytes);
+
 }  // namespace sureload

@@ -27,7 +27,7 @@ class Decoder {
 
   Result<Array> Run(PngExpansion expansion, const Limits& limits) {
     if (info_ == nullptr) throw std::bad_alloc();
-    if (!Guard([this] { ReadHeader(); })) return Failure();
+    if (!Guard([this, expansion] { ReadHeader(expansion); })) return Failure();
     height_ = png_get_image_height(png_, info_);
     const std::int64_t width = png_get_image_width(png_, info_);
     const bool wide = png_get_bit_depth(png_, info_) == 16;
@@ -79,11 +79,12 @@ class Decoder {
     self.rest_ = self.rest_.subspan(size);
   }
 
-  void ReadHeader() {
+  void ReadHeader(PngExpansion expansion) {
     png_set_read_fn(png_, this, OnRead);
     png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-    // Text, profiles and the like are skipped unread: they cannot change the pixels.
-    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+    // Text, profiles and the like are skipped unread: they change no pixels, but for gamma in gray.
+    if (expansion != PngExpansion::kGray)
+      png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_read_info(png_, info_);
   }
 
@@ -95,8 +96,10 @@ class Decoder {
       png_set_expand_gray_1_2_4_to_8(png_);
     } else if (type == PNG_COLOR_TYPE_PALETTE || expansion == PngExpansion::kAlpha) {
       png_set_expand(png_);
-      if (expansion == PngExpansion::kColors) png_set_strip_alpha(png_);
+      if (expansion != PngExpansion::kAlpha) png_set_strip_alpha(png_);
     }
+    if (expansion == PngExpansion::kGray && (type & PNG_COLOR_MASK_COLOR) != 0)
+      png_set_rgb_to_gray(png_, 1, 0.299, 0.587);
     if constexpr (std::endian::native == std::endian::little) png_set_swap(png_);
     passes_ = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);

@@ -14,6 +14,8 @@ enum class PngExpansion : std::uint8_t {
   kColors,
   /// The same, and the transparency chunk of a colour image becomes an alpha channel.
   kAlpha,
+  /// As kColors, and then libpng's own conversion to gray, which OpenCV uses.
+  kGray,
 };
 
 /// Decodes a whole PNG with libpng, to [H, W] or [H, W, C] of uint8 or uint16. Damage to pixels or

@@ -72,6 +72,11 @@ build opencv "${without[@]}" -DBUILD_LIST=imgcodecs -DCPU_DISPATCH= -DBUILD_TEST
   -DBUILD_PERF_TESTS=OFF -DBUILD_opencv_apps=OFF -DBUILD_JAVA=OFF -DBUILD_ZLIB=OFF \
   -DCMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG" -DOPENCV_PYTHON_SKIP_DETECTION=ON
 
+for package in libboost-dev libcli11-dev libdeflate-dev libfmt-dev libhwy-dev libjpeg62-turbo-dev \
+  libpng-dev libwebp-dev libxxhash-dev libyaml-cpp-dev libzstd-dev nlohmann-json3-dev zlib1g-dev; do
+  cp -L "/usr/share/doc/$package/copyright" "$prefix/licenses/${package%-dev}.txt"
+done
+
 cd "$prefix"
 rm -rf "$work"
 echo "$stamp" >stamp

@@ -1,5 +1,7 @@
 import json
 import os
+import socket
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +10,10 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SURELOAD_BUILD", ROOT / "build"))
+
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join([str(BUILD / "python"), str(ROOT / "tests/python")])
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +50,43 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs a script, or source text, in new processes. Gives what they printed."""
+
+    def run(script, *arguments, ranks=None):
+        if isinstance(script, str):
+            (tmp_path / "script.py").write_text(script)
+            script = tmp_path / "script.py"
+        launcher = []
+        if ranks:
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                port = free.getsockname()[1]
+            launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+            launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+        command = [sys.executable, *launcher, script, *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture
+def points(tmp_path):
+    """Writes files that each hold one row of their own number, or of NaN. Gives their spec."""
+
+    def write(count, bad=()):
+        (tmp_path / "points").mkdir(exist_ok=True)
+        for i in range(count):
+            value = float("nan") if i in bad else i
+            (tmp_path / f"points/{i:03}.bin").write_bytes(struct.pack("2f", value, value))
+        field = {"path": "{n}.bin", "format": "raw", "dtype": "float32"}
+        return {"root": str(tmp_path / "points"), "fields": {"p": field}}
+
+    return write
 
 
 @pytest.fixture

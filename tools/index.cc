@@ -121,7 +121,9 @@ int RunIndex(const AuditArguments& arguments) {
     PrintNote(fmt::format("{} was not written", path));
     return result.status;
   }
-  const Manifest manifest = indexer.Merge();
+  Manifest manifest = indexer.Merge();
+  manifest.set_root(
+      std::filesystem::relative(dataset.spec.root, std::filesystem::absolute(path).parent_path()));
   manifest.Write(path);
   Report(arguments,
          fmt::format("Wrote {} with {}: {}.", path,

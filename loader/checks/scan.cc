@@ -141,8 +141,46 @@ std::size_t Nonzero(std::span<const T> values, bool pairs) {
   return count;
 }
 
+template <typename T>
+Extent Extremes(std::span<const T> values) {
+  if (values.empty()) return {};
+  if constexpr (std::is_integral_v<T>) {
+    T min = values[0];
+    T max = values[0];
+    for (const T value : values) {
+      min = std::min(min, value);
+      max = std::max(max, value);
+    }
+    return {static_cast<double>(min), static_cast<double>(max)};
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    // With the bits of negatives flipped, floats sort as integers do, NaN and infinity outermost.
+    const auto flip = [](std::int32_t bits) { return bits ^ ((bits >> 31) & 0x7fffffff); };
+    std::int32_t min = std::numeric_limits<std::int32_t>::max();
+    std::int32_t max = std::numeric_limits<std::int32_t>::min();
+    for (const float value : values) {
+      min = std::min(min, flip(std::bit_cast<std::int32_t>(value)));
+      max = std::max(max, flip(std::bit_cast<std::int32_t>(value)));
+    }
+    const Extent extent{std::bit_cast<float>(flip(min)), std::bit_cast<float>(flip(max))};
+    if (std::isfinite(extent.min) && std::isfinite(extent.max)) return extent;
+  }
+  Extent extent;
+  for (const T value : values) {
+    const auto wide = static_cast<double>(Widen(value));
+    extent.Add(std::isfinite(Widen(value)) ? Extent{wide, wide} : Extent{.non_finite = 1});
+  }
+  return extent;
+}
+
+Extent MeasureKernel(const Array& array) {
+  return VisitScalar(array.dtype(),
+                     [&]<typename T>(T) { return Extremes<T>(Scalars<const T>(array)); });
+}
+
 bool AllWithinKernel(const Array& array, std::span<const Bounds> columns) {
-  if (array.dtype() == DType::kFloat32 && columns.size() <= 64 && std::ranges::none_of(columns, &Bounds::nan_allowed)) {
+  if (array.dtype() == DType::kFloat32 && columns.size() <= 64 &&
+      std::ranges::none_of(columns, &Bounds::nan_allowed)) {
     return FloatsWithin(Scalars<const float>(array), columns);
   }
   return VisitScalar(array.dtype(),
@@ -172,7 +210,9 @@ namespace sureload {
 HWY_EXPORT(AllWithinKernel);
 HWY_EXPORT(AllInSpansKernel);
 HWY_EXPORT(CountNonzeroKernel);
+HWY_EXPORT(MeasureKernel);
 
+Extent Measure(const Array& array) { return HWY_DYNAMIC_DISPATCH(MeasureKernel)(array); }
 bool AllWithin(const Array& array, std::span<const Bounds> columns) {
   return HWY_DYNAMIC_DISPATCH(AllWithinKernel)(array, columns);
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <limits>
 #include <span>
 
 #include "sureload/spec.h"
@@ -22,5 +24,17 @@ bool AllWithin(const Array& array, std::span<const Bounds> columns);
 /// Whether each element is in one of the spans. For integer arrays.
 bool AllInSpans(const Array& array, std::span<const Span> spans);
 std::size_t CountNonzero(const Array& array);
+
+/// The extremes of the finite scalars, and the number of the others.
+struct Extent {
+  double min = std::numeric_limits<double>::infinity();
+  double max = -std::numeric_limits<double>::infinity();
+  std::int64_t non_finite = 0;
+
+  void Add(const Extent& other) {
+    *this = {std::min(min, other.min), std::max(max, other.max), non_finite + other.non_finite};
+  }
+};
+Extent Measure(const Array& array);
 
 }  // namespace sureload

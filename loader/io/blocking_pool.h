@@ -33,7 +33,8 @@ class BlockingPool {
   explicit BlockingPool(const Options& options);
   ~BlockingPool() { Stop(); }
 
-  /// Drops all tasks, later ones too. Waits for callbacks that are running, but only briefly for `work`.
+  /// Drops all tasks, later ones too. Waits for callbacks that are running, but only briefly for
+  /// `work`.
   void Stop();
 
   /// Starts the task after `delay`. Urgent and delayed tasks go to the front of the queue.

@@ -27,6 +27,10 @@ class Manifest {
   /// Paths must come in strictly ascending bytewise order.
   void Add(std::string_view path, const ManifestEntry& entry);
 
+  /// Where the data was when it was indexed, as seen from the manifest's folder. Only a hint.
+  [[nodiscard]] const std::string& root() const { return root_; }
+  void set_root(std::string root) { root_ = std::move(root); }
+
   [[nodiscard]] std::size_t size() const { return hashes_.size(); }
   /// The lengths of all paths, added up.
   [[nodiscard]] std::uint64_t path_bytes() const { return path_bytes_; }
@@ -50,6 +54,7 @@ class Manifest {
   std::vector<std::uint64_t> sizes_;
   std::uint64_t path_bytes_ = 0;
   std::string last_;
+  std::string root_;
 };
 
 }  // namespace sureload

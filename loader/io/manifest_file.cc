@@ -74,6 +74,19 @@ class Manifest::Parser {
     return value;
   }
 
+  std::string_view Unescape(std::string_view line) {
+    if (line.find('\\') != std::string_view::npos) {
+      unescaped_.clear();
+      for (std::size_t i = 0; i < line.size(); ++i) {
+        const bool escape = line[i] == '\\' && i + 1 < line.size();
+        i += escape ? 1 : 0;
+        unescaped_ += escape && line[i] == 'n' ? '\n' : line[i];
+      }
+      line = unescaped_;
+    }
+    return line;
+  }
+
   void ReadHeader(std::string_view line) {
     if (!line.starts_with(fmt::format("{}\t", kMagic))) Fail("this is not a sureload manifest");
     line.remove_prefix(kMagic.size() + 1);
@@ -81,7 +94,8 @@ class Manifest::Parser {
       throw SpecError(fmt::format(
           "{}:1: the manifest has format version {}; upgrade sureload to read it", file_, version));
     }
-    count_ = TakeNumber(line, 10, true);
+    count_ = TakeNumber(line, 10);
+    manifest_.root_ = Unescape(line);
     // The count is unverified so far, so it must not claim much memory.
     const std::size_t reserved = std::min<std::uint64_t>(count_, std::uint64_t{1} << 24);
     manifest_.hashes_.reserve(reserved);
@@ -94,15 +108,7 @@ class Manifest::Parser {
     entry.hash = TakeNumber(line, 16);
     entry.size = TakeNumber(line, 10);
     entry.decoded = TakeNumber(line, 10) == 1;
-    if (line.find('\\') != std::string_view::npos) {
-      unescaped_.clear();
-      for (std::size_t i = 0; i < line.size(); ++i) {
-        const bool escape = line[i] == '\\' && i + 1 < line.size();
-        i += escape ? 1 : 0;
-        unescaped_ += escape && line[i] == 'n' ? '\n' : line[i];
-      }
-      line = unescaped_;
-    }
+    line = Unescape(line);
     if (line <= manifest_.last_ || line.size() > kLongestLine)
       Fail("the manifest's paths are out of order");
     manifest_.Add(line, entry);
@@ -165,7 +171,9 @@ void Manifest::Write(const std::string& path) const {
                                                                      ZSTD_freeCCtx);
   if (!context) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
-  std::string text = fmt::format("{}\t{}\t{}\n", kMagic, kVersion, size());
+  std::string text = fmt::format("{}\t{}\t{}\t", kMagic, kVersion, size());
+  AppendEscaped(root_, text);
+  text += '\n';
   std::string packed(kChunk, '\0');
   const auto flush = [&](ZSTD_EndDirective directive) {
     ZSTD_inBuffer in{text.data(), text.size(), 0};

@@ -104,7 +104,8 @@ struct Reader::Attempt {
 
   void ReadWhole(File& file) {
     Array buffer = into ? into() : Array();
-    if (!into || buffer.size() != size) buffer = Array(DType::kBytes, {static_cast<std::int64_t>(size)});
+    if (!into || buffer.size() != size)
+      buffer = Array(DType::kBytes, {static_cast<std::int64_t>(size)});
     if (!ReadFully(file, 0, buffer.bytes())) return;
     // Here, and not on a decode thread, because the bytes are still in this CPU's cache.
     if (hashed) hash = Hash(buffer.bytes());
@@ -156,9 +157,10 @@ void Reader::Reread(FileRead& file, const Fault& suspicion, Done done) {
 
 void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay) {
   const FileRead& file = job->file;
-  const auto attempt = std::make_shared<Attempt>(
-      Attempt{JoinPath(options_->root, file.path), file.reads == 0 ? Cache::kUse : Cache::kBypass,
-              file.may_stream, file.expected || options_->hash_all, file.reads == 0 ? file.into : nullptr});
+  const auto attempt = std::make_shared<Attempt>(Attempt{
+      JoinPath(options_->root, file.path),
+      file.reads == 0 && !file.distrust_cache ? Cache::kUse : Cache::kBypass, file.may_stream,
+      file.expected || options_->hash_all, file.reads == 0 ? file.into : nullptr});
   const auto work = [attempt, options = options_](const std::function<void()>& renew) {
     attempt->Run(*options, renew);
   };

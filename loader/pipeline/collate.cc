@@ -24,15 +24,18 @@ Array Integers(const Shape& values, Shape shape) {
   return array;
 }
 
-std::function<Array()> ReserveFiles(const Dataset& dataset, std::size_t index, std::span<Sample> samples) {
+std::function<Array()> ReserveFiles(const Dataset& dataset, std::size_t index,
+                                    std::span<Sample> samples) {
   const Field& field = dataset.spec.fields[index];
-  if (field.format != Format::kRaw || field.codec || field.collate > Collate::kConcat) return nullptr;
+  if (field.format != Format::kRaw || field.codec || field.collate > Collate::kConcat)
+    return nullptr;
   std::vector<FileRead*> reads;
   std::int64_t size = 0;
   for (Sample& sample : samples) {
     for (const std::size_t file : sample.fields[index].files) {
       FileRead& read = sample.files[file].read;
-      if (!read.expected || read.into || NamesCompressedFile(read.path) || read.expected->size > dataset.spec.limits.file_bytes ||
+      if (!read.expected || read.into || NamesCompressedFile(read.path) ||
+          read.expected->size > dataset.spec.limits.file_bytes ||
           read.expected->size % SizeOf(field.dtype.value()) != 0) {
         return nullptr;
       }
@@ -40,14 +43,17 @@ std::function<Array()> ReserveFiles(const Dataset& dataset, std::size_t index, s
       size += static_cast<std::int64_t>(read.expected->size);
     }
   }
-  const auto files = [size, lazy = std::make_shared<std::pair<std::mutex, std::optional<Array>>>()] {
+  const auto files = [size,
+                      lazy = std::make_shared<std::pair<std::mutex, std::optional<Array>>>()] {
     const std::scoped_lock lock(lazy->first);
     if (!lazy->second) lazy->second.emplace(DType::kBytes, Shape{size});
     return *lazy->second;
   };
   std::size_t offset = 0;
   for (FileRead* read : reads) {
-    read->into = [files, offset, length = static_cast<std::int64_t>(read->expected->size)] { return files().View(DType::kBytes, {length}, offset); };
+    read->into = [files, offset, length = static_cast<std::int64_t>(read->expected->size)] {
+      return files().View(DType::kBytes, {length}, offset);
+    };
     offset += read->expected->size;
   }
   return files;
@@ -159,9 +165,7 @@ void CollateField(const Dataset& dataset, std::size_t index, std::span<const Fie
   if (collate == Collate::kPad) return Pad(field, values, batch);
   if (collate == Collate::kStack) {
     const Shape shape = Prepend(std::ssize(values), first.shape);
-    batch.entries.push_back(
-        {field.name, false,
-         Concatenate(values, shape, room)});
+    batch.entries.push_back({field.name, false, Concatenate(values, shape, room)});
     return;
   }
   Shape offsets = {0};

@@ -14,8 +14,8 @@ namespace sureload {
 
 /// Memory that is set aside for one field of a batch before its samples load. At most one is set.
 struct Room {
-  /// For raw files whose sizes the manifest gives: they are read straight into it, end to end. It is
-  /// allocated on first use, when the pool has the buffer that was in a CPU cache last.
+  /// For raw files whose sizes the manifest gives: they are read straight into it, end to end. It
+  /// is allocated on first use, when the pool has the buffer that was in a CPU cache last.
   std::function<Array()> files;
   /// For a stacked field whose layout is known: each sample's value is written to its slot.
   std::optional<Array> stack;

@@ -18,6 +18,7 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
       file_system(options.file_system ? options.file_system : LocalFileSystem()),
       ignore_checksums(options.ignore_checksums),
       any_file(options.any_file),
+      measure(options.measure),
       manifest(spec.manifest.empty() ? std::nullopt : std::optional(Manifest::Read(spec.manifest))),
       index(spec, *file_system, {manifest ? &*manifest : nullptr, options.scan || !manifest},
             std::move(options.rows)),

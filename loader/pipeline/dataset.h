@@ -22,6 +22,8 @@ struct DatasetOptions {
   bool ignore_checksums = false;
   /// The one field stands for any file at all, as when a folder is checked.
   bool any_file = false;
+  /// Find the extremes of each field of each batch, which costs a pass over it.
+  bool measure = false;
 };
 
 /// A spec, resolved: all that is needed to load a sample by id. It does not change while samples
@@ -37,6 +39,7 @@ struct Dataset {
   const std::shared_ptr<FileSystem> file_system;
   const bool ignore_checksums;
   const bool any_file;
+  const bool measure;
   const std::optional<Manifest> manifest;
   const SampleIndex index;
   Schema schema;

@@ -110,13 +110,13 @@ void Engine::Rewind() {
   failure_ = nullptr;
 }
 
-void Engine::Seek(std::int64_t epoch) {
+void Engine::Seek(std::int64_t epoch, bool restart) {
   RequireOwnProcess();
   if (epoch < 0) throw SpecError(fmt::format("the epoch must be 0 or more, not {}", epoch));
   epoch_ended_ = false;
-  if (epoch == ledger_.state().epoch && !failure_) return;
-  Rewind();
-  if (epoch != ledger_.state().epoch) ledger_.MoveTo(epoch);
+  const bool moves = epoch != ledger_.state().epoch || (restart && ledger_.state().position > 0);
+  if (moves || failure_) Rewind();
+  if (moves) ledger_.MoveTo(epoch);
 }
 
 void Engine::SetOrder(Order order) {
@@ -190,7 +190,7 @@ Engine::Polled Engine::Advance(std::chrono::nanoseconds timeout) {
   ledger_.Commit(step->plan, step->slots);
   epoch_ended_ = step->plan.last;
   if (epoch_ended_ && (order_ || step->plan.epoch >= extras_.last_epoch)) prefetcher_.reset();
-  return {std::move(step->batch)};
+  return {std::move(step->batch), false, std::move(step->extents)};
 }
 
 Engine::Polled Engine::Poll(std::chrono::nanoseconds timeout) {

@@ -29,6 +29,8 @@ class Engine {
   struct Polled {
     std::optional<Batch> batch;
     bool epoch_ended = false;
+    /// See StepResult.
+    std::vector<Extent> extents;
   };
 
   /// Only one engine may use `dataset` at a time. Throws SpecError.
@@ -38,8 +40,8 @@ class Engine {
   ~Engine();
 
   Polled Poll(std::chrono::nanoseconds timeout);
-  /// Moves to the start of `epoch`, unless the cursor is within it.
-  void Seek(std::int64_t epoch);
+  /// Moves to the start of `epoch`. A cursor that is within it stays, unless `restart` is set.
+  void Seek(std::int64_t epoch, bool restart = false);
   /// A sampler's ids for this rank and the cursor's epoch.
   void SetOrder(Order order);
   void Restore(const State& state);

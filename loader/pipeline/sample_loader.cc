@@ -23,7 +23,8 @@ class SampleLoader::Impl {
   Impl(const Dataset& dataset, int threads, bool hash_all) : dataset_(dataset) {
     const Spec& spec = dataset.spec;
     only_raw_ = std::ranges::all_of(spec.fields, [](const Field& field) {
-      return (field.format == Format::kRaw || PathPatterns(field).empty()) && !field.codec && field.check.custom.empty();
+      return (field.format == Format::kRaw || PathPatterns(field).empty()) && !field.codec &&
+             field.check.custom.empty();
     });
     reader_.emplace(
         Reader::Options{dataset.file_system, spec.root, spec.io, spec.limits, threads, hash_all});
@@ -73,7 +74,9 @@ class SampleLoader::Impl {
 
   // Raw values need only a scan, which costs less than moving them to another CPU's cache would.
   [[nodiscard]] bool NeedsNoDecoding(const Job& job) const {
-    const auto plain = [](const Sample::FileState& file) { return file.read.reads == 1 && !file.read.fault && !NamesCompressedFile(file.read.path); };
+    const auto plain = [](const Sample::FileState& file) {
+      return file.read.reads == 1 && !file.read.fault && !NamesCompressedFile(file.read.path);
+    };
     return only_raw_ && !job.error && std::ranges::all_of(job.request.sample.files, plain);
   }
 

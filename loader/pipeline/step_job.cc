@@ -4,6 +4,7 @@
 
 #include "loader/pipeline/evaluate.h"
 #include "loader/pipeline/sample_stream.h"
+#include "loader/values/elements.h"
 
 namespace sureload {
 
@@ -17,6 +18,7 @@ StepJob::StepJob(const Dataset& dataset, SampleLoader& loader, const Plan& plan,
   const std::vector<Slot>& slots = result_.plan.slots;
   for (const Slot& slot : slots) result_.slots.push_back({slot.position});
   values_.resize(slots.size());
+  extents_.resize(slots.size());
   errors_.resize(slots.size());
 }
 
@@ -26,8 +28,10 @@ void StepJob::Start(std::function<void()> done) {
   std::size_t slot = 0;
   try {
     std::vector<Sample> samples;
-    for (std::size_t each = 0; each < values_.size(); ++each) samples.push_back(PrepareNext(each).value());
-    for (std::size_t field = 0; field < dataset_.spec.fields.size(); ++field) rooms_.push_back(Reserve(dataset_, field, samples));
+    for (std::size_t each = 0; each < values_.size(); ++each)
+      samples.push_back(PrepareNext(each).value());
+    for (std::size_t field = 0; field < dataset_.spec.fields.size(); ++field)
+      rooms_.push_back(Reserve(dataset_, field, samples));
     for (; slot < values_.size(); ++slot) Load(slot, std::move(samples[slot]));
   } catch (...) {
     errors_[slot] = std::current_exception();
@@ -49,9 +53,11 @@ std::optional<Sample> StepJob::PrepareNext(std::size_t slot) {
 
 void StepJob::Load(std::size_t slot, Sample prepared) {
   for (std::size_t field = 0; field < rooms_.size(); ++field) {
-    if (const auto& stack = rooms_[field].stack) prepared.fields[field].destination = StackSlot(*stack, static_cast<std::int64_t>(slot));
+    if (const auto& stack = rooms_[field].stack)
+      prepared.fields[field].destination = StackSlot(*stack, static_cast<std::int64_t>(slot));
   }
-  const auto done = [weak = weak_from_this(), slot](Sample& sample, const std::exception_ptr& error) {
+  const auto done = [weak = weak_from_this(), slot](Sample& sample,
+                                                    const std::exception_ptr& error) {
     if (const auto self = weak.lock()) self->OnSample(slot, sample, error);
   };
   const bool substitute = prepared.outcome.candidate.attempt > 0;
@@ -70,6 +76,11 @@ void StepJob::Place(std::size_t slot, Sample& sample) {
   bytes_ += Footprint(sample);
   for (Sample::FieldState& field : sample.fields) {
     FieldValue& value = field.value.value();
+    if (dataset_.measure) {
+      Extent& extent = extents_[slot].emplace_back();
+      for (const Array& part : value.parts)
+        extent.Add(IsText(value.dtype) ? Extent{} : Measure(part));
+    }
     if (field.destination) {
       value.CopyTo(field.destination->bytes().data());
       value.parts = {*field.destination};
@@ -131,6 +142,9 @@ void StepJob::Assemble() {
   for (std::size_t slot = 0; slot < values_.size(); ++slot) {
     if (values_[slot].empty()) continue;
     const Candidate& candidate = result_.slots[slot].tries.back().candidate;
+    result_.extents.resize(extents_[slot].size());
+    for (std::size_t field = 0; field < extents_[slot].size(); ++field)
+      result_.extents[field].Add(extents_[slot][field]);
     batch.ids.push_back(candidate.id);
     batch.replaced.push_back(candidate.attempt > 0);
     batch.padding.push_back(result_.plan.slots[slot].padding || refilling_);

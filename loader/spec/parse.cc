@@ -212,6 +212,13 @@ void ReadLimits(const Node& node, Limits& limits) {
   });
 }
 
+// A value on its own, whose errors name it `key`.
+Node ParseUnder(std::string_view key, std::string_view text, Origin& origin) {
+  YAML::Emitter quoted;
+  quoted << YAML::DoubleQuoted << std::string(key);
+  return Node::Parse(fmt::format("{}: {}", quoted.c_str(), text), origin).Entries().at(0).second;
+}
+
 Spec ReadSpec(std::string_view text, const std::string& folder, const std::string& file) {
   Spec spec{.root = folder, .origin = {.file = file}};
   const Node top = Node::Parse(text, spec.origin);
@@ -251,14 +258,21 @@ Spec Spec::FromYaml(std::string_view text, const std::string& folder) {
 
 void OverridePolicy(std::string_view text, Policy& policy) {
   Origin origin;
-  ReadPolicy(Node::Parse(fmt::format("policy: {}", text), origin).Entries().at(0).second, policy);
+  ReadPolicy(ParseUnder("policy", text, origin), policy);
   Validate(policy, origin);
+}
+
+Io ParseIo(std::string_view text) {
+  Origin origin;
+  Io io;
+  ReadIo(ParseUnder("io", text, origin), io);
+  Validate(io, origin);
+  return io;
 }
 
 Check ParseCheck(std::string_view text, std::string_view name) {
   Origin origin;
-  Check check =
-      ReadCheck(Node::Parse(fmt::format("{}: {}", name, text), origin).Entries().at(0).second);
+  Check check = ReadCheck(ParseUnder(name, text, origin));
   Validate(check, origin, std::string(name));
   return check;
 }

@@ -10,6 +10,8 @@ namespace sureload {
 
 /// A `policy` map, or the name of an action, applied on top of `policy`.
 void OverridePolicy(std::string_view text, Policy& policy);
+/// An `io` map.
+Io ParseIo(std::string_view text);
 /// A `check` map. `name` is its key in errors.
 Check ParseCheck(std::string_view text, std::string_view name);
 

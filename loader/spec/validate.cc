@@ -156,6 +156,16 @@ void Validate(const Policy& policy, const Origin& origin) {
   scope.Require(policy.budget->total.value_or(0) >= 0, "budget.total", "must be 0 or more");
 }
 
+void Validate(const Io& io, const Origin& origin) {
+  const Scope scope{origin, "io"};
+  scope.Require(io.retries >= 0 && io.retries <= 100, "retries", "must be from 0 to 100");
+  scope.Require(io.backoff >= 0 && io.backoff <= 3600, "backoff", "must be from 0 to 3600 seconds");
+  scope.Require(io.timeout > 0 && io.timeout <= 1e6, "timeout",
+                "must be above 0, and at most a million seconds");
+  scope.Require(io.concurrency > 0 && io.concurrency <= 4096, "concurrency",
+                "must be from 1 to 4096");
+}
+
 void Validate(const Spec& spec) {
   const Scope top{spec.origin, ""};
   top.Require(!spec.fields.empty(), "fields",
@@ -185,14 +195,7 @@ void Validate(const Spec& spec) {
                 fmt::format("policy.rules[{}].field", i),
                 fmt::format("there is no field \"{}\"; {}", field, Suggest(field, names)));
   }
-  top.Require(spec.io.retries >= 0 && spec.io.retries <= 100, "io.retries",
-              "must be from 0 to 100");
-  top.Require(spec.io.backoff >= 0 && spec.io.backoff <= 3600, "io.backoff",
-              "must be from 0 to 3600 seconds");
-  top.Require(spec.io.timeout > 0 && spec.io.timeout <= 1e6, "io.timeout",
-              "must be above 0, and at most a million seconds");
-  top.Require(spec.io.concurrency > 0 && spec.io.concurrency <= 4096, "io.concurrency",
-              "must be from 1 to 4096");
+  Validate(spec.io, spec.origin);
   top.Require(spec.prefetch.batches > 0, "prefetch.batches", "must be 1 or more");
   top.Require(spec.limits.pixels > 0, "limits.pixels", "must be 1 or more");
 }

@@ -11,6 +11,7 @@ namespace sureload {
 /// Throws SpecError for a spec that cannot work, whether it came from YAML or from C++.
 void Validate(const Spec& spec);
 void Validate(const Policy& policy, const Origin& origin);
+void Validate(const Io& io, const Origin& origin);
 void Validate(const Check& check, const Origin& origin, const std::string& key);
 
 /// Throws "file:line: key: cause", with the line of `key` or of its nearest parent.

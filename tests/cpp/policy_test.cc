@@ -267,7 +267,7 @@ TEST_F(PolicyTest, GoldenVersion1StateResumes) {
   PutPoints(10);
   Loader loader = Make(kPoints, {.batch_size = 2, .shuffle = true});
   loader.Restore(State::FromJson(ReadWholeFile(SURELOAD_GOLDEN "/v1.state.json", "state")));
-  EXPECT_THAT(Ids(Drain(loader)), ElementsAre(0));
+  EXPECT_THAT(Ids(Drain(loader)), ElementsAre(9, 5, 8, 6, 0, 2));
   EXPECT_THAT(Thrown<SpecError>([] { State::FromJson(R"({"v": 2})"); }), HasSubstr("upgrade"));
   EXPECT_THAT(Thrown<SpecError>([] { State::FromJson(R"({"v": 1})"); }), HasSubstr("damaged"));
 }

@@ -1,0 +1,109 @@
+#include "codecs/like_imread.h"
+
+#include <algorithm>
+
+#include "codecs/image_header.h"
+#include "codecs/jpeg.h"
+#include "codecs/opencv_image.h"
+#include "codecs/pixels.h"
+#include "codecs/png.h"
+#include "codecs/sniff.h"
+#include "loader/values/elements.h"
+
+namespace sureload {
+namespace {
+
+// cv::ImreadModes.
+constexpr int kUnchanged = -1;
+constexpr int kColor = 1;
+constexpr int kAnyDepth = 2;
+constexpr int kAnyColor = 4;
+constexpr int kIgnoreOrientation = 128;
+constexpr int kRgb = 256;
+
+// Copies the given channels, in the given order.
+Array Pick(const Array& image, const std::vector<int>& channels) {
+  const Shape& shape = image.shape();
+  Array out(image.dtype(), {shape[0], shape[1], std::ssize(channels)});
+  VisitScalar(image.dtype(), [&]<typename T>(T) {
+    const std::span<T> from = Scalars<T>(image);
+    T* to = Scalars<T>(out).data();
+    for (std::size_t at = 0; at < from.size(); at += shape[2]) {
+      for (const int channel : channels) *to++ = from[at + channel];
+    }
+  });
+  return out;
+}
+
+// OpenCV rounds differently from Pillow, and goes to gray with its own weights.
+Array FromInk(const Array& cmyk, bool gray) {
+  const Shape& shape = cmyk.shape();
+  Array out(DType::kUint8, gray ? Shape{shape[0], shape[1]} : Shape{shape[0], shape[1], 3});
+  const auto ink = cmyk.values<std::uint8_t>();
+  auto* to = out.values<std::uint8_t>().data();
+  for (std::size_t at = 0; at < ink.size(); at += 4) {
+    const int light = 255 - ink[at + 3];
+    const auto channel = [&](int c) { return light - ((ink[at + c] * light) >> 8); };
+    if (gray) *to++ = (channel(0) * 4899 + channel(1) * 9617 + channel(2) * 1868 + 8192) >> 14;
+    for (int c = 2; !gray && c >= 0; --c) *to++ = channel(c);
+  }
+  return out;
+}
+
+Result<Array> ReadJpeg(Bytes bytes, int flags, const Limits& limits) {
+  const int reduced = flags == kUnchanged ? 0 : (flags >> 4) & 7;
+  const int reduction = reduced == 0 ? 1 : 2 * (reduced & -reduced);
+  const bool any = flags == kUnchanged || ((flags & kAnyColor) != 0 && (flags & kColor) == 0);
+  const bool gray = !any && (flags & kColor) == 0;
+  const int components = CountJpegComponents(bytes);
+  Color color = gray ? Color::kGray : Color::kBgr;
+  if (components == 4 || (any && components == 1)) color = Color::kStored;
+  auto part = DecodeJpegPart(bytes, {color, limits}, [&](const Shape&) {
+    return JpegRequest{.reduction = reduction, .gray_from_luma = gray};
+  });
+  if (!part.ok()) return part.fault();
+  return components == 4 ? FromInk(part.value().pixels, gray) : part.value().pixels;
+}
+
+Result<Array> ReadPng(Bytes bytes, int flags, const Limits& limits) {
+  const bool gray = (flags & (kColor | kAnyColor)) == 0;
+  auto result =
+      DecodePng(bytes,
+                flags == kUnchanged ? PngExpansion::kAlpha
+                                    : (gray ? PngExpansion::kGray : PngExpansion::kColors),
+                limits);
+  if (!result.ok()) return result;
+  Array image = result.value();
+  const std::int64_t channels = image.shape().size() == 3 ? image.shape()[2] : 1;
+  if (flags == kUnchanged && channels % 2 == 0) {
+    image = Pick(image, channels == 2 ? std::vector{0, 0, 0, 1} : std::vector{2, 1, 0, 3});
+  } else {
+    const bool stays_gray =
+        gray || (channels == 1 && (flags == kUnchanged || (flags & kColor) == 0));
+    image = ConvertColor(image, stays_gray ? Color::kGray : Color::kBgr);
+  }
+  if ((flags & kAnyDepth) != 0 || image.dtype() == DType::kUint8) return image;
+  Array narrow(DType::kUint8, image.shape());
+  std::ranges::transform(image.values<std::uint16_t>(), narrow.values<std::uint8_t>().begin(),
+                         [](int value) { return value >> 8; });
+  return narrow;
+}
+
+}  // namespace
+
+Result<Array> DecodeLikeImread(Bytes bytes, int flags, const Limits& limits) {
+  const Kind kind = Sniff(bytes);
+  if (!IsImage(kind)) return DescribeWrongFile(bytes, "an image");
+  const bool rgb = flags != kUnchanged && (flags & kRgb) != 0;
+  if (rgb) flags |= kColor;
+  const int upright_as_stored =
+      flags == kUnchanged ? flags : (flags & (kColor | kAnyDepth | kAnyColor)) | kIgnoreOrientation;
+  Result<Array> result = kind == Kind::kJpeg  ? ReadJpeg(bytes, flags, limits)
+                         : kind == Kind::kPng ? ReadPng(bytes, flags, limits)
+                                              : RunOpenCv(kind, bytes, upright_as_stored, limits);
+  if (!result.ok()) return result;
+  const Array image = rgb ? Pick(result.value(), {2, 1, 0}) : result.value();
+  return (flags & kIgnoreOrientation) != 0 ? image : Orient(image, ReadOrientation(kind, bytes));
+}
+
+}  // namespace sureload

@@ -1,0 +1,28 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cc)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${binding_sources})
+target_link_libraries(_native PRIVATE sureload_verbs)
+# cv2, Pillow and torch bring their own copies of our libraries; nothing of ours may bind to those.
+target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL -Wl,-Bsymbolic)
+
+if(SKBUILD)
+  install(TARGETS _native sureload_opencv LIBRARY DESTINATION sureload)
+  if(SURELOAD_NOTICES)
+    install(DIRECTORY ${SURELOAD_NOTICES}/ DESTINATION sureload/third_party_notices)
+  endif()
+  return()
+endif()
+
+# An importable package in the build tree, made of links to the sources.
+set(package ${PROJECT_BINARY_DIR}/python/sureload)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB package_sources CONFIGURE_DEPENDS sureload/*.py sureload/*.pyi sureload/torch)
+foreach(source ${package_sources} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libsureload_opencv.so)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()

@@ -1,0 +1,171 @@
+#include "python/bindings/convert.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "loader/values/elements.h"
+#include "loader/values/names.h"
+#include "loader/values/text.h"
+#include "sureload/errors.h"
+
+namespace sureload::python {
+namespace {
+
+// NumPy has no bfloat16, so that travels as this structured type of one uint16.
+constexpr std::string_view kBfloatCode = "|V2";
+
+std::string TypeCode(DType dtype) {
+  if (dtype == DType::kBfloat16) return std::string(kBfloatCode);
+  constexpr std::string_view kKinds = "biiiiuuuuf-fffcccuu";
+  const char order = std::endian::native == std::endian::little ? '<' : '>';
+  return fmt::format("{}{}{}", SizeOf(dtype) == 1 ? '|' : order,
+                     kKinds[static_cast<std::size_t>(dtype)], SizeOf(dtype));
+}
+
+nb::tuple ToTuple(const Shape& shape) { return nb::tuple(nb::cast(shape)); }
+
+template <typename Enum>
+Enum ToEnum(nb::handle name) {
+  const std::string text = ToText(name);
+  if (const auto value = FromName<Enum>(text)) return *value;
+  throw SpecError(
+      fmt::format("unknown value \"{}\"; {}", text, Suggest(text, Spelling<Enum>::kNames)));
+}
+
+}  // namespace
+
+nb::str ToPython(std::string_view text) {
+  PyObject* object = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  if (object == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(object);
+}
+
+std::string ToText(nb::handle text) {
+  PyObject* encoded = PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape");
+  if (encoded == nullptr) throw nb::python_error();
+  const auto bytes = nb::steal<nb::bytes>(encoded);
+  return {bytes.c_str(), bytes.size()};
+}
+
+nb::object ToPython(const Array& array) {
+  if (array.dtype() == DType::kText) return ToPython(array.text());
+  if (array.dtype() == DType::kBytes) return nb::bytes(array.bytes().data(), array.size());
+  return nb::module_::import_("numpy").attr("asarray")(nb::cast(array, nb::rv_policy::copy));
+}
+
+Array Borrow(nb::handle array) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_C_CONTIGUOUS) != 0) throw nb::python_error();
+  const Shape shape(view.shape, view.shape + view.ndim);
+  const std::shared_ptr<std::byte> data(std::shared_ptr<void>(), static_cast<std::byte*>(view.buf));
+  PyBuffer_Release(&view);
+  const auto code = nb::cast<std::string>(array.attr("dtype").attr("str"));
+  static const std::map<std::string, DType> types = [] {
+    std::map<std::string, DType> by_code;
+    for (int i = 0; i < static_cast<int>(DType::kText); ++i)
+      by_code.emplace(TypeCode(static_cast<DType>(i)), static_cast<DType>(i));
+    return by_code;
+  }();
+  const auto type = types.find(code);
+  if (type == types.end())
+    throw SpecError(fmt::format("arrays of the dtype {} are not supported", code));
+  return {type->second, shape, data};
+}
+
+nb::object ToPython(const Finding& finding) {
+  const Fault& fault = finding.fault;
+  return nb::module_::import_("sureload._findings")
+      .attr("Finding")(ToPython(Name(fault.reason)), ToPython(fault.message),
+                       ToPython(finding.field), ToPython(finding.path), ToPython(fault.expected),
+                       ToPython(fault.found), fault.row, ToPython(Name(finding.event)),
+                       ToPython(finding.action ? Name(*finding.action) : ""), finding.reads,
+                       ToPython(finding.bypass));
+}
+
+nb::object ToPython(const Fault& fault) { return ToPython(Finding{.fault = fault}); }
+
+Finding ToFinding(nb::handle finding) {
+  const auto text = [&](const char* name) { return ToText(finding.attr(name)); };
+  return {
+      ToEnum<Event>(finding.attr("event")),
+      text("field"),
+      text("path"),
+      {ToEnum<Reason>(finding.attr("reason")), text("message"), text("expected"), text("found"),
+       nb::cast<std::optional<std::int64_t>>(finding.attr("row"))},
+      nb::cast<int>(finding.attr("reads")),
+      text("bypass"),
+      text("action").empty() ? std::nullopt : std::optional(ToEnum<Action>(finding.attr("action"))),
+      text("traceback")};
+}
+
+nb::list ToPython(const std::vector<Finding>& findings) {
+  nb::list list;
+  for (const Finding& finding : findings) list.append(ToPython(finding));
+  return list;
+}
+
+nb::dict ToPython(const Stats& stats) {
+  nb::dict reasons;
+  for (const auto& [reason, count] : stats.reasons) reasons[ToPython(Name(reason))] = count;
+  nb::dict dict;
+  dict["delivered"] = stats.delivered;
+  dict["rejected"] = stats.rejected;
+  dict["recovered"] = stats.recovered;
+  dict["repaired"] = stats.repaired;
+  dict["kept"] = stats.kept;
+  dict["unverified"] = stats.unverified;
+  dict["reasons"] = reasons;
+  dict["storage_wait"] = stats.storage_wait;
+  dict["decode_wait"] = stats.decode_wait;
+  dict["consumer_wait"] = stats.consumer_wait;
+  return dict;
+}
+
+void RetakeGil(PyThreadState* state) {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    while (true) pause();
+  }
+}
+
+std::function<void(Severity, const std::string&)> Mailbox::Sink() const {
+  return [messages = messages_](Severity severity, const std::string& text) {
+    messages->emplace_back(severity, text);
+  };
+}
+
+nb::list Mailbox::Take() const {
+  nb::list list;
+  for (const auto& [severity, text] : std::exchange(*messages_, {}))
+    list.append(nb::make_tuple(severity == Severity::kWarning, ToPython(text)));
+  return list;
+}
+
+LoaderOptions ToOptions(nb::handle settings, const Mailbox& mailbox) {
+  return {.batch_size = nb::cast<int>(settings.attr("batch_size")),
+          .shuffle = nb::cast<bool>(settings.attr("shuffle")),
+          .seed = nb::cast<std::uint64_t>(settings.attr("seed")),
+          .drop_last = nb::cast<bool>(settings.attr("drop_last")),
+          .threads = nb::cast<int>(settings.attr("threads")),
+          .rank = nb::cast<int>(settings.attr("rank")),
+          .world_size = nb::cast<int>(settings.attr("world_size")),
+          .log = ToText(settings.attr("log")),
+          .run = ToText(settings.attr("run")),
+          .on_message = mailbox.Sink()};
+}
+
+void BindArrays(nb::module_& module) {
+  // NumPy keeps this object as the base of the array that it makes, and so the buffer alive.
+  nb::class_<Array>(module, "Buffer").def_prop_ro("__array_interface__", [](const Array& array) {
+    nb::dict interface;
+    interface["version"] = 3;
+    interface["shape"] = ToTuple(array.shape());
+    interface["typestr"] = TypeCode(array.dtype());
+    interface["data"] =
+        nb::make_tuple(reinterpret_cast<std::uintptr_t>(array.bytes().data()), false);
+    return interface;
+  });
+}
+
+}  // namespace sureload::python

@@ -1,0 +1,129 @@
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "loader/pipeline/engine.h"
+#include "loader/pipeline/sample_stream.h"
+#include "loader/spec/parse.h"
+#include "loader/spec/validate.h"
+#include "loader/values/text.h"
+#include "python/bindings/convert.h"
+#include "python/bindings/per_process.h"
+
+namespace sureload::python {
+namespace {
+
+// `columns` maps each name to its cells, which are pairs of a CellKind and text or an array.
+Table ToTable(const nb::dict& columns, std::size_t rows) {
+  Table table{.source = "samples", .rows = rows};
+  for (const auto [name, cells] : columns) {
+    Column& column = table.columns.emplace_back(Column{ToText(name)});
+    for (const nb::handle cell : cells) {
+      const auto kind = static_cast<CellKind>(nb::cast<int>(cell[0]));
+      column.Add({kind, kind == CellKind::kArray ? PackArray(Borrow(cell[1])) : ToText(cell[1])});
+    }
+  }
+  return table;
+}
+
+std::shared_ptr<Dataset> Resolve(const Spec& spec, const std::optional<nb::dict>& columns,
+                                 std::size_t rows) {
+  DatasetOptions options{.measure = true};
+  if (columns) options.rows = ToTable(*columns, rows);
+  std::shared_ptr<Dataset> dataset;
+  WithoutGil([&] { dataset = std::make_shared<Dataset>(spec, std::move(options)); });
+  return dataset;
+}
+
+nb::list ToList(const std::vector<std::string>& texts) {
+  nb::list list;
+  for (const std::string& text : texts) list.append(ToPython(text));
+  return list;
+}
+
+nb::list PathsOf(const Dataset& dataset, std::int64_t id) {
+  std::vector<std::string> all;
+  for (std::size_t field = 0; field < dataset.spec.fields.size(); ++field) {
+    if (!dataset.index.source(field).reads_files()) continue;
+    if (const auto paths = dataset.index.Paths(field, id); paths.ok())
+      all.insert(all.end(), paths.value().begin(), paths.value().end());
+  }
+  return ToList(all);
+}
+
+// Loads samples one at a time, for sureload.Dataset.
+class Fetcher {
+ public:
+  explicit Fetcher(std::shared_ptr<Dataset> dataset) : dataset_(std::move(dataset)) {}
+
+  // Learns what `fill` needs, once. Returns the files that were recovered meanwhile.
+  nb::list Prepare() {
+    Learner learner(*dataset_, loader_.Get(*dataset_, 1), false);
+    Await([&] { return learner.Advance(kPatience); });
+    std::vector<Finding> findings;
+    for (const Try& tried : learner.recoveries())
+      findings.insert(findings.end(), tried.findings.begin(), tried.findings.end());
+    return ToPython(findings);
+  }
+
+  // Returns the fields, the findings, the rejections and the number of unverified files.
+  nb::tuple Fetch(std::int64_t id, std::uint64_t key) {
+    SampleStream stream(*dataset_, loader_.Get(*dataset_, 1), SampleStream::Keep::kValues);
+    stream.Push({0, id}, key);
+    std::optional<Sample> sample;
+    Await([&] { return (sample = stream.Pop(kPatience)).has_value(); });
+    nb::dict fields;
+    for (std::size_t i = 0; sample->passed() && i < sample->fields.size(); ++i) {
+      fields[ToPython(dataset_->spec.fields[i].name)] =
+          ToPython(sample->fields[i].value.value().Whole());
+    }
+    return nb::make_tuple(fields, ToPython(sample->outcome.findings),
+                          ToPython(sample->outcome.rejections), sample->outcome.unverified);
+  }
+
+ private:
+  std::shared_ptr<Dataset> dataset_;
+  PerProcess<SampleLoader> loader_;
+};
+
+}  // namespace
+
+void BindDataset(nb::module_& module) {
+  nb::class_<Spec>(module, "Spec")
+      .def_static("from_file", [](nb::handle path) { return Spec::FromFile(ToText(path)); })
+      .def_static("from_json",
+                  [](nb::handle text, nb::handle folder) {
+                    return Spec::FromYaml(ToText(text), ToText(folder));
+                  })
+      .def("override_policy",
+           [](Spec& spec, nb::handle text) { OverridePolicy(ToText(text), spec.policy); })
+      .def("set_table", [](Spec& spec, nb::handle path) { spec.samples = ToText(path); })
+      .def("wanted_columns",
+           [](const Spec& spec) { return ToList(SampleIndex::WantedColumns(spec)); });
+
+  nb::class_<Dataset>(module, "Dataset")
+      .def_static("resolve", Resolve, nb::arg(), nb::arg().none(), nb::arg())
+      .def("__len__", [](const Dataset& dataset) { return dataset.index.size(); })
+      .def("name",
+           [](const Dataset& dataset, std::int64_t id) { return ToPython(dataset.index.Name(id)); })
+      .def("paths", PathsOf)
+      .def("notes", [](const Dataset& dataset) { return ToList(dataset.index.notes()); })
+      .def("classes", [](const Dataset& dataset) {
+        nb::dict classes;
+        for (const auto& [field, names] : ClassesOf(dataset))
+          classes[ToPython(field)] = ToList(names);
+        return classes;
+      });
+
+  nb::class_<Fetcher>(module, "Fetcher")
+      .def(nb::init<std::shared_ptr<Dataset>>())
+      .def("prepare", &Fetcher::Prepare)
+      .def("fetch", &Fetcher::Fetch);
+
+  module.def("suggest", [](nb::handle word, const std::vector<std::string>& choices) {
+    return ToPython(
+        Suggest(ToText(word), std::vector<std::string_view>(choices.begin(), choices.end())));
+  });
+}
+
+}  // namespace sureload::python

@@ -1,0 +1,69 @@
+#include "loader/pipeline/engine.h"
+
+#include "loader/values/elements.h"
+#include "python/bindings/convert.h"
+#include "python/bindings/ledger_methods.h"
+
+namespace sureload::python {
+namespace {
+
+struct PythonEngine {
+  PythonEngine(std::shared_ptr<Dataset> dataset, nb::handle settings)
+      : engine(std::move(dataset), ToOptions(settings, mailbox),
+               {ToText(settings.attr("launch"))}) {}
+
+  Ledger& ledger() { return engine.ledger(); }
+
+  // None while the batch is in the making, and an empty tuple at the end of an epoch.
+  nb::object Poll() {
+    Engine::Polled polled;
+    WithoutGil([&] { polled = engine.Poll(kPatience); });
+    if (!polled.batch) return polled.epoch_ended ? nb::object(nb::tuple()) : nb::none();
+    const Batch& batch = *polled.batch;
+    nb::dict entries;
+    for (const Batch::Entry& entry : batch.entries) {
+      nb::list list;
+      for (const Array& array : entry.list) list.append(ToPython(array));
+      const bool byte_values = IsText(entry.array.dtype());
+      entries[ToPython(entry.name)] =
+          entry.is_list
+              ? nb::object(list)
+              : ToPython(byte_values ? entry.array.View(DType::kUint8, entry.array.shape())
+                                     : entry.array);
+    }
+    nb::dict extents;
+    for (std::size_t i = 0; i < polled.extents.size(); ++i) {
+      const Extent& extent = polled.extents[i];
+      extents[ToPython(engine.dataset().spec.fields[i].name)] =
+          nb::make_tuple(extent.min, extent.max, extent.non_finite);
+    }
+    return nb::make_tuple(entries, batch.epoch, batch.step, batch.ids, batch.replaced,
+                          batch.padding, extents);
+  }
+
+  Mailbox mailbox;
+  Engine engine;
+};
+
+}  // namespace
+
+void BindEngine(nb::module_& module) {
+  nb::class_<PythonEngine> type(module, "Engine");
+  BindLedgerMethods(type);
+  type.def(nb::init<std::shared_ptr<Dataset>, nb::handle>())
+      .def("poll", &PythonEngine::Poll)
+      .def("seek", [](PythonEngine& self, std::int64_t epoch,
+                      bool restart) { self.engine.Seek(epoch, restart); })
+      .def("set_order",
+           [](PythonEngine& self, nb::handle ids) {
+             const auto values = Borrow(ids).values<std::int64_t>();
+             self.engine.SetOrder(
+                 std::make_shared<std::vector<std::int64_t>>(values.begin(), values.end()));
+           })
+      .def("restore", [](PythonEngine& self,
+                         const std::string& state) { self.engine.Restore(State::FromJson(state)); })
+      .def("stop", [](PythonEngine& self) { WithoutGil([&] { self.engine.Stop(); }); })
+      .def("steps", [](const PythonEngine& self) { return self.engine.steps(); });
+}
+
+}  // namespace sureload::python

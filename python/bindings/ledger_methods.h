@@ -1,0 +1,19 @@
+#pragma once
+
+#include "python/bindings/convert.h"
+
+namespace sureload::python {
+
+/// Binds what both loaders ask of their Ledger. T has `ledger()` and `mailbox`.
+template <typename T>
+void BindLedgerMethods(nb::class_<T>& type) {
+  type.def("messages", [](T& self) { return self.mailbox.Take(); })
+      .def("save", [](T& self) { return self.ledger().Save().ToJson(); })
+      .def("stats", [](T& self) { return ToPython(self.ledger().stats()); })
+      .def("use_sampler", [](T& self) { self.ledger().UseSampler(); })
+      .def_prop_ro("epoch", [](T& self) { return self.ledger().state().epoch; })
+      .def_prop_ro("position", [](T& self) { return self.ledger().state().position; })
+      .def_prop_ro("seed", [](T& self) { return self.ledger().state().seed; });
+}
+
+}  // namespace sureload::python

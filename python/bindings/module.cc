@@ -1,0 +1,56 @@
+#include "loader/log/wording.h"
+#include "loader/values/text.h"
+#include "python/bindings/convert.h"
+#include "sureload/errors.h"
+#include "tools/verbs.h"
+
+namespace sureload::python {
+namespace {
+
+void Raise(const char* type, const std::exception& error) {
+  const nb::object found = nb::module_::import_("sureload._errors").attr(type);
+  PyErr_SetObject(found.ptr(), ToPython(error.what()).ptr());
+}
+
+void Translate(const std::exception_ptr& pointer, void* /*payload*/) {
+  try {
+    std::rethrow_exception(pointer);
+  } catch (const SpecError& error) {
+    Raise("SpecError", error);
+  } catch (const PolicyError& error) {
+    Raise("PolicyError", error);
+  } catch (const OutageError& error) {
+    Raise("OutageError", error);
+  } catch (const Error& error) {
+    Raise("Error", error);
+  }
+}
+
+int Main(const nb::list& arguments) {
+  std::vector<std::string> texts = {"sureload"};
+  for (const nb::handle argument : arguments) texts.push_back(ToText(argument));
+  std::vector<const char*> pointers;
+  for (const std::string& text : texts) pointers.push_back(text.c_str());
+  return RunCommand(static_cast<int>(pointers.size()), pointers.data());
+}
+
+}  // namespace
+}  // namespace sureload::python
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro fixes the signature.
+NB_MODULE(_native, module) {
+  namespace py = sureload::python;
+  // Loaders may be alive at exit, as in a daemon thread.
+  py::nb::set_leak_warnings(false);
+  py::nb::register_exception_translator(py::Translate);
+  module.attr("version") = SURELOAD_VERSION;
+  module.def("main", py::Main);
+  module.def("describe", [](py::nb::handle finding) {
+    return py::ToPython(sureload::Printable(Describe(py::ToFinding(finding))));
+  });
+  py::BindArrays(module);
+  py::BindDataset(module);
+  py::BindEngine(module);
+  py::BindPolicy(module);
+  py::BindReads(module);
+}

@@ -1,0 +1,31 @@
+"""A data loader that never hands over a bad sample, and always names the file."""
+
+from sureload import _native
+from sureload._dataset import Dataset
+from sureload._errors import BadSample, Error, OutageError, PolicyError, SpecError
+from sureload._loader import Loader
+from sureload._log import read_log
+from sureload._manifest import Manifest
+from sureload._reads import fromfile, imread, load, read_bytes
+from sureload._reports import BatchInfo, Explanation, Stats
+
+__version__: str = _native.version
+
+__all__ = [
+    "BadSample",
+    "BatchInfo",
+    "Dataset",
+    "Error",
+    "Explanation",
+    "Loader",
+    "Manifest",
+    "OutageError",
+    "PolicyError",
+    "SpecError",
+    "Stats",
+    "fromfile",
+    "imread",
+    "load",
+    "read_bytes",
+    "read_log",
+]

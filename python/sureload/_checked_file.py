@@ -1,0 +1,79 @@
+"""Reads one file with retries and a checksum, and reads it again before blaming it."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from sureload import _findings, _native
+from sureload._errors import BadSample, bad_sample
+from sureload._findings import Finding
+from sureload._manifest import Manifest, as_manifest
+from sureload._spec import Path, to_json
+
+T = TypeVar("T")
+
+
+@functools.lru_cache(maxsize=8)
+def _reader(io: str) -> _native.Reader:
+    return _native.Reader(io)
+
+
+class CheckedFile:
+    """A file that has been read. `reading.fault` says if that failed."""
+
+    def __init__(
+        self,
+        path: Path,
+        manifest: Manifest | Path | None,
+        io: Mapping[str, Any] | None = None,
+        past_cache: bool = False,
+    ) -> None:
+        self.path = os.fsdecode(path)
+        self._reader = _reader(to_json(io) if io else "{}")
+        if known := as_manifest(manifest):
+            name = known._listed_as(os.path.abspath(self.path))
+            self.reading = self._reader.read(self.path, known._native, name, past_cache)
+        else:
+            self.reading = self._reader.read(self.path, None, "", past_cache)
+
+    def locate(self, finding: Finding, event: str = "rejected") -> Finding:
+        """The finding, as one about this file."""
+        reading = self.reading
+        return dataclasses.replace(
+            finding, path=self.path, event=event, reads=reading.reads, bypass=reading.bypass
+        )
+
+    def reread(self, suspicion: Finding) -> bool:
+        """Reads past the cache, unless that has been done. Returns whether the bytes changed."""
+        if self.reading.settled:
+            return False
+        self._reader.reread(self.reading, suspicion)
+        return self.reading.changed
+
+    def decode(self, decoder: Callable[[_native.Reading], T]) -> T:
+        """Runs `decoder`, which raises BadSample, on bytes that can be trusted."""
+        while True:
+            if self.reading.fault is not None:
+                raise bad_sample(self.locate(self.reading.fault))
+            try:
+                result = decoder(self.reading)
+            except BadSample as error:
+                if not self.reread(error._finding):
+                    error._finding = self.locate(error._finding)
+                    raise
+            else:
+                self.report()
+                return result
+
+    def report(self) -> None:
+        earlier = self.reading.earlier_fault
+        recovered = [self.locate(earlier, "recovered")] if earlier else []
+        _findings.report(recovered, not self.reading.listed)
+
+
+def unless_fault(result: T | Finding) -> T:
+    if isinstance(result, Finding):
+        raise bad_sample(result)
+    return result

@@ -1,0 +1,66 @@
+"""The exceptions that sureload raises."""
+
+import os
+from typing import Any
+
+from sureload import _native
+from sureload._findings import Finding
+
+
+class Error(Exception):
+    """Base of all that sureload raises."""
+
+
+class SpecError(Error, ValueError):
+    """A spec, table, manifest, saved state or argument is wrong."""
+
+
+class OutageError(Error, RuntimeError):
+    """The machine or the storage as a whole failed, so no sample is to blame."""
+
+
+class PolicyError(Error, RuntimeError):
+    """The policy stopped the run: a `fail` action, a spent budget, or no substitute."""
+
+
+class BadSample(Error):
+    """One sample cannot be used. Raise it in your own Dataset to reject a sample."""
+
+    def __init__(
+        self,
+        message: str = "rejected by the dataset",
+        reason: str = "custom",
+        path: str | os.PathLike[str] | None = None,
+        field: str | None = None,
+    ) -> None:
+        if reason not in _native.reasons:
+            raise SpecError(
+                f"unknown reason {reason!r}; {_native.suggest(reason, _native.reasons)}"
+            )
+        self._finding = Finding(reason, str(message), field or "", os.fsdecode(path or ""))
+        super().__init__(message)
+
+    @property
+    def reason(self) -> str:
+        """A reason code, such as "truncated"."""
+        return self._finding.reason
+
+    @property
+    def path(self) -> str | None:
+        return self._finding.path or None
+
+    @property
+    def field(self) -> str | None:
+        return self._finding.field or None
+
+    def __str__(self) -> str:
+        return _native.describe(self._finding)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, self.__dict__
+
+
+def bad_sample(finding: Finding) -> BadSample:
+    error = BadSample(finding.message)
+    error._finding = finding
+    return error

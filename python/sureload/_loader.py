@@ -1,0 +1,204 @@
+"""The native loader."""
+
+import functools
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any, Literal
+
+import numpy as np
+
+from sureload import _native, _tensors
+from sureload._errors import SpecError
+from sureload._findings import logger
+from sureload._reports import BatchInfo, Explanation, Stats
+from sureload._session import SamplerEpochs, Session, Settings, log_folder, whole
+from sureload._spec import Path, PolicyLike, Rows, Source, SpecLike
+
+
+def _make_engine(dataset: _native.Dataset, sampled: bool, settings: Settings) -> _native.Engine:
+    engine = _native.Engine(dataset, settings)
+    if sampled:
+        engine.use_sampler()
+    return engine
+
+
+class _EpochHandle:
+    """Stands where frameworks look for a sampler, to call its `set_epoch`."""
+
+    def __init__(self, session: Session[_native.Engine]) -> None:
+        self._session = weakref.proxy(session)
+
+    def set_epoch(self, epoch: int) -> None:
+        self._session.set_epoch(epoch)
+
+
+class Loader:
+    """Reads, checks and batches a spec's samples on native threads.
+
+    Iterating gives a dict of arrays for each step. docs/python.md describes the arguments.
+    """
+
+    batch_sampler = None
+    """Lightning reads this of whatever has a `sampler`."""
+
+    def __init__(
+        self,
+        spec: SpecLike,
+        batch_size: int = 1,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        threads: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        sampler: Iterable[int] | None = None,
+        samples: Rows | None = None,
+        policy: PolicyLike | None = None,
+        log: Path | None = "sureload-logs",
+        run: str | None = None,
+        output: Literal["numpy", "torch"] | None = None,
+        pin_memory: bool = False,
+    ) -> None:
+        if output not in (None, "numpy", "torch"):
+            raise SpecError(f'output must be "numpy" or "torch", not {output!r}')
+        if pin_memory and output == "numpy":
+            raise SpecError('pin_memory needs output="torch"')
+        if sampler is not None and shuffle:
+            raise SpecError("give shuffle=True or a sampler, not both: each decides the order")
+        if isinstance(sampler, Iterator):
+            raise SpecError("an iterator cannot be a sampler, as it lasts one epoch; use a list")
+        self._source = Source(spec, samples, policy)
+        self._sampler = sampler
+        self._as_tensors = pin_memory or output == "torch"
+        self._pin_memory = pin_memory
+        self._settings = Settings(
+            batch_size=whole("batch_size", batch_size, 1),
+            seed=whole("seed", seed, 0, 2**64 - 1),
+            log=log_folder(log),
+            shuffle=bool(shuffle),
+            drop_last=bool(drop_last),
+            threads=whole("threads", threads or 0, 0, 4096),
+            rank=None if rank is None else whole("rank", rank, 0),
+            world_size=None if world_size is None else whole("world_size", world_size, 1),
+            run=run or "",
+        )
+        self._open()
+
+    def _open(self) -> None:
+        self._dataset = self._source.open()
+        make = functools.partial(_make_engine, self._dataset, self._sampler is not None)
+        self._session = Session(self._settings, make)
+        self._sampler_epochs = SamplerEpochs(self._sampler)
+        self.sampler = _EpochHandle(self._session)
+        if self._settings.rank is not None and self._settings.world_size is not None:
+            self._session.stats()  # Makes the engine, which refuses a rank outside the world.
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = ("_source", "_sampler", "_as_tensors", "_pin_memory", "_settings")
+        return {name: getattr(self, name) for name in kept} | {"at": self._session.snapshot()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        snapshot = state.pop("at")
+        vars(self).update(state)
+        self._open()
+        self._session.adopt(snapshot)
+
+    def __len__(self) -> int:
+        """Steps in an epoch, on each rank."""
+        if self._sampler is None:
+            with self._session.core() as engine:
+                return engine.steps()
+        if not isinstance(self._sampler, Sized):
+            raise TypeError("the sampler has no length, so neither has the loader")
+        steps, rest = divmod(len(self._sampler), self._settings.batch_size)
+        return steps + (rest > 0 and not self._settings.drop_last)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        # A generator does nothing until its first `next`, which Lightning relies on.
+        pin = self._pin_memory and _tensors.can_pin()
+        number = self._begin_pass()
+        while True:
+            with self._session.core() as engine:
+                self._session.require_pass(number)
+                polled = engine.poll()
+            if polled == ():
+                return
+            if polled is not None:
+                yield self._deliver(polled, pin)
+
+    def _begin_pass(self) -> int:
+        chosen = self._session.chosen
+        number = self._session.begin_pass()
+        if self._sampler is None:
+            return number
+        sharded = any(hasattr(self._sampler, name) for name in ("num_replicas", "rank"))
+        if number == 1 and self._session.place[1] > 1 and not sharded:
+            logger.warning("each rank takes all that its sampler yields, so give each its own part")
+        with self._session.core() as engine:
+            self._sampler_epochs.tell(engine.epoch, chosen)
+            order = np.array(list(self._sampler))
+            if order.size and (order.ndim != 1 or order.dtype.kind not in "iu"):
+                raise SpecError(f"the sampler must yield single integers, not {order[0]!r}")
+            engine.set_order(order.astype(np.int64))
+        return number
+
+    def _deliver(self, polled: tuple[Any, ...], pin: bool) -> dict[str, Any]:
+        batch: dict[str, Any]
+        batch, epoch, step, ids, replaced, padding, extents = polled
+        dataset = self._dataset
+        self._session.history.append(
+            BatchInfo(
+                epoch,
+                step,
+                ids,
+                replaced,
+                padding,
+                extents,
+                lambda slot: dataset.name(ids[slot]),
+                lambda slot: dataset.paths(ids[slot]),
+            )
+        )
+        if self._as_tensors:
+            return {name: _tensors.to_tensor(value, pin) for name, value in batch.items()}
+        return batch
+
+    @property
+    def last(self) -> BatchInfo | None:
+        """The batch that was delivered last."""
+        return self._session.history[-1] if self._session.history else None
+
+    @property
+    def classes(self) -> dict[str, list[str]]:
+        """For each `class` field, its names by index."""
+        return self._dataset.classes()
+
+    @property
+    def stats(self) -> Stats:
+        return self._session.stats()
+
+    def explain(self) -> Explanation:
+        """The last few batches' samples, files and ranges: was a NaN loss the data's fault?"""
+        return Explanation(self._session.history)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the next pass's epoch. A state that was loaded for it keeps its position."""
+        self._session.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last delivered batch. JSON-safe, and equal on all ranks."""
+        return self._session.save()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from `state`."""
+        self._session.load(state)
+
+    def close(self) -> None:
+        """Stops the threads and completes the log. A new pass starts them again."""
+        self._session.stop()
+
+    def __enter__(self) -> "Loader":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

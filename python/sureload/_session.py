@@ -1,0 +1,189 @@
+"""What both loaders share: their place among the ranks, their epochs, state and history."""
+
+import atexit
+import collections
+import contextlib
+import dataclasses
+import json
+import logging
+import numbers
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Generic, TypeVar
+
+from sureload import _native, _ranks
+from sureload._errors import SpecError
+from sureload._findings import logger
+from sureload._reports import BatchInfo, Stats
+from sureload._spec import Path, to_json
+
+_REMEMBERED_BATCHES = 4
+
+Core = TypeVar("Core", _native.Engine, _native.Ledger)
+
+
+def whole(name: str, value: object, least: int, most: int = 2**31 - 1) -> int:
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise SpecError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+    return int(value)
+
+
+def log_folder(log: Path | None) -> str:
+    return os.path.abspath(log) if log else ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The native LoaderOptions. Rank and world size are None until they have been found."""
+
+    batch_size: int
+    seed: int
+    log: str
+    shuffle: bool = False
+    drop_last: bool = False
+    threads: int = 0
+    rank: int | None = None
+    world_size: int | None = None
+    run: str = ""
+    launch: str = ""
+
+
+class Session(Generic[Core]):
+    """Owns a loader's native core, which it makes late, as frameworks set up ranks late."""
+
+    def __init__(self, settings: Settings, make: Callable[[Settings], Core]) -> None:
+        self._settings = settings
+        self._make: Callable[[Settings], Core] = make
+        self._core: Core | None = None
+        self._lock = threading.RLock()
+        self._pid = os.getpid()
+        self.place = (0, 1)
+        self.history: collections.deque[BatchInfo] = collections.deque(maxlen=_REMEMBERED_BATCHES)
+        self.passes = 0
+        self._pass_epoch: int | None = None
+        self._chosen_epoch: int | None = None
+        self._loaded: str | None = None
+        _live.add(self)
+
+    @contextlib.contextmanager
+    def core(self) -> Iterator[Core]:
+        """The core, for one thread at a time. Its messages go to logging afterwards."""
+        with self._lock:
+            if self._core is None or self.passes == 0:
+                self._find_place()
+            assert self._core is not None
+            try:
+                yield self._core
+            finally:
+                for warning, message in self._core.messages():
+                    logger.log(logging.WARNING if warning else logging.INFO, "%s", message)
+
+    def _find_place(self) -> None:
+        rank, size = place = _ranks.find_place(self._settings.rank, self._settings.world_size)
+        if self._core is not None and place == self.place:
+            return
+        launch = _ranks.launch_token() if size > 1 else ""
+        core = self._make(
+            dataclasses.replace(self._settings, rank=rank, world_size=size, launch=launch)
+        )
+        if self._loaded is not None:
+            core.restore(self._loaded)
+        self._core, self.place = core, place
+
+    def set_epoch(self, epoch: int) -> None:
+        self._chosen_epoch = whole("the epoch", epoch, 0, 2**61)
+
+    @property
+    def chosen(self) -> bool:
+        """Whether set_epoch or a loaded state decides where the next pass starts."""
+        return self._chosen_epoch is not None or self._loaded is not None
+
+    def begin_pass(self) -> int:
+        """Moves the cursor to where a new pass starts, and returns the pass's number."""
+        with self.core() as core:
+            epoch = self._chosen_epoch
+            if epoch is None:
+                unfinished = self._loaded is None and core.epoch == self._pass_epoch
+                epoch = core.epoch + unfinished
+            core.seek(epoch, self._loaded is None)
+            self._pass_epoch, self._chosen_epoch, self._loaded = epoch, None, None
+            self._pid = os.getpid()
+            self.passes += 1
+            return self.passes
+
+    def require_pass(self, number: int) -> None:
+        if number != self.passes:
+            raise RuntimeError(
+                "this iterator has ended, as its loader was closed, given a state or iterated anew"
+            )
+
+    def save(self) -> dict[str, Any]:
+        with self.core() as core:
+            state: dict[str, Any] = json.loads(core.save())
+        if self._chosen_epoch not in (None, state["epoch"], self._pass_epoch):
+            state.update(epoch=self._chosen_epoch, position=0)
+        return state
+
+    def load(self, state: Mapping[str, Any]) -> None:
+        if not state:
+            return
+        text = to_json(state)
+        with self.core() as core:
+            core.restore(text)
+            self._loaded, self._chosen_epoch = text, None
+            self.passes += self.passes > 0
+
+    def stats(self) -> Stats:
+        with self.core() as core:
+            return Stats(**core.stats())
+
+    def stop(self) -> None:
+        """Ends the pass and completes the log."""
+        with self._lock:
+            if self._core is not None and self._pid == os.getpid():
+                self.passes += self.passes > 0
+                self._core.stop()
+
+    def snapshot(self) -> tuple[dict[str, Any], int | None]:
+        """What a pickled copy needs, to go on from here."""
+        started = self.passes > 0 or self._loaded is not None
+        return self.save() if started else {}, self._chosen_epoch
+
+    def adopt(self, snapshot: tuple[dict[str, Any], int | None]) -> None:
+        self.load(snapshot[0])
+        self._chosen_epoch = snapshot[1]
+
+
+class SamplerEpochs:
+    """Tells a sampler each pass's epoch, unless its user does."""
+
+    def __init__(self, sampler: object) -> None:
+        self._sampler = sampler
+        self._last = 0
+
+    def tell(self, epoch: int, chosen: bool) -> None:
+        set_epoch = getattr(self._sampler, "set_epoch", None)
+        if set_epoch and (chosen or getattr(self._sampler, "epoch", None) == self._last):
+            set_epoch(epoch)
+        self._last = getattr(self._sampler, "epoch", 0)
+
+
+_live: "weakref.WeakSet[Session[Any]]" = weakref.WeakSet()
+
+
+@atexit.register
+def _stop_all() -> None:
+    for session in list(_live):
+        # The lock stays taken, so that daemon threads rest instead of starting the loader again.
+        session._lock.acquire()
+        session.stop()
+
+
+def _renew_locks() -> None:
+    for session in _live:
+        session._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
