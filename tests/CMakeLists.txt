@@ -13,3 +13,8 @@ target_link_libraries(embed PRIVATE sureload::sureload)
 
 add_executable(bench_sweeps ../tools/benchmarks/sweeps.cc)
 target_link_libraries(bench_sweeps PRIVATE sureload_core)
+
+find_library(FUSE_LIBRARY fuse3 REQUIRED)
+add_executable(garbage_mirror fuse/garbage_mirror.cc)
+target_include_directories(garbage_mirror PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(garbage_mirror PRIVATE ${FUSE_LIBRARY})

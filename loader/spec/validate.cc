@@ -112,7 +112,7 @@ bool CanApply(Action action, Reason reason) {
     case Action::kDropRows: return about_values;
     case Action::kFill: return about_values || reason == Reason::kMissing;
     case Action::kKeep:
-      return reason == Reason::kChecksum || reason == Reason::kCustom ||
+      return reason == Reason::kChecksum || reason == Reason::kEmpty || reason == Reason::kCustom ||
              (reason >= Reason::kTruncated && reason <= Reason::kOverflow &&
               reason != Reason::kTooLarge);
     default: return true;

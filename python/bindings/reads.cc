@@ -115,6 +115,14 @@ nb::object Optional(const std::optional<Fault>& fault) {
 }  // namespace
 
 void BindReads(nb::module_& module) {
+  // Pillow keeps colour in four bytes a pixel.
+  module.def("decode_for_pillow", [](nb::handle jpeg) {
+    const Array bytes = Borrow(jpeg);
+    std::optional<Result<JpegPart>> part;
+    WithoutGil([&] { part = DecodeJpegPart(bytes.bytes(), {Color::kStored}, [](const Shape&) { return JpegRequest{.padded = true}; }); });
+    return part->ok() ? ToPython(part->value().pixels) : ToPython(part->fault());
+  });
+
   nb::class_<Manifest>(module, "Manifest")
       .def_static("read", [](nb::handle path) { return Manifest::Read(ToText(path)); })
       .def_prop_ro("root", [](const Manifest& manifest) { return ToPython(manifest.root()); })

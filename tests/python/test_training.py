@@ -39,7 +39,7 @@ torch.distributed.destroy_process_group()
     assert {r["rank"] for r in sureload.read_log() if r["event"] == "rejected"} == {1}
 
 
-@pytest.mark.parametrize("kind", ["native"])
+@pytest.mark.parametrize("kind", ["native", "guarded"])
 def test_lightning_shards_reshuffles_and_resumes(root, points, python, kind):
     points(24, bad=[5])
     python(root / "tests/python/lightning_run.py", kind, ranks=2)
@@ -53,3 +53,53 @@ def test_lightning_shards_reshuffles_and_resumes(root, points, python, kind):
     seen = [value for run in runs for batch in run["whole"][:6] for value in batch]
     assert set(seen) == set(range(24)) - {5}
     assert {r["path"][-7:] for r in sureload.read_log() if r["event"] == "rejected"} == {"005.bin"}
+
+
+GUARDED = """
+import json, os, torch, sureload
+from sureload.torch import DataLoader
+from toy_datasets import Items
+dataset = Items(40, dict.fromkeys(BAD, torch.tensor([0, torch.nan])))
+results = []
+def train(model, loader):
+    seen = []
+    for batch in loader:
+        model(batch).sum().backward()
+        seen.append(batch[:, 0].tolist())
+    results.append({"seen": seen, "state": loader.state_dict(), "rejected": loader.stats.rejected})
+"""
+FINISH = """
+json.dump(results, open(f"rank{os.environ['RANK']}.json", "w"))
+torch.distributed.destroy_process_group()
+"""
+UNDER_DDP = """
+torch.distributed.init_process_group("gloo")
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
+for policy in ("replace", "skip"):
+    sampler = torch.utils.data.DistributedSampler(dataset, shuffle=False)
+    train(model, DataLoader(dataset, 2, sampler=sampler, policy=policy, num_workers=1))
+"""
+UNDER_ACCELERATE = """
+loaders = [DataLoader(dataset, 2, policy=policy) for policy in ("replace", "skip")]
+import accelerate
+accelerator = accelerate.Accelerator(cpu=True)
+model = accelerator.prepare(torch.nn.Linear(2, 1))
+for loader in loaders:
+    train(model, accelerator.prepare(loader))
+    assert loader.stats.rejected == results[-1]["rejected"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "bad"), [(UNDER_DDP, [1, 3, 9]), (UNDER_ACCELERATE, [2, 3, 10])], ids=["ddp", "accelerate"]
+)
+def test_guard_holds_with_bad_samples_on_one_rank(python, body, bad):
+    python(f"BAD = {bad}" + GUARDED + body + FINISH, ranks=2)
+    first, second = (json.loads(Path(f"rank{rank}.json").read_text()) for rank in range(2))
+    for clean, damaged in zip(first, second, strict=True):
+        assert len(clean["seen"]) == len(damaged["seen"]) == 10
+        assert clean["state"] == damaged["state"]
+        assert (clean["rejected"], damaged["rejected"] >= 3) == (0, True)
+        seen = {value for run in (clean, damaged) for batch in run["seen"] for value in batch}
+        assert seen == set(range(40)) - set(bad)
+    assert [len(batch) for batch in second[1]["seen"][:3]] == [1, 2, 1]

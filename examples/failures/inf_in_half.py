@@ -1,0 +1,28 @@
+"""A mean is NaN in half precision, because the input held Inf, or values that become Inf there.
+
+As reported on the PyTorch forum. Inf is rejected with no set-up; `fits` rejects the large values.
+"""
+
+from typing import Any
+
+import torch
+
+import sureload.torch
+
+
+class Features(torch.utils.data.Dataset[Any]):
+    def __len__(self) -> int:
+        return 40
+
+    def __getitem__(self, index: int) -> Any:
+        peak = {5: torch.inf, 22: 70_000.0}.get(index, 1.0)
+        return {"x": torch.tensor([peak, -peak])}
+
+
+def nan_steps(loader: Any) -> int:
+    return sum(bool(batch["x"].half().mean().isnan()) for batch in loader)
+
+
+print("stock:", nan_steps(torch.utils.data.DataLoader(Features(), batch_size=4)), "NaN steps")
+loader = sureload.torch.DataLoader(Features(), batch_size=4, checks={"x": {"fits": "float16"}})
+print("sureload:", nan_steps(loader), "NaN steps, rejecting", sorted(loader.stats.reasons))

@@ -1,0 +1,53 @@
+"""Seeds, saves and restores the random generators that datasets use."""
+
+import contextlib
+import functools
+import random
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+
+_DEEPEST_ATTRIBUTE = 5
+_LONGEST_LIST = 64
+
+
+def seed_all(key: int) -> None:
+    random.seed(key)
+    np.random.seed([key & 0xFFFFFFFF, key >> 32])
+    # Not torch.manual_seed, which also seeds accelerators and takes a hundred times as long.
+    torch.default_generator.manual_seed(key)
+
+
+def _savers(holder: object, depth: int, seen: set[int]) -> Iterator[Callable[[], object]]:
+    if id(holder) in seen or isinstance(holder, type | random.SystemRandom):
+        return
+    seen.add(id(holder))
+    if isinstance(holder, random.Random):
+        yield functools.partial(holder.setstate, holder.getstate())
+    elif isinstance(holder, np.random.RandomState):
+        yield functools.partial(holder.set_state, holder.get_state(legacy=False))
+    elif isinstance(holder, torch.Generator):
+        yield functools.partial(holder.set_state, holder.get_state())
+    elif isinstance(holder, np.random.Generator):
+        yield functools.partial(setattr, holder.bit_generator, "state", holder.bit_generator.state)
+    elif depth > 0 and type(holder).__name__ != "module":
+        parts = holder if isinstance(holder, list | tuple | dict) else getattr(holder, "__dict__", ())
+        if parts is not holder or len(parts) <= _LONGEST_LIST:
+            for part in parts.values() if isinstance(parts, dict) else parts:
+                yield from _savers(part, depth - 1, seen)
+
+
+@contextlib.contextmanager
+def untouched(*holders: object) -> Iterator[None]:
+    """Puts back the global generators, and those found among the holders' attributes."""
+    python, numpy, ours = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    restorers = list(_savers(holders, _DEEPEST_ATTRIBUTE + 1, set()))
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(ours)
+        for restore in restorers:
+            restore()

@@ -1,0 +1,82 @@
+import subprocess
+
+import numpy as np
+import pytest
+
+import sureload
+
+
+@pytest.fixture
+def example(root, python):
+    return lambda name, *arguments: python(root / f"examples/failures/{name}.py", *arguments).stdout
+
+
+@pytest.fixture
+def mirror(build, tmp_path):
+    """Mounts 12 sweeps, of which 05.bin has a garbage tail when first read. Gives their sum."""
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "mount").mkdir()
+    sweeps = np.random.default_rng(0).integers(0, 99, (12, 4000, 5)).astype(np.float32)
+    for number, sweep in enumerate(sweeps):
+        sweep.tofile(f"disk/{number:02}.bin")
+    command = [build / "bin/garbage_mirror", tmp_path / "disk", "05.bin", tmp_path / "mount"]
+    mounted = subprocess.run(command, capture_output=True, text=True, check=False)
+    if mounted.returncode != 0:
+        pytest.skip(f"FUSE cannot be mounted here: {mounted.stderr}")
+    yield sweeps.sum(dtype=float)
+    subprocess.run(["fusermount3", "-uz", tmp_path / "mount"], check=True)
+
+
+def events():
+    records = [r for r in sureload.read_log() if "reason" in r]
+    return [(r["event"], r["reason"], r["path"].rpartition("/")[2]) for r in records]
+
+
+def test_garbage_tail(example, mirror):
+    assert example("garbage_tail", "mount").splitlines() == [
+        *["stock: sum nan, first bad row 22000"] * 2,
+        f"sureload: sum {mirror}, first bad row None",
+    ]
+    assert events() == [("recovered", "non_finite", "05.bin")]
+
+
+def test_garbage_tail_through_the_native_loader(mirror):
+    assert np.isnan(np.fromfile("mount/05.bin", np.float32)).any()
+    field = {"path": "mount/{n}.bin", "format": "raw", "dtype": "float32"}
+    assert sum(b["p"].sum(dtype=float) for b in sureload.Loader({"fields": {"p": field}})) == mirror
+    assert events() == [("recovered", "non_finite", "05.bin")]
+    assert not np.isnan(np.fromfile("mount/05.bin", np.float32)).any()
+
+
+def test_garbage_tail_through_a_checked_read(mirror, caplog):
+    assert np.isnan(np.fromfile("mount/05.bin", np.float32)).any()
+    assert (sureload.fromfile("mount/05.bin", "f4") == np.fromfile("disk/05.bin", "f4")).all()
+    assert "recovered: mount/05.bin" in caplog.text
+
+
+def test_stack_mismatch(example):
+    stock, guarded = example("stack_mismatch").splitlines()
+    assert "stack expects each tensor to be equal size" in stock
+    assert "[1, 11]" in stock
+    assert guarded == "sureload: 5 batches"
+    assert set(events()) == {("rejected", "truncated", "0029.png")}
+
+
+def test_empty_target(example):
+    stock, guarded = example("empty_target").splitlines()
+    assert "numel() == 0" in stock
+    assert guarded == "sureload: {'sparse': 1} same batch: True"
+
+
+def test_inf_in_half(example):
+    assert example("inf_in_half").splitlines() == [
+        "stock: 2 NaN steps",
+        "sureload: 0 NaN steps, rejecting ['non_finite', 'overflow']",
+    ]
+
+
+def test_nan_in_model(example):
+    output = example("nan_in_model")
+    assert "stock: NaN at step 6" in output
+    assert "epoch 0, step 6" in output
+    assert "These batches were clean" in output
