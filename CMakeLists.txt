@@ -52,7 +52,8 @@ target_link_libraries(sureload_core PUBLIC
   deps::asio deps::deflate deps::fmt deps::highway deps::jpeg deps::json deps::png deps::xxhash
   deps::yaml deps::zlib deps::zstd Threads::Threads ${CMAKE_DL_LIBS})
 # These loops are left for the compiler to vectorise.
-set_source_files_properties(loader/checks/scan.cc codecs/pixels.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(codecs/pixels.cc codecs/png_fast.cc codecs/png_unfilter.cc
+  loader/checks/scan.cc loader/transforms/resample_rgb.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(sureload_verbs STATIC
   tools/audit.cc tools/check.cc tools/command.cc tools/index.cc tools/load.cc tools/terminal.cc)

@@ -37,8 +37,10 @@ Result<Array> DecodeImage(Kind kind, Bytes bytes, const Field& field, const Limi
 Result<Array> DecodeRaw(const Array& file, const Field& field) {
   if (auto fault = FindPlaceholder(file.bytes())) return *fault;
   if (file.size() == 0 && !field.allow_empty) {
-    return Fault{.reason = Reason::kEmpty, .message = "is empty (0 bytes); set `allow_empty: true` if no rows is valid",
-                 .remains = Array(field.dtype.value_or(DType::kUint8), field.columns ? Shape{0, *field.columns} : Shape{0})};
+    return Fault{.reason = Reason::kEmpty,
+                 .message = "is empty (0 bytes); set `allow_empty: true` if no rows is valid",
+                 .remains = Array(field.dtype.value_or(DType::kUint8),
+                                  field.columns ? Shape{0, *field.columns} : Shape{0})};
   }
   const DType dtype = field.dtype.value_or(DType::kUint8);
   const std::size_t item = SizeOf(dtype);

@@ -11,6 +11,8 @@
 #include <new>
 #include <string_view>
 
+#include "codecs/png_fast.h"
+
 namespace sureload {
 namespace {
 
@@ -142,6 +144,11 @@ class Decoder {
 }  // namespace
 
 Result<Array> DecodePng(Bytes bytes, PngExpansion expansion, const Limits& limits) {
+  if (auto image = DecodePlainPng(bytes, expansion, limits)) return *image;
+  return DecodeWithLibpng(bytes, expansion, limits);
+}
+
+Result<Array> DecodeWithLibpng(Bytes bytes, PngExpansion expansion, const Limits& limits) {
   return Decoder(bytes).Run(expansion, limits);
 }
 

@@ -18,8 +18,11 @@ enum class PngExpansion : std::uint8_t {
   kGray,
 };
 
-/// Decodes a whole PNG with libpng, to [H, W] or [H, W, C] of uint8 or uint16. Damage to pixels or
+/// Decodes a whole PNG to [H, W] or [H, W, C] of uint8 or uint16. Damage to pixels or
 /// to a critical chunk is a fault; damage to other chunks is not. Thread-safe.
 Result<Array> DecodePng(Bytes bytes, PngExpansion expansion, const Limits& limits);
+
+/// The same, without the fast path.
+Result<Array> DecodeWithLibpng(Bytes bytes, PngExpansion expansion, const Limits& limits);
 
 }  // namespace sureload

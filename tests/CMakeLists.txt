@@ -18,3 +18,7 @@ find_library(FUSE_LIBRARY fuse3 REQUIRED)
 add_executable(garbage_mirror fuse/garbage_mirror.cc)
 target_include_directories(garbage_mirror PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(garbage_mirror PRIVATE ${FUSE_LIBRARY})
+
+add_executable(bench_scale ../tools/benchmarks/scale.cc)
+target_link_libraries(bench_scale PRIVATE sureload_core)
+add_library(slow_open MODULE ../tools/benchmarks/slow_open.cc)

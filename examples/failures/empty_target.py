@@ -43,4 +43,6 @@ for batch in loader:
     states.append(loader.state_dict())
 again = guarded()
 again.load_state_dict(states[5])
-print("sureload:", loader.stats.reasons, "same batch:", bool(loss_of(next(iter(again))) == losses[6]))
+print(
+    "sureload:", loader.stats.reasons, "same batch:", bool(loss_of(next(iter(again))) == losses[6])
+)

@@ -38,4 +38,6 @@ with tempfile.TemporaryDirectory() as scratch:
         list(torch.utils.data.DataLoader(Labels(folder), batch_size=8))
     except RuntimeError as error:
         print("stock:", error)
-    print("sureload:", len(list(sureload.torch.DataLoader(Labels(folder), batch_size=8))), "batches")
+    print(
+        "sureload:", len(list(sureload.torch.DataLoader(Labels(folder), batch_size=8))), "batches"
+    )

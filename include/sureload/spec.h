@@ -14,6 +14,7 @@
 #include "sureload/array.h"
 #include "sureload/export.h"
 #include "sureload/fault.h"
+#include "sureload/transform.h"
 
 // The aggregates here mirror the YAML spec key for key; docs/spec.md gives the meanings.
 
@@ -92,6 +93,9 @@ struct Field {
   bool allow_empty = false;
 
   Check check;
+  std::vector<Transform> transform;
+  /// Let a JPEG that is to be shrunk be decoded at a half, a quarter or an eighth of its size.
+  bool reduce = false;
   /// Unset means kList for text and bytes, and kStack for all else.
   std::optional<Collate> collate;
   double pad_value = 0;

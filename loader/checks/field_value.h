@@ -15,8 +15,6 @@ struct FieldValue {
   /// Their bytes, end to end, are the field's.
   std::vector<Array> parts;
 
-  static FieldValue Of(const Array& array) { return {array.dtype(), array.shape(), {array}}; }
-
   /// Parts that are already in their place are left alone. Returns the end of what it wrote.
   std::byte* CopyTo(std::byte* out) const;
   /// Copies only if there are several parts.

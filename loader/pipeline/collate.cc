@@ -27,7 +27,8 @@ Array Integers(const Shape& values, Shape shape) {
 std::function<Array()> ReserveFiles(const Dataset& dataset, std::size_t index,
                                     std::span<Sample> samples) {
   const Field& field = dataset.spec.fields[index];
-  if (field.format != Format::kRaw || field.codec || field.collate > Collate::kConcat)
+  if (field.format != Format::kRaw || field.codec || !field.transform.empty() ||
+      field.collate > Collate::kConcat)
     return nullptr;
   std::vector<FileRead*> reads;
   std::int64_t size = 0;
@@ -96,6 +97,7 @@ const std::byte* CopyIntoCorner(const std::byte* from, std::span<const std::int6
 }
 
 bool OnlyRowsMayVary(const Field& field, std::size_t rank) {
+  if (rank >= 2 && !field.transform.empty()) return field.format == Format::kRaw && rank == 2;
   if (rank < 2 || (field.format == Format::kRaw && rank == 2 && field.columns)) return true;
   const auto& axes = field.check.shape;
   return axes && !axes->empty() &&

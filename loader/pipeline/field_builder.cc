@@ -6,6 +6,7 @@
 #include <set>
 
 #include "codecs/decode.h"
+#include "codecs/sniff.h"
 #include "loader/checks/value_rules.h"
 #include "loader/spec/validate.h"
 #include "loader/values/elements.h"
@@ -70,6 +71,7 @@ void FieldBuilder::DecodeFile(Part& part) {
   const FileRead& read = part.file->read;
   if (read.fault && !read.bytes) return Accept(part, *read.fault);
   if (read.fault && Handle(*read.fault, &part, {.keep = true}).action != Action::kKeep) return;
+  if (DecodePartly(part)) return;
   auto result = sureload::Decode(read.bytes.value(), read.path, field_, dataset_.spec.limits);
   if (!result.ok()) part.file->undecodable = true;
   // Bytes and raw values are taken as they are, which says nothing of what they might encode.
@@ -77,6 +79,37 @@ void FieldBuilder::DecodeFile(Part& part) {
       !field_.codec)
     part.file->decoded = true;
   Accept(part, std::move(result));
+}
+
+// Returns false if the file must be decoded whole, as it must for any fault to be described.
+bool FieldBuilder::DecodePartly(Part& part) {
+  const FileRead& read = part.file->read;
+  const Bytes bytes = read.bytes.value().bytes();
+  if (field_.transform.empty() || field_.format != Format::kAuto || field_.codec ||
+      field_.exif == Exif::kApply || ChecksValues(field_.check, DType::kUint8) ||
+      !field_.check.custom.empty() || Sniff(bytes) != Kind::kJpeg) {
+    return false;
+  }
+  PartialImage partial;
+  bool whole = false;
+  auto decoded =
+      DecodeJpegPart(bytes, {field_.color, dataset_.spec.limits}, [&](const Shape& shape) {
+        JpegRequest request =
+            Transformer(field_, dataset_.spec.limits, sample_.key, field_.check.finite)
+                .Request(shape);
+        // Stopping early would hide later damage, so the manifest must say that these bytes have
+        // none.
+        request.stop_early = read.verified() && read.expected->decoded;
+        partial = {shape, {}, request.reduction};
+        whole = request.region.height == 0;
+        return request;
+      });
+  if (!decoded.ok()) return false;
+  partial.region = decoded.value().region;
+  part.array = std::move(decoded.value().pixels);
+  if (!whole) part.partial = std::move(partial);
+  part.file->decoded = true;
+  return true;
 }
 
 void FieldBuilder::Decode() {
@@ -93,7 +126,8 @@ void FieldBuilder::Decode() {
   parts_.reserve(state_.files.size());
   for (const std::size_t file : state_.files)
     DecodeFile(parts_.emplace_back(Part{&sample_.files[file]}));
-  if (const auto& first = parts_[0].array) state_.decoded = Layout{first->dtype(), first->shape()};
+  if (const Part& first = parts_[0]; first.array)
+    state_.decoded = Layout{first.array->dtype(), first.shape()};
 }
 
 bool FieldBuilder::needs_filling() const {
@@ -121,7 +155,7 @@ void FieldBuilder::FillIn(Part& part, const AxisSizes& sizes) {
   const auto sibling =
       std::ranges::find_if(parts_, [](const Part& other) { return other.array && !other.absence; });
   std::optional<Layout> layout = dataset_.usual[index_];
-  if (sibling != parts_.end()) layout = Layout{sibling->array->dtype(), sibling->array->shape()};
+  if (sibling != parts_.end()) layout = Layout{sibling->array->dtype(), sibling->shape()};
   if (field_.format == Format::kText || field_.format == Format::kBytes) {
     layout = Layout{field_.format == Format::kText ? DType::kText : DType::kBytes, {0}};
   }
@@ -156,21 +190,22 @@ void FieldBuilder::FillIn(Part& part, const AxisSizes& sizes) {
 }
 
 std::optional<FieldValue> FieldBuilder::JoinParts() {
-  if (field_.paths.empty()) return FieldValue::Of(parts_[0].array.value());
   const bool concat = field_.join == Join::kConcat;
-  if (parts_.size() == 1 && concat) return FieldValue::Of(parts_[0].array.value());
+  if (const Part& only = parts_[0]; field_.paths.empty() || (parts_.size() == 1 && concat)) {
+    return FieldValue{only.array.value().dtype(), only.shape(), {*only.array}};
+  }
   LayoutVote vote;
   for (const Part& part : parts_)
     vote.Add(Layout::For(concat ? Collate::kConcat : Collate::kStack, part.array->dtype(),
-                         part.array->shape()));
+                         part.shape()));
   const Layout common = vote.Ranked()[0].first;
   FieldValue value{common.dtype, common.shape};
   std::int64_t rows = 0;
   for (const Part& part : parts_) {
     const Array& array = value.parts.emplace_back(part.array.value());
-    rows += concat && !array.shape().empty() ? array.shape()[0] : 1;
+    rows += concat && !part.shape().empty() ? part.shape()[0] : 1;
     if (auto fault =
-            CompareLayout(common, array.dtype(), array.shape(), "the field's other files")) {
+            CompareLayout(common, array.dtype(), part.shape(), "the field's other files")) {
       Suspect(index_, *fault);
       Handle(*fault, &part, {});
     }
@@ -249,6 +284,34 @@ void FieldBuilder::CheckWhole(const FieldValue& value, AxisSizes& sizes) {
   }
 }
 
+void FieldBuilder::TransformParts() {
+  const auto kept_nan = [&](const Finding& finding) {
+    return finding.event == Event::kKept && finding.field == field_.name &&
+           finding.fault.reason == Reason::kNonFinite;
+  };
+  const bool was_finite = field_.check.finite && field_.check.finite_except.empty() &&
+                          std::ranges::none_of(sample_.outcome.findings, kept_nan);
+  const Transformer transformer(field_, dataset_.spec.limits, sample_.key, was_finite);
+  for (std::size_t i = 0; i < parts_.size() && !rejected_; ++i) {
+    Part& part = parts_[i];
+    std::optional<Array> room = state_.destination;
+    if (room && field_.join == Join::kStack) {
+      const std::size_t share = room->size() / parts_.size();
+      room = room->View(room->dtype(), {static_cast<std::int64_t>(share)},
+                        i * share * SizeOf(room->dtype()));
+    }
+    auto result =
+        transformer.Apply(part.array.value(), part.partial,
+                          parts_.size() == 1 || field_.join == Join::kStack ? room : std::nullopt);
+    part.partial.reset();
+    if (result.ok()) {
+      part.array = std::move(result.value());
+    } else {
+      Handle(result.fault(), &part, {});
+    }
+  }
+}
+
 void FieldBuilder::CheckBatchable(const FieldValue& value) {
   const Collate collate = dataset_.CollateOf(index_, value.dtype);
   if (const auto fault = dataset_.schema.CheckLayout(index_, value.dtype, value.shape)) {
@@ -268,17 +331,24 @@ void FieldBuilder::Finish(AxisSizes& sizes) {
   for (Part& part : parts_) {
     if (part.absence && !rejected_) FillIn(part, sizes);
   }
-  std::optional<FieldValue> value = rejected_ ? std::nullopt : JoinParts();
+  // Cameras of different sizes may agree once they are resized, unless a rule looks at them before.
+  const Check& check = field_.check;
+  const bool join_first =
+      field_.transform.empty() || check.shape || check.dtype || !check.custom.empty();
+  std::optional<FieldValue> value = rejected_ || !join_first ? std::nullopt : JoinParts();
   if (value) CheckForm(*value);
   // Files that decoded are checked even if another did not, so that `check` reports them all.
   if (value && rejected_) return;
   bool changed = false;
   for (Part& part : parts_) changed |= part.array && CheckAndRepair(part);
   if (rejected_) return;
-  if (changed) value = JoinParts();
-  if (!value || (changed && !CheckForm(*value))) return;
-  CheckWhole(*value, sizes);
-  if (!rejected_) CheckBatchable(*value);
+  if (value && changed) value = JoinParts();
+  if (value && (!changed || CheckForm(*value))) CheckWhole(*value, sizes);
+  if (!rejected_ && !field_.transform.empty()) {
+    TransformParts();
+    if (!rejected_) value = JoinParts();
+  }
+  if (!rejected_) CheckBatchable(value.value());
   if (!rejected_) state_.value = std::move(value);
 }
 

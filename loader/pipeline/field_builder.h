@@ -6,6 +6,7 @@
 #include "loader/pipeline/dataset.h"
 #include "loader/pipeline/sample.h"
 #include "loader/policy/decide.h"
+#include "loader/transforms/transformer.h"
 
 namespace sureload {
 
@@ -18,7 +19,7 @@ class FieldBuilder {
   void Decode();
   /// Whether the policy fills in a file that is missing.
   [[nodiscard]] bool needs_filling() const;
-  /// Checks, repairs and joins the parts.
+  /// Checks, repairs, transforms and joins the parts.
   void Finish(AxisSizes& sizes);
 
  private:
@@ -26,15 +27,20 @@ class FieldBuilder {
   struct Part {
     Sample::FileState* file = nullptr;
     std::optional<Array> array;
+    /// Set if `array` holds only what the transforms will read.
+    std::optional<PartialImage> partial;
     /// Set if the part is missing and the policy fills it in.
     std::optional<Fault> absence;
     double fill = 0;
+
+    [[nodiscard]] const Shape& shape() const { return partial ? partial->shape : array->shape(); }
   };
 
   Decision Handle(Fault fault, const Part* part, Remedies remedies);
   void Suspect(std::size_t field, const Fault& fault);
   void Accept(Part& part, Result<Array> result);
   void DecodeFile(Part& part);
+  bool DecodePartly(Part& part);
   void FillIn(Part& part, const AxisSizes& sizes);
   void ShapeEmptyList(Array& array) const;
   std::optional<FieldValue> JoinParts();
@@ -42,6 +48,7 @@ class FieldBuilder {
   /// Returns whether it changed the part.
   bool CheckAndRepair(Part& part);
   void CheckWhole(const FieldValue& value, AxisSizes& sizes);
+  void TransformParts();
   void CheckBatchable(const FieldValue& value);
 
   const Dataset& dataset_;

@@ -20,6 +20,7 @@ constexpr std::int64_t kThirdRound = 1024;
 
 // The layout that the spec itself fixes for a field, if it does.
 std::optional<Layout> Declared(const Field& field, const Policy& policy) {
+  if (!field.transform.empty()) return std::nullopt;
   if (!field.class_of.empty()) return Layout{DType::kInt64, {}};
   const Collate collate = field.collate.value_or(Collate::kStack);
   const bool rows_only = field.paths.empty() || field.join == Join::kConcat;
@@ -128,7 +129,8 @@ void Learner::Conclude() {
     // Where sizes vary, each has few votes, and the commonest may be of an odd type or rank.
     for (const auto& [layout, count] : votes.decoded.Ranked()) {
       const bool typical =
-          !winner || (layout.dtype == winner->dtype && layout.shape.size() == winner->shape.size());
+          !winner || !dataset_.spec.fields[i].transform.empty() ||
+          (layout.dtype == winner->dtype && layout.shape.size() == winner->shape.size());
       if (typical || !dataset_.usual[i]) dataset_.usual[i] = layout;
       if (typical) break;
     }

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "loader/spec/transform_syntax.h"
 #include "loader/values/names.h"
 
 namespace sureload {
@@ -67,6 +68,9 @@ Json DescribeField(const Field& field) {
   if (field.columns) json["columns"] = *field.columns;
   if (field.allow_empty) json["allow_empty"] = true;
   json["check"] = DescribeCheck(field.check);
+  for (const Transform& step : field.transform)
+    json["transform"].push_back(DescribeTransform(step));
+  if (field.reduce) json["reduce"] = true;
   if (field.collate) json["collate"] = Spell(*field.collate);
   if (field.collate == Collate::kPad) json["pad_value"] = Number(field.pad_value);
   return json;

@@ -6,31 +6,16 @@
 #include <filesystem>
 
 #include "loader/spec/text_file.h"
+#include "loader/spec/transform_syntax.h"
 #include "loader/spec/validate.h"
 #include "loader/spec/yaml_node.h"
 
 namespace sureload {
 namespace {
 
-std::optional<Span> ToSpan(std::string_view text) {
-  const std::size_t dots = text.find("..");
-  const std::string_view low = Trim(text.substr(0, dots));
-  const std::string_view high = dots == std::string_view::npos ? low : Trim(text.substr(dots + 2));
-  const auto min = low.empty() ? 0 : ParseInteger(low);
-  const auto max = high.empty() ? Span{}.max : ParseInteger(high);
-  if (!min || !max || *min > *max || (low.empty() && high.empty())) return std::nullopt;
-  return Span{*min, *max};
-}
-
-Span ReadSpan(const Node& node, std::string_view text) {
-  if (const auto span = ToSpan(text)) return *span;
-  node.Fail(
-      fmt::format(R"(expected a whole number or a span such as "0..2" or "1..", not "{}")", text));
-}
-
 std::vector<Span> ReadSpans(const Node& node) {
   std::vector<Span> spans;
-  for (const Node& item : node.Items()) spans.push_back(ReadSpan(item, item.Text()));
+  for (const Node& item : node.Items()) spans.push_back(item.SpanOf(item.Text()));
   return spans;
 }
 
@@ -40,7 +25,7 @@ std::vector<Axis> ReadShape(const Node& node) {
   for (const Node& item : node.Items()) {
     const std::string text = item.Text();
     const bool named = std::isalpha(static_cast<unsigned char>(text[0])) != 0;
-    axes.push_back({named || text == "*" ? Span{} : ReadSpan(item, text), named ? text : ""});
+    axes.push_back({named || text == "*" ? Span{} : item.SpanOf(text), named ? text : ""});
     if (axes.back().size.min < 0) item.Fail("a size cannot be negative; write \"*\" for any size");
   }
   return axes;
@@ -60,7 +45,7 @@ std::vector<Range> ReadRanges(const Node& node) {
   std::vector<Range> ranges;
   for (const auto& [columns, value] : node.Entries()) {
     ranges.push_back(ReadRange(value));
-    if (columns != "*") ranges.back().columns = ReadSpan(value, columns);
+    if (columns != "*") ranges.back().columns = value.SpanOf(columns);
   }
   return ranges;
 }
@@ -126,6 +111,11 @@ Field ReadField(const std::string& name, const Node& node, const std::string& fo
       {"key", [&](const Node& n) { field.key = n.Text(); }},
       {"allow_empty", [&](const Node& n) { field.allow_empty = n.Bool(); }},
       {"check", [&](const Node& n) { field.check = ReadCheck(n); }},
+      {"transform",
+       [&](const Node& n) {
+         for (const Node& item : n.Items()) field.transform.push_back(ReadTransform(item));
+       }},
+      {"reduce", [&](const Node& n) { field.reduce = n.Bool(); }},
       {"collate", [&](const Node& n) { field.collate = n.Choice<Collate>(); }},
       {"pad_value", [&](const Node& n) { field.pad_value = n.Number(); }},
   });

@@ -9,6 +9,7 @@
 
 #include "loader/spec/pattern.h"
 #include "loader/spec/text_file.h"
+#include "loader/spec/transform_syntax.h"
 #include "loader/values/elements.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"
@@ -81,6 +82,29 @@ void ValidateFormat(const Field& field, const Scope& scope) {
   scope.Require(field.exif == Exif::kIgnore || by_content, "exif", "goes only with images");
   scope.Require(field.pad_value == 0 || field.collate == Collate::kPad, "pad_value",
                 "goes only with `collate: pad`");
+}
+
+void ValidateTransforms(const Field& field, const Scope& scope) {
+  bool channels_first = false;
+  for (std::size_t i = 0; i < field.transform.size(); ++i) {
+    const Transform& step = field.transform[i];
+    const std::string key = fmt::format("transform[{}]", i);
+    const std::string mistake = FindMistake(step);
+    scope.Require(mistake.empty(), key, mistake);
+    const bool by_value = std::holds_alternative<transform::Cast>(step) ||
+                          std::holds_alternative<transform::Scale>(step) ||
+                          std::holds_alternative<transform::Lut>(step);
+    scope.Require(!channels_first || by_value, key,
+                  "works on [H, W, C], so it must come before chw");
+    channels_first |= std::holds_alternative<transform::Chw>(step);
+  }
+  scope.Require(field.transform.empty() || field.format != Format::kText, "transform",
+                "needs numbers, and this field is text");
+  scope.Require(
+      !field.reduce || (!field.transform.empty() && IsGeometric(field.transform[0]) &&
+                        field.color != Color::kStored),
+      "reduce",
+      "needs transforms that start by cropping or resizing, and a `color` other than stored");
 }
 
 }  // namespace
@@ -177,6 +201,7 @@ void Validate(const Spec& spec) {
     scope.Require(!field.name.empty(), "", "a field needs a name");
     ValidateSource(field, scope);
     ValidateFormat(field, scope);
+    ValidateTransforms(field, scope);
     Validate(field.check, spec.origin, scope.prefix + ".check");
     names.push_back(field.name);
     std::vector<std::string> produced = {field.name};

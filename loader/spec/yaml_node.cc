@@ -16,6 +16,16 @@ namespace {
 constexpr int kMostNodes = 1'000'000;
 constexpr int kMostDepth = 32;
 
+std::optional<Span> ToSpan(std::string_view text) {
+  const std::size_t dots = text.find("..");
+  const std::string_view low = Trim(text.substr(0, dots));
+  const std::string_view high = dots == std::string_view::npos ? low : Trim(text.substr(dots + 2));
+  const auto min = low.empty() ? 0 : ParseInteger(low);
+  const auto max = high.empty() ? Span{}.max : ParseInteger(high);
+  if (!min || !max || *min > *max || (low.empty() && high.empty())) return std::nullopt;
+  return Span{*min, *max};
+}
+
 }  // namespace
 
 struct Node::Document {
@@ -147,6 +157,11 @@ int Node::Int() const {
   const std::int64_t value = Integer();
   if (!std::in_range<int>(value)) Fail(fmt::format("{} is too large", value));
   return static_cast<int>(value);
+}
+
+Span Node::SpanOf(std::string_view text) const {
+  if (const auto span = ToSpan(text)) return *span;
+  Fail(fmt::format(R"(expected a whole number or a span such as "0..2" or "1..", not "{}")", text));
 }
 
 std::uint64_t Node::Size() const {

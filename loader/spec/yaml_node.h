@@ -43,6 +43,8 @@ class Node {
   [[nodiscard]] double Number() const;
   [[nodiscard]] std::int64_t Integer() const;
   [[nodiscard]] int Int() const;
+  /// `text`, which is this value or its key, as "3", "0..2" or "1..".
+  [[nodiscard]] Span SpanOf(std::string_view text) const;
   /// A count of bytes, which may have a unit: 4096, 500MB, 2GiB.
   [[nodiscard]] std::uint64_t Size() const;
 

@@ -107,6 +107,11 @@ void BindDataset(nb::module_& module) {
       .def("name",
            [](const Dataset& dataset, std::int64_t id) { return ToPython(dataset.index.Name(id)); })
       .def("paths", PathsOf)
+      .def("has_transforms",
+           [](const Dataset& dataset) {
+             return std::ranges::any_of(
+                 dataset.spec.fields, [](const Field& field) { return !field.transform.empty(); });
+           })
       .def("notes", [](const Dataset& dataset) { return ToList(dataset.index.notes()); })
       .def("classes", [](const Dataset& dataset) {
         nb::dict classes;

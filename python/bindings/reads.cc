@@ -119,7 +119,10 @@ void BindReads(nb::module_& module) {
   module.def("decode_for_pillow", [](nb::handle jpeg) {
     const Array bytes = Borrow(jpeg);
     std::optional<Result<JpegPart>> part;
-    WithoutGil([&] { part = DecodeJpegPart(bytes.bytes(), {Color::kStored}, [](const Shape&) { return JpegRequest{.padded = true}; }); });
+    WithoutGil([&] {
+      part = DecodeJpegPart(bytes.bytes(), {Color::kStored},
+                            [](const Shape&) { return JpegRequest{.padded = true}; });
+    });
     return part->ok() ? ToPython(part->value().pixels) : ToPython(part->fault());
   });
 

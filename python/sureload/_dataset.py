@@ -1,6 +1,7 @@
 """Natively read and checked samples, one at a time."""
 
 import operator
+import random
 from typing import Any
 
 from sureload import _findings, _native
@@ -13,6 +14,7 @@ class Dataset:
 
     The policy's repairs are applied. A sample that it rejects raises BadSample: only a loader knows
     which samples may take its place, so use sureload.torch.DataLoader to replace or skip it.
+    Native random transforms draw their seed from Python's `random`, as Python transforms do.
     """
 
     def __init__(
@@ -26,6 +28,7 @@ class Dataset:
     def _open(self) -> None:
         self._native = self._source.open()
         self._fetcher = _native.Fetcher(self._native)
+        self._draws = self._native.has_transforms()
         _findings.report(self._fetcher.prepare())
 
     def __getstate__(self) -> dict[str, Any]:
@@ -48,7 +51,9 @@ class Dataset:
         if (tried := _findings.current.tried) is not None:
             tried.name = self._native.name(sample)
             tried.files += self._native.paths(sample)
-        fields, findings, rejections, unverified = self._fetcher.fetch(sample, 0)
+        fields, findings, rejections, unverified = self._fetcher.fetch(
+            sample, random.getrandbits(64) if self._draws else 0
+        )
         _findings.report(findings, unverified)
         if rejections:
             raise bad_sample(rejections[0])

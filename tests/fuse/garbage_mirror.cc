@@ -27,8 +27,10 @@ int GetAttributes(const char* path, struct stat* status, fuse_file_info* /*file*
   return stat(Real(path).c_str(), status) == 0 ? 0 : -errno;
 }
 
-int List(const char* /*path*/, void* out, fuse_fill_dir_t fill, off_t /*offset*/, fuse_file_info* /*file*/, fuse_readdir_flags /*flags*/) {
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) fill(out, entry.path().filename().c_str(), nullptr, 0, FUSE_FILL_DIR_PLUS);
+int List(const char* /*path*/, void* out, fuse_fill_dir_t fill, off_t /*offset*/,
+         fuse_file_info* /*file*/, fuse_readdir_flags /*flags*/) {
+  for (const auto& entry : std::filesystem::directory_iterator(folder))
+    fill(out, entry.path().filename().c_str(), nullptr, 0, FUSE_FILL_DIR_PLUS);
   return 0;
 }
 

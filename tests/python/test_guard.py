@@ -43,7 +43,12 @@ def reasons():
         lambda: {"batch_sampler": [[3, 1], [2], [7, 8, 9]], "collate_fn": torch.cat},
         lambda: {"batch_size": 4, "shuffle": True, "num_workers": 2, "drop_last": True},
         lambda: {"batch_size": 4, "shuffle": True, "num_workers": 2, "persistent_workers": True},
-        lambda: {"batch_size": 4, "num_workers": 1, "multiprocessing_context": "spawn", "persistent_workers": True},
+        lambda: {
+            "batch_size": 4,
+            "num_workers": 1,
+            "multiprocessing_context": "spawn",
+            "persistent_workers": True,
+        },
     ],
 )
 def test_clean_batches_and_generators_equal_stock_torchs(options):
@@ -74,12 +79,28 @@ def test_each_kind_of_bad_sample_is_replaced_and_logged(workers):
     def refuse():
         raise sureload.BadSample("has no boxes", reason="sparse")
 
-    odd = {0: torch.zeros(3), 5: None, 9: broken, 11: NAN, 20: torch.zeros(2).double(), 21: refuse, 30: {"x": 1}}
+    odd = {
+        0: torch.zeros(3),
+        5: None,
+        9: broken,
+        11: NAN,
+        20: torch.zeros(2).double(),
+        21: refuse,
+        30: {"x": 1},
+    }
     loader = DataLoader(Items(60, odd), 4, num_workers=workers)
     delivered = firsts(loader)
     assert len(delivered) == 60
     assert set(delivered) == set(range(60)) - set(odd)
-    assert reasons() == {0: "shape", 5: "exception", 9: "exception", 11: "non_finite", 20: "dtype", 21: "sparse", 30: "shape"}
+    assert reasons() == {
+        0: "shape",
+        5: "exception",
+        9: "exception",
+        11: "non_finite",
+        20: "dtype",
+        21: "sparse",
+        30: "shape",
+    }
     assert 'raise KeyError("label")' in rejections()[9]["traceback"]
     assert loader.stats.delivered == 60
 
@@ -134,7 +155,9 @@ def frame(index):
     boxes[0, 0] = np.nan if index == 3 else 1
     velocity = torch.tensor([torch.nan if index % 2 else 0.0], dtype=torch.bfloat16)
     pair = Pair(boxes[0] if index == 4 else boxes, np.inf if index == 6 else 1)
-    return Frame(Image.new("L", (4 + index, 4), 9 * (index == 8)), {"pair": pair, "velocity": velocity})
+    return Frame(
+        Image.new("L", (4 + index, 4), 9 * (index == 8)), {"pair": pair, "velocity": velocity}
+    )
 
 
 def test_nested_ragged_samples_under_a_custom_collate(caplog):
@@ -164,7 +187,11 @@ def test_sizes_that_vary_need_only_agree_within_a_batch():
     assert len(list(DataLoader(dataset))) == 20
     assert not rejections()
     buckets = [range(0, 5), range(5, 10), range(10, 20)]
-    assert [b.shape for b in DataLoader(dataset, batch_sampler=buckets)] == [(5, 1), (5, 1), (10, 2)]
+    assert [b.shape for b in DataLoader(dataset, batch_sampler=buckets)] == [
+        (5, 1),
+        (5, 1),
+        (10, 2),
+    ]
     assert 1 in rejections()
     with pytest.raises(ValueError, match="varies"):
         list(DataLoader(dataset, 4))
@@ -200,7 +227,9 @@ def test_generator_that_raises_does_not_end_the_epoch_quietly():
 @pytest.mark.parametrize("persistent", [False, True])
 def test_crashes_and_hangs_are_blamed_and_nothing_is_lost(persistent):
     dataset = Items(200, {0: segfault, 77: segfault, 78: functools.partial(os._exit, 0), 151: hang})
-    loader = DataLoader(dataset, 4, num_workers=2, sample_timeout=1.5, policy="skip", persistent_workers=persistent)
+    loader = DataLoader(
+        dataset, 4, num_workers=2, sample_timeout=1.5, policy="skip", persistent_workers=persistent
+    )
     for _ in range(1 + persistent):
         assert firsts(loader) == sorted(set(range(200)) - {0, 77, 78, 151})
     assert reasons() == {0: "crash", 77: "crash", 78: "crash", 151: "timeout"}
@@ -258,5 +287,9 @@ def test_explain_is_of_the_batch_as_delivered(points):
         for batch in loader:
             batch["p"] /= 0.5
         last = loader.explain().batches[-1]
-        assert (last.fields["p"].min, last.fields["p"].max, last.fields["p"].fits_float16) == (6, 8, True)
+        assert (last.fields["p"].min, last.fields["p"].max, last.fields["p"].fits_float16) == (
+            6,
+            8,
+            True,
+        )
         assert "sample 007: 007.bin" in str(loader.explain())

@@ -20,7 +20,9 @@ def rejected():
 
 def guarded(function, arguments, **options):
     options = {"policy": {"on_bad": "skip", "budget": "none"}} | options
-    return [batch[0] for batch in DataLoader(Calls(function, arguments), collate_fn=list, **options)]
+    return [
+        batch[0] for batch in DataLoader(Calls(function, arguments), collate_fn=list, **options)
+    ]
 
 
 def with_pillow(path):
@@ -139,7 +141,11 @@ def test_culprit_is_found_among_files_opened_in_other_ways():
 
     def read(name):
         with gzip.open(f"{name}.gz") as file:
-            return int(Path("calibration.txt").read_text()) + len(Path(f"{name}.gz").read_bytes()) + len(file.read())
+            return (
+                int(Path("calibration.txt").read_text())
+                + len(Path(f"{name}.gz").read_bytes())
+                + len(file.read())
+            )
 
     assert len(guarded(read, "abcde")) == 3
     assert rejected() == {"c.gz": "truncated", "e.gz": "missing"}

@@ -91,7 +91,9 @@ for loader in loaders:
 
 
 @pytest.mark.parametrize(
-    ("body", "bad"), [(UNDER_DDP, [1, 3, 9]), (UNDER_ACCELERATE, [2, 3, 10])], ids=["ddp", "accelerate"]
+    ("body", "bad"),
+    [(UNDER_DDP, [1, 3, 9]), (UNDER_ACCELERATE, [2, 3, 10])],
+    ids=["ddp", "accelerate"],
 )
 def test_guard_holds_with_bad_samples_on_one_rank(python, body, bad):
     python(f"BAD = {bad}" + GUARDED + body + FINISH, ranks=2)

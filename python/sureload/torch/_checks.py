@@ -66,7 +66,9 @@ class Checker:
         for name in self.rules:
             if names and name not in names:
                 hint = _native.suggest(name, names)
-                raise SpecError(f"checks names {name!r}, but the samples have no such field; {hint}")
+                raise SpecError(
+                    f"checks names {name!r}, but the samples have no such field; {hint}"
+                )
 
     def inspect(self, sample: Any, lessons: Lessons | None) -> Inspection:
         """With no `lessons` yet, only the user's own rules give faults."""

@@ -51,6 +51,24 @@ class _Feed:
             yield ticket
 
 
+class _Iterator(torch.utils.data.dataloader._MultiProcessingDataLoaderIter):
+    """Takes its workers off torch's SIGCHLD handler before any gets a ticket. That handler raises
+    wherever the main thread happens to be: in the training step, or holding a queue's lock."""
+
+    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+        if self._worker_pids_set:
+            torch._C._remove_worker_pids(id(self))
+            self._worker_pids_set = False
+        reset: Any = super()._reset
+        reset(loader, first_iter)
+
+
+class _Loader(torch.utils.data.DataLoader[Any]):
+    def _get_iterator(self) -> Any:
+        start: Any = _Iterator
+        return start(self) if self.num_workers > 0 else super()._get_iterator()
+
+
 class _Watchman(threading.Thread):
     """Notices a dead or stuck worker even while the main thread trains, and ends them all."""
 
@@ -64,9 +82,6 @@ class _Watchman(threading.Thread):
         self._board = board
         self._sample_timeout = sample_timeout
         self.dismissed = threading.Event()
-        # Otherwise torch's SIGCHLD handler raises wherever the main thread happens to be.
-        torch.utils.data._utils.signal_handling._remove_worker_pids(id(iterator))
-        iterator._worker_pids_set = False
         weakref.finalize(iterator, self.dismissed.set)
         self.start()
 
@@ -92,7 +107,11 @@ class _Watchman(threading.Thread):
         worker = self._workers[number]
         worker.join(1)
         code = worker.exitcode or 0
-        if not self.dismissed.is_set() and not getattr(self._iterator(), "_shutdown", True) and (code or activity):
+        if (
+            not self.dismissed.is_set()
+            and not getattr(self._iterator(), "_shutdown", True)
+            and (code or activity)
+        ):
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
             self.incident = Finding("crash", f"its worker died: {cause}"), activity
 
@@ -100,14 +119,20 @@ class _Watchman(threading.Thread):
 class Crew:
     """`arguments` are those of torch's loader that concern workers."""
 
-    def __init__(self, dataset: Any, board: Board, sample_timeout: float | None, arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, dataset: Any, board: Board, sample_timeout: float | None, arguments: dict[str, Any]
+    ) -> None:
         self.board = board
         self._sample_timeout = sample_timeout
         self._feed = _Feed()
         self._streams = isinstance(dataset, torch.utils.data.IterableDataset)
         arguments = arguments | {"worker_init_fn": _Start(arguments["worker_init_fn"])}
-        self._loader: Any = torch.utils.data.DataLoader(
-            dataset, None, sampler=None if self._streams else self._feed, collate_fn=_unchanged, **arguments
+        self._loader: Any = _Loader(
+            dataset,
+            None,
+            sampler=None if self._streams else self._feed,
+            collate_fn=_unchanged,
+            **arguments,
         )
         self._iterator: Any = None
         self._watchman: _Watchman | None = None
@@ -117,7 +142,9 @@ class Crew:
         """Whether persistent workers are waiting for the next pass."""
         return self._loader._iterator is not None
 
-    def run(self, tickets: Iterator[Ticket], generator: torch.Generator) -> Iterator[tuple[Ticket | None, list[Any]]]:
+    def run(
+        self, tickets: Iterator[Ticket], generator: torch.Generator
+    ) -> Iterator[tuple[Ticket | None, list[Any]]]:
         """The steps in order. torch draws its workers' seeds from `generator`."""
         self._feed.fresh, self._feed.out = tickets, collections.deque()
         self._loader.generator = generator
@@ -165,11 +192,19 @@ class Crew:
 
     def _blame(self, finding: Finding, activity: Activity | None) -> bool:
         if self._streams:
-            where = f" at item {activity.step}, after opening {activity.path or 'no file'}" if activity else ""
-            raise OutageError(f"the stream{where} cannot go on from where it was: {finding.message}")
+            where = (
+                f" at item {activity.step}, after opening {activity.path or 'no file'}"
+                if activity
+                else ""
+            )
+            raise OutageError(
+                f"the stream{where} cannot go on from where it was: {finding.message}"
+            )
         for ticket in self._feed.out:
             if activity is not None and ticket.step == activity.step:
-                ticket.blamed[activity.slot, activity.attempt] = dataclasses.replace(finding, path=activity.path)
+                ticket.blamed[activity.slot, activity.attempt] = dataclasses.replace(
+                    finding, path=activity.path
+                )
                 return True
         logger.warning("restarting the workers, with no sample to blame: %s", finding.message)
         return False

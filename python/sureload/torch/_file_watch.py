@@ -16,7 +16,10 @@ from sureload._manifest import Manifest
 
 _MOST_FILES = 256
 _LARGEST_EXAMINED = 256 << 20
-_NOT_DATA = tuple(os.path.join(p, "") for p in ("/proc", "/sys", "/dev", sys.base_prefix + "/lib", sys.prefix + "/lib"))
+_NOT_DATA = tuple(
+    os.path.join(p, "")
+    for p in ("/proc", "/sys", "/dev", sys.base_prefix + "/lib", sys.prefix + "/lib")
+)
 
 
 class FileWatch:
@@ -69,7 +72,9 @@ class FileWatch:
         if fault is None:
             return
         if file.reading.has_bytes and self._keeps(fault.reason):
-            self.tried.findings.append(dataclasses.replace(file.locate(fault, "kept"), action="keep"))
+            self.tried.findings.append(
+                dataclasses.replace(file.locate(fault, "kept"), action="keep")
+            )
             return
         self.verdicts.append(file.locate(fault))
         raise bad_sample(self.verdicts[-1])
@@ -92,13 +97,24 @@ class FileWatch:
         files = [file for file in self._files.values() if file is not None]
         if symptom.path:
             same = [file for file in files if file.path == symptom.path]
-            return same[0].locate(symptom) if same and same[0].reading.reads > symptom.reads else symptom
+            return (
+                same[0].locate(symptom)
+                if same and same[0].reading.reads > symptom.reads
+                else symptom
+            )
         about_values = symptom.reason in ("non_finite", "range", "values", "sparse", "overflow")
         causes = [(file, self._examine(file, symptom)) for file in files]
         # An absent file may be an optional one, so it comes last, and never explains bad values.
-        causes.sort(key=lambda cause: (cause[1] is None or cause[1].reason == "missing", cause[0].path not in symptom.message))
+        causes.sort(
+            key=lambda cause: (
+                cause[1] is None or cause[1].reason == "missing",
+                cause[0].path not in symptom.message,
+            )
+        )
         for file, cause in causes:
-            if cause is None or (cause.reason == "missing" and (about_values or symptom.reason == "custom")):
+            if cause is None or (
+                cause.reason == "missing" and (about_values or symptom.reason == "custom")
+            ):
                 continue
             if cause.reason == symptom.reason:
                 return file.locate(symptom)
@@ -119,7 +135,12 @@ class FileWatch:
         non_finite = symptom.reason == "non_finite"
         if (dtype := self.raw_types.get(file.path)) is None:
             return reading.examine(non_finite)
-        if non_finite and dtype.kind == "f" and dtype.isnative and reading.buffer().size % dtype.itemsize == 0:
+        if (
+            non_finite
+            and dtype.kind == "f"
+            and dtype.isnative
+            and reading.buffer().size % dtype.itemsize == 0
+        ):
             return symptom if _native.measure(reading.buffer().view(dtype))[2] else None
         return None
 

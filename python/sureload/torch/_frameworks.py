@@ -47,7 +47,13 @@ def guard_accelerate(guarded: Callable[..., Any]) -> None:
     stock = adapter.__init__
 
     @functools.wraps(stock)
-    def initialise(self: Any, dataset: Any, use_stateful_dataloader: bool = False, batch_sampler: Any = None, **options: Any) -> None:
+    def initialise(
+        self: Any,
+        dataset: Any,
+        use_stateful_dataloader: bool = False,
+        batch_sampler: Any = None,
+        **options: Any,
+    ) -> None:
         if not isinstance(options.get("collate_fn"), GuardedCollate):
             stock(self, dataset, use_stateful_dataloader, batch_sampler, **options)
             return

@@ -32,7 +32,9 @@ def _savers(holder: object, depth: int, seen: set[int]) -> Iterator[Callable[[],
     elif isinstance(holder, np.random.Generator):
         yield functools.partial(setattr, holder.bit_generator, "state", holder.bit_generator.state)
     elif depth > 0 and type(holder).__name__ != "module":
-        parts = holder if isinstance(holder, list | tuple | dict) else getattr(holder, "__dict__", ())
+        parts = (
+            holder if isinstance(holder, list | tuple | dict) else getattr(holder, "__dict__", ())
+        )
         if parts is not holder or len(parts) <= _LONGEST_LIST:
             for part in parts.values() if isinstance(parts, dict) else parts:
                 yield from _savers(part, depth - 1, seen)

@@ -26,7 +26,14 @@ from sureload.torch._trial import Options, Trial, parse_policy, raise_if_all_fai
 from sureload.torch._worker import Collation, Report, Worker
 
 _WORKER_ARGUMENTS = (
-    "num_workers", "pin_memory", "timeout", "worker_init_fn", "multiprocessing_context", "prefetch_factor", "persistent_workers", "pin_memory_device",
+    "num_workers",
+    "pin_memory",
+    "timeout",
+    "worker_init_fn",
+    "multiprocessing_context",
+    "prefetch_factor",
+    "persistent_workers",
+    "pin_memory_device",
 )
 _LEARNT_AT_ONCE = 4
 
@@ -47,7 +54,15 @@ class Parts:
     @classmethod
     def of(cls, loader: Any, collation: Collation, batch_size: int) -> "Parts":
         arguments = {name: getattr(loader, name) for name in _WORKER_ARGUMENTS}
-        return cls(loader.dataset, loader._index_sampler, collation, batch_size, loader.drop_last, loader.generator, arguments)
+        return cls(
+            loader.dataset,
+            loader._index_sampler,
+            collation,
+            batch_size,
+            loader.drop_last,
+            loader.generator,
+            arguments,
+        )
 
     @property
     def streams(self) -> bool:
@@ -56,7 +71,11 @@ class Parts:
     def samplers(self) -> list[Any]:
         """From the outermost to the innermost."""
         chain = [self.indices]
-        while len(chain) < 8 and (inner := getattr(chain[-1], "batch_sampler", getattr(chain[-1], "sampler", None))) is not None:
+        while (
+            len(chain) < 8
+            and (inner := getattr(chain[-1], "batch_sampler", getattr(chain[-1], "sampler", None)))
+            is not None
+        ):
             chain.append(inner)
         return chain
 
@@ -78,11 +97,15 @@ def _make_ledger(dataset: Any, policy: str, settings: Settings) -> _native.Ledge
 class Guard:
     """The state behind a guarded DataLoader."""
 
-    def __init__(self, parts: Parts, options: Options, settings: Settings, sample_timeout: float | None) -> None:
+    def __init__(
+        self, parts: Parts, options: Options, settings: Settings, sample_timeout: float | None
+    ) -> None:
         self.parts = parts
         self._options = options
         self._sample_timeout = sample_timeout
-        self.session = Session(settings, functools.partial(_make_ledger, parts.dataset, options.policy))
+        self.session = Session(
+            settings, functools.partial(_make_ledger, parts.dataset, options.policy)
+        )
         self._lessons: _learning.Lessons | None = None
         self._crew: Crew | None = None
         # What it takes to draw the present pass's order again, and the same from a loaded state.
@@ -134,7 +157,9 @@ class Guard:
             if rest:
                 raise SpecError("the state was saved mid-epoch with another batch size")
             policy = json.loads(parse_policy(self._options.policy).to_json())
-            ledger.start(json.dumps({"loader": "torch", "policy": policy, "seeded": self._options.seeded}))
+            ledger.start(
+                json.dumps({"loader": "torch", "policy": policy, "seeded": self._options.seeded})
+            )
         crew = self._crew if self._crew and self._crew.running else self._hire(template, {})
         self._crew = crew
         crew.board.epoch = template.epoch
@@ -162,10 +187,16 @@ class Guard:
         parts = self.parts
         board = Board(parts.arguments["num_workers"])
         common = parts.dataset, self._options, parts.collation, board
-        dataset = Stream(*common, template, parts.batch_size, parts.drop_last) if parts.streams else Worker(*common)
+        dataset = (
+            Stream(*common, template, parts.batch_size, parts.drop_last)
+            if parts.streams
+            else Worker(*common)
+        )
         return Crew(dataset, board, self._sample_timeout, parts.arguments | changes)
 
-    def _plan(self, template: Ticket, skip: int, workers_stay: bool) -> tuple[Iterator[Ticket], torch.Generator, Order | None]:
+    def _plan(
+        self, template: Ticket, skip: int, workers_stay: bool
+    ) -> tuple[Iterator[Ticket], torch.Generator, Order | None]:
         """Draws from the generators just what stock torch would, and in its order."""
         parts = self.parts
         loaded, self._loaded_order = self._loaded_order if skip else {}, {}
@@ -175,7 +206,9 @@ class Guard:
         for_workers = torch.Generator(source.device)
         drawn_from = parts.order_generator()
         reseed = self._options.seeded and drawn_from is torch.default_generator
-        with _generators.untouched() if reseed or "generator" in loaded else contextlib.nullcontext():
+        with (
+            _generators.untouched() if reseed or "generator" in loaded else contextlib.nullcontext()
+        ):
             if reseed:
                 _generators.seed_all(_native.random_key(template.seed, template.epoch, -1, 0))
             if "generator" in loaded:
@@ -189,7 +222,9 @@ class Guard:
             if not workers_stay and not reseed:
                 torch.empty((), dtype=torch.int64).random_(generator=source)
             if reseed:
-                for_workers.manual_seed(_native.random_key(template.seed, template.epoch, -2, template.rank))
+                for_workers.manual_seed(
+                    _native.random_key(template.seed, template.epoch, -2, template.rank)
+                )
             if parts.streams:
                 return iter(()), for_workers, None
             after_seeding = drawn_from.get_state()
@@ -226,13 +261,20 @@ class Guard:
                 if not keys or (seen and not _learning.is_split(seen)):
                     break
                 starts = range(0, len(keys), _LEARNT_AT_ONCE)
-                tickets = (dataclasses.replace(template, step=i, keys=keys[i : i + _LEARNT_AT_ONCE], first=i, blamed={}) for i in starts)
+                tickets = (
+                    dataclasses.replace(
+                        template, step=i, keys=keys[i : i + _LEARNT_AT_ONCE], first=i, blamed={}
+                    )
+                    for i in starts
+                )
                 for _, (report,) in crew.run(tickets, torch.Generator()):
                     trials += report.trials
                     raise_if_all_failed(trials, at_least=min(len(pool), _learning.FIRST_ROUND))
                 seen = [trial.inspection.observation() for trial in trials if trial.passed]
         checker.require_fields(seen)
-        lessons = _learning.learn(seen if checker.enabled else [], collation.stacked, collation.same_sizes)
+        lessons = _learning.learn(
+            seen if checker.enabled else [], collation.stacked, collation.same_sizes
+        )
         with self.session.core() as ledger:
             for tried in (trial.tried for trial in trials):
                 recovered = [finding for finding in tried.findings if finding.event == "recovered"]
@@ -251,8 +293,16 @@ class Guard:
             ledger.commit(ticket.step, (ticket.step + 1) * stride, ticket.last, slots)
         if passed := [tries[-1] for tries in report.slots if not tries[-1].rejections]:
             self.session.history.append(
-                BatchInfo(ticket.epoch, ticket.step, report.keys, [tried.attempt > 0 for tried in passed], [report.padding] * len(passed),
-                          report.extents, lambda slot: passed[slot].name, lambda slot: passed[slot].files)
+                BatchInfo(
+                    ticket.epoch,
+                    ticket.step,
+                    report.keys,
+                    [tried.attempt > 0 for tried in passed],
+                    [report.padding] * len(passed),
+                    report.extents,
+                    lambda slot: passed[slot].name,
+                    lambda slot: passed[slot].files,
+                )
             )
 
 

@@ -24,7 +24,14 @@ active = _Active()
 
 
 def _fromfile(
-    watch: FileWatch, stock: Callable[..., Any], file: str, dtype: Any = float, count: int = -1, sep: str = "", offset: int = 0, **rest: Any
+    watch: FileWatch,
+    stock: Callable[..., Any],
+    file: str,
+    dtype: Any = float,
+    count: int = -1,
+    sep: str = "",
+    offset: int = 0,
+    **rest: Any,
 ) -> Any:
     # A part of a file may be a small part of a huge one.
     whole = count < 0 and offset >= 0 and not sep and not rest and np.dtype(dtype).kind in "biufcV"
@@ -45,13 +52,22 @@ def _fromfile(
     return np.frombuffer(data, item, data.size // item.itemsize).copy()
 
 
-def _load(watch: FileWatch, stock: Callable[..., Any], file: str, mmap_mode: Any = None, *arguments: Any, **options: Any) -> Any:
+def _load(
+    watch: FileWatch,
+    stock: Callable[..., Any],
+    file: str,
+    mmap_mode: Any = None,
+    *arguments: Any,
+    **options: Any,
+) -> Any:
     checked = None if mmap_mode else watch.read(file)
     source = file if checked is None else io.BytesIO(checked.reading.buffer().data)
     return stock(source, mmap_mode, *arguments, **options)
 
 
-def _imread(watch: FileWatch, stock: Callable[..., Any], filename: str, *arguments: Any, **options: Any) -> Any:
+def _imread(
+    watch: FileWatch, stock: Callable[..., Any], filename: str, *arguments: Any, **options: Any
+) -> Any:
     given = [*arguments, *options.values()]
     plain = not given or (len(given) == 1 and isinstance(given[0], int))
     checked = watch.read(filename) if plain else None
@@ -73,7 +89,9 @@ def known_damage(fault: Finding | None) -> Finding | None:
     return None if fault and fault.reason in ("unsupported", "too_large") else fault
 
 
-def _open_image(watch: FileWatch, stock: Callable[..., Any], fp: str, *arguments: Any, **options: Any) -> Any:
+def _open_image(
+    watch: FileWatch, stock: Callable[..., Any], fp: str, *arguments: Any, **options: Any
+) -> Any:
     from sureload.torch import _pillow
 
     checked = watch.read(fp)

@@ -72,7 +72,9 @@ class Lessons:
         if self.keys is not None and forms.keys() != set(self.keys):
             lacks = [field_name(keys) for keys in self.keys if keys not in forms]
             extra = [field_name(keys) for keys in forms if keys not in self.keys]
-            message = "is absent, but the other samples have it" if lacks else "is in no other sample"
+            message = (
+                "is absent, but the other samples have it" if lacks else "is in no other sample"
+            )
             return [Finding("shape", message, (lacks or extra)[0])]
         faults = [
             compare(keys, form, wanted, "the other samples")
@@ -84,7 +86,9 @@ class Lessons:
     def __str__(self) -> str:
         parts = [f"{field_name(keys)} is {_text(form)}" for keys, form in self.forms.items()]
         parts = [*parts[:20], "..."] if len(parts) > 20 else parts
-        parts += [f"{name} may hold NaN or Inf, as many samples do" for name in sorted(self.non_finite)]
+        parts += [
+            f"{name} may hold NaN or Inf, as many samples do" for name in sorted(self.non_finite)
+        ]
         return "; ".join(parts) or "nothing is fixed"
 
 
@@ -118,7 +122,9 @@ def learn(observations: list[Observation], stacked: bool, same_sizes: bool) -> L
     non_finite = collections.Counter(name for seen in observations for name in seen.non_finite)
     lessons.non_finite = {n for n, k in non_finite.items() if k > _MOST_NON_FINITE * holding[n]}
 
-    structure, votes = collections.Counter(frozenset(o.forms) for o in observations).most_common(1)[0]
+    structure, votes = collections.Counter(frozenset(o.forms) for o in observations).most_common(1)[
+        0
+    ]
     if stacked and votes + 1e-9 >= _native.quorum * len(observations) and same_sizes:
         lessons.keys = [keys for keys in by_keys if keys in structure]
     for keys, forms in by_keys.items():

@@ -19,7 +19,13 @@ from sureload.torch._worker import Collation
 T_co = TypeVar("T_co", covariant=True)
 
 _DEFAULTS: dict[str, Any] = {
-    "checks": "auto", "policy": "replace", "log": "sureload-logs", "manifest": None, "seed": None, "checked_reads": True, "sample_timeout": None,
+    "checks": "auto",
+    "policy": "replace",
+    "log": "sureload-logs",
+    "manifest": None,
+    "seed": None,
+    "checked_reads": True,
+    "sample_timeout": None,
 }
 
 
@@ -58,8 +64,16 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         **kwargs: Any,
     ) -> None:
         super().__init__(dataset, *args, **kwargs)
-        given = dict(zip(_DEFAULTS, (checks, policy, log, manifest, seed, checked_reads, sample_timeout), strict=True))
-        plain = self.batch_sampler is None or type(self.batch_sampler) is torch.utils.data.BatchSampler
+        given = dict(
+            zip(
+                _DEFAULTS,
+                (checks, policy, log, manifest, seed, checked_reads, sample_timeout),
+                strict=True,
+            )
+        )
+        plain = (
+            self.batch_sampler is None or type(self.batch_sampler) is torch.utils.data.BatchSampler
+        )
         inherited = vars(self).get("_inherited")
         if inherited is not None:
             given = inherited.arguments | {k: v for k, v in given.items() if v is not _DEFAULTS[k]}
@@ -75,18 +89,34 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         seed, timeout = own["seed"], own["sample_timeout"]
         if timeout is not None and (not timeout > 0 or self.num_workers == 0):
             raise SpecError("sample_timeout must be above 0, and needs num_workers of 1 or more")
-        options = Options(Checker(own["checks"]), to_json(own["policy"]), as_manifest(own["manifest"]), bool(own["checked_reads"]), seed is not None)
+        options = Options(
+            Checker(own["checks"]),
+            to_json(own["policy"]),
+            as_manifest(own["manifest"]),
+            bool(own["checked_reads"]),
+            seed is not None,
+        )
         parse_policy(options.policy)
         parts = self._parts()
-        settings = Settings(parts.batch_size, whole("seed", seed or 0, 0, 2**64 - 1), log_folder(own["log"]), drop_last=self.drop_last)
+        settings = Settings(
+            parts.batch_size,
+            whole("seed", seed or 0, 0, 2**64 - 1),
+            log_folder(own["log"]),
+            drop_last=self.drop_last,
+        )
         return Guard(parts, options, settings, timeout)
 
     def _parts(self) -> Parts:
         sampler, collate = self.batch_sampler, self.collate_fn
-        sizes = (getattr(holder, "batch_size", None) for holder in (self, sampler, getattr(sampler, "batch_sampler", None)))
+        sizes = (
+            getattr(holder, "batch_size", None)
+            for holder in (self, sampler, getattr(sampler, "batch_sampler", None))
+        )
         size = next((size for size in sizes if isinstance(size, int)), 1)
         stacked = sampler is not None and collate.function is torch.utils.data.default_collate
-        collation = Collation(collate.function, sampler is not None, stacked, collate.same_sizes and size > 1)
+        collation = Collation(
+            collate.function, sampler is not None, stacked, collate.same_sizes and size > 1
+        )
         return Parts.of(self, collation, size)
 
     @property
@@ -101,7 +131,9 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         old = vars(self).get("collate_fn")
         if isinstance(function, GuardedCollate):
             self._inherited, function = function, function.function
-        vars(self)["collate_fn"] = GuardedCollate(function, old.arguments if old else {}, old is None or old.same_sizes)
+        vars(self)["collate_fn"] = GuardedCollate(
+            function, old.arguments if old else {}, old is None or old.same_sizes
+        )
 
     def __iter__(self) -> _Batches:  # type: ignore[override]
         self.collate_fn.rebuilt = None

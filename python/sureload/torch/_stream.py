@@ -24,7 +24,14 @@ class Stream(torch.utils.data.IterableDataset[list[Any]]):
     """The dataset that torch's loader sees. It yields whole steps."""
 
     def __init__(
-        self, dataset: Any, options: Options, collation: Collation, board: Board, template: Ticket, batch_size: int, drop_last: bool
+        self,
+        dataset: Any,
+        options: Options,
+        collation: Collation,
+        board: Board,
+        template: Ticket,
+        batch_size: int,
+        drop_last: bool,
     ) -> None:
         self.dataset = dataset
         self._options = options
@@ -40,13 +47,24 @@ class Stream(torch.utils.data.IterableDataset[list[Any]]):
         items, end, error = iter(self.dataset), object(), None
         for number in itertools.count(worker, workers):
             key = _native.random_key(template.seed, self._board.epoch, template.position(number), 0)
-            shield = _generators.untouched() if self._options.seeded and not info else contextlib.nullcontext()
+            shield = (
+                _generators.untouched()
+                if self._options.seeded and not info
+                else contextlib.nullcontext()
+            )
             with shield, self._board.working(number, 0, 0):
-                trial = trier.load(functools.partial(next, items, end), Try(0, number, str(number)), key, doubted=True)
+                trial = trier.load(
+                    functools.partial(next, items, end),
+                    Try(0, number, str(number)),
+                    key,
+                    doubted=True,
+                )
             if trial.sample is end:
                 # A generator is over once it has raised, and the rest of the epoch would be lost.
                 if error is not None:
-                    error.where = "by the dataset's iterator, which cannot go on; yield None to drop an item"
+                    error.where = (
+                        "by the dataset's iterator, which cannot go on; yield None to drop an item"
+                    )
                     error.reraise()
                 return
             error = trial.error if hasattr(items, "gi_frame") else None
@@ -61,7 +79,9 @@ class Stream(torch.utils.data.IterableDataset[list[Any]]):
         inspections = [checker.inspect(t.sample, None) for t in held if not t.inspection.faults]
         seen = [inspection.observation() for inspection in inspections if not inspection.faults]
         checker.require_fields(seen)
-        lessons = _learning.learn(seen if checker.enabled else [], collation.stacked, collation.same_sizes)
+        lessons = _learning.learn(
+            seen if checker.enabled else [], collation.stacked, collation.same_sizes
+        )
         trier = Trier(self._options, lessons, self._board.opened)
 
         report = Report([], [], learnt=f"learnt from {len(held)} items: {lessons}")
@@ -81,7 +101,10 @@ class Stream(torch.utils.data.IterableDataset[list[Any]]):
             if len(batch) == self._batch_size:
                 yield self._step(batch, report)
                 batch, report = [], Report([], [])
-            elif not trial.passed and (len(report.slots) - len(batch) >= _MOST_DROPPED_AT_ONCE or trial.tried.rejections[0].action == "fail"):
+            elif not trial.passed and (
+                len(report.slots) - len(batch) >= _MOST_DROPPED_AT_ONCE
+                or trial.tried.rejections[0].action == "fail"
+            ):
                 # The policy must hear of these before a batch is full, which may be never.
                 yield self._step([], Report([s for s in report.slots if s[0].rejections], []))
                 report.slots = [slot for slot in report.slots if not slot[0].rejections]
@@ -102,4 +125,6 @@ class Stream(torch.utils.data.IterableDataset[list[Any]]):
         for (tried,) in report.slots:
             if tried.rejections and tried.rejections[0].action == "replace":
                 tried.rejections[0].action = "skip"
-        return self._collation.apply(batch, dataclasses.replace(report, keys=[t.tried.id for t in batch]))
+        return self._collation.apply(
+            batch, dataclasses.replace(report, keys=[t.tried.id for t in batch])
+        )

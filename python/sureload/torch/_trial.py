@@ -39,7 +39,9 @@ class Options:
     checked_reads: bool
     seeded: bool
 
-    def decide(self, fault: Finding, keep: bool = False, drop_rows: bool = False, fill: bool = False) -> tuple[str, float]:
+    def decide(
+        self, fault: Finding, keep: bool = False, drop_rows: bool = False, fill: bool = False
+    ) -> tuple[str, float]:
         return parse_policy(self.policy).decide(fault.field, fault.reason, keep, drop_rows, fill)
 
     def reject(self, tried: Try, fault: Finding) -> None:
@@ -79,7 +81,9 @@ def _is_no_fault_of_the_sample(error: Exception) -> bool:
 class Trier:
     """`on_open` hears of each file before it is read."""
 
-    def __init__(self, options: Options, lessons: Lessons | None, on_open: Callable[[str], None]) -> None:
+    def __init__(
+        self, options: Options, lessons: Lessons | None, on_open: Callable[[str], None]
+    ) -> None:
         self._options = options
         self._lessons = lessons
         self._on_open = on_open
@@ -93,7 +97,9 @@ class Trier:
         if faults and not (faults[0].reads > 1 and not first.watch.verdicts):
             changed = first.watch.refresh(faults[0])
             if faults[0].reason != "timeout":
-                trial = self._once(fetch, Try(tried.attempt, tried.id, tried.name), key, doubted=True)
+                trial = self._once(
+                    fetch, Try(tried.attempt, tried.id, tried.name), key, doubted=True
+                )
                 trial.tried.findings[:0] = self._recoveries(first, trial, changed)
         trial.watch = first.watch
         if trial.inspection.faults:
@@ -146,7 +152,9 @@ class Trier:
             _generators.seed_all(key)
         outer, _findings.current.tried = _findings.current.tried, tried
         try:
-            with _hooks.watching(watch) if self._options.checked_reads else contextlib.nullcontext():
+            with (
+                _hooks.watching(watch) if self._options.checked_reads else contextlib.nullcontext()
+            ):
                 trial.sample = fetch()
                 # Pillow decodes late, which must not be in the collate function.
                 for leaf in flatten(trial.sample).values():
@@ -155,7 +163,9 @@ class Trier:
         except Exception as error:
             if _is_no_fault_of_the_sample(error):
                 raise
-            trial.error = ExceptionWrapper(where=f"for the sample {tried.name}, as for all that were tried")
+            trial.error = ExceptionWrapper(
+                where=f"for the sample {tried.name}, as for all that were tried"
+            )
             if isinstance(error, BadSample):
                 fault = dataclasses.replace(error._finding)
             else:
@@ -200,6 +210,9 @@ class Trier:
                 kept.add(kind)
                 tried.findings.append(dataclasses.replace(named, event="kept", action=action))
             elif trial.passed or action == "fail":
-                options.reject(tried, dataclasses.replace(named, action="fail" if action == "fail" else named.action))
+                options.reject(
+                    tried,
+                    dataclasses.replace(named, action="fail" if action == "fail" else named.action),
+                )
         if not trial.passed:
             tried.findings = [f for f in tried.findings if f.event == "recovered"]

@@ -48,12 +48,17 @@ class Collation:
             for name, extent in trial.inspection.extents.items():
                 report.extents[name] = merge_extents(report.extents.get(name), extent)
         samples = [trial.sample for trial in trials]
-        return [self.function(samples if self.batched else samples[0]), report] if trials else [report]
+        return (
+            [self.function(samples if self.batched else samples[0]), report] if trials else [report]
+        )
 
 
 def batch_shapes(trials: list[Trial], lessons: Lessons) -> Forms:
     """The shapes that most of the samples have. The dataset's commonest ones break a tie."""
-    votes = collections.Counter(frozenset((keys, ("", form[1])) for keys, form in t.inspection.forms.items()) for t in trials)
+    votes = collections.Counter(
+        frozenset((keys, ("", form[1])) for keys, form in t.inspection.forms.items())
+        for t in trials
+    )
     usual = frozenset((keys, ("", form[1])) for keys, form in lessons.commonest.items())
     return dict(max(votes, key=lambda shapes: (votes[shapes], len(shapes & usual))))
 
@@ -62,7 +67,10 @@ def misfit(trial: Trial, shapes: Forms) -> Finding | None:
     forms = trial.inspection.forms
     if forms.keys() != shapes.keys():
         return Lessons(list(shapes)).faults(forms)[0]
-    faults = (compare(k, form, (form[0], shapes[k][1]), "others in its batch") for k, form in forms.items())
+    faults = (
+        compare(k, form, (form[0], shapes[k][1]), "others in its batch")
+        for k, form in forms.items()
+    )
     return next(filter(None, faults), None)
 
 
@@ -77,7 +85,9 @@ class Worker(torch.utils.data.Dataset[list[Any]]):
 
     def __getitem__(self, ticket: Ticket) -> list[Any]:
         in_main = torch.utils.data.get_worker_info() is None
-        with _generators.untouched() if self.options.seeded and in_main else contextlib.nullcontext():
+        with (
+            _generators.untouched() if self.options.seeded and in_main else contextlib.nullcontext()
+        ):
             return _Step(self, ticket).run()
 
 
@@ -104,7 +114,9 @@ class _Step:
                 self._require_fit(trial)
         for slot in range(len(self._slots)):
             self._replace(slot)
-        skipped = all(not s[-1].passed and s[-1].tried.rejections[0].action == "skip" for s in self._slots)
+        skipped = all(
+            not s[-1].passed and s[-1].tried.rejections[0].action == "skip" for s in self._slots
+        )
         # Ranks must take equally many steps, so a batch that was skipped whole gets a substitute.
         padding = skipped and ticket.world_size > 1 and bool(self._slots)
         if padding:
@@ -124,14 +136,26 @@ class _Step:
         inner = worker.dataset
         while type(inner) is torch.utils.data.Subset:
             inner = inner.dataset
-        if getattr(inner, "__getitems__", None) and worker.collation.batched and not (worker.options.seeded or ticket.blamed):
+        if (
+            getattr(inner, "__getitems__", None)
+            and worker.collation.batched
+            and not (worker.options.seeded or ticket.blamed)
+        ):
             with worker.board.working(ticket.step, -1, 0, len(ticket.keys)):
                 whole = self._trier.peek(functools.partial(together, ticket.keys))
             if whole is not None and len(whole.sample) == len(ticket.keys):
-                trials = [self._trier.adopt(sample, self._new_try(0, key)) for key, sample in zip(ticket.keys, whole.sample, strict=True)]
-                if all(trial.sample is not None and not trial.inspection.faults for trial in trials):
+                trials = [
+                    self._trier.adopt(sample, self._new_try(0, key))
+                    for key, sample in zip(ticket.keys, whole.sample, strict=True)
+                ]
+                if all(
+                    trial.sample is not None and not trial.inspection.faults for trial in trials
+                ):
                     self._slots = [[trial] for trial in trials]
-                    trials[0].tried.findings, trials[0].tried.unverified = whole.tried.findings, whole.tried.unverified
+                    trials[0].tried.findings, trials[0].tried.unverified = (
+                        whole.tried.findings,
+                        whole.tried.unverified,
+                    )
                     return
         for slot, key in enumerate(ticket.keys):
             self._try(slot, 0, key)
@@ -143,7 +167,10 @@ class _Step:
 
     def _fetch(self, key: Any) -> Any:
         dataset = self._worker.dataset
-        if getattr(type(dataset), "__getitem__", None) in (None, torch.utils.data.Dataset.__getitem__) and hasattr(dataset, "__getitems__"):
+        if getattr(type(dataset), "__getitem__", None) in (
+            None,
+            torch.utils.data.Dataset.__getitem__,
+        ) and hasattr(dataset, "__getitems__"):
             return dataset.__getitems__([key])[0]
         return dataset[key]
 
@@ -173,7 +200,9 @@ class _Step:
             if deciding.action == "fail" or (deciding.action == "skip" and not even_if_skipped):
                 return
             pool = read_pool(ticket.pool)
-            drawn = _native.next_candidate(ticket.seed, ticket.epoch, len(pool), ticket.position(slot), self._places[slot])
+            drawn = _native.next_candidate(
+                ticket.seed, ticket.epoch, len(pool), ticket.position(slot), self._places[slot]
+            )
             if drawn is None:
                 deciding.action = "replace"
                 return

@@ -1,0 +1,135 @@
+#include <vector>
+
+#include "loader/transforms/resample.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "loader/transforms/resample_rgb.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace sureload::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Room for a vector that starts at a row's last value.
+constexpr std::size_t kSlack = 64;
+
+void BlendRows(const std::uint8_t* top, std::int64_t stride, const float* weights,
+               std::int64_t count, std::int64_t size, float* HWY_RESTRICT out) {
+  const hn::ScalableTag<float> d;
+  const hn::Rebind<std::int32_t, decltype(d)> integers;
+  const hn::Rebind<std::uint8_t, decltype(d)> bytes;
+  const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
+  const auto load = [&](const std::uint8_t* from) HWY_ATTR {
+    return hn::ConvertTo(d, hn::PromoteTo(integers, hn::LoadU(bytes, from)));
+  };
+  std::int64_t i = 0;
+  for (; i + 2 * lanes <= size; i += 2 * lanes) {
+    auto first = hn::Zero(d);
+    auto second = first;
+    for (std::int64_t k = 0; k < count; ++k) {
+      const auto weight = hn::Set(d, weights[k]);
+      first = hn::MulAdd(load(top + k * stride + i), weight, first);
+      second = hn::MulAdd(load(top + k * stride + i + lanes), weight, second);
+    }
+    hn::StoreU(first, d, out + i);
+    hn::StoreU(second, d, out + i + lanes);
+  }
+  for (; i < size; ++i) {
+    out[i] = 0;
+    for (std::int64_t k = 0; k < count; ++k)
+      out[i] += weights[k] * static_cast<float>(top[k * stride + i]);
+  }
+}
+
+// One pixel to a vector. Its fourth lane is overwritten by the next pixel. kCount is 0 for any.
+template <std::int64_t kCount>
+void BlendColumns(const float* row, std::int64_t left, const Taps& taps, float* HWY_RESTRICT out) {
+  const hn::CappedTag<float, 4> d;
+  const std::int64_t count = kCount > 0 ? kCount : taps.count;
+  const float* weights = taps.weights.data();
+  for (const std::int64_t first : taps.first) {
+    for (std::size_t lane = 0; lane < 3; lane += hn::Lanes(d)) {
+      const float* from = row + 3 * (first - left) + lane;
+      auto sum = hn::Set(d, 0.5F);
+      for (std::int64_t k = 0; k < count; ++k)
+        sum = hn::MulAdd(hn::LoadU(d, from + 3 * k), hn::Set(d, weights[k]), sum);
+      hn::StoreU(sum, d, out + lane);
+    }
+    weights += count;
+    out += 3;
+  }
+}
+
+// The values have had a half added, so cutting off their fraction rounds them.
+template <typename T>
+void Store(const float* HWY_RESTRICT row, std::int64_t width, const Finish& finish,
+           std::int64_t plane, T* HWY_RESTRICT out) {
+  const auto factor = finish.factor;
+  const auto offset = finish.offset;
+  const auto value = [&](std::int64_t x, int c) HWY_ATTR {
+    const auto level = static_cast<std::int32_t>(row[3 * x + c]);
+    if constexpr (std::is_integral_v<T>)
+      return static_cast<T>(level);
+    else
+      return static_cast<float>(level) * factor[c] + offset[c];
+  };
+  if (!finish.chw) {
+    for (std::int64_t x = 0; x < width; ++x) {
+      for (int c = 0; c < 3; ++c) out[3 * x + c] = value(x, c);
+    }
+    return;
+  }
+  for (std::int64_t x = 0; x < width; ++x) {
+    for (int c = 0; c < 3; ++c) out[c * plane + x] = value(x, c);
+  }
+}
+
+void ResampleRgbKernel(const Array& image, const Region& region, const WarpTaps& taps,
+                       const Finish& finish, const Array& out) {
+  const Region read = taps.Footprint();
+  const std::int64_t width = taps.columns.size();
+  const std::int64_t plane = taps.rows.size() * width;
+  thread_local std::vector<float> wide;
+  thread_local std::vector<float> narrow;
+  wide.resize(3 * read.width + kSlack);
+  narrow.resize(3 * width + kSlack);
+  constexpr std::array kByCount = {BlendColumns<0>, BlendColumns<1>, BlendColumns<2>,
+                                   BlendColumns<3>, BlendColumns<4>, BlendColumns<5>,
+                                   BlendColumns<6>, BlendColumns<7>};
+  const auto blend_columns =
+      kByCount[taps.columns.count < std::ssize(kByCount) ? taps.columns.count : 0];
+  const std::int64_t stride = 3 * region.width;
+  const std::uint8_t* corner = image.values<std::uint8_t>().data() + 3 * (read.left - region.left);
+  for (std::int64_t y = 0; y < taps.rows.size(); ++y) {
+    BlendRows(corner + (taps.rows.first[y] - region.top) * stride, stride,
+              &taps.rows.weights[y * taps.rows.count], taps.rows.count, 3 * read.width,
+              wide.data());
+    blend_columns(wide.data(), read.left, taps.columns, narrow.data());
+    const std::int64_t start = y * width * (finish.chw ? 1 : 3);
+    if (out.dtype() == DType::kUint8) {
+      Store(narrow.data(), width, finish, plane, out.values<std::uint8_t>().data() + start);
+    } else {
+      Store(narrow.data(), width, finish, plane, out.values<float>().data() + start);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sureload::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sureload {
+
+HWY_EXPORT(ResampleRgbKernel);
+
+void ResampleRgb(const Array& image, const Region& region, const WarpTaps& taps,
+                 const Finish& finish, const Array& out) {
+  HWY_DYNAMIC_DISPATCH(ResampleRgbKernel)(image, region, taps, finish, out);
+}
+
+}  // namespace sureload
+#endif

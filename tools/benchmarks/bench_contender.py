@@ -1,0 +1,113 @@
+"""One loader on one workload, in a process of its own.
+
+For each number of seconds read from stdin it loads for that long, and prints what it measured.
+"""
+
+import json
+import os
+import pathlib
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import psutil
+
+BATCH_SIZES = {"imagenet": 64, "sweeps": 8, "cameras": 4, "kitti": 8}
+_PATTERNS = {"imagenet": "*/*", "sweeps": "*", "cameras": "*", "kitti": "rgb/*"}
+_WARM_UP = 0.7
+
+_TAIL = [{"normalize": "imagenet"}, "chw"]
+_RANGES = {"0..2": [-250, 250], "3": [0, 255], "4": [0, 31]}
+_FIELDS: dict[str, dict[str, Any]] = {
+    "imagenet": {
+        "image": {
+            "path": "{c}/{n}.JPEG",
+            "transform": [{"random_resized_crop": 224}, "hflip", *_TAIL],
+        },
+        "label": {"class": "{c}"},
+    },
+    "sweeps": {
+        "points": {
+            "path": "{n}.bin",
+            "format": "raw",
+            "dtype": "float32",
+            "columns": 5,
+            "check": {"range": _RANGES},
+            "collate": "concat",
+        }
+    },
+    "cameras": {
+        "images": {
+            "paths": [f"{{n}}/{c}.jpg" for c in range(6)],
+            "transform": [{"resize": [270, 480]}, {"center_crop": [224, 480]}, *_TAIL],
+        }
+    },
+    "kitti": {
+        "rgb": {"path": "rgb/{n}.png"},
+        "depth": {"path": "depth/{n}.png", "color": "stored", "check": {"min_nonzero": 0.01}},
+    },
+}
+
+
+def _native(folder: pathlib.Path, workload: str, variant: str) -> Any:
+    import sureload
+
+    fields = _FIELDS[workload]
+    if variant == "reduce":
+        fields["images"]["reduce"] = True
+    root = folder / ("damaged" if variant == "damaged" else workload)
+    manifest = None if variant == "unverified" else folder / f"{workload}.manifest"
+    spec = {"root": root, "manifest": manifest, "fields": fields}
+    return sureload.Loader(spec, BATCH_SIZES[workload], shuffle=True, drop_last=True)
+
+
+def _batches(
+    folder: pathlib.Path, workload: str, kind: str, variant: str, workers: int
+) -> Iterator[Any]:
+    paths, size = sorted((folder / workload).glob(_PATTERNS[workload])), BATCH_SIZES[workload]
+    if kind == "sureload":
+        loader = _native(folder, workload, variant)
+    elif kind == "peer":
+        import bench_peers
+
+        loader = getattr(bench_peers, variant)(paths, size, workers)
+    else:
+        import bench_torch
+
+        loader = bench_torch.loader(paths, variant, size, workers, kind == "guarded")
+    while True:
+        yield from loader
+
+
+def _load_for(batches: Iterator[Any], seconds: float) -> tuple[int, float]:
+    start, count = time.perf_counter(), 0
+    while time.perf_counter() - start < seconds:
+        next(batches)
+        count += 1
+    return count, time.perf_counter() - start
+
+
+def _cpu_seconds(processes: list[Any]) -> float:
+    return float(sum(sum(process.cpu_times()[:2]) for process in processes))
+
+
+def main(folder: str, workload: str, kind: str, variant: str, workers: str) -> None:
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    batches = _batches(pathlib.Path(folder), workload, kind, variant, int(workers))
+    for line in sys.stdin:
+        # What was prefetched while the others ran must not count.
+        next(batches)
+        _load_for(batches, _WARM_UP)
+        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        before = _cpu_seconds(processes)
+        count, seconds = _load_for(batches, float(line))
+        samples = count * BATCH_SIZES[workload]
+        cpu = (_cpu_seconds(processes) - before) / samples
+        memory = sum(process.memory_full_info().pss for process in processes)
+        print(json.dumps({"rate": samples / seconds, "cpu": cpu, "memory": memory}), file=replies)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,70 @@
+"""Builds the benchmark's datasets from copies of real files, or from generated stand-ins."""
+
+import io
+import itertools
+import os
+import pathlib
+import shutil
+import subprocess
+from collections.abc import Callable
+
+import numpy as np
+from PIL import Image
+
+CAMERAS = 6
+
+
+def _picture(height: int, width: int, kind: str, seed: int) -> bytes:
+    rng = np.random.default_rng(seed)
+    coarse = Image.fromarray(rng.integers(0, 256, (height // 16, width // 16, 3), np.uint8))
+    pixels = np.asarray(coarse.resize((width, height))) + rng.normal(0, 6, (height, width, 3))
+    file = io.BytesIO()
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(file, kind, quality=90)
+    return file.getvalue()
+
+
+def _depth(seed: int) -> bytes:
+    rng = np.random.default_rng(seed)
+    values = rng.integers(500, 20000, (375, 1242), np.uint16) * (rng.random((375, 1242)) < 0.2)
+    file = io.BytesIO()
+    Image.fromarray(values).save(file, "PNG")
+    return file.getvalue()
+
+
+def _sweep(seed: int) -> bytes:
+    return np.random.default_rng(seed).uniform(0, 31, (34688, 5)).astype(np.float32).tobytes()
+
+
+def build(folder: pathlib.Path, real: pathlib.Path | None, command: pathlib.Path) -> None:
+    def originals(pattern: str, count: int, stand_in: Callable[[int], bytes]) -> list[bytes]:
+        found = [path.read_bytes() for path in sorted(real.glob(pattern))] if real else []
+        if not found:
+            print(f"No real files for {pattern}, so generated stand-ins are used.")
+        return found or [stand_in(seed) for seed in range(count)]
+
+    def write(names: list[str], contents: list[bytes]) -> None:
+        for name, content in zip(names, itertools.cycle(contents)):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+    shutil.rmtree(folder, ignore_errors=True)
+    photos = originals("imagenet/*/*.JPEG", 50, lambda seed: _picture(375, 500, "JPEG", seed))
+    write([f"imagenet/c{i % 100:02}/{i:04}.JPEG" for i in range(3200)], photos)
+    write([f"sweeps/{i:04}.bin" for i in range(400)], originals("nuscenes/LIDAR_TOP/*", 1, _sweep))
+    views = originals("nuscenes/CAM*/*", CAMERAS, lambda seed: _picture(900, 1600, "JPEG", seed))
+    write([f"cameras/{i:03}/{c}.jpg" for i in range(160) for c in range(CAMERAS)], views)
+    colour = originals("kitti_depth/rgb/*", 3, lambda seed: _picture(375, 1242, "PNG", seed))
+    write([f"kitti/rgb/{i:03}.png" for i in range(320)], colour)
+    write(
+        [f"kitti/depth/{i:03}.png" for i in range(320)], originals("kitti_depth/depth/*", 3, _depth)
+    )
+    for name in ("imagenet", "sweeps", "cameras", "kitti"):
+        index = [command, "index", folder / name, "--manifest", folder / f"{name}.manifest"]
+        subprocess.run(list(map(str, index)), check=True, stdout=subprocess.DEVNULL)
+
+    shutil.copytree(folder / "imagenet", folder / "damaged", copy_function=os.link)
+    for path in sorted((folder / "damaged").glob("*/*"))[::100]:
+        content = path.read_bytes()
+        path.unlink()
+        path.write_bytes(content[: len(content) // 2])
+    os.sync()
