@@ -10,9 +10,8 @@ torchrun --standalone --nproc-per-node 2 train.py demo/drive.yaml
 import argparse
 import os
 
-import torch
-
 import sureload
+import torch
 
 
 def train(spec: str, epochs: int, policy: str) -> None:

@@ -7,9 +7,8 @@ batch can be had again without the 80 epochs before it.
 
 from typing import Any
 
-import torch
-
 import sureload.torch
+import torch
 
 
 class Depths(torch.utils.data.Dataset[Any]):

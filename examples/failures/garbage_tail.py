@@ -11,9 +11,8 @@ import sys
 from typing import Any
 
 import numpy as np
-import torch
-
 import sureload.torch
+import torch
 
 
 class Sweeps(torch.utils.data.Dataset[Any]):

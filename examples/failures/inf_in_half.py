@@ -5,9 +5,8 @@ As reported on the PyTorch forum. Inf is rejected with no set-up; `fits` rejects
 
 from typing import Any
 
-import torch
-
 import sureload.torch
+import torch
 
 
 class Features(torch.utils.data.Dataset[Any]):

@@ -4,9 +4,8 @@ As reported for ST-P3, where the overflow was in the model. No loader can cure t
 clears the data at once.
 """
 
-import torch
-
 import sureload.torch
+import torch
 
 dataset = torch.utils.data.TensorDataset(torch.linspace(0, 400, 80).reshape(40, 2))
 

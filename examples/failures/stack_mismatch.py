@@ -10,9 +10,8 @@ from typing import Any
 
 import cv2
 import numpy as np
-import torch
-
 import sureload.torch
+import torch
 
 
 class Labels(torch.utils.data.Dataset[Any]):

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import lightning
 import numpy as np
-import torch
-
 import sureload
+import torch
 
 
 class Points(torch.utils.data.Dataset):

@@ -4,9 +4,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
-
 import sureload
+from PIL import Image, ImageOps
 
 same = np.testing.assert_array_equal
 

@@ -10,13 +10,12 @@ import random
 
 import numpy as np
 import pytest
+import sureload
 import torch
 from PIL import Image
-from toy_datasets import Calls, Counting, Items, Noisy, broken, hang, segfault
-from torch.utils import data
-
-import sureload
 from sureload.torch import DataLoader
+from torch.utils import data
+from toy_datasets import Calls, Counting, Items, Noisy, broken, hang, segfault
 
 NAN = torch.tensor([0, torch.nan])
 
@@ -186,7 +185,7 @@ def test_sizes_that_vary_need_only_agree_within_a_batch():
     dataset = Calls(lambda i: torch.zeros(3 if i == 1 else 1 + i // 10), range(20))
     assert len(list(DataLoader(dataset))) == 20
     assert not rejections()
-    buckets = [range(0, 5), range(5, 10), range(10, 20)]
+    buckets = [range(5), range(5, 10), range(10, 20)]
     assert [b.shape for b in DataLoader(dataset, batch_sampler=buckets)] == [
         (5, 1),
         (5, 1),

@@ -5,11 +5,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
-from toy_datasets import Calls
-
 import sureload
+from PIL import Image
 from sureload.torch import DataLoader
+from toy_datasets import Calls
 
 
 def rejected():

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-
 import sureload
+import torch
 
 
 def values(batches):

@@ -2,9 +2,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
-
 import sureload
+from PIL import Image
 
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 same = np.testing.assert_array_equal
@@ -113,7 +112,11 @@ def test_masks_and_depth_move_with_their_image():
     fields["rgb"] = {"path": "rgb.png", "transform": steps}
     (batch,) = batches(fields, batch_size=100, sampler=[0] * 100)
     same(batch["depth"], batch["mask"].astype(np.uint16) * 1000)
-    assert ((batch["rgb"][..., 0] == batch["mask"] * 10).mean((1, 2)) > 0.85).all()
+    # Away from the blur at the blocks' edges, every pixel must agree.
+    windows = np.lib.stride_tricks.sliding_window_view(batch["rgb"][..., 0], (3, 3), (1, 2))
+    flat = windows.min((3, 4)) == windows.max((3, 4))
+    assert flat.mean() > 0.5
+    same(windows[..., 1, 1][flat], batch["mask"][:, 1:-1, 1:-1][flat] * 10)
     flipped = batch["mask"][:, 0, 0] > batch["mask"][:, 0, -1]
     assert 25 < flipped.sum() < 70
 

@@ -1,6 +1,7 @@
 """Keeps track of the files that one call of `__getitem__` reads, and finds the one to blame."""
 
 import dataclasses
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -92,8 +93,11 @@ class FileWatch:
                 changed.append(file)
         return changed
 
-    def blame(self, symptom: Finding) -> Finding:
-        """The symptom with its file named, and with the cause if the native codecs find one."""
+    def blame(self, symptom: Finding, shape: tuple[int, ...] | None) -> Finding:
+        """The symptom with its file named, and with the cause if the native codecs find one.
+
+        `shape` is that of the field at fault, which may tell which file it came from.
+        """
         files = [file for file in self._files.values() if file is not None]
         if symptom.path:
             same = [file for file in files if file.path == symptom.path]
@@ -121,12 +125,22 @@ class FileWatch:
             message = f"{cause.message} (seen as {symptom.reason}: {symptom.message})"
             return file.locate(dataclasses.replace(symptom, reason=cause.reason, message=message))
         present = [file for file in files if file.reading.fault is None]
+        if len(present) > 1 and shape:
+            present = [file for file in present if self._could_give(file, shape)]
         if len(present) == 1:
             return present[0].locate(symptom)
         if self.tried.files:
             listed = ", ".join(self.tried.files[:8])
             return dataclasses.replace(symptom, message=f"{symptom.message} (it read {listed})")
         return symptom
+
+    def _could_give(self, file: CheckedFile, shape: tuple[int, ...]) -> bool:
+        if (dtype := self.raw_types.get(file.path)) is not None:
+            return file.reading.buffer().size == math.prod(shape) * dtype.itemsize
+        array = file.reading.stored()
+        if isinstance(array, Finding):
+            return False
+        return sorted(np.squeeze(array).shape) == sorted(size for size in shape if size != 1)
 
     def _examine(self, file: CheckedFile, symptom: Finding) -> Finding | None:
         reading = file.reading

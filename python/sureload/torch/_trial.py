@@ -18,7 +18,7 @@ from sureload.torch import _generators, _hooks
 from sureload.torch._checks import Checker, Inspection
 from sureload.torch._file_watch import FileWatch
 from sureload.torch._learning import Lessons
-from sureload.torch._leaves import flatten, is_image
+from sureload.torch._leaves import field_name, flatten, is_image
 
 _KEEPABLE_FILES = ("checksum", "suspect", "truncated", "corrupt", "empty")
 
@@ -196,7 +196,8 @@ class Trier:
                 continue
             fresh = loaded and kind not in repaired
             action, value = options.decide(fault, batchable, fresh, fresh)
-            named = trial.watch.blame(fault) if trial.watch else fault
+            shapes = {field_name(keys): form[1] for keys, form in trial.inspection.forms.items()}
+            named = trial.watch.blame(fault, shapes.get(fault.field)) if trial.watch else fault
             mended = None
             if action in ("drop_rows", "fill") and trial.passed:
                 mended = options.checker.repair(trial.sample, fault, action, value)

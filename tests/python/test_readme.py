@@ -1,0 +1,43 @@
+import re
+import shlex
+from pathlib import Path
+
+from sureload.torch import DataLoader
+
+import sureload
+
+
+def blocks(path, language):
+    return re.findall(rf"```{language}\n(.*?)```", path.read_text(), re.S)
+
+
+def test_python_examples_run(root, drive):
+    guarded, native = blocks(root / "README.md", "python")
+    names = {"dataset": sureload.Dataset({"fields": {"x": {"path": "data/{r}/rgb/{n}.jpg"}}})}
+    exec(guarded, names)
+    assert isinstance(names["loader"], DataLoader)
+    assert names["loader"].stats.rejected >= 2
+    exec(native, names)
+    assert names["images"].shape == (8, 3, 64, 64)
+    assert set(names["loader"].stats.reasons) == {"truncated", "wrong_format"}
+
+
+def test_commands_run(root, drive, cli):
+    lines = blocks(root / "README.md", "sh")[1].splitlines()
+    statuses = [cli(*shlex.split(line, comments=True)[1:], status=None).returncode for line in lines]
+    assert statuses == [1, 1, 0]
+
+
+def test_specs_in_the_manual_load(root, drive, cli):
+    (spec,) = blocks(root / "docs/spec.md", "yaml")
+    Path("manual.yaml").write_text(spec)
+    assert len(cli("load", "manual.yaml", "--batch-size", 8, "--json").lines) == 25
+    (policy,) = blocks(root / "docs/policy.md", "yaml")
+    Path("manual.yaml").write_text(spec.partition("# The defaults")[0] + policy)
+    assert "town01/rgb/0007.jpg" in cli("load", "manual.yaml", status=1).stderr
+
+
+def test_links_lead_somewhere(root):
+    for page in [root / "README.md", *root.glob("docs/*.md")]:
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
