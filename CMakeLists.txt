@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(sureload VERSION 0.1.0 LANGUAGES CXX)
 
 option(SURELOAD_TESTS "Build the tests, examples and benchmarks" OFF)
-option(SURELOAD_PYTHON "Build the Python package" ${SKBUILD})
+option(SURELOAD_PYTHON "Build the Python package in the build tree" OFF)
 option(SURELOAD_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -59,7 +59,7 @@ add_library(sureload_verbs STATIC
   tools/audit.cc tools/check.cc tools/command.cc tools/index.cc tools/load.cc tools/terminal.cc)
 target_link_libraries(sureload_verbs PUBLIC sureload_core PRIVATE deps::cli11)
 
-if(SURELOAD_PYTHON)
+if(SURELOAD_PYTHON OR SKBUILD)
   add_subdirectory(python)
 endif()
 if(SKBUILD)

@@ -1,8 +1,8 @@
 """A rare sample with no valid target fails deep in a run, and nobody can find it again.
 
-After appliedinnovation/fast-depth#20, whose cause was never found; this is one that fits. A depth map
-with no reading leaves the masked loss an empty tensor. A rule rejects it, and with seed= the very
-batch can be had again without the 80 epochs before it.
+After appliedinnovation/fast-depth#20, whose cause was never found; this is one that fits. A depth
+map with no reading leaves the masked loss an empty tensor. A rule rejects it, and with seed= the
+very batch can be had again without the 80 epochs before it.
 """
 
 from typing import Any

@@ -1,7 +1,7 @@
 """np.fromfile returns a sweep whose tail is garbage, again when asked again; on disk it is fine.
 
-As reported in open-mmlab/OpenPCDet#393. A bad page in the page cache fits that report. To see it, this
-needs a mount that serves garbage once, which the tests have; see docs/torch.md.
+As reported in open-mmlab/OpenPCDet#393. A bad page in the page cache fits that report. To see it,
+this needs a mount that serves garbage once, which the tests have; see docs/torch.md.
 
 python garbage_tail.py FOLDER    reads the .bin sweeps of 5 float32 columns in FOLDER
 """

@@ -23,7 +23,8 @@ class Labels(torch.utils.data.Dataset[Any]):
         return len(self.files)
 
     def __getitem__(self, index: int) -> Any:
-        return self.to_training_class[cv2.imread(str(self.files[index]), cv2.IMREAD_UNCHANGED)]
+        labels: Any = cv2.imread(str(self.files[index]), cv2.IMREAD_UNCHANGED)
+        return self.to_training_class[labels]
 
 
 with tempfile.TemporaryDirectory() as scratch:

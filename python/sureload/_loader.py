@@ -144,8 +144,8 @@ class Loader:
         return number
 
     def _deliver(self, polled: tuple[Any, ...], pin: bool) -> dict[str, Any]:
-        batch: dict[str, Any]
-        batch, epoch, step, ids, replaced, padding, extents = polled
+        batch: dict[str, Any] = polled[0]
+        epoch, step, ids, replaced, padding, extents = polled[1:]
         dataset = self._dataset
         self._session.history.append(
             BatchInfo(

@@ -34,7 +34,7 @@ def _schema(check: str) -> _native.Schema:
 def _apply(schema: _native.Schema, array: npt.NDArray[Any], field: str = "") -> None:
     if array.dtype.kind not in "biufc":
         return
-    plain = np.require(array, array.dtype.newbyteorder("="), "CA")
+    plain = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     for finding in schema.check_form(0, plain, _native.AxisSizes()) or schema.check_values(
         0, plain
     ):

@@ -24,7 +24,9 @@ def test_python_examples_run(root, drive):
 
 def test_commands_run(root, drive, cli):
     lines = blocks(root / "README.md", "sh")[1].splitlines()
-    statuses = [cli(*shlex.split(line, comments=True)[1:], status=None).returncode for line in lines]
+    statuses = [
+        cli(*shlex.split(line, comments=True)[1:], status=None).returncode for line in lines
+    ]
     assert statuses == [1, 1, 0]
 
 

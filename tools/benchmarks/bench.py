@@ -141,9 +141,7 @@ def main() -> None:
     real = os.environ.get("SURELOAD_REAL_DATA")
     bench_data.build(build / "bench", pathlib.Path(real) if real else None, build / "bin/sureload")
 
-    print(
-        "| Workload | Loader | Workers | Samples a second | Spread | Ratio | CPU ms a sample | Peak MiB |"
-    )
+    print("| Workload | Loader | Workers | Samples/s | Spread | Ratio | CPU ms | Peak MiB |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     bars = []
     for workload in arguments.workloads or WORKLOADS:

@@ -8,9 +8,8 @@ _ROW, _LEFT, _WIDTH = 20, 290, 400
 def draw(bars: list[tuple[str, str, float]]) -> str:
     """Each bar is a workload, a loader, and its speed relative to that workload's first loader."""
     longest = max(ratio for _, _, ratio in bars)
-    parts = [
-        '<text x="10" y="20" font-weight="bold">Speed, relative to the first loader of each workload</text>'
-    ]
+    title = "Speed, relative to the first loader of each workload"
+    parts = [f'<text x="10" y="20" font-weight="bold">{title}</text>']
     y, previous = 26, ""
     for workload, loader, ratio in bars:
         if workload != previous:

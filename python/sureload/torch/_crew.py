@@ -26,7 +26,7 @@ def _unchanged(step: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class _Start:
-    """Shows workers the user's dataset, and not our wrapper, before their own start-up code runs."""
+    """Shows workers the user's dataset, not our wrapper, before their own start-up code runs."""
 
     then: Callable[[int], None] | None
 
@@ -164,8 +164,8 @@ class Crew:
                 blameless = 0 if self._blame(*incident) else blameless + 1
                 if blameless > _MOST_BLAMELESS_CRASHES:
                     raise OutageError(
-                        f"workers keep dying while they load no sample ({incident[0].message}); look "
-                        "at collate_fn, worker_init_fn, and the memory and shared memory that is free"
+                        f"workers keep dying while they load no sample ({incident[0].message}); "
+                        "look at collate_fn, worker_init_fn, and free memory and shared memory"
                     ) from error
             else:
                 blameless = 0

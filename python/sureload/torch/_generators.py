@@ -32,7 +32,7 @@ def _savers(holder: object, depth: int, seen: set[int]) -> Iterator[Callable[[],
     elif isinstance(holder, np.random.Generator):
         yield functools.partial(setattr, holder.bit_generator, "state", holder.bit_generator.state)
     elif depth > 0 and type(holder).__name__ != "module":
-        parts = (
+        parts: Any = (
             holder if isinstance(holder, list | tuple | dict) else getattr(holder, "__dict__", ())
         )
         if parts is not holder or len(parts) <= _LONGEST_LIST:

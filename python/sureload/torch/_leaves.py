@@ -85,7 +85,7 @@ def form_of(leaf: Any) -> Form:
 
 
 def as_array(leaf: Any) -> npt.NDArray[Any] | None:
-    """The leaf's numbers as the native checks take them, mostly with no copy; None if it has none."""
+    """The leaf's numbers as the native checks take them, mostly with no copy, if it has any."""
     if isinstance(leaf, torch.Tensor):
         if leaf.layout != torch.strided or leaf.is_quantized or leaf.is_meta:
             return None

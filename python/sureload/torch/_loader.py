@@ -77,7 +77,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         inherited = vars(self).get("_inherited")
         if inherited is not None:
             given = inherited.arguments | {k: v for k, v in given.items() if v is not _DEFAULTS[k]}
-        self._own = given
+        self._own: dict[str, Any] = given
         same_sizes = plain or (inherited is not None and inherited.same_sizes)
         vars(self)["collate_fn"] = GuardedCollate(self.collate_fn.function, given, same_sizes)
         self._guard = self._make_guard()
@@ -120,7 +120,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         return Parts.of(self, collation, size)
 
     @property
-    def collate_fn(self) -> GuardedCollate:  # type: ignore[override]
+    def collate_fn(self) -> GuardedCollate:
         # Accelerate reads this just before it builds its own loader, however late it was imported.
         guard_accelerate(DataLoader)
         collate: GuardedCollate = vars(self)["collate_fn"]

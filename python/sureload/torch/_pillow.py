@@ -22,7 +22,7 @@ from sureload.torch._hooks import known_damage
 
 def _adopt(pixels: npt.NDArray[np.uint8], mode: str) -> Any:
     """Pillow's own storage for that mode, over our buffer."""
-    return Image.core.map_buffer(pixels, pixels.shape[1::-1], "raw", 0, (mode, 0, 1))
+    return vars(Image)["core"].map_buffer(pixels, pixels.shape[1::-1], "raw", 0, (mode, 0, 1))
 
 
 @functools.cache

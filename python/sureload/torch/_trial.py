@@ -140,7 +140,7 @@ class Trier:
         return trial
 
     def load(self, fetch: Callable[[], Any], tried: Try, key: int, doubted: bool) -> Trial:
-        """Loads with no checks. A fault in a file is kept only once the storage has been `doubted`."""
+        """Loads with no checks. A file's fault is kept only once the storage is `doubted`."""
 
         def keeps(reason: str) -> bool:
             keepable = doubted and reason in _KEEPABLE_FILES
@@ -163,7 +163,7 @@ class Trier:
         except Exception as error:
             if _is_no_fault_of_the_sample(error):
                 raise
-            trial.error = ExceptionWrapper(
+            trial.error = ExceptionWrapper(  # type: ignore[no-untyped-call]
                 where=f"for the sample {tried.name}, as for all that were tried"
             )
             if isinstance(error, BadSample):

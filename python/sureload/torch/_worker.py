@@ -131,7 +131,7 @@ class _Step:
     def _try_all(self) -> None:
         """A dataset's `__getitems__` is used if it can be. If all is not well, each goes alone."""
         worker, ticket = self._worker, self._ticket
-        together = getattr(worker.dataset, "__getitems__", None)
+        together: Any = getattr(worker.dataset, "__getitems__", None)
         # Subset has one that only loops, and would hide which sample reads which file.
         inner = worker.dataset
         while type(inner) is torch.utils.data.Subset:
