@@ -2,9 +2,8 @@ import re
 import shlex
 from pathlib import Path
 
-from sureload.torch import DataLoader
-
 import sureload
+from sureload.torch import DataLoader
 
 
 def blocks(path, language):

@@ -24,8 +24,7 @@ namespace sureload {
 namespace {
 
 constexpr int kCopies = 400;
-constexpr int kBatch = 8;
-constexpr int kEpochs = 10;
+constexpr int kEpochs = 20;
 constexpr int kRounds = 7;
 
 constexpr std::string_view kSpec = R"(
@@ -57,12 +56,13 @@ double Rate(Work work) {
          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-void ReadBare(const std::filesystem::path& folder, std::size_t size) {
+void ReadBare(const std::filesystem::path& folder, std::size_t size, int batch_size) {
   const auto read_half = [&](int half) {
-    std::vector<char> batch(kBatch * size);
+    std::vector<char> batch(batch_size * size);
     for (int i = 0; i < kCopies * kEpochs / 2; ++i) {
       const Descriptor file(open((folder / FileName((2 * i + half) % kCopies)).c_str(), O_RDONLY));
-      if (std::cmp_not_equal(pread(file.get(), batch.data() + i % kBatch * size, size, 0), size))
+      if (std::cmp_not_equal(pread(file.get(), batch.data() + i % batch_size * size, size, 0),
+                             size))
         std::abort();
     }
   };
@@ -70,8 +70,8 @@ void ReadBare(const std::filesystem::path& folder, std::size_t size) {
   read_half(0);
 }
 
-void ReadChecked(const std::filesystem::path& folder) {
-  Loader loader(Spec::FromYaml(kSpec, folder), {.batch_size = kBatch,
+void ReadChecked(const std::filesystem::path& folder, int batch_size) {
+  Loader loader(Spec::FromYaml(kSpec, folder), {.batch_size = batch_size,
                                                 .shuffle = true,
                                                 .threads = 2,
                                                 .log = folder / "logs",
@@ -82,6 +82,22 @@ void ReadChecked(const std::filesystem::path& folder) {
   }
   if (const Stats stats = loader.stats(); stats.rejected + stats.unverified > 0)
     throw Error("the sweep did not pass its checks");
+}
+
+void Compare(const std::filesystem::path& folder, std::size_t size, int batch_size) {
+  std::vector<double> bare;
+  std::vector<double> checked;
+  for (int round = 0; round < kRounds; ++round) {
+    bare.push_back(Rate([&] { ReadBare(folder, size, batch_size); }));
+    checked.push_back(Rate([&] { ReadChecked(folder, batch_size); }));
+  }
+  fmt::print("Batches of {}:\n", batch_size);
+  for (const auto& [name, rates] : {std::pair{"bare loop", &bare}, {"sureload", &checked}}) {
+    std::ranges::sort(*rates);
+    fmt::print("{:10} {:6.0f} sweeps a second (from {:.0f} to {:.0f})\n", name,
+               (*rates)[kRounds / 2], rates->front(), rates->back());
+  }
+  fmt::print("ratio      {:6.2f}\n", checked[kRounds / 2] / bare[kRounds / 2]);
 }
 
 void Run(const std::string& sweep) {
@@ -95,19 +111,8 @@ void Run(const std::string& sweep) {
   }
   manifest.Write(folder / "sweeps.manifest");
   sync();
-  std::vector<double> bare;
-  std::vector<double> checked;
-  for (int round = 0; round < kRounds; ++round) {
-    bare.push_back(Rate([&] { ReadBare(folder, sweep.size()); }));
-    checked.push_back(Rate([&] { ReadChecked(folder); }));
-  }
+  for (const int batch_size : {8, 32}) Compare(folder, sweep.size(), batch_size);
   std::filesystem::remove_all(folder);
-  for (const auto& [name, rates] : {std::pair{"bare loop", &bare}, {"sureload", &checked}}) {
-    std::ranges::sort(*rates);
-    fmt::print("{:10} {:6.0f} sweeps a second (from {:.0f} to {:.0f})\n", name,
-               (*rates)[kRounds / 2], rates->front(), rates->back());
-  }
-  fmt::print("ratio      {:6.2f}\n", checked[kRounds / 2] / bare[kRounds / 2]);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import random
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ def seed_all(key: int) -> None:
     torch.default_generator.manual_seed(key)
 
 
-def _savers(holder: object, depth: int, seen: set[int]) -> Iterator[Callable[[], object]]:
+def _savers(holder: Any, depth: int, seen: set[int]) -> Iterator[Callable[[], object]]:
     if id(holder) in seen or isinstance(holder, type | random.SystemRandom):
         return
     seen.add(id(holder))
