@@ -126,7 +126,18 @@ void FieldBuilder::Decode() {
   parts_.reserve(state_.files.size());
   for (const std::size_t file : state_.files)
     DecodeFile(parts_.emplace_back(Part{&sample_.files[file]}));
-  if (const Part& first = parts_[0]; first.array)
+  // The field's other files say best how wide an empty list among them is.
+  const auto filled = std::ranges::find_if(
+      parts_, [](const Part& part) { return part.array && part.array->size() > 0; });
+  for (Part& part : parts_) {
+    if (filled == parts_.end() || field_.join != Join::kConcat || !part.array ||
+        part.shape() != Shape{0})
+      continue;
+    Shape shape = filled->shape().empty() ? Shape{0} : filled->shape();
+    shape[0] = 0;
+    part.array = Array(filled->array->dtype(), shape);
+  }
+  if (const Part& first = filled != parts_.end() ? *filled : parts_[0]; first.array)
     state_.decoded = Layout{first.array->dtype(), first.shape()};
 }
 
@@ -137,7 +148,7 @@ bool FieldBuilder::needs_filling() const {
 // An empty list, such as a frame's boxes when there are none, does not say how wide its rows are.
 void FieldBuilder::ShapeEmptyList(Array& array) const {
   if (array.size() > 0 || array.shape().size() != 1 || IsText(array.dtype()) ||
-      !field_.paths.empty())
+      (!field_.paths.empty() && field_.join == Join::kStack))
     return;
   Layout layout = dataset_.usual[index_].value_or(Layout{array.dtype(), {0}});
   if (const auto& axes = field_.check.shape; axes && axes->size() != layout.shape.size()) {

@@ -145,6 +145,14 @@ fields:
   EXPECT_THAT(Values<std::int64_t>(batch["boxes_lengths"]), ElementsAre(1, 0));
 }
 
+TEST_F(SamplesTest, EmptyListsJoinWithTheOthers) {
+  storage_->Put("none", "[]");
+  storage_->Put("boxes", "[[1, 2]]");
+  const auto batches =
+      Load("fields: {a: {paths: [none, boxes, none], join: concat, format: json}}");
+  EXPECT_THAT(batches.at(0)["a"].shape(), ElementsAre(1, 1, 2));
+}
+
 TEST_F(SamplesTest, FieldsThatNameOneFileShareTheRead) {
   PutPoints(5);
   storage_->Put("0.json", R"({"a": 1, "b": {"c": [2, 3]}})");

@@ -191,7 +191,7 @@ def test_sizes_that_vary_need_only_agree_within_a_batch():
         (5, 1),
         (10, 2),
     ]
-    assert 1 in rejections()
+    assert reasons() == {1: "shape"}
     with pytest.raises(ValueError, match="varies"):
         list(DataLoader(dataset, 4))
 
@@ -292,3 +292,51 @@ def test_explain_is_of_the_batch_as_delivered(points):
             True,
         )
         assert "sample 007: 007.bin" in str(loader.explain())
+
+
+def test_exception_that_cannot_be_pickled_is_a_rejection():
+    class Local(Exception):
+        pass
+
+    def fail():
+        raise Local
+
+    assert len(list(DataLoader(Items(odd={0: fail}), 4, num_workers=1, timeout=30))) == 10
+    assert reasons() == {0: "exception"}
+
+
+def test_substitutes_fit_a_batch_that_has_lost_most_of_its_samples():
+    dataset = Calls(lambda i: None if i in (0, 2, 3) else torch.zeros(1 + i // 10), range(40))
+    pairs = [[i, i + 1] for i in range(0, 40, 2)]
+    batches = list(DataLoader(dataset, batch_sampler=pairs))
+    assert (len(batches), batches[0].shape) == (20, (2, 1))
+    assert set(reasons()) == {0, 2, 3}
+
+
+def test_none_never_reaches_the_default_collate():
+    dataset = Calls(lambda i: (0.5, None if i % 4 == 0 else i), range(8))
+    assert len(list(DataLoader(dataset, 4))) == 2
+    assert reasons() == {0: "dtype", 4: "dtype"}
+
+
+def test_borrowing_a_collate_function_leaves_its_owner_alone():
+    train = DataLoader(Items(40), 4)
+    next(iter(train))
+    list(DataLoader(Items(8), 4, collate_fn=train.collate_fn))
+    assert (train.state_dict()["position"], train.stats.delivered) == (4, 4)
+
+
+def test_getitems_that_batches_by_itself_is_refused():
+    class Ready(Items):
+        def __getitems__(self, keys):
+            return torch.tensor(keys), torch.tensor(keys)
+
+    with pytest.raises(ValueError, match="one sample for each index"):
+        list(DataLoader(Ready(), 2, collate_fn=tuple))
+
+
+def test_repair_that_cannot_be_done_gives_way_to_the_next_rule():
+    policy = {"rules": [{"action": "drop_rows"}, {"action": "keep"}]}
+    loader = DataLoader(Calls(float, ["nan", *range(9)]), policy=policy)
+    assert next(iter(loader)).isnan()
+    assert loader.stats.kept == 1

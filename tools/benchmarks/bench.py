@@ -6,6 +6,7 @@ import dataclasses
 import json
 import os
 import pathlib
+import select
 import signal
 import statistics
 import subprocess
@@ -16,6 +17,8 @@ import bench_chart
 import bench_data
 
 CPUS = len(os.sched_getaffinity(0))
+PATIENCE = 45
+"""Seconds after which a loader counts as stuck."""
 WORKERS = (0, CPUS, CPUS + 1)
 THREADS = (CPUS, 2 * CPUS)
 
@@ -89,7 +92,8 @@ class Contender:
         """Between runs the process is frozen, so that its prefetching disturbs no other's."""
         os.killpg(self._process.pid, signal.SIGCONT)
         print(seconds, file=self._process.stdin)
-        reply = self._process.stdout.readline()
+        answered, _, _ = select.select([self._process.stdout], [], [], seconds + PATIENCE)
+        reply = self._process.stdout.readline() if answered else ""
         os.killpg(self._process.pid, signal.SIGSTOP)
         return json.loads(reply) if reply else None
 

@@ -22,6 +22,8 @@ class GuardedCollate:
     function: Callable[[Any], Any]
     arguments: dict[str, Any]
     same_sizes: bool
+    dataset: Any = None
+    """Tells a rebuilt loader from another one that only borrows the function."""
     rebuilt: Any = None
     """The guard of the loader that a framework made, for the original to report on."""
 

@@ -132,6 +132,15 @@ def learn(observations: list[Observation], stacked: bool, same_sizes: bool) -> L
         # A place in a list of varying length has had too few votes to count.
         if len(forms) < _native.quorum * len(observations):
             continue
+        # However many they are, Nones cannot be batched, so they have no vote.
+        if stacked and (present := [form for form in forms if form[0] != "None"]):
+            forms = present
+        if (
+            stacked
+            and len({kind == "text" for kind, _ in forms}) > 1
+            and not _winner([(kind, ()) for kind, _ in forms])
+        ):
+            raise _conflict(keys, forms)
         exact = _winner(forms) if stacked and same_sizes else None
         if stacked and same_sizes and _winner([("", shape) for _, shape in forms]) is None:
             if len(observations) >= 10:

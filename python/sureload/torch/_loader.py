@@ -75,11 +75,21 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
             self.batch_sampler is None or type(self.batch_sampler) is torch.utils.data.BatchSampler
         )
         inherited = vars(self).get("_inherited")
+        # Accelerate wraps a stream in a shard of it.
+        wrapped = getattr(dataset, "dataset", None) if self._dataset_kind else dataset
+        if (
+            inherited is not None
+            and inherited.dataset is not dataset
+            and inherited.dataset is not wrapped
+        ):
+            inherited = None
         if inherited is not None:
             given = inherited.arguments | {k: v for k, v in given.items() if v is not _DEFAULTS[k]}
         self._own: dict[str, Any] = given
         same_sizes = plain or (inherited is not None and inherited.same_sizes)
-        vars(self)["collate_fn"] = GuardedCollate(self.collate_fn.function, given, same_sizes)
+        vars(self)["collate_fn"] = GuardedCollate(
+            self.collate_fn.function, given, same_sizes, dataset
+        )
         self._guard = self._make_guard()
         if inherited is not None and inherited.arguments == given:
             inherited.rebuilt = self._guard
@@ -132,7 +142,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         if isinstance(function, GuardedCollate):
             self._inherited, function = function, function.function
         vars(self)["collate_fn"] = GuardedCollate(
-            function, old.arguments if old else {}, old is None or old.same_sizes
+            function, old.arguments if old else {}, old is None or old.same_sizes, self.dataset
         )
 
     def __iter__(self) -> _Batches:  # type: ignore[override]

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import errno
 import functools
+import pickle
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -67,6 +68,18 @@ def raise_if_all_failed(trials: list[Trial], at_least: int) -> None:
     """What every sample raises is a bug, and its own traceback says most about it."""
     if trials and len(trials) >= at_least and all(trial.error for trial in trials):
         trials[0].error.reraise()
+
+
+def _wrap_current_error(sample: str) -> Any:
+    """The exception in a form that can cross to the main process."""
+    wrap: Any = ExceptionWrapper
+    wrapped = wrap(where=f"for the sample {sample}, as for all that were tried")
+    try:
+        pickle.dumps(wrapped.exc_type)
+    except (pickle.PicklingError, AttributeError):
+        # The queue would drop the whole result. The traceback still names the real type.
+        wrapped.exc_type = RuntimeError
+    return wrapped
 
 
 def _is_no_fault_of_the_sample(error: Exception) -> bool:
@@ -163,9 +176,7 @@ class Trier:
         except Exception as error:
             if _is_no_fault_of_the_sample(error):
                 raise
-            trial.error = ExceptionWrapper(  # type: ignore[no-untyped-call]
-                where=f"for the sample {tried.name}, as for all that were tried"
-            )
+            trial.error = _wrap_current_error(tried.name)
             if isinstance(error, BadSample):
                 fault = dataclasses.replace(error._finding)
             else:
@@ -181,6 +192,18 @@ class Trier:
             trial.inspection.faults = [Finding("exception", "the dataset returned None")]
         return trial
 
+    def _remedy(self, trial: Trial, fault: Finding, keep: bool, repair: bool) -> tuple[str, Any]:
+        """The first action that can be done and, if that is a repair, the mended sample."""
+        possible = {"drop_rows": repair, "fill": repair}
+        while True:
+            action, value = self._options.decide(fault, keep, **possible)
+            if action not in possible:
+                return action, None
+            mended = self._options.checker.repair(trial.sample, fault, action, value)
+            if mended is not None:
+                return action, mended
+            possible[action] = False
+
     def judge(self, trial: Trial) -> None:
         """Keeps, repairs or rejects, and checks again after each repair."""
         options, tried = self._options, trial.tried
@@ -194,13 +217,9 @@ class Trier:
             batchable = loaded and not any(fault is f for f in trial.inspection.unbatchable)
             if kind in kept and batchable:
                 continue
-            fresh = loaded and kind not in repaired
-            action, value = options.decide(fault, batchable, fresh, fresh)
+            action, mended = self._remedy(trial, fault, batchable, loaded and kind not in repaired)
             shapes = {field_name(keys): form[1] for keys, form in trial.inspection.forms.items()}
             named = trial.watch.blame(fault, shapes.get(fault.field)) if trial.watch else fault
-            mended = None
-            if action in ("drop_rows", "fill") and trial.passed:
-                mended = options.checker.repair(trial.sample, fault, action, value)
             if mended is not None:
                 repaired.add(kind)
                 tried.findings.append(dataclasses.replace(named, event="repaired", action=action))

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from sureload import _native
+from sureload._errors import SpecError
 from sureload._findings import Finding, Try
 from sureload._reports import Extent, merge_extents
 from sureload.torch import _generators
@@ -74,6 +75,15 @@ def misfit(trial: Trial, shapes: Forms) -> Finding | None:
     return next(filter(None, faults), None)
 
 
+def _require_samples(samples: Any, count: int) -> list[Any]:
+    if not isinstance(samples, list) or len(samples) != count:
+        raise SpecError(
+            "__getitems__ must return a list with one sample for each index, or they cannot be "
+            "checked and replaced one by one; do the batching in collate_fn"
+        )
+    return samples
+
+
 class Worker(torch.utils.data.Dataset[list[Any]]):
     """The dataset that torch's loader sees. Its indices are tickets."""
 
@@ -100,6 +110,7 @@ class _Step:
         self._keys = list(ticket.keys)
         # For each slot, the attempts made and their places in the pool.
         self._places = [[(0, ticket.first + slot)] for slot in range(len(ticket.keys))]
+        self._must_agree = worker.collation.stacked and worker.options.checker.enabled
         self._shapes: Forms | None = None
 
     def run(self) -> list[Any]:
@@ -108,7 +119,7 @@ class _Step:
         if ticket.lessons is None:
             trials = [dataclasses.replace(slot[0], sample=None, watch=None) for slot in self._slots]
             return [Report([], [], trials=trials)]
-        if collation.stacked and self._worker.options.checker.enabled and len(self._passed()) > 1:
+        if self._must_agree and self._passed():
             self._shapes = batch_shapes(self._passed(), ticket.lessons)
             for trial in self._passed():
                 self._require_fit(trial)
@@ -143,7 +154,8 @@ class _Step:
         ):
             with worker.board.working(ticket.step, -1, 0, len(ticket.keys)):
                 whole = self._trier.peek(functools.partial(together, ticket.keys))
-            if whole is not None and len(whole.sample) == len(ticket.keys):
+            if whole is not None:
+                _require_samples(whole.sample, len(ticket.keys))
                 trials = [
                     self._trier.adopt(sample, self._new_try(0, key))
                     for key, sample in zip(ticket.keys, whole.sample, strict=True)
@@ -171,7 +183,7 @@ class _Step:
             None,
             torch.utils.data.Dataset.__getitem__,
         ) and hasattr(dataset, "__getitems__"):
-            return dataset.__getitems__([key])[0]
+            return _require_samples(dataset.__getitems__([key]), 1)[0]
         return dataset[key]
 
     def _try(self, slot: int, attempt: int, key: Any) -> None:
@@ -183,7 +195,12 @@ class _Step:
             seed = _native.random_key(ticket.seed, ticket.epoch, ticket.position(slot), attempt)
             with self._worker.board.working(ticket.step, slot, attempt):
                 trial = self._trier.run(functools.partial(self._fetch, key), tried, seed)
-            self._require_fit(trial)
+            if attempt > 0 and self._must_agree and trial.passed:
+                self._shapes = self._shapes or batch_shapes([trial], Lessons())
+                # Where sizes vary by design, a substitute of another size is not a bad sample.
+                if misfit(trial, self._shapes) and not self._worker.collation.same_sizes:
+                    return
+                self._require_fit(trial)
         self._slots[slot].append(trial)
         self._keys[slot] = key
 
