@@ -35,7 +35,8 @@ Enum ToEnum(nb::handle name) {
 }  // namespace
 
 nb::str ToPython(std::string_view text) {
-  PyObject* object = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  const std::span<const char> bytes = text;
+  PyObject* object = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape");
   if (object == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(object);
 }

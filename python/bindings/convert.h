@@ -60,7 +60,8 @@ void WithoutGil(Work work) {
 /// Calls `step`, which waits no longer than kPatience, until it returns true or a signal raises.
 template <typename Step>
 void Await(Step step) {
-  for (bool done = false; !done;) {
+  bool done = false;
+  while (!done) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     WithoutGil([&] { done = step(); });
   }
