@@ -154,9 +154,9 @@ TEST_F(SamplesTest, EmptyListsJoinWithTheOthers) {
 }
 
 TEST_F(SamplesTest, FieldsThatNameOneFileShareTheRead) {
-  PutPoints(5);
-  storage_->Put("0.json", R"({"a": 1, "b": {"c": [2, 3]}})");
-  for (int i = 1; i < 9; ++i) storage_->Put(std::to_string(i) + ".json", "{}");
+  // More samples than are prefetched, so that the first is not yet read for the next epoch.
+  for (int i = 0; i < 9; ++i)
+    storage_->Put(std::to_string(i) + ".json", R"({"a": 1, "b": {"c": [2, 3]}})");
   const Batch batch = Make(
                           "fields: {a: {path: '{n}.json', format: json, key: a}, c: {path: "
                           "'{n}.json', format: json, key: b.c.1}}")
