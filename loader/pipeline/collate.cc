@@ -44,8 +44,7 @@ std::function<Array()> ReserveFiles(const Dataset& dataset, std::size_t index,
       size += static_cast<std::int64_t>(read.expected->size);
     }
   }
-  const auto files = [size,
-                      lazy = std::make_shared<std::pair<std::mutex, std::optional<Array>>>()] {
+  auto files = [size, lazy = std::make_shared<std::pair<std::mutex, std::optional<Array>>>()] {
     const std::scoped_lock lock(lazy->first);
     if (!lazy->second) lazy->second.emplace(DType::kBytes, Shape{size});
     return *lazy->second;
