@@ -55,8 +55,18 @@ target_link_libraries(sureload_core PUBLIC
 set_source_files_properties(codecs/pixels.cc codecs/png_fast.cc codecs/png_unfilter.cc
   loader/checks/scan.cc loader/transforms/resample_rgb.cc PROPERTIES COMPILE_OPTIONS -O3)
 
-add_library(sureload_verbs STATIC
-  tools/audit.cc tools/check.cc tools/command.cc tools/index.cc tools/load.cc tools/terminal.cc)
+# The report's page is compiled in, so that the command stays one file.
+foreach(part html css js)
+  file(READ tools/report/page.${part} page_${part})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tools/report/page.${part})
+endforeach()
+string(CONFIGURE "${page_html}" page_html @ONLY)
+configure_file(tools/report/page.h.in generated/report_page.h @ONLY)
+
+file(GLOB verb_sources CONFIGURE_DEPENDS tools/*.cc tools/infer/*.cc tools/report/*.cc)
+list(FILTER verb_sources EXCLUDE REGEX tools/main.cc)
+add_library(sureload_verbs STATIC ${verb_sources})
+target_include_directories(sureload_verbs SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(sureload_verbs PUBLIC sureload_core PRIVATE deps::cli11)
 
 if(SURELOAD_PYTHON OR SKBUILD)

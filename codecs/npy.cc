@@ -52,10 +52,9 @@ std::optional<Fault> ParseDescr(std::string_view text, Header& header) {
     return Fault{Reason::kUnsupported,
                  "npy holds a pickle, which could run code; save plain arrays instead"};
   }
-  constexpr std::string_view kKinds = "biiiiuuuuf-fffccc";
-  for (std::size_t i = 0; i < kKinds.size(); ++i) {
+  for (int i = 0; i < static_cast<int>(DType::kText); ++i) {
     header.dtype = static_cast<DType>(i);
-    if (kKinds[i] != '-' && code == fmt::format("{}{}", kKinds[i], SizeOf(header.dtype)))
+    if (header.dtype != DType::kBfloat16 && code == NumpyCode(header.dtype).substr(1))
       return std::nullopt;
   }
   return Fault{Reason::kUnsupported,
@@ -104,6 +103,14 @@ void CopyFromFortranOrder(const std::byte* from, const Array& out) {
 }
 
 }  // namespace
+
+std::string NumpyCode(DType dtype) {
+  if (dtype == DType::kBfloat16) return "|V2";
+  constexpr std::string_view kKinds = "biiiiuuuuf-fffcccuu";
+  const char order = std::endian::native == std::endian::little ? '<' : '>';
+  return fmt::format("{}{}{}", SizeOf(dtype) == 1 ? '|' : order,
+                     kKinds[static_cast<std::size_t>(dtype)], SizeOf(dtype));
+}
 
 Result<Array> DecodeNpy(const Array& file, const Limits& limits) {
   const ByteView view{file.bytes()};

@@ -10,4 +10,7 @@ namespace sureload {
 /// shares `file`'s buffer where nothing needs converting. Pickles are kUnsupported. Thread-safe.
 Result<Array> DecodeNpy(const Array& file, const Limits& limits);
 
+/// NumPy's code for the type, such as "<f4". It has no bfloat16, so that is "|V2".
+std::string NumpyCode(DType dtype);
+
 }  // namespace sureload

@@ -27,8 +27,10 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  Result<Array> Run(PngExpansion expansion, const Limits& limits) {
+  Result<Array> Run(PngExpansion expansion, const Limits& limits, bool salvage = false) {
     if (info_ == nullptr) throw std::bad_alloc();
+    // Rows are lost with the piece that the file ends in, so those must be small.
+    if (salvage) png_set_compression_buffer_size(png_, 8);
     if (!Guard([this, expansion] { ReadHeader(expansion); })) return Failure();
     height_ = png_get_image_height(png_, info_);
     const std::int64_t width = png_get_image_width(png_, info_);
@@ -44,8 +46,9 @@ class Decoder {
     Array image(wide ? DType::kUint16 : DType::kUint8, shape);
     auto* out = reinterpret_cast<png_bytep>(image.bytes().data());
     // Interlaced rows are merged into what is there, sub-byte padding included.
-    if (passes_ > 1) std::memset(out, 0, image.bytes().size());
-    if (!Guard([this, out] { ReadRows(out); }) || error_[0] != '\0') return Failure();
+    if (passes_ > 1 || salvage) std::memset(out, 0, image.bytes().size());
+    const bool whole = Guard([this, out] { ReadRows(out); }) && error_[0] == '\0';
+    if (!whole && !salvage) return Failure();
     return image;
   }
 
@@ -146,6 +149,11 @@ class Decoder {
 Result<Array> DecodePng(Bytes bytes, PngExpansion expansion, const Limits& limits) {
   if (auto image = DecodePlainPng(bytes, expansion, limits)) return *image;
   return DecodeWithLibpng(bytes, expansion, limits);
+}
+
+std::optional<Array> SalvagePng(Bytes bytes, const Limits& limits) {
+  const auto image = Decoder(bytes).Run(PngExpansion::kColors, limits, true);
+  return image.ok() ? std::optional(image.value()) : std::nullopt;
 }
 
 Result<Array> DecodeWithLibpng(Bytes bytes, PngExpansion expansion, const Limits& limits) {

@@ -22,7 +22,10 @@ enum class PngExpansion : std::uint8_t {
 /// to a critical chunk is a fault; damage to other chunks is not. Thread-safe.
 Result<Array> DecodePng(Bytes bytes, PngExpansion expansion, const Limits& limits);
 
-/// The same, without the fast path.
+/// The rows of a damaged PNG that come before the damage, and zeros for the rest. Only for showing.
+std::optional<Array> SalvagePng(Bytes bytes, const Limits& limits);
+
+/// DecodePng without the fast path.
 Result<Array> DecodeWithLibpng(Bytes bytes, PngExpansion expansion, const Limits& limits);
 
 }  // namespace sureload

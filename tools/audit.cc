@@ -11,10 +11,14 @@
 #include "loader/log/wording.h"
 #include "loader/pipeline/engine.h"
 #include "loader/spec/describe.h"
+#include "loader/spec/parse.h"
 #include "loader/spec/text_file.h"
 #include "loader/values/hash.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"
+#include "tools/duplicates.h"
+#include "tools/forecast.h"
+#include "tools/report/html.h"
 #include "tools/terminal.h"
 
 namespace sureload {
@@ -36,11 +40,11 @@ std::pair<std::int64_t, std::int64_t> ParseShard(const std::string& text) {
 
 class Auditor {
  public:
-  Auditor(Dataset& dataset, const AuditArguments& arguments, bool hash_all)
+  Auditor(Dataset& dataset, const AuditArguments& arguments)
       : dataset_(dataset),
         arguments_(arguments),
         shard_(ParseShard(arguments.shard)),
-        loader_(dataset, arguments.threads, hash_all),
+        loader_(dataset, arguments.threads, true),
         bar_((dataset.index.size() - shard_.first + shard_.second - 1) / shard_.second,
              dataset.any_file ? "files" : "samples"),
         ledger_({{.rank = static_cast<int>(shard_.first),
@@ -53,7 +57,12 @@ class Auditor {
                  "",
                  dataset.index.Fingerprint(),
                  dataset.index.size(),
-                 [&dataset](std::int64_t id) { return dataset.index.Name(id); }}) {}
+                 [&dataset](std::int64_t id) { return dataset.index.Name(id); },
+                 [&dataset](std::int64_t id) { return dataset.index.ClassOf(id); },
+                 arguments.html.empty() ? std::function<void(const std::string&)>()
+                                        : [this](const std::string& line) { Remember(line); }}) {
+    if (!arguments.html.empty()) html_.emplace(arguments.html, "report");
+  }
 
   AuditResult Run(const std::string& own_file, const SampleObserver& observer) {
     const StopRequest stop;
@@ -83,6 +92,7 @@ class Auditor {
       ledger_.MoveTo(1, true);
     }
     Summarize();
+    Conclude(!observer);
     if (StopRequest::requested()) return {StopRequest::exit_status(), true};
     return {bad_samples_ > 0 ? kExitBadData : kExitFine};
   }
@@ -103,8 +113,10 @@ class Auditor {
   void Count(const Sample& sample) {
     ++samples_;
     bad_samples_ += sample.passed() ? 0 : 1;
+    forecast_.Add(sample.outcome);
     for (const Sample::FileState& file : sample.files) {
       if (!dataset_.any_file && !seen_.insert(Hash(file.read.path)).second) continue;
+      duplicates_.Add(file.read, sample.outcome.candidate.id, &file - sample.files.data());
       ++files_;
       bytes_ += file.read.size;
       verified_ += file.read.expected ? 1 : 0;
@@ -128,6 +140,29 @@ class Auditor {
     if (!arguments_.json) return;
     bar_.Clear();
     PrintLine(record.ToJson());
+  }
+
+  void Remember(const std::string& line) {
+    const LogEntry entry = ParseEntry(line).value();
+    if (entry.event == "start") start_ = entry;
+    summary_.Add(entry, start_, true);
+  }
+
+  void Conclude(bool with_policy) {
+    std::vector<Section> sections = {duplicates_.Describe(
+        dataset_, arguments_.duplicates ? std::nullopt : std::optional<std::size_t>(5))};
+    if (with_policy && !dataset_.any_file)
+      sections.push_back(forecast_.Describe(dataset_.spec.policy));
+    for (const Section& section : sections) {
+      if (!section.lines.empty()) Report(arguments_, section.title);
+      for (const std::string& line : section.lines) Report(arguments_, "  " + PrintableLine(line));
+    }
+    if (!html_) return;
+    sections.insert(sections.begin(),
+                    {DescribeThinning(summary_), SuggestNextSteps(summary_, arguments_.log),
+                     DescribeClusters(summary_), DescribeStorage(summary_)});
+    WriteHtml(summary_, "Check of " + arguments_.target, sections, *html_);
+    PrintNote("wrote " + arguments_.html);
   }
 
   void Summarize() const {
@@ -160,6 +195,11 @@ class Auditor {
   ProgressBar bar_;
   Ledger ledger_;
   Tally tally_;
+  Forecast forecast_;
+  Duplicates duplicates_;
+  std::optional<AtomicFile> html_;
+  LogEntry start_;
+  Summary summary_;
   std::unordered_set<std::uint64_t> seen_;
   std::set<std::tuple<std::string, std::string, Reason>> reported_;
   std::int64_t samples_ = 0;
@@ -185,6 +225,7 @@ Target ResolveTarget(const AuditArguments& arguments) {
     target.spec = Spec::FromFile(arguments.target);
   }
   if (!arguments.manifest.empty()) target.spec.manifest = arguments.manifest;
+  if (!arguments.policy.empty()) OverridePolicy(arguments.policy, target.spec.policy);
   return target;
 }
 
@@ -194,7 +235,7 @@ AuditResult Audit(Dataset& dataset, const AuditArguments& arguments, const std::
                                                 : fs::weakly_canonical(fs::absolute(manifest))
                                                       .lexically_relative(dataset.spec.root)
                                                       .string();
-  return Auditor(dataset, arguments, observer != nullptr).Run(own_file, observer);
+  return Auditor(dataset, arguments).Run(own_file, observer);
 }
 
 void Report(const AuditArguments& arguments, const std::string& line) {

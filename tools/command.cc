@@ -12,9 +12,12 @@ namespace sureload {
 namespace {
 
 constexpr const char* kExamples = R"(Examples:
-  sureload check /data/photos        find the bad files in a folder
-  sureload index drive.yaml          record checksums, so that later damage is caught
-  sureload load drive.yaml --batch-size 8 --shuffle
+  sureload check /data/photos                  find the bad files in a folder
+  sureload infer /data/photos > photos.yaml    draft a spec
+  sureload index photos.yaml                   record checksums, so that later damage is caught
+  sureload load photos.yaml --batch-size 8     run it as training would
+  sureload log sureload-logs                   see what was dropped, why, and what to do
+  sureload explain sureload-logs --epoch 80 --step 1370
 
 A small spec:
   root: /data/photos
@@ -80,6 +83,67 @@ CLI::App* AddAudit(CLI::App& app, const char* name, const char* description,
   verb->add_option("--log", arguments.log, "Also write the faults to a log in this folder");
   verb->add_option("--threads", arguments.threads, kThreadsHelp)->check(AtLeast(0));
   verb->add_flag("--json", arguments.json, "Print a log record for each fault");
+  verb->add_option("--html", arguments.html,
+                   "Also write a report with pictures, as one page that works offline")
+      ->type_name("FILE");
+  verb->add_flag("--duplicates", arguments.duplicates,
+                 "List all files with the same contents, not only a few");
+  return verb;
+}
+
+CLI::App* AddLog(CLI::App& app, LogArguments& arguments) {
+  CLI::App* verb =
+      app.add_subcommand("log", "Say what a run dropped, why, whether it matters, and what to do");
+  verb->add_option("LOGDIR", arguments.log, "The log's folder, or one of its files")
+      ->capture_default_str();
+  auto* json = verb->add_flag("--json", arguments.json,
+                              "Print the records of all ranks and restarts, merged");
+  auto* csv = verb->add_flag("--csv", arguments.csv, "Print the same as a table")->excludes(json);
+  verb->add_flag("--exclude-list", arguments.exclude_list,
+                 "Print the files that are bad on disk, for a spec's `exclude`")
+      ->excludes(json)
+      ->excludes(csv);
+  verb->add_option("--html", arguments.html,
+                   "Also write a report with pictures, as one page that works offline")
+      ->type_name("FILE");
+  verb->add_flag("--follow", arguments.follow,
+                 "Print records as a live run writes them, until Ctrl-C");
+  verb->add_flag("--all", arguments.all, "List every file, not only the first 20");
+  const auto filter = [&](const char* flag, auto& values, const char* help) {
+    verb->add_option(flag, values, help)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->group("Filters (repeat one, or use commas)");
+  };
+  filter("--run", arguments.runs, "A run's name");
+  filter("--reason", arguments.reasons, "A reason code, such as truncated");
+  filter("--field", arguments.fields, "A field's name");
+  filter("--event", arguments.events, "rejected, recovered, repaired, kept, start or epoch");
+  filter("--rank", arguments.ranks, "A rank");
+  filter("--epoch", arguments.epochs, "An epoch");
+  verb->footer(
+      "Examples:\n  sureload log sureload-logs --html report.html\n"
+      "  sureload log sureload-logs --exclude-list > bad.txt     then add `exclude: bad.txt` to "
+      "the spec\n"
+      "  sureload log sureload-logs --json --reason truncated,corrupt");
+  return verb;
+}
+
+CLI::App* AddExplain(CLI::App& app, ExplainArguments& arguments) {
+  CLI::App* verb = app.add_subcommand(
+      "explain", "Rebuild one batch of a past run from its log, and describe it");
+  verb->add_option("LOGDIR", arguments.log, "The log's folder")->capture_default_str();
+  verb->add_option("--epoch", arguments.epoch, "The epoch, from 0")->required()->check(AtLeast(0));
+  verb->add_option("--step", arguments.step, "The step within that epoch, from 0")
+      ->required()
+      ->check(AtLeast(0));
+  verb->add_option("--run", arguments.run, "The run's name, if the log holds several");
+  verb->add_option("--rank", arguments.rank, "The rank")->capture_default_str()->check(AtLeast(0));
+  verb->add_option("--save", arguments.save, "Write the batch's arrays, for np.load")
+      ->type_name("FILE.npz");
+  verb->add_flag("--json", arguments.json, "Print one line of JSON");
+  verb->footer(
+      "Example:\n  sureload explain sureload-logs --epoch 80 --step 1370 --save batch.npz");
   return verb;
 }
 
@@ -89,10 +153,16 @@ int Dispatch(int argc, const char* const* argv) {
   app.require_subcommand(0, 1);
   LoadArguments load;
   AuditArguments audit;
+  std::string folder;
+  CLI::App* infer = app.add_subcommand("infer", "Print a commented draft of a spec for a folder");
+  infer->add_option("FOLDER", folder, "The dataset's folder")->required();
+  infer->footer("Example:\n  sureload infer /data/photos > photos.yaml");
   const CLI::App* load_verb = AddLoad(app, load);
   CLI::App* check = AddAudit(
       app, "check", "Read, verify, decode and check every file, and report all faults", audit);
   check->add_option("--shard", audit.shard, "I/N: check only part I of N, from 0");
+  check->add_option("--policy", audit.policy,
+                    "Try this in place of the spec's: an action, or a policy in YAML");
   check->footer(
       "Examples:\n  sureload check /data/photos\n  sureload check drive.yaml --json\n  sureload "
       "check drive.yaml --shard 3/16");
@@ -103,6 +173,10 @@ int Dispatch(int argc, const char* const* argv) {
   index->footer(
       "Examples:\n  sureload index drive.yaml\n  sureload index /data/photos --manifest "
       "photos.manifest");
+  LogArguments log;
+  const CLI::App* log_verb = AddLog(app, log);
+  ExplainArguments explain;
+  const CLI::App* explain_verb = AddExplain(app, explain);
   app.footer(kExamples);
 
   if (argc > 1 && argv[1][0] != '-') {
@@ -120,6 +194,9 @@ int Dispatch(int argc, const char* const* argv) {
   if (load_verb->parsed()) return RunLoad(load);
   if (check->parsed()) return RunCheck(audit);
   if (index->parsed()) return RunIndex(audit);
+  if (infer->parsed()) return RunInfer(folder);
+  if (log_verb->parsed()) return RunLog(log);
+  if (explain_verb->parsed()) return RunExplain(explain);
   std::fputs(app.help().c_str(), stderr);
   return kExitWrongUse;
 }

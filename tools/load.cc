@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
 #include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "loader/io/atomic_file.h"
 #include "loader/log/json_line.h"
 #include "loader/log/wording.h"
 #include "loader/pipeline/engine.h"
@@ -11,26 +11,12 @@
 #include "loader/spec/text_file.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"
+#include "tools/batch_json.h"
 #include "tools/terminal.h"
 #include "tools/verbs.h"
 
 namespace sureload {
 namespace {
-
-std::string BatchLine(const Batch& batch) {
-  nlohmann::ordered_json shapes;
-  for (const Batch::Entry& entry : batch.entries) {
-    if (!entry.is_list) shapes[entry.name] = entry.array.shape();
-    for (const Array& array : entry.list) shapes[entry.name].push_back(array.shape());
-  }
-  return JsonLine({{"epoch", batch.epoch},
-                   {"step", batch.step},
-                   {"ids", batch.ids},
-                   {"replaced", batch.replaced},
-                   {"padding", batch.padding},
-                   {"shapes", shapes},
-                   {"digest", batch.Digest()}});
-}
 
 void RestoreFrom(const std::string& path, Engine& engine) {
   if (path.empty() || !std::filesystem::exists(path)) return;
@@ -44,21 +30,18 @@ void RestoreFrom(const std::string& path, Engine& engine) {
 
 void SaveTo(const std::string& path, Engine& engine) {
   if (path.empty()) return;
-  const std::string temporary = fmt::format("{}.{}.tmp", path, getpid());
-  if (!(std::ofstream(temporary) << engine.ledger().Save().ToJson() << '\n' << std::flush)) {
-    throw OutageError(fmt::format("{}: cannot write the state: {}", path,
-                                  std::generic_category().message(errno)));
-  }
-  std::filesystem::rename(temporary, path);
+  AtomicFile file(path, "state");
+  file.Write(engine.ledger().Save().ToJson() + "\n");
+  file.Commit();
 }
 
 }  // namespace
 
 int RunLoad(const LoadArguments& arguments) {
   if (std::filesystem::is_directory(arguments.spec)) {
-    throw SpecError(
-        fmt::format("{} is a folder, but `load` needs a spec; `sureload --help` shows a small one",
-                    arguments.spec));
+    throw SpecError(fmt::format(
+        "{0} is a folder, but `load` needs a spec; `sureload infer {0} > spec.yaml` drafts one",
+        arguments.spec));
   }
   Spec spec = Spec::FromFile(arguments.spec);
   if (!arguments.policy.empty()) OverridePolicy(arguments.policy, spec.policy);
@@ -91,7 +74,7 @@ int RunLoad(const LoadArguments& arguments) {
       batches += polled.batch ? 1 : 0;
       if (polled.batch && arguments.json) {
         bar->Clear();
-        PrintLine(BatchLine(*polled.batch));
+        PrintLine(JsonLine(BatchJson(*polled.batch)));
       }
       bar->Update(total - samples_left(), stats.rejected);
     }
@@ -115,7 +98,8 @@ int RunLoad(const LoadArguments& arguments) {
                             Count(stats.unverified, "read")));
     if (!tally.empty()) PrintLine(Printable(tally.ToString()));
     if (!tally.empty() && !options.log.empty())
-      PrintLine(Printable("The log is in " + options.log));
+      PrintLine(
+          Printable(fmt::format("`sureload log {}` says more, and what to do.", options.log)));
   }
   return StopRequest::requested() ? StopRequest::exit_status() : kExitFine;
 }

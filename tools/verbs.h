@@ -31,9 +31,45 @@ struct AuditArguments {
   int threads = 0;
   bool json = false;
   bool update = false;
+  std::string policy;
+  std::string html;
+  bool duplicates = false;
 };
 int RunCheck(const AuditArguments& arguments);
 int RunIndex(const AuditArguments& arguments);
+
+struct LogArguments {
+  std::string log = LoaderOptions().log;
+  bool json = false;
+  bool csv = false;
+  bool follow = false;
+  bool exclude_list = false;
+  bool all = false;
+  std::string html;
+  /// Filters; an empty one lets all through.
+  std::vector<std::string> runs;
+  std::vector<std::string> reasons;
+  std::vector<std::string> fields;
+  std::vector<std::string> events;
+  std::vector<std::int64_t> ranks;
+  std::vector<std::int64_t> epochs;
+};
+
+int RunLog(const LogArguments& arguments);
+
+struct ExplainArguments {
+  std::string log = LoaderOptions().log;
+  std::int64_t epoch = 0;
+  std::int64_t step = 0;
+  std::string run;
+  int rank = 0;
+  std::string save;
+  bool json = false;
+};
+
+int RunExplain(const ExplainArguments& arguments);
+
+int RunInfer(const std::string& folder);
 
 /// The whole command, as main() would run it. Never throws.
 int RunCommand(int argc, const char* const* argv);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +24,10 @@ class SURELOAD_API File {
   virtual std::size_t ReadAt(std::uint64_t offset, std::span<std::byte> out) = 0;
   /// How the cache was bypassed, for the log. Empty if it was not.
   [[nodiscard]] virtual std::string_view bypass() const { return {}; }
+  /// When the file last changed, if the storage says.
+  [[nodiscard]] virtual std::optional<std::chrono::system_clock::time_point> modified() const {
+    return std::nullopt;
+  }
 };
 
 enum class Cache : std::uint8_t {

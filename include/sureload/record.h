@@ -30,6 +30,9 @@ struct Finding {
   std::optional<Action> action;
   /// For an exception in Python code.
   std::string traceback;
+  /// For a member of a tar file: that file, and where in it the member's bytes start.
+  std::string shard;
+  std::uint64_t offset = 0;
 };
 
 /// One line of the rejection log. docs/log.md describes the format.
@@ -48,6 +51,9 @@ struct SURELOAD_API Record : Finding {
   std::optional<std::int64_t> substitute;
   /// Further faults that would each have rejected the sample.
   std::vector<Finding> also;
+  /// The sample's value of the first `class` field, and how many samples share it; else empty.
+  std::string class_name;
+  std::int64_t class_size = 0;
 
   /// The line as the log holds it, without the newline.
   [[nodiscard]] std::string ToJson() const;

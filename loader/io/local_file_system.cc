@@ -34,6 +34,9 @@ class LocalFile : public File {
     if (!S_ISREG(status.st_mode))
       throw std::system_error(EINVAL, std::generic_category(), "not a regular file");
     size_ = status.st_size;
+    // Unlike mtime, this moves when `mv` or `cp -p` puts another file in this one's place.
+    changed_ = std::chrono::seconds(status.st_ctim.tv_sec) +
+               std::chrono::nanoseconds(status.st_ctim.tv_nsec);
     if (cache == Cache::kBypass) Bypass();
   }
   LocalFile(const LocalFile&) = delete;
@@ -68,6 +71,10 @@ class LocalFile : public File {
     return evicted_ ? "fadvise" : "";
   }
 
+  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
+    return std::chrono::system_clock::time_point(changed_);
+  }
+
  private:
   static constexpr std::size_t kBlock = 4096;
   static constexpr std::size_t kBounceSize = std::size_t{1} << 20;
@@ -88,6 +95,7 @@ class LocalFile : public File {
 
   Descriptor fd_;
   std::uint64_t size_ = 0;
+  std::chrono::nanoseconds changed_{};
   void* bounce_ = MAP_FAILED;
   bool direct_ = false;
   bool evicted_ = false;

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 #include <memory>
 #include <system_error>
 
+#include "loader/io/atomic_file.h"
 #include "loader/io/descriptor.h"
 #include "loader/io/manifest.h"
 #include "loader/values/text.h"
@@ -155,17 +155,7 @@ Manifest Manifest::Read(const std::string& path) {
 }
 
 void Manifest::Write(const std::string& path) const {
-  const std::filesystem::path target(path);
-  const std::string temporary =
-      target.parent_path() / fmt::format(".{}.{}.tmp", target.filename().string(), getpid());
-  const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  const auto require = [&](bool succeeded) {
-    if (succeeded) return;
-    const std::string cause = LastError();
-    unlink(temporary.c_str());
-    throw OutageError(fmt::format("{}: cannot write the manifest: {}", path, cause));
-  };
-  require(file.valid());
+  AtomicFile file(path, "manifest");
 
   const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                      ZSTD_freeCCtx);
@@ -180,8 +170,8 @@ void Manifest::Write(const std::string& path) const {
     for (bool more = true; more;) {
       ZSTD_outBuffer out{packed.data(), packed.size(), 0};
       const std::size_t left = ZSTD_compressStream2(context.get(), &out, &in, directive);
-      if (ZSTD_isError(left) != 0) errno = ENOMEM;
-      require(ZSTD_isError(left) == 0 && file.Write({packed.data(), out.pos}));
+      if (ZSTD_isError(left) != 0) throw std::bad_alloc();
+      file.Write({packed.data(), out.pos});
       more = directive == ZSTD_e_end ? left != 0 : in.pos < in.size;
     }
     text.clear();
@@ -194,7 +184,7 @@ void Manifest::Write(const std::string& path) const {
     if (text.size() > kChunk) flush(ZSTD_e_continue);
   });
   flush(ZSTD_e_end);
-  require(fsync(file.get()) == 0 && rename(temporary.c_str(), path.c_str()) == 0);
+  file.Commit();
 }
 
 }  // namespace sureload

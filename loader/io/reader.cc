@@ -55,6 +55,7 @@ struct Reader::Attempt {
   std::uint64_t size = 0;
   std::uint64_t hash = 0;
   std::string bypass;
+  std::optional<std::chrono::system_clock::time_point> modified;
   std::optional<Fault> fault;
   bool may_pass = false;
 
@@ -73,6 +74,7 @@ struct Reader::Attempt {
                               ByteCount(size), ByteCount(options.limits.file_bytes))};
       }
       bypass = file->bypass();
+      modified = file->modified();
     } catch (const std::system_error& error) {
       const int code = error.code().value();
       if (MeansExhausted(code)) {
@@ -158,9 +160,8 @@ void Reader::Reread(FileRead& file, const Fault& suspicion, Done done) {
 void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay) {
   const FileRead& file = job->file;
   const auto attempt = std::make_shared<Attempt>(Attempt{
-      JoinPath(options_->root, file.path),
-      file.reads == 0 && !file.distrust_cache ? Cache::kUse : Cache::kBypass, file.may_stream,
-      file.expected || options_->hash_all, file.reads == 0 ? file.into : nullptr});
+      JoinPath(options_->root, file.path), file.reads == 0 ? Cache::kUse : Cache::kBypass,
+      file.may_stream, file.expected || options_->hash_all, file.reads == 0 ? file.into : nullptr});
   const auto work = [attempt, options = options_](const std::function<void()>& renew) {
     attempt->Run(*options, renew);
   };
@@ -209,6 +210,7 @@ void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
     file.bytes = std::move(attempt.bytes);
     file.size = attempt.size;
     file.hash = attempt.hash;
+    file.modified = attempt.modified;
     file.fault = attempt.fault;
     file.settled |= file.fault.has_value();
   }

@@ -21,8 +21,7 @@ struct FileRead {
   std::optional<ManifestEntry> expected;
   /// Hash a file that is over the size limit piece by piece, and keep none of it.
   bool may_stream = false;
-  /// Go past the cache even on the first try.
-  bool distrust_cache = false;
+
   /// Gives the place that the first try reads to, if it has the expected size. Unless `bytes` ends
   /// up there, an abandoned read may write to it at any later time.
   std::function<Array()> into;
@@ -32,6 +31,7 @@ struct FileRead {
   std::uint64_t size = 0;
   /// Known if the file was verified or streamed, or the reader hashes all files.
   std::uint64_t hash = 0;
+  std::optional<std::chrono::system_clock::time_point> modified;
   std::optional<Fault> fault;
   /// What was wrong with an earlier read than the one that gave `bytes`.
   std::optional<Fault> earlier_fault;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <cmath>
@@ -16,10 +17,11 @@ inline bool MeansAbsent(int code) { return code == ENOENT || code == ENOTDIR; }
 /// The process, and not the file, is out of something.
 inline bool MeansExhausted(int code) { return code == ENOMEM || code == EMFILE || code == ENFILE; }
 
+inline constexpr std::array kLastingErrors = {EACCES, EPERM, EISDIR, ELOOP, ENAMETOOLONG, EINVAL};
+
 /// Whether waiting may help. Other errors are tried again at once.
 inline bool MayPass(int code) {
-  return !MeansAbsent(code) && code != EACCES && code != EPERM && code != EISDIR && code != ELOOP &&
-         code != ENAMETOOLONG && code != EINVAL;
+  return !MeansAbsent(code) && std::ranges::count(kLastingErrors, code) == 0;
 }
 
 /// The wait before retry number `retry`, from 0. It doubles, up to 10 seconds or `io.backoff`.

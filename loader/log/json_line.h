@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
@@ -10,7 +11,11 @@ inline constexpr int kLogVersion = 1;
 /// On one line. Bytes that are not UTF-8 become U+FFFD.
 std::string JsonLine(const nlohmann::ordered_json& json);
 
-/// The present time, as in "2026-01-05T10:22:31.120Z".
-std::string Timestamp();
+/// JSON with the control characters escaped that it allows raw, and that a terminal would obey.
+std::string EscapeControls(std::string json);
+
+/// As in "2026-01-05T10:22:31.120Z". Later times sort after earlier ones.
+std::string Timestamp(
+    std::chrono::system_clock::time_point time = std::chrono::system_clock::now());
 
 }  // namespace sureload

@@ -27,6 +27,7 @@ void AddFinding(const Finding& finding, Json& json) {
                           finding.path.size());
     json["path_hex"] = fmt::format("{:02x}", fmt::join(bytes, ""));
   }
+  if (!finding.shard.empty()) json.update({{"shard", finding.shard}, {"offset", finding.offset}});
   json["reason"] = Name(finding.fault.reason);
   json["message"] = finding.fault.message;
   add("expected", finding.fault.expected);
@@ -40,13 +41,24 @@ void AddFinding(const Finding& finding, Json& json) {
 
 }  // namespace
 
-std::string JsonLine(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+std::string EscapeControls(std::string json) {
+  if (std::ranges::none_of(json, [](char c) { return c == '\x7f' || c == '\xc2'; })) return json;
+  std::string escaped;
+  for (const unsigned char c : json) {
+    const bool second_byte = c >= 0x80 && c < 0xa0 && escaped.ends_with('\xc2');
+    if (second_byte) escaped.pop_back();
+    escaped += second_byte || c == 0x7f ? fmt::format("\\u{:04x}", c)
+                                        : std::string(1, static_cast<char>(c));
+  }
+  return escaped;
 }
 
-std::string Timestamp() {
-  const auto now = std::chrono::duration_cast<std::chrono::milliseconds>(
-      std::chrono::system_clock::now().time_since_epoch());
+std::string JsonLine(const Json& json) {
+  return EscapeControls(json.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+std::string Timestamp(std::chrono::system_clock::time_point time) {
+  const auto now = std::chrono::duration_cast<std::chrono::milliseconds>(time.time_since_epoch());
   const std::time_t seconds = now.count() / 1000;
   std::tm parts{};
   gmtime_r(&seconds, &parts);
@@ -68,6 +80,7 @@ std::string Record::ToJson() const {
                {"id", id},
                {"name", name}};
   AddFinding(*this, json);
+  if (!class_name.empty()) json.update({{"class", class_name}, {"class_size", class_size}});
   if (substitute) json["substitute"] = *substitute;
   for (const Finding& other : also) AddFinding(other, json["also"].emplace_back());
   return JsonLine(json);

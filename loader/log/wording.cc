@@ -5,25 +5,32 @@
 
 #include <algorithm>
 
+#include "loader/values/text.h"
+
 namespace sureload {
 
-std::string Describe(const Finding& finding) {
-  const std::string& message = finding.fault.message;
-  std::string text = finding.field.empty() ? "" : finding.field + ": ";
-  if (finding.path.empty()) return text + message;
+std::string Describe(std::string_view field, std::string_view path, const std::string& message) {
+  const std::string text = field.empty() ? "" : fmt::format("{}: ", field);
+  if (path.empty()) return text + message;
   // Many messages are a sentence's second half, for which the path is the subject.
   const auto verbs = {"is ",      "has ",   "was ",   "does ",        "cannot ",
                       "differs ", "holds ", "would ", "decompresses "};
   const bool continues =
       std::ranges::any_of(verbs, [&](const char* verb) { return message.starts_with(verb); });
-  return fmt::format("{}{}{} {}", text, finding.path, continues ? "" : ":", message);
+  return fmt::format("{}{}{} {}", text, PrintableLine(path), continues ? "" : ":", message);
+}
+
+std::string Describe(const Finding& finding) {
+  return Describe(finding.field,
+                  finding.shard.empty() ? finding.path : finding.shard + ":" + finding.path,
+                  finding.fault.message);
 }
 
 std::string Describe(const Record& record, std::string_view substitute_name) {
-  std::string text = fmt::format("{} {}", Name(record.event), record.name);
+  std::string text = fmt::format("{} {}", Name(record.event), PrintableLine(record.name));
   if (record.step) text += fmt::format(" (epoch {}, step {})", record.epoch, *record.step);
   if (record.substitute) {
-    text += fmt::format(", replaced by {}", substitute_name);
+    text += fmt::format(", replaced by {}", PrintableLine(substitute_name));
   } else if (record.event == Event::kRecovered) {
     text += fmt::format(" on read {}; at first", record.reads);
   } else if (record.event == Event::kRepaired) {

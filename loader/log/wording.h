@@ -14,6 +14,7 @@ namespace sureload {
 
 /// As in "points: town04/lidar/0039.bin is a Git LFS pointer, not data; run `git lfs pull`".
 std::string Describe(const Finding& finding);
+std::string Describe(std::string_view field, std::string_view path, const std::string& message);
 /// Two lines: what was done to which sample and when, then the finding.
 std::string Describe(const Record& record, std::string_view substitute_name);
 /// As in "61 delivered, 3 rejected (2 truncated, 1 missing), 1 recovered".

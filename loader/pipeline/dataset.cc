@@ -19,8 +19,12 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
       ignore_checksums(options.ignore_checksums),
       any_file(options.any_file),
       measure(options.measure),
+      own_rows(options.rows.has_value()),
+      own_file_system(options.file_system != nullptr),
       manifest(spec.manifest.empty() ? std::nullopt : std::optional(Manifest::Read(spec.manifest))),
-      index(spec, *file_system, {manifest ? &*manifest : nullptr, options.scan || !manifest},
+      index(spec, *file_system,
+            {manifest ? &*manifest : nullptr, options.scan || !manifest, options.gone,
+             options.excluded},
             std::move(options.rows)),
       usual(spec.fields.size()) {
   for (const Field& field : spec.fields) schema.Add(field.name, field.check);

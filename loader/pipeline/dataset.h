@@ -24,6 +24,9 @@ struct DatasetOptions {
   bool any_file = false;
   /// Find the extremes of each field of each batch, which costs a pass over it.
   bool measure = false;
+  /// See Listing.
+  std::vector<std::string> gone;
+  std::optional<std::vector<std::int64_t>> excluded;
 };
 
 /// A spec, resolved: all that is needed to load a sample by id. It does not change while samples
@@ -40,6 +43,9 @@ struct Dataset {
   const bool ignore_checksums;
   const bool any_file;
   const bool measure;
+  /// Whether the caller gave these, so that the spec alone does not describe the dataset.
+  const bool own_rows;
+  const bool own_file_system;
   const std::optional<Manifest> manifest;
   const SampleIndex index;
   Schema schema;

@@ -10,6 +10,7 @@
 #include "loader/spec/describe.h"
 #include "loader/spec/validate.h"
 #include "loader/values/buffer_pool.h"
+#include "loader/values/hash.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"
 
@@ -46,6 +47,10 @@ std::map<std::string, std::vector<std::string>> ClassesOf(const Dataset& dataset
   return classes;
 }
 
+std::string DigestOf(std::span<const std::int64_t> order) {
+  return Hex(Hash(std::as_bytes(order)));
+}
+
 std::string LabelOf(const Spec& spec) {
   const std::string label =
       std::filesystem::path(spec.origin.file.empty() ? spec.root : spec.origin.file).stem();
@@ -58,7 +63,8 @@ Engine::Engine(std::shared_ptr<Dataset> dataset, LoaderOptions options, Extras e
       extras_(std::move(extras)),
       ledger_({options_, dataset_->spec.policy.budget, LabelOf(dataset_->spec), extras_.launch,
                dataset_->index.Fingerprint(), dataset_->index.size(),
-               [this](std::int64_t id) { return dataset_->index.Name(id); }}) {
+               [this](std::int64_t id) { return dataset_->index.Name(id); },
+               [this](std::int64_t id) { return dataset_->index.ClassOf(id); }}) {
   Validate(options_);
   if (options_.rank != 0) return;
   for (const std::string& note : dataset_->index.notes()) ledger_.Say(Severity::kInfo, note);
@@ -119,16 +125,21 @@ void Engine::Seek(std::int64_t epoch, bool restart) {
   if (moves) ledger_.MoveTo(epoch);
 }
 
-void Engine::SetOrder(Order order) {
-  RequireOwnProcess();
-  for (const std::int64_t id : *order) {
+void Engine::RequireIds(const Order& order) const {
+  for (const std::int64_t id : order ? std::span(*order) : std::span<const std::int64_t>()) {
     if (id < 0 || id >= dataset_->index.size()) {
       throw SpecError(fmt::format("the sampler gave the index {}, but the dataset has {}", id,
                                   Count(dataset_->index.size(), "sample")));
     }
   }
+}
+
+void Engine::SetOrder(Order order) {
+  RequireOwnProcess();
+  RequireIds(order);
   Rewind();
   ledger_.UseSampler();
+  ledger_.NoteOrder(DigestOf(*order));
   order_ = std::move(order);
 }
 
@@ -147,6 +158,15 @@ std::string Engine::Settings() const {
     if (const auto& layout = dataset_->schema.layout(i))
       settings["layouts"][dataset_->spec.fields[i].name] = layout->ToString();
   }
+  if (dataset_->own_rows) settings["rows_from_python"] = true;
+  const auto custom = [](const Field& field) { return field.codec || !field.check.custom.empty(); };
+  if (dataset_->own_file_system || std::ranges::any_of(dataset_->spec.fields, custom))
+    settings["custom_code"] = true;
+  // The exclude list is the file most likely to have changed when a step is rebuilt.
+  constexpr std::size_t kMostLoggedExclusions = 100'000;
+  if (const auto& excluded = dataset_->index.excluded();
+      !dataset_->spec.exclude.empty() && excluded.size() <= kMostLoggedExclusions)
+    settings["excluded"] = excluded;
   return JsonLine(settings);
 }
 
@@ -162,6 +182,22 @@ bool Engine::Learn(std::chrono::nanoseconds timeout) {
     ledger_.Say(Severity::kInfo, learner->report());
   for (const Try& recovered : learner->recoveries()) ledger_.Note(recovered);
   return true;
+}
+
+std::unique_ptr<Replay> Engine::StartReplay(std::int64_t epoch, std::int64_t step,
+                                            const PastStep* past, Order order) {
+  RequireOwnProcess();
+  RequireIds(order);
+  const std::int64_t global = std::int64_t{options_.batch_size} * options_.world_size;
+  const Plan plan(PlanFor(), dataset_->index.size(), epoch,
+                  past != nullptr ? past->position : step * global, std::move(order));
+  if (plan.steps() == 0) throw SpecError(fmt::format("epoch {} has no step {}", epoch, step));
+  // What a running loader has learnt must not change under its threads.
+  if (learner_) throw Error("a step cannot be replayed while the loader is starting");
+  return std::make_unique<Replay>(
+      *dataset_, plan, past,
+      Replay::Options{options_.threads, !learnt_, options_.batch_size > 1,
+                      options_.world_size > 1});
 }
 
 Engine::Polled Engine::Advance(std::chrono::nanoseconds timeout) {

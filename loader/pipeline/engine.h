@@ -10,6 +10,7 @@
 #include "loader/pipeline/dataset.h"
 #include "loader/pipeline/learner.h"
 #include "loader/pipeline/prefetcher.h"
+#include "loader/pipeline/replay.h"
 #include "loader/policy/ledger.h"
 #include "sureload/loader.h"
 
@@ -45,6 +46,9 @@ class Engine {
   /// A sampler's ids for this rank and the cursor's epoch.
   void SetOrder(Order order);
   void Restore(const State& state);
+  /// Rebuilds a step, and leaves the cursor and the log alone. See Replay. Throws SpecError.
+  std::unique_ptr<Replay> StartReplay(std::int64_t epoch, std::int64_t step, const PastStep* past,
+                                      Order order);
   /// Stops the threads and completes the log. The next Poll starts them again.
   void Stop();
 
@@ -60,6 +64,7 @@ class Engine {
   [[nodiscard]] PlanOptions PlanFor() const;
   [[nodiscard]] std::string Settings() const;
   void RequireOwnProcess() const;
+  void RequireIds(const Order& order) const;
   void Rewind();
   bool Learn(std::chrono::nanoseconds timeout);
   Polled Advance(std::chrono::nanoseconds timeout);
@@ -86,6 +91,9 @@ void Validate(const LoaderOptions& options);
 
 /// For each `class` field, its names by index.
 std::map<std::string, std::vector<std::string>> ClassesOf(const Dataset& dataset);
+
+/// Tells one order of a sampler from another.
+std::string DigestOf(std::span<const std::int64_t> order);
 
 /// What a run's name starts with: the spec's file name, or the root's.
 std::string LabelOf(const Spec& spec);

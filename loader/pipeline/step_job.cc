@@ -52,6 +52,13 @@ std::optional<Sample> StepJob::PrepareNext(std::size_t slot) {
 }
 
 void StepJob::Load(std::size_t slot, Sample prepared) {
+  if (const auto rejection =
+          verdict_ ? verdict_(result_.slots[slot].position, prepared.outcome.candidate)
+                   : std::nullopt) {
+    prepared.outcome.rejections = {*rejection};
+    return OnSample(slot, prepared, nullptr);
+  }
+
   for (std::size_t field = 0; field < rooms_.size(); ++field) {
     if (const auto& stack = rooms_[field].stack)
       prepared.fields[field].destination = StackSlot(*stack, static_cast<std::int64_t>(slot));
@@ -92,6 +99,7 @@ void StepJob::Place(std::size_t slot, Sample& sample) {
 void StepJob::OnSample(std::size_t slot, Sample& sample, const std::exception_ptr& error) {
   try {
     if (error) std::rethrow_exception(error);
+    if (witness_) witness_(sample);
     if (sample.passed()) Place(slot, sample);
     Try& tried = result_.slots[slot].tries.emplace_back(std::move(sample.outcome));
     if (!tried.rejections.empty()) {

@@ -38,6 +38,16 @@ class StepJob : public std::enable_shared_from_this<StepJob> {
   StepJob(const Dataset& dataset, SampleLoader& loader, const Plan& plan, std::int64_t index,
           bool never_empty);
 
+  /// Is asked before a candidate is loaded. A rejection that it gives stands, with nothing read.
+  using Verdict = std::function<std::optional<Finding>(std::int64_t position, const Candidate&)>;
+  /// Is shown each sample that was loaded, on a background thread.
+  using Witness = std::function<void(const Sample&)>;
+  /// For replays. Call it before Start.
+  void Supervise(Verdict verdict, Witness witness) {
+    verdict_ = std::move(verdict);
+    witness_ = std::move(witness);
+  }
+
   /// `done` is called on a background thread, after which `result` may be used.
   void Start(std::function<void()> done);
   [[nodiscard]] StepResult& result() { return result_; }
@@ -58,6 +68,8 @@ class StepJob : public std::enable_shared_from_this<StepJob> {
   bool never_empty_;
   bool refilling_ = false;
   std::function<void()> done_;
+  Verdict verdict_;
+  Witness witness_;
   StepResult result_;
   // By field; and by slot, then field. Only the thread that has a slot's sample touches the slot.
   std::vector<Room> rooms_;

@@ -1,6 +1,7 @@
 #include "loader/policy/ledger.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstdio>
 #include <nlohmann/json.hpp>
@@ -55,7 +56,7 @@ void Ledger::Start(const std::function<std::string()>& settings) {
   if (started_) return;
   NameTheRun();
   const LoaderOptions& loader = options_.loader;
-  if (!loader.log.empty()) {
+  if (writes()) {
     Json start = Heading(state_, "start", loader.rank);
     start.update({{"position", state_.position},
                   {"version", SURELOAD_VERSION},
@@ -70,7 +71,9 @@ void Ledger::Start(const std::function<std::string()>& settings) {
                   {"samples", state_.samples},
                   {"dataset", state_.dataset}});
     start.update(Json::parse(settings()));
-    log_.emplace(loader.log, state_.run, loader.rank).Write(JsonLine(start) + "\n");
+    if (!order_.empty()) start["order"] = order_;
+    if (!loader.log.empty()) log_.emplace(loader.log, state_.run, loader.rank);
+    Write({JsonLine(start)});
   }
   started_ = true;
 }
@@ -78,8 +81,11 @@ void Ledger::Start(const std::function<std::string()>& settings) {
 Record Ledger::MakeRecord(const Finding& finding, const Candidate& candidate) const {
   Record record{finding, state_.run, Timestamp(), options_.loader.rank, state_.epoch};
   record.attempt = candidate.attempt;
-  record.id = candidate.id;
+  record.id = candidate.id == Candidate::kNoSample ? -1 : candidate.id;
+  if (candidate.id == Candidate::kNoSample) return record;
   record.name = options_.name_of(candidate.id);
+  if (options_.class_of)
+    std::tie(record.class_name, record.class_size) = options_.class_of(candidate.id);
   return record;
 }
 
@@ -146,12 +152,17 @@ void Ledger::Note(const Try& tried) {
   Publish(records);
 }
 
+void Ledger::Write(const std::vector<std::string>& lines) const {
+  if (log_) log_->Write(fmt::format("{}\n", fmt::join(lines, "\n")));
+  if (options_.on_line) std::ranges::for_each(lines, options_.on_line);
+}
+
 void Ledger::Publish(const std::vector<Record>& records) {
   if (records.empty()) return;
-  if (log_) {
-    std::string lines;
-    for (const Record& record : records) (lines += record.ToJson()) += '\n';
-    log_->Write(lines);
+  if (writes()) {
+    std::vector<std::string> lines;
+    for (const Record& record : records) lines.push_back(record.ToJson());
+    Write(lines);
   }
   for (const Record& record : records) {
     for (Stats* stats : {&stats_, &unlogged_}) CountRecord(record, *stats);
@@ -173,7 +184,7 @@ void Ledger::WriteTotals(bool complete) {
   const std::int64_t steps = std::exchange(unlogged_steps_, 0);
   const bool eventful = totals.rejected + totals.recovered + totals.repaired + totals.kept > 0;
   if (steps == 0 && !eventful) return;
-  if (log_) {
+  if (writes()) {
     Json record = Heading(state_, "epoch", options_.loader.rank);
     record.update({{"complete", complete},
                    {"position", state_.position},
@@ -187,7 +198,8 @@ void Ledger::WriteTotals(bool complete) {
                    {"reasons", Json::object()}});
     for (const auto& [reason, count] : totals.reasons)
       record["reasons"][std::string(Name(reason))] = count;
-    log_->Write(JsonLine(record) + "\n");
+    if (!order_.empty()) record["order"] = order_;
+    Write({JsonLine(record)});
   }
   if (complete)
     Say(eventful ? Severity::kWarning : Severity::kInfo,

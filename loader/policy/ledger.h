@@ -42,6 +42,10 @@ struct LedgerOptions {
   std::string dataset;
   std::int64_t samples = 0;
   std::function<std::string(std::int64_t id)> name_of;
+  /// A sample's class and the size of that class. May be empty.
+  std::function<std::pair<std::string, std::int64_t>(std::int64_t id)> class_of;
+  /// Is given each line of the log, even if there is no log file. May be empty.
+  std::function<void(const std::string&)> on_line;
 };
 
 /// Commits steps in delivery order: logs their faults, spends the budget and moves the cursor. It
@@ -71,6 +75,9 @@ class Ledger {
   /// Records that a sampler gives the order, which ties saved states to this world size.
   void UseSampler() { state_.sampler_world_size = options_.loader.world_size; }
 
+  /// Has the log say which order the sampler gave for the present epoch, so that a replay can tell.
+  void NoteOrder(std::string digest) { order_ = std::move(digest); }
+
   [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] Stats& stats() { return stats_; }
   void Say(Severity severity, const std::string& message) const;
@@ -80,6 +87,8 @@ class Ledger {
                                         std::vector<Record>& records);
   [[nodiscard]] Record MakeRecord(const Finding& finding, const Candidate& candidate) const;
   void Publish(const std::vector<Record>& records);
+  void Write(const std::vector<std::string>& lines) const;
+  [[nodiscard]] bool writes() const { return !options_.loader.log.empty() || options_.on_line; }
   void WriteTotals(bool complete);
   void NameTheRun();
 
@@ -87,6 +96,7 @@ class Ledger {
   State state_;
   BudgetKeeper budget_;
   bool started_ = false;
+  std::string order_;
   std::optional<LogFile> log_;
   Stats stats_;
   // What no `epoch` record holds yet.

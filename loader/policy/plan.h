@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -25,6 +26,9 @@ struct Slot {
 };
 
 struct Candidate {
+  /// The id in a record that is about a shard as a whole.
+  static constexpr std::int64_t kNoSample = std::numeric_limits<std::int64_t>::min();
+
   int attempt = 0;
   std::int64_t id = 0;
 };

@@ -97,6 +97,7 @@ class Finder {
                    const std::function<void(std::string_view)>& visit) const {
     if (listing_.manifest != nullptr)
       listing_.manifest->ForEach([&](std::string_view path, const ManifestEntry&) { visit(path); });
+    std::ranges::for_each(listing_.gone, visit);
     if (!listing_.scan) return;
     int folders = 0;
     Walk(
@@ -117,8 +118,15 @@ class Finder {
     const std::string_view ending =
         std::string_view(pattern.text()).substr(pattern.text().rfind('}') + 1);
     std::unordered_map<std::string, std::string> spellings;
+    // "{n}.png" matches "7_mask.png" too, but that is "{n}_mask.png"'s file, and no sample itself.
+    std::vector<Pattern> rivals;
+    std::ranges::copy_if(patterns_, std::back_inserter(rivals), [&](const Pattern& other) {
+      return other.literal_size() > pattern.literal_size();
+    });
+    std::vector<std::string_view> rival_values;
     ForEachPath(&pattern, [&](std::string_view path) {
-      if (!pattern.Match(path, values)) return;
+      const auto claims = [&](const Pattern& rival) { return rival.Match(path, rival_values); };
+      if (!pattern.Match(path, values) || std::ranges::any_of(rivals, claims)) return;
       if (!path.ends_with(ending)) spellings.emplace(pattern.Expand(values), path);
       if (table().rows == std::numeric_limits<std::uint32_t>::max())
         FailAt(spec_.origin, "fields", "the paths match over 4 billion files");

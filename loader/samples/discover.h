@@ -16,6 +16,9 @@ namespace sureload {
 struct Listing {
   const Manifest* manifest = nullptr;
   bool scan = true;
+  /// To rebuild an earlier run: files that have gone since, and the samples that it excluded.
+  std::span<const std::string> gone;
+  std::optional<std::span<const std::int64_t>> excluded;
 };
 
 struct Discovery {

@@ -72,7 +72,26 @@ SampleIndex::SampleIndex(const Spec& spec, FileSystem& file_system, Listing list
   for (const Source& source : sources_) {
     if (source.reads_files()) std::ignore = source.Paths(found_.rows.at(0));
   }
-  if (!spec.exclude.empty()) Exclude(spec);
+  if (listing.excluded) {
+    excluded_.assign(listing.excluded->begin(), listing.excluded->end());
+  } else if (!spec.exclude.empty()) {
+    FindExcluded(spec);
+  }
+  if (excluded_.empty()) return;
+  std::int64_t id = 0;
+  std::erase_if(found_.rows,
+                [&](std::uint32_t) { return std::ranges::binary_search(excluded_, id++); });
+}
+
+std::pair<std::string, std::int64_t> SampleIndex::ClassOf(std::int64_t id) const {
+  const auto source =
+      std::ranges::find_if(sources_, [](const Source& each) { return !each.classes().empty(); });
+  if (source == sources_.end()) return {};
+  std::call_once(counted_, [&] { class_sizes_ = source->CountClasses(found_.rows); });
+  const auto label = source->Value(found_.rows.at(id));
+  if (!label.ok()) return {};
+  const std::int64_t index = label.value().values<std::int64_t>()[0];
+  return {source->classes()[index], class_sizes_[index]};
 }
 
 void SampleIndex::AppendName(std::uint32_t row, std::string& name) const {
@@ -112,7 +131,17 @@ Result<std::vector<std::string>> SampleIndex::Paths(std::size_t field, std::int6
   return paths;
 }
 
-void SampleIndex::Exclude(const Spec& spec) {
+std::vector<std::string> SampleIndex::Files(std::int64_t id) const {
+  std::vector<std::string> all;
+  for (std::size_t field = 0; field < sources_.size(); ++field) {
+    if (!sources_[field].reads_files()) continue;
+    if (const auto paths = Paths(field, id); paths.ok())
+      all.insert(all.end(), paths.value().begin(), paths.value().end());
+  }
+  return all;
+}
+
+void SampleIndex::FindExcluded(const Spec& spec) {
   const std::string root = NormalizePath(spec.root + "/");
   const auto relative = [&](std::string_view entry) {
     const std::string path = NormalizePath(entry);
@@ -120,29 +149,21 @@ void SampleIndex::Exclude(const Spec& spec) {
   };
   // Whether each entry has matched.
   std::unordered_map<std::string, bool> entries;
-  for (const std::string& line : ReadListFile(spec.exclude, "exclude list")) {
-    const bool quoted = line.size() > 2 && line.starts_with('"') && line.ends_with('"');
-    entries.emplace(relative(quoted ? line.substr(1, line.size() - 2) : line), false);
-  }
+  for (const std::string& line : ReadListFile(spec.exclude, "exclude list"))
+    entries.emplace(relative(UnquoteEntry(line)), false);
   const auto listed = [&](std::string_view text) {
     const auto entry = entries.find(relative(text));
     if (entry != entries.end()) entry->second = true;
     return entry != entries.end();
   };
-  std::vector<std::uint32_t> kept;
   for (std::int64_t id = 0; id < size(); ++id) {
-    bool excluded = listed(Name(id));
-    for (std::size_t field = 0; field < sources_.size(); ++field) {
-      if (!sources_[field].reads_files()) continue;
-      const auto paths = Paths(field, id);
-      if (paths.ok()) excluded |= std::ranges::count_if(paths.value(), listed) > 0;
-    }
-    if (!excluded) kept.push_back(found_.rows[id]);
+    const bool named = listed(Name(id));
+    if (std::ranges::count_if(Files(id), listed) > 0 || named) excluded_.push_back(id);
   }
-  if (kept.empty())
+  if (std::ssize(excluded_) == size())
     FailAt(spec.origin, "exclude", fmt::format("{} excludes every sample", spec.exclude));
   std::string note =
-      fmt::format("{} excludes {}", spec.exclude, Count(size() - std::ssize(kept), "sample"));
+      fmt::format("{} excludes {}", spec.exclude, Count(std::ssize(excluded_), "sample"));
   std::erase_if(entries, [](const auto& entry) { return entry.second; });
   if (!entries.empty()) {
     note +=
@@ -150,7 +171,6 @@ void SampleIndex::Exclude(const Spec& spec) {
                     Count(std::ssize(entries), "line"), std::ranges::min_element(entries)->first);
   }
   notes_.push_back(note);
-  found_.rows = std::move(kept);
 }
 
 }  // namespace sureload

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -32,9 +34,16 @@ class SampleIndex {
 
   [[nodiscard]] const Source& source(std::size_t field) const { return sources_[field]; }
   [[nodiscard]] Result<std::vector<std::string>> Paths(std::size_t field, std::int64_t id) const;
+  /// The files of all fields, as far as they have names.
+  [[nodiscard]] std::vector<std::string> Files(std::int64_t id) const;
   [[nodiscard]] Result<Array> Value(std::size_t field, std::int64_t id) const {
     return sources_[field].Value(found_.rows[id]);
   }
+
+  /// The sample's value of the first `class` field, and how many samples share it; or nothing.
+  [[nodiscard]] std::pair<std::string, std::int64_t> ClassOf(std::int64_t id) const;
+  /// The ids that the excluded samples would have had without `exclude`.
+  [[nodiscard]] const std::vector<std::int64_t>& excluded() const { return excluded_; }
 
   /// What the user should be told about how the samples were found.
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
@@ -42,12 +51,16 @@ class SampleIndex {
  private:
   void AppendName(std::uint32_t row, std::string& name) const;
   [[nodiscard]] std::string RowName(std::uint32_t row) const;
-  void Exclude(const Spec& spec);
+  void FindExcluded(const Spec& spec);
 
   Discovery found_;
   std::vector<int> name_columns_;
   std::vector<Source> sources_;
   std::vector<std::string> notes_;
+  std::vector<std::int64_t> excluded_;
+  // Counted at the first fault, since most runs have none.
+  mutable std::once_flag counted_;
+  mutable std::vector<std::int64_t> class_sizes_;
 };
 
 }  // namespace sureload

@@ -90,6 +90,22 @@ void Source::LearnClasses(std::span<const std::uint32_t> rows) {
     class_ids_[classes_[id]] = static_cast<std::int64_t>(id);
 }
 
+std::vector<std::int64_t> Source::CountClasses(std::span<const std::uint32_t> rows) const {
+  std::vector<std::int64_t> sizes(classes_.size());
+  auto found = class_ids_.end();
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const auto differs = [&](int column) {
+      return table_->columns[column].cells[rows[i]] != table_->columns[column].cells[rows[i - 1]];
+    };
+    if (i == 0 || std::ranges::any_of(patterns_[0].columns, differs)) {
+      const auto name = ExpandOne(rows[i]);
+      found = name.ok() ? class_ids_.find(name.value()) : class_ids_.end();
+    }
+    if (found != class_ids_.end()) ++sizes[found->second];
+  }
+  return sizes;
+}
+
 // The majority decides between numbers and text, so that one "n/a" is one bad sample.
 void Source::LearnType(std::span<const std::uint32_t> rows) {
   if (!patterns_[0].pattern.bare()) {

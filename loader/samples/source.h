@@ -29,6 +29,8 @@ class Source {
   [[nodiscard]] Result<std::vector<std::string>> Paths(std::size_t row) const;
   [[nodiscard]] Result<Array> Value(std::size_t row) const;
   [[nodiscard]] const std::vector<std::string>& classes() const { return classes_; }
+  /// How many of `rows` each class has.
+  [[nodiscard]] std::vector<std::int64_t> CountClasses(std::span<const std::uint32_t> rows) const;
 
  private:
   struct Bound {

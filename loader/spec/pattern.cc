@@ -95,6 +95,12 @@ bool Pattern::MatchFrom(std::size_t part, std::string_view rest, bool prefix,
   return false;
 }
 
+std::size_t Pattern::literal_size() const {
+  std::size_t size = 0;
+  for (const Part& part : parts_) size += part.literal.size();
+  return size;
+}
+
 std::string Pattern::Folder() const {
   if (parts_.empty()) return {};
   const std::size_t slash = parts_[0].literal.rfind('/');

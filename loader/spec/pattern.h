@@ -17,6 +17,8 @@ class Pattern {
   [[nodiscard]] const std::string& text() const { return text_; }
   /// The distinct placeholders, in order of first use. Values are always given in this order.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  /// How many characters stand outside the placeholders.
+  [[nodiscard]] std::size_t literal_size() const;
   /// Whether the pattern is one placeholder and nothing else.
   [[nodiscard]] bool bare() const { return parts_.size() == 1 && parts_[0].name >= 0; }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <charconv>
 #include <cstdio>
 #include <memory>
 #include <system_error>
@@ -57,6 +58,33 @@ std::vector<std::string> ReadListFile(const std::string& path, std::string_view 
     if (!entry.empty() && !entry.starts_with('#')) lines.emplace_back(entry);
   }
   return lines;
+}
+
+std::string QuoteEntry(std::string_view name) {
+  if (PrintableLine(name) == name && Trim(name) == name && name.find_first_of("#\"$") != 0)
+    return std::string(name);
+  std::string line = "$'";
+  for (const unsigned char c : name) {
+    const bool plain = c >= ' ' && c < 0x7f && c != '\\' && c != '\'';
+    line += plain ? std::string(1, static_cast<char>(c)) : fmt::format("\\x{:02x}", c);
+  }
+  return line + "'";
+}
+
+std::string UnquoteEntry(std::string_view line) {
+  if (line.size() > 2 && line.starts_with('"') && line.ends_with('"'))
+    return std::string(line.substr(1, line.size() - 2));
+  if (line.size() < 4 || !line.starts_with("$'") || !line.ends_with('\'')) return std::string(line);
+  std::string name;
+  for (line = line.substr(2, line.size() - 3); !line.empty();) {
+    unsigned char byte = line[0];
+    const bool escape =
+        line.size() >= 4 && line.starts_with("\\x") &&
+        std::from_chars(line.data() + 2, line.data() + 4, byte, 16).ec == std::errc();
+    name += static_cast<char>(byte);
+    line.remove_prefix(escape ? 4 : 1);
+  }
+  return name;
 }
 
 std::string NormalizePath(std::string_view path) {

@@ -17,6 +17,11 @@ std::string ReadTextFile(const std::string& path, std::string_view role);
 /// Its lines, trimmed, without the blank ones and those that start with '#'.
 std::vector<std::string> ReadListFile(const std::string& path, std::string_view role);
 
+/// A name as a line of an exclude list, and back. One that a plain line cannot hold, or that would
+/// upset a terminal, is written as a shell writes it: $'a\x0ab'. Double quotes are read too.
+std::string QuoteEntry(std::string_view name);
+std::string UnquoteEntry(std::string_view line);
+
 /// With forward slashes, and without "./" and doubled slashes.
 std::string NormalizePath(std::string_view path);
 

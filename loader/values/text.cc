@@ -158,6 +158,10 @@ std::string Printable(std::string_view text) {
   return out;
 }
 
+std::string PrintableLine(std::string_view text) {
+  return fmt::format("{}", fmt::join(Split(Printable(text), '\n'), "\\x0a"));
+}
+
 std::string Suggest(std::string_view word, std::span<const std::string_view> choices) {
   if (choices.empty()) return "there are none";
   const std::string lower = Lower(word.substr(0, 200));
@@ -183,7 +187,8 @@ std::string ByteCount(std::uint64_t bytes) {
 std::string Count(std::int64_t count, std::string_view noun) {
   std::string digits = std::to_string(count);
   for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
-  const std::string_view plural = noun.ends_with("ch") && noun != "epoch" ? "es" : "s";
+  const std::string_view plural =
+      (noun.ends_with("ch") && noun != "epoch") || noun.ends_with('s') ? "es" : "s";
   return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : plural);
 }
 

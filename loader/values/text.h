@@ -31,6 +31,8 @@ std::size_t ValidUtf8Length(std::string_view text);
 std::optional<std::string> ToUtf8(std::string_view bytes);
 /// Safe for a terminal: control characters, but for newlines, and stray bytes become \xNN.
 std::string Printable(std::string_view text);
+/// The same with newlines escaped too, so that a name cannot pass for a line of ours.
+std::string PrintableLine(std::string_view text);
 
 /// `did you mean "color"?` if a choice is close to `word`; otherwise the list of choices.
 std::string Suggest(std::string_view word, std::span<const std::string_view> choices);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "codecs/npy.h"
 #include "loader/values/elements.h"
 #include "loader/values/names.h"
 #include "loader/values/text.h"
@@ -10,17 +11,6 @@
 
 namespace sureload::python {
 namespace {
-
-// NumPy has no bfloat16, so that travels as this structured type of one uint16.
-constexpr std::string_view kBfloatCode = "|V2";
-
-std::string TypeCode(DType dtype) {
-  if (dtype == DType::kBfloat16) return std::string(kBfloatCode);
-  constexpr std::string_view kKinds = "biiiiuuuuf-fffcccuu";
-  const char order = std::endian::native == std::endian::little ? '<' : '>';
-  return fmt::format("{}{}{}", SizeOf(dtype) == 1 ? '|' : order,
-                     kKinds[static_cast<std::size_t>(dtype)], SizeOf(dtype));
-}
 
 nb::tuple ToTuple(const Shape& shape) { return nb::tuple(nb::cast(shape)); }
 
@@ -64,7 +54,7 @@ Array Borrow(nb::handle array) {
   static const std::map<std::string, DType> types = [] {
     std::map<std::string, DType> by_code;
     for (int i = 0; i < static_cast<int>(DType::kText); ++i)
-      by_code.emplace(TypeCode(static_cast<DType>(i)), static_cast<DType>(i));
+      by_code.emplace(NumpyCode(static_cast<DType>(i)), static_cast<DType>(i));
     return by_code;
   }();
   const auto type = types.find(code);
@@ -162,7 +152,7 @@ void BindArrays(nb::module_& module) {
     nb::dict interface;
     interface["version"] = 3;
     interface["shape"] = ToTuple(array.shape());
-    interface["typestr"] = TypeCode(array.dtype());
+    interface["typestr"] = NumpyCode(array.dtype());
     interface["data"] =
         nb::make_tuple(reinterpret_cast<std::uintptr_t>(array.bytes().data()), false);
     return interface;

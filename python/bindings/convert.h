@@ -85,6 +85,7 @@ LoaderOptions ToOptions(nb::handle settings, const Mailbox& mailbox);
 void BindArrays(nb::module_& module);
 void BindDataset(nb::module_& module);
 void BindEngine(nb::module_& module);
+void BindLog(nb::module_& module);
 void BindPolicy(nb::module_& module);
 void BindReads(nb::module_& module);
 

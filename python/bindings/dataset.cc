@@ -1,9 +1,12 @@
 #include <fmt/core.h>
 
+#include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "loader/log/json_line.h"
 #include "loader/pipeline/engine.h"
 #include "loader/pipeline/sample_stream.h"
+#include "loader/spec/describe.h"
 #include "loader/spec/parse.h"
 #include "loader/spec/validate.h"
 #include "loader/values/text.h"
@@ -39,16 +42,6 @@ nb::list ToList(const std::vector<std::string>& texts) {
   nb::list list;
   for (const std::string& text : texts) list.append(ToPython(text));
   return list;
-}
-
-nb::list PathsOf(const Dataset& dataset, std::int64_t id) {
-  std::vector<std::string> all;
-  for (std::size_t field = 0; field < dataset.spec.fields.size(); ++field) {
-    if (!dataset.index.source(field).reads_files()) continue;
-    if (const auto paths = dataset.index.Paths(field, id); paths.ok())
-      all.insert(all.end(), paths.value().begin(), paths.value().end());
-  }
-  return ToList(all);
 }
 
 // Loads samples one at a time, for sureload.Dataset.
@@ -97,6 +90,7 @@ void BindDataset(nb::module_& module) {
                   })
       .def("override_policy",
            [](Spec& spec, nb::handle text) { OverridePolicy(ToText(text), spec.policy); })
+      .def("to_json", [](const Spec& spec) { return ToPython(JsonLine(Describe(spec))); })
       .def("set_table", [](Spec& spec, nb::handle path) { spec.samples = ToText(path); })
       .def("wanted_columns",
            [](const Spec& spec) { return ToList(SampleIndex::WantedColumns(spec)); });
@@ -106,7 +100,8 @@ void BindDataset(nb::module_& module) {
       .def("__len__", [](const Dataset& dataset) { return dataset.index.size(); })
       .def("name",
            [](const Dataset& dataset, std::int64_t id) { return ToPython(dataset.index.Name(id)); })
-      .def("paths", PathsOf)
+      .def("paths",
+           [](const Dataset& dataset, std::int64_t id) { return ToList(dataset.index.Files(id)); })
       .def("has_transforms",
            [](const Dataset& dataset) {
              return std::ranges::any_of(

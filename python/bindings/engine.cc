@@ -7,6 +7,11 @@
 namespace sureload::python {
 namespace {
 
+Order ToOrder(nb::handle ids) {
+  const auto values = Borrow(ids).values<std::int64_t>();
+  return std::make_shared<std::vector<std::int64_t>>(values.begin(), values.end());
+}
+
 struct PythonEngine {
   PythonEngine(std::shared_ptr<Dataset> dataset, nb::handle settings)
       : engine(std::move(dataset), ToOptions(settings, mailbox),
@@ -19,7 +24,21 @@ struct PythonEngine {
     Engine::Polled polled;
     WithoutGil([&] { polled = engine.Poll(kPatience); });
     if (!polled.batch) return polled.epoch_ended ? nb::object(nb::tuple()) : nb::none();
-    const Batch& batch = *polled.batch;
+    return Deliver(*polled.batch, polled.extents);
+  }
+
+  // What Poll gave for a step, or None if it has no batch; and what has changed since.
+  nb::tuple Rebuild(const PastStep* past, std::int64_t epoch, std::int64_t step, nb::handle ids) {
+    auto replay = engine.StartReplay(epoch, step, past, ids.is_none() ? nullptr : ToOrder(ids));
+    Await([&] { return replay->Advance(kPatience); });
+    const StepResult& result = replay->result();
+    nb::list changes;
+    for (const std::string& change : replay->changes()) changes.append(ToPython(change));
+    return nb::make_tuple(result.batch ? Deliver(*result.batch, result.extents) : nb::none(),
+                          changes);
+  }
+
+  [[nodiscard]] nb::object Deliver(const Batch& batch, const std::vector<Extent>& measured) const {
     nb::dict entries;
     for (const Batch::Entry& entry : batch.entries) {
       nb::list list;
@@ -32,8 +51,8 @@ struct PythonEngine {
                                      : entry.array);
     }
     nb::dict extents;
-    for (std::size_t i = 0; i < polled.extents.size(); ++i) {
-      const Extent& extent = polled.extents[i];
+    for (std::size_t i = 0; i < measured.size(); ++i) {
+      const Extent& extent = measured[i];
       extents[ToPython(engine.dataset().spec.fields[i].name)] =
           nb::make_tuple(extent.min, extent.max, extent.non_finite);
     }
@@ -48,6 +67,8 @@ struct PythonEngine {
 }  // namespace
 
 void BindEngine(nb::module_& module) {
+  module.def("order_digest",
+             [](nb::handle ids) { return DigestOf(Borrow(ids).values<std::int64_t>()); });
   nb::class_<PythonEngine> type(module, "Engine");
   BindLedgerMethods(type);
   type.def(nb::init<std::shared_ptr<Dataset>, nb::handle>())
@@ -55,11 +76,9 @@ void BindEngine(nb::module_& module) {
       .def("seek", [](PythonEngine& self, std::int64_t epoch,
                       bool restart) { self.engine.Seek(epoch, restart); })
       .def("set_order",
-           [](PythonEngine& self, nb::handle ids) {
-             const auto values = Borrow(ids).values<std::int64_t>();
-             self.engine.SetOrder(
-                 std::make_shared<std::vector<std::int64_t>>(values.begin(), values.end()));
-           })
+           [](PythonEngine& self, nb::handle ids) { self.engine.SetOrder(ToOrder(ids)); })
+      .def("replay", &PythonEngine::Rebuild, nb::arg().none(), nb::arg(), nb::arg(),
+           nb::arg().none())
       .def("restore", [](PythonEngine& self,
                          const std::string& state) { self.engine.Restore(State::FromJson(state)); })
       .def("stop", [](PythonEngine& self) { WithoutGil([&] { self.engine.Stop(); }); })

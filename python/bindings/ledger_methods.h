@@ -11,6 +11,8 @@ void BindLedgerMethods(nb::class_<T>& type) {
       .def("save", [](T& self) { return self.ledger().Save().ToJson(); })
       .def("stats", [](T& self) { return ToPython(self.ledger().stats()); })
       .def("use_sampler", [](T& self) { self.ledger().UseSampler(); })
+      .def("note_order",
+           [](T& self, const std::string& digest) { self.ledger().NoteOrder(digest); })
       .def_prop_ro("epoch", [](T& self) { return self.ledger().state().epoch; })
       .def_prop_ro("position", [](T& self) { return self.ledger().state().position; })
       .def_prop_ro("seed", [](T& self) { return self.ledger().state().seed; });

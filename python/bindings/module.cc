@@ -50,6 +50,7 @@ NB_MODULE(_native, module) {
   });
   py::BindArrays(module);
   py::BindDataset(module);
+  py::BindLog(module);
   py::BindEngine(module);
   py::BindPolicy(module);
   py::BindReads(module);

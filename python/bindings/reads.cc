@@ -27,12 +27,10 @@ class PythonReader {
  public:
   explicit PythonReader(nb::handle io) : options_{LocalFileSystem(), "", ParseIo(ToText(io))} {}
 
-  std::shared_ptr<Reading> Read(nb::handle path, const Manifest* manifest, nb::handle listed_as,
-                                bool past_cache) {
+  std::shared_ptr<Reading> Read(nb::handle path, const Manifest* manifest, nb::handle listed_as) {
     auto reading = std::make_shared<Reading>();
     reading->file.path = ToText(path);
     if (manifest != nullptr) reading->file.expected = manifest->Find(ToText(listed_as));
-    reading->file.distrust_cache = past_cache;
     Run(reading, [&](Reader& reader, Reader::Done done) {
       reader.Read(reading->file, false, std::move(done));
     });
@@ -137,9 +135,10 @@ void BindReads(nb::module_& module) {
       .def(nb::init<nb::handle>())
       .def(
           "read",
-          [](PythonReader& self, nb::handle path, const Manifest* manifest, nb::handle listed_as,
-             bool past_cache) { return Handle{self.Read(path, manifest, listed_as, past_cache)}; },
-          nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+          [](PythonReader& self, nb::handle path, const Manifest* manifest, nb::handle listed_as) {
+            return Handle{self.Read(path, manifest, listed_as)};
+          },
+          nb::arg(), nb::arg().none(), nb::arg())
       .def("reread", [](PythonReader& self, const Handle& handle, nb::handle suspicion) {
         self.Reread(handle.reading, suspicion);
       });

@@ -28,15 +28,14 @@ class CheckedFile:
         path: Path,
         manifest: Manifest | Path | None,
         io: Mapping[str, Any] | None = None,
-        past_cache: bool = False,
     ) -> None:
         self.path = os.fsdecode(path)
         self._reader = _reader(to_json(io) if io else "{}")
         if known := as_manifest(manifest):
             name = known._listed_as(os.path.abspath(self.path))
-            self.reading = self._reader.read(self.path, known._native, name, past_cache)
+            self.reading = self._reader.read(self.path, known._native, name)
         else:
-            self.reading = self._reader.read(self.path, None, "", past_cache)
+            self.reading = self._reader.read(self.path, None, "")
 
     def locate(self, finding: Finding, event: str = "rejected") -> Finding:
         """The finding, as one about this file."""

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any, Literal
 
 import numpy as np
+import numpy.typing as npt
 
 from sureload import _native, _tensors
 from sureload._errors import SpecError
 from sureload._findings import logger
+from sureload._replay import order_as_logged
 from sureload._reports import BatchInfo, Explanation, Stats
 from sureload._session import SamplerEpochs, Session, Settings, log_folder, whole
 from sureload._spec import Path, PolicyLike, Rows, Source, SpecLike
@@ -20,6 +22,13 @@ def _make_engine(dataset: _native.Dataset, sampled: bool, settings: Settings) ->
     if sampled:
         engine.use_sampler()
     return engine
+
+
+def _draw(sampler: Iterable[int]) -> npt.NDArray[np.int64]:
+    order = np.array(list(sampler))
+    if order.size and (order.ndim != 1 or order.dtype.kind not in "iu"):
+        raise SpecError(f"the sampler must yield single integers, not {order[0]!r}")
+    return order.astype(np.int64)
 
 
 class _EpochHandle:
@@ -137,10 +146,7 @@ class Loader:
             logger.warning("each rank takes all that its sampler yields, so give each its own part")
         with self._session.core() as engine:
             self._sampler_epochs.tell(engine.epoch, chosen)
-            order = np.array(list(self._sampler))
-            if order.size and (order.ndim != 1 or order.dtype.kind not in "iu"):
-                raise SpecError(f"the sampler must yield single integers, not {order[0]!r}")
-            engine.set_order(order.astype(np.int64))
+            engine.set_order(_draw(self._sampler))
         return number
 
     def _deliver(self, polled: tuple[Any, ...], pin: bool) -> dict[str, Any]:
@@ -180,6 +186,22 @@ class Loader:
     def explain(self) -> Explanation:
         """The last few batches' samples, files and ranges: was a NaN loss the data's fault?"""
         return Explanation(self._session.history)
+
+    def replay(self, epoch: int, step: int, *, run: str | None = None) -> dict[str, Any]:
+        """That step's batch again, with the log's substitutes. `last` then describes it."""
+        past = self._session.find_step("native", epoch, step, run)
+        order = None
+        if (sampler := self._sampler) is not None:
+            order = order_as_logged(
+                [sampler], epoch, past, lambda: _draw(sampler), _native.order_digest
+            )
+        with self._session.core() as engine:
+            polled, changes = engine.replay(past, epoch, step, order)
+        for change in changes:
+            logger.warning("%s", change)
+        if polled is None:
+            raise SpecError(f"epoch {epoch}, step {step} has no batch: no sample is left in it")
+        return self._deliver(polled, False)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass's epoch. A state that was loaded for it keeps its position."""

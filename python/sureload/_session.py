@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 from sureload import _native, _ranks
-from sureload._errors import SpecError
+from sureload._errors import PolicyError, SpecError
 from sureload._findings import logger
 from sureload._reports import BatchInfo, Stats
 from sureload._spec import Path, to_json
@@ -134,6 +134,32 @@ class Session(Generic[Core]):
             core.restore(text)
             self._loaded, self._chosen_epoch = text, None
             self.passes += self.passes > 0
+
+    def find_step(
+        self, loader: str, epoch: int, step: int, run: str | None
+    ) -> _native.PastStep | None:
+        """The step in the log: of `run`, else of this loader's run, else of the last such run."""
+        epoch, step = whole("the epoch", epoch, 0, 2**61), whole("the step", step, 0, 2**40)
+        log = self._settings.log
+        with self.core() as core:
+            state = core.save()
+        own = self.passes > 0 or self._loaded is not None or bool(self._settings.run)
+        name = run or (json.loads(state)["run"] if own else "")
+        settings = dataclasses.replace(self._settings, rank=self.place[0], world_size=self.place[1])
+        logged = bool(log) and os.path.exists(log)
+        past = (
+            _native.find_step(log, name, loader, state, settings, epoch, step) if logged else None
+        )
+        where = f"epoch {epoch}, step {step}"
+        if past is None and run:
+            raise SpecError(f"{log}: no run {run} with this loader's settings took {where}")
+        if past is None:
+            logger.warning("no log holds %s, so its samples are judged as they are now", where)
+        elif past.stopped:
+            raise PolicyError(f"the policy stopped {past.run} at {where}, so it had no batch")
+        elif not past.reached:
+            logger.warning("the log of %s does not show that it reached %s", past.run, where)
+        return past
 
     def stats(self) -> Stats:
         with self.core() as core:

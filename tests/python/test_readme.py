@@ -26,16 +26,31 @@ def test_commands_run(root, drive, cli):
     statuses = [
         cli(*shlex.split(line, comments=True)[1:], status=None).returncode for line in lines
     ]
-    assert statuses == [1, 1, 0]
+    assert statuses == [1, 0, 1, 0, 0, 0]
 
 
 def test_specs_in_the_manual_load(root, drive, cli):
     (spec,) = blocks(root / "docs/spec.md", "yaml")
     Path("manual.yaml").write_text(spec)
     assert len(cli("load", "manual.yaml", "--batch-size", 8, "--json").lines) == 25
-    (policy,) = blocks(root / "docs/policy.md", "yaml")
+    policy, *recipes = blocks(root / "docs/policy.md", "yaml")
+    rejected = []
+    for recipe in recipes:
+        Path("manual.yaml").write_text(spec.partition("# The defaults")[0] + recipe)
+        cli("load", "manual.yaml")
+        rejected.append(
+            re.search(r"(\d+) rejected", cli("check", "manual.yaml", status=1).stdout)[1]
+        )
+    assert rejected == ["8", "8", "8", "7", "7"]
     Path("manual.yaml").write_text(spec.partition("# The defaults")[0] + policy)
     assert "town01/rgb/0007.jpg" in cli("load", "manual.yaml", status=1).stderr
+
+
+def test_every_reason_has_its_section(root):
+    assert (
+        re.findall(r"^## (.+)", (root / "docs/reasons.md").read_text(), re.M)
+        == sureload._native.reasons
+    )
 
 
 def test_links_lead_somewhere(root):

@@ -15,74 +15,19 @@ import torch
 from sureload import _native
 from sureload._errors import SpecError
 from sureload._findings import Try, logger
+from sureload._replay import order_as_logged, warn_of_changed_files
 from sureload._reports import BatchInfo, Stats
 from sureload._session import Session, Settings
 from sureload.torch import _generators, _learning
 from sureload.torch._board import Board
 from sureload.torch._crew import Crew
 from sureload.torch._order import Order, Ticket
+from sureload.torch._parts import Parts
 from sureload.torch._stream import Stream
 from sureload.torch._trial import Options, Trial, parse_policy, raise_if_all_failed
-from sureload.torch._worker import Collation, Report, Worker
+from sureload.torch._worker import Report, Worker
 
-_WORKER_ARGUMENTS = (
-    "num_workers",
-    "pin_memory",
-    "timeout",
-    "worker_init_fn",
-    "multiprocessing_context",
-    "prefetch_factor",
-    "persistent_workers",
-    "pin_memory_device",
-)
 _LEARNT_AT_ONCE = 4
-
-
-@dataclasses.dataclass(frozen=True)
-class Parts:
-    """What a guard uses of its DataLoader."""
-
-    dataset: Any
-    indices: Any
-    """The batch sampler or, without one, the sampler."""
-    collation: Collation
-    batch_size: int
-    drop_last: bool
-    generator: torch.Generator | None
-    arguments: dict[str, Any]
-
-    @classmethod
-    def of(cls, loader: Any, collation: Collation, batch_size: int) -> "Parts":
-        arguments = {name: getattr(loader, name) for name in _WORKER_ARGUMENTS}
-        return cls(
-            loader.dataset,
-            loader._index_sampler,
-            collation,
-            batch_size,
-            loader.drop_last,
-            loader.generator,
-            arguments,
-        )
-
-    @property
-    def streams(self) -> bool:
-        return isinstance(self.dataset, torch.utils.data.IterableDataset)
-
-    def samplers(self) -> list[Any]:
-        """From the outermost to the innermost."""
-        chain = [self.indices]
-        while (
-            len(chain) < 8
-            and (inner := getattr(chain[-1], "batch_sampler", getattr(chain[-1], "sampler", None)))
-            is not None
-        ):
-            chain.append(inner)
-        return chain
-
-    def order_generator(self) -> torch.Generator:
-        """The generator that the sampler most likely draws from."""
-        own = (getattr(sampler, "generator", None) for sampler in reversed(self.samplers()))
-        return next((g for g in own if isinstance(g, torch.Generator)), torch.default_generator)
 
 
 def _make_ledger(dataset: Any, policy: str, settings: Settings) -> _native.Ledger:
@@ -164,6 +109,8 @@ class Guard:
         self._crew = crew
         crew.board.epoch = template.epoch
         tickets, generator, order = self._plan(template, skip, crew.running)
+        with self.session.core() as ledger:
+            ledger.note_order(order.digest() if order else "")
         try:
             steps, streamed = 0, 0
             for ticket, (*batch, report) in crew.run(tickets, generator):
@@ -183,6 +130,39 @@ class Guard:
                 crew.close()
             del order
 
+    def replay(self, epoch: int, step: int, run: str | None) -> Any:
+        """Uses workers of its own, and leaves the position, the log and the generators alone."""
+        if not self._options.seeded or self.parts.streams:
+            raise SpecError("replay needs a map-style dataset, and a loader with a seed=")
+        past = self.session.find_step("torch", epoch, step, run)
+        with self.session.core() as ledger:
+            template = Ticket(epoch, 0, [], 0, *self.session.place, ledger.seed)
+
+        def draw() -> tuple[Iterator[Ticket], torch.Generator, Any]:
+            with _generators.untouched(self.parts.indices, self.parts.generator):
+                return self._plan(template, step, workers_stay=False, replaying=True)
+
+        tickets, generator, _order = order_as_logged(
+            self.parts.samplers(), epoch, past, draw, lambda drawn: str(drawn[2].digest())
+        )
+        if (ticket := next(tickets, None)) is None:
+            raise SpecError(f"epoch {epoch} has no step {step}")
+        for position, attempt, _, finding in past.rejections if past else []:
+            ticket.blamed[position // ticket.world_size - ticket.first, attempt] = finding
+        crew = self._hire(template, {"persistent_workers": False})
+        with contextlib.closing(crew), _generators.untouched(self.parts.dataset):
+            ((_, (*batch, report)),) = crew.run(iter([ticket]), generator)
+        for slot, tries in enumerate(report.slots):
+            for tried in tries if past else []:
+                if tried.rejections and (slot, tried.attempt) not in ticket.blamed:
+                    now = _native.describe(tried.rejections[0])
+                    logger.warning("sample %s passed then, but not now: %s", tried.name, now)
+                warn_of_changed_files(tried.files, past)
+        if not batch:
+            raise SpecError(f"epoch {epoch}, step {step} has no batch: no sample is left in it")
+        self._remember(ticket, report)
+        return batch[0]
+
     def _hire(self, template: Ticket, changes: dict[str, Any]) -> Crew:
         parts = self.parts
         board = Board(parts.arguments["num_workers"])
@@ -195,11 +175,11 @@ class Guard:
         return Crew(dataset, board, self._sample_timeout, parts.arguments | changes)
 
     def _plan(
-        self, template: Ticket, skip: int, workers_stay: bool
+        self, template: Ticket, skip: int, workers_stay: bool, replaying: bool = False
     ) -> tuple[Iterator[Ticket], torch.Generator, Order | None]:
         """Draws from the generators just what stock torch would, and in its order."""
         parts = self.parts
-        loaded, self._loaded_order = self._loaded_order if skip else {}, {}
+        loaded = self._loaded_order if skip and not replaying else {}
         if loaded.get("sampler_epoch") is not None:
             self.set_sampler_epoch(loaded["sampler_epoch"])
         source = parts.generator or torch.default_generator
@@ -226,21 +206,24 @@ class Guard:
                     _native.random_key(template.seed, template.epoch, -2, template.rank)
                 )
             if parts.streams:
+                self._loaded_order = {}
                 return iter(()), for_workers, None
             after_seeding = drawn_from.get_state()
             order = Order(parts.indices, batches, parts.collation.batched)
             random_order = eager or not torch.equal(after_seeding, drawn_from.get_state())
 
-        self._order_state = {"sampler_epoch": self._sampler_epoch()}
+        state: dict[str, Any] = {"sampler_epoch": self._sampler_epoch()}
         if random_order and not reseed:
-            self._order_state |= {"generator": _pack(before), "workers_stay": workers_stay}
+            state |= {"generator": _pack(before), "workers_stay": workers_stay}
         if template.world_size == 1:
-            self._order_state["digest"] = order.digest()
+            state["digest"] = order.digest()
             if loaded.get("digest", order.digest()) != order.digest():
                 raise SpecError(
                     "the sampler gave another order than when the state was saved, so the epoch "
                     "cannot be resumed; give the loader a seed=, or make the sampler reproducible"
                 )
+        if not replaying:
+            self._order_state, self._loaded_order = state, {}
         if self._lessons is None and order.pool:
             self._lessons = self._learn(template, order.pool)
         template = dataclasses.replace(template, pool=order.path, lessons=self._lessons)
@@ -291,6 +274,9 @@ class Guard:
         slots = [(ticket.position(slot), tries) for slot, tries in enumerate(report.slots)]
         with self.session.core() as ledger:
             ledger.commit(ticket.step, (ticket.step + 1) * stride, ticket.last, slots)
+        self._remember(ticket, report)
+
+    def _remember(self, ticket: Ticket, report: Report) -> None:
         if passed := [tries[-1] for tries in report.slots if not tries[-1].rejections]:
             self.session.history.append(
                 BatchInfo(

@@ -12,7 +12,8 @@ from sureload._session import Settings, log_folder, whole
 from sureload._spec import Path, PolicyLike, to_json
 from sureload.torch._checks import Checker, Checks
 from sureload.torch._frameworks import GuardedCollate, guard_accelerate
-from sureload.torch._guard import Guard, Parts
+from sureload.torch._guard import Guard
+from sureload.torch._parts import Parts
 from sureload.torch._trial import Options, parse_policy
 from sureload.torch._worker import Collation
 
@@ -176,6 +177,10 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
     def explain(self) -> Explanation:
         """The last few batches' samples, files and ranges: was a NaN loss the data's fault?"""
         return Explanation(self._active.session.history)
+
+    def replay(self, epoch: int, step: int, *, run: str | None = None) -> Any:
+        """That step's batch again, which needs a `seed`. `last` then describes it."""
+        return self._active.replay(epoch, step, run)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass's epoch, and tells the sampler."""

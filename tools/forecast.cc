@@ -1,0 +1,79 @@
+#include "tools/forecast.h"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <array>
+#include <set>
+#include <string_view>
+#include <vector>
+#include "loader/values/text.h"
+
+namespace sureload {
+
+void Forecast::Add(const Try& outcome) {
+  std::set<Action> taken;
+  for (const Finding& finding : outcome.findings) {
+    if (finding.action) taken.insert(*finding.action);
+  }
+  if (!outcome.rejections.empty())
+    taken = {rejected_[samples_] = outcome.rejections[0].action.value()};
+  for (const Action action : taken) ++actions_[action];
+  ++samples_;
+}
+
+std::string Forecast::Simulate(const Budget& budget, bool shuffle, std::int64_t epochs) const {
+  BudgetKeeper keeper(budget);
+  const Finding rejection;
+  for (std::int64_t epoch = 0; epoch < epochs; ++epoch) {
+    const Plan plan({.shuffle = shuffle}, samples_, epoch);
+    keeper.StartEpoch();
+    for (std::int64_t position = 0; position < samples_; ++position) {
+      std::vector<Candidate> tried;
+      while (const auto candidate = plan.Next(position, tried)) {
+        const auto bad = rejected_.find(candidate->id);
+        if (keeper.Count(bad == rejected_.end() ? nullptr : &rejection))
+          return fmt::format("in epoch {}, at position {}", epoch, position);
+        if (bad == rejected_.end() || bad->second != Action::kReplace) break;
+        tried.push_back(*candidate);
+      }
+    }
+  }
+  return "";
+}
+
+Section Forecast::Describe(const Policy& policy) const {
+  Section section{"What the policy would do in each epoch"};
+  constexpr auto kVerbs = std::to_array<std::string_view>(
+      {"replace", "skip", "stop the run at the first of", "keep", "drop rows of", "fill in"});
+  for (const auto& [action, count] : actions_)
+    section.lines.push_back(
+        fmt::format("{} {}", kVerbs.at(static_cast<std::size_t>(action)), Count(count, "sample")));
+  if (actions_.empty()) section.lines.emplace_back("deliver every sample as it is");
+  if (rejected_.empty() || actions_.contains(Action::kFail)) return section;
+  if (std::ssize(rejected_) == samples_) {
+    section.lines.emplace_back(
+        "No sample passes, so nothing could be delivered. Is the spec right?");
+    return section;
+  }
+  const std::string share =
+      fmt::format("{:.3g}% are rejected",
+                  100.0 * static_cast<double>(rejected_.size()) / static_cast<double>(samples_));
+  if (!policy.budget) {
+    section.lines.push_back(fmt::format("{}, and there is no budget.", share));
+    return section;
+  }
+  // The window reaches across epochs, so a small dataset needs several to fill it.
+  constexpr std::int64_t kLeastSamples = 20'000;
+  const std::int64_t epochs =
+      std::min<std::int64_t>((kLeastSamples + samples_ - 1) / samples_, 100);
+  for (const bool shuffle : {true, false}) {
+    const std::string stop = Simulate(*policy.budget, shuffle, epochs);
+    section.lines.push_back(fmt::format(
+        "{}, the budget would {}.", shuffle ? share + ". Shuffled" : "In order",
+        stop.empty() ? fmt::format("hold ({} tried)", Count(epochs, "epoch"))
+                     : "be spent " + stop + "; exclude those samples, or raise policy.budget"));
+  }
+  return section;
+}
+
+}  // namespace sureload

@@ -1,0 +1,131 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+#include "loader/io/walk.h"
+#include "loader/values/hash.h"
+#include "loader/values/text.h"
+#include "sureload/errors.h"
+#include "tools/infer/field_draft.h"
+#include "tools/terminal.h"
+#include "tools/verbs.h"
+
+namespace sureload {
+namespace {
+
+struct Census {
+  std::vector<FileName> files;
+  std::int64_t total = 0;
+};
+
+// Of a large dataset it keeps a share, chosen by the core of the name so that partners stay
+// together.
+Census TakeCensus(FileSystem& file_system, const std::string& root) {
+  constexpr std::size_t kMostKept = 400'000;
+  Census census;
+  std::uint64_t mask = 0;
+  const auto dropped = [&](const FileName& file) { return (Hash(file.core) & mask) != 0; };
+  Walk(
+      file_system, root, "", {}, [](std::string_view) { return true; },
+      [&](std::string_view path) {
+        FileName file{std::string(path)};
+        // The shell makes the draft's own file before we start.
+        if (file.folders.empty() &&
+            std::ranges::count(std::array{".yaml", ".yml", ".manifest"}, file.extension) > 0)
+          return;
+        if (path.starts_with(LoaderOptions().log + "/")) return;
+        ++census.total;
+        if (!dropped(file)) census.files.push_back(std::move(file));
+        if (census.files.size() < kMostKept || mask > 0xff) return;
+        mask = 2 * mask + 1;
+        std::erase_if(census.files, dropped);
+      });
+  return census;
+}
+
+std::string Examples(const std::set<std::string>& values) {
+  std::vector<std::string> shown(
+      values.begin(), std::next(values.begin(), std::min<std::ptrdiff_t>(std::ssize(values), 3)));
+  return fmt::format("{}{}", fmt::join(shown, ", "), values.size() > shown.size() ? ", ..." : "");
+}
+
+void AddFolderFields(const Pairing& pairing, std::vector<std::string>& lines) {
+  for (const Placeholder& placeholder : pairing.placeholders) {
+    if (placeholder.name == "split") {
+      lines.push_back(fmt::format(
+          "  # This takes all of {}. To take one, write its name in place of {{split}}.",
+          Examples(placeholder.values)));
+    } else if (&placeholder == &pairing.placeholders.back()) {
+      const bool alone = pairing.families.size() == 1 && pairing.families[0].name != "label";
+      lines.push_back(fmt::format("  {}: {{class: \"{{{}}}\"}}  # {} {}: {}",
+                                  alone ? "label" : "# group", placeholder.name,
+                                  alone ? "guess: the folders are" : "would number these",
+                                  Count(std::ssize(placeholder.values), alone ? "class" : "folder"),
+                                  Examples(placeholder.values)));
+    }
+  }
+}
+
+void AddLeftovers(const Pairing& pairing, std::vector<std::string>& lines) {
+  if (pairing.others.empty()) return;
+  std::map<std::string, std::string> kinds;
+  for (const FileName* file : pairing.others)
+    kinds.emplace((file->folders.empty() ? "" : file->folders[0]) + Lower(file->extension),
+                  file->path);
+  std::set<std::string> examples;
+  for (const auto& [kind, path] : kinds) examples.insert(path);
+  lines.insert(lines.end(),
+               {"",
+                fmt::format("# No field takes {}, such as {}",
+                            Count(std::ssize(pairing.others), "other file"), Examples(examples)),
+                "# Files that share no names can be paired by a table: `samples: table.csv`."});
+}
+
+}  // namespace
+
+int RunInfer(const std::string& folder) {
+  if (!std::filesystem::is_directory(folder))
+    throw SpecError(fmt::format("{}: there is no such folder", folder));
+  const std::string root = std::filesystem::canonical(folder);
+  const std::shared_ptr<FileSystem> file_system = LocalFileSystem();
+  const Census census = TakeCensus(*file_system, root);
+  if (census.files.empty())
+    throw SpecError(fmt::format("{} holds no files, other than hidden ones", folder));
+  const Pairing pairing = PairFiles(census.files);
+  const bool sampled = std::ssize(census.files) < census.total;
+  std::vector<std::string> lines = {
+      fmt::format("# A draft by `sureload infer`: {} among {}{}.", Count(pairing.samples, "sample"),
+                  Count(std::ssize(census.files), "file"),
+                  sampled ? fmt::format(", chosen from {}", census.total) : ""),
+      "# Look over what is marked as a guess. Checks in comments are suggestions, from a few "
+      "files.",
+      "root: " + YamlText(root),
+      "# manifest: data.manifest  # for checksums; `sureload index` then writes it",
+      "# exclude: bad.txt  # from `sureload log --exclude-list`",
+      "",
+      "fields:"};
+  Reader reader({file_system, root});
+  for (const Family& family : pairing.families) {
+    for (const FieldDraft& draft : DraftFields(family, pairing.families.size() == 1, reader)) {
+      const bool plain = draft.name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") ==
+                             std::string::npos &&
+                         draft.name != "null";
+      lines.push_back(fmt::format("  {}:", plain ? draft.name : YamlText(draft.name)));
+      for (const std::string& line : draft.lines) lines.push_back("    " + line);
+    }
+  }
+  AddFolderFields(pairing, lines);
+  AddLeftovers(pairing, lines);
+  for (const std::string& line : lines) PrintLine(PrintableLine(line));
+  return kExitFine;
+}
+
+}  // namespace sureload

@@ -1,0 +1,79 @@
+#include "tools/report/html.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+#include "loader/log/json_line.h"
+#include "loader/values/text.h"
+#include "report_page.h"
+#include "tools/report/pictures.h"
+
+namespace sureload {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string Base64(std::string_view bytes) {
+  namespace iterators = boost::archive::iterators;
+  using Digits = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
+  std::string text(Digits(bytes.begin()), Digits(bytes.end()));
+  text.append((4 - text.size() % 4) % 4, '=');
+  return text;
+}
+
+Json Data(const Summary& summary, const std::string& title, const std::vector<Section>& sections) {
+  Json data = {{"title", PrintableLine(title)}, {"reasons", summary.reasons}};
+  for (const char* list : {"runs", "sections", "files", "pictures"}) data[list] = Json::array();
+  for (const RunSummary& run : summary.runs) {
+    const bool check = run.start.loader == "check";
+    Histogram rejections = run.rejections;
+    if (check) rejections.Add(run.start.samples - 1, 0);
+    data["runs"].push_back({{"name", PrintableLine(run.start.run)},
+                            {"check", check},
+                            {"samples", check ? run.start.samples : run.delivered},
+                            {"events", run.events.counts},
+                            {"bins", rejections.bins},
+                            {"width", rejections.width},
+                            {"steps", run.steps_per_epoch}});
+  }
+  for (const Section& section : sections) {
+    if (section.lines.empty()) continue;
+    Json& item = data["sections"].emplace_back(Json{{"title", section.title}});
+    for (const std::string& line : section.lines) item["lines"].push_back(PrintableLine(line));
+  }
+  for (const FileSummary* file : summary.Files()) {
+    data["files"].push_back(
+        Json::array({PrintableLine(file->label()), PrintableLine(file->field),
+                     PrintableLine(file->reason), PrintableLine(file->message), DescribeFate(*file),
+                     summary.IsTransient(*file) ? "storage" : "on disk"}));
+  }
+  const Gallery gallery = DrawPictures(summary);
+  for (const Picture& picture : gallery.pictures) {
+    data["pictures"].push_back({{"file", PrintableLine(picture.file->label())},
+                                {"reason", picture.file->reason},
+                                {"caption", picture.caption},
+                                {"png", Base64(picture.png)}});
+  }
+  data["notes"] = gallery.notes;
+  return data;
+}
+
+}  // namespace
+
+void WriteHtml(const Summary& summary, const std::string& title,
+               const std::vector<Section>& sections, AtomicFile& file) {
+  constexpr std::string_view kMark = "REPORT_DATA";
+  const std::size_t mark = kReportPage.find(kMark);
+  file.Write(kReportPage.substr(0, mark));
+  // With no "<" in it, nothing can end the script element. The page shows it only as text.
+  file.Write(fmt::format(
+      "{}", fmt::join(Split(JsonLine(Data(summary, title, sections)), '<'), "\\u003c")));
+  file.Write(kReportPage.substr(mark + kMark.size()));
+  file.Commit();
+}
+
+}  // namespace sureload

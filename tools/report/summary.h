@@ -1,0 +1,113 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <numeric>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+#include "loader/log/log_entry.h"
+#include "sureload/record.h"
+
+namespace sureload {
+
+/// How many faults there were of each Event.
+struct EventCounts {
+  std::array<std::int64_t, 4> counts{};
+
+  std::int64_t& operator[](Event event) { return counts.at(static_cast<std::size_t>(event)); }
+  std::int64_t operator[](Event event) const { return counts.at(static_cast<std::size_t>(event)); }
+  [[nodiscard]] std::int64_t total() const {
+    return std::accumulate(counts.begin(), counts.end(), std::int64_t{0});
+  }
+};
+
+/// Counts in a bounded number of bins, which grow wider as larger values come.
+struct Histogram {
+  std::int64_t width = 1;
+  std::vector<std::int64_t> bins;
+
+  void Add(std::int64_t value, std::int64_t count = 1);
+};
+
+struct RunSummary {
+  LogEntry start;
+  std::string root;
+  std::set<std::int64_t> ranks;
+  std::int64_t last_epoch = 0;
+  std::int64_t delivered = 0;
+  EventCounts events;
+  /// Over the steps of all epochs or, for `check`, over the samples' ids.
+  Histogram rejections;
+  std::int64_t steps_per_epoch = 0;
+  /// Where and why the policy stopped it, unless it went on from there.
+  std::string stop;
+  std::pair<std::int64_t, std::int64_t> stop_place;
+  /// For each epoch, the share of the ranks that finished it.
+  std::map<std::int64_t, double> finished;
+};
+
+/// All that the log says of one file, or of one sample's field where no file is to blame.
+struct FileSummary {
+  std::string path;
+  std::string shard;
+  std::string name;
+  std::string field;
+  /// Of the last fault that was not recovered, if there is one.
+  std::string reason;
+  std::string message;
+  /// Of the records that passed the filters.
+  EventCounts events;
+  /// The run and epoch of that fault, and how many epochs had one.
+  std::size_t run = 0;
+  std::int64_t epoch = -1;
+  std::int64_t epochs = 0;
+  bool recovered_since = false;
+
+  [[nodiscard]] std::string label() const;
+  [[nodiscard]] std::string folder() const;
+};
+
+struct ClassSummary {
+  std::int64_t size = 0;
+  /// The most samples that it lost in one epoch.
+  std::int64_t lost = 0;
+  std::int64_t epoch = -1;
+  std::int64_t lost_in_epoch = 0;
+};
+
+/// What a log comes to. Its memory grows with the distinct files, and not with the records.
+class Summary {
+ public:
+  /// Takes records in LogReader's order. One that is not `shown` is counted nowhere, but is still
+  /// evidence of whether a fault lasted.
+  void Add(const LogEntry& entry, const LogEntry& start, bool shown);
+
+  /// Whether the storage is to blame and not the file, which has loaded since or is likely to.
+  [[nodiscard]] bool IsTransient(const FileSummary& file) const;
+  /// Those with a record that was shown: the most rejected first, then by name.
+  [[nodiscard]] std::vector<const FileSummary*> Files() const;
+
+  std::vector<RunSummary> runs;
+  std::map<std::string, std::int64_t> reasons;
+  std::map<std::string, std::int64_t> fields;
+  /// By run, then name.
+  std::map<std::pair<std::size_t, std::string>, ClassSummary> classes;
+  /// Recoveries, timeouts and I/O errors.
+  std::map<std::string, std::int64_t> hosts;
+  /// Rejections and recoveries, by minutes since 1970.
+  std::map<std::int64_t, std::int64_t> minutes;
+
+ private:
+  std::size_t RunOf(const LogEntry& start);
+  void AddFile(const LogEntry& entry, Event event, std::size_t run, bool shown);
+  void AddRejection(const LogEntry& entry, const LogEntry& start, std::size_t run);
+
+  std::unordered_map<std::string, std::size_t> run_by_name_;
+  std::unordered_map<std::string, FileSummary> files_;
+};
+
+}  // namespace sureload
