@@ -37,7 +37,11 @@ include(cmake/Dependencies.cmake)
 add_library(sureload_opencv MODULE codecs/opencv_plugin.cc)
 target_include_directories(sureload_opencv PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sureload_opencv PRIVATE deps::opencv)
-target_link_options(sureload_opencv PRIVATE -Wl,--exclude-libs,ALL -Wl,--no-undefined)
+target_link_options(sureload_opencv PRIVATE -Wl,--exclude-libs,ALL)
+# clang leaves a sanitizer's runtime to the program.
+if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  target_link_options(sureload_opencv PRIVATE -Wl,--no-undefined)
+endif()
 
 # The whole runtime with its internal headers, for the command, the bindings and the tests.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS codecs/*.cc loader/*.cc)

@@ -18,13 +18,19 @@
 namespace sureload {
 namespace {
 
-// A buffer that doubles as it fills. It may hold one byte more than the limit, to notice excess.
+// Below this, memory is taken on a header's word, or as the output grows.
+constexpr std::uint64_t kTrustedSize = std::uint64_t{64} << 20;
+
+// A buffer that doubles as it fills, up to a point. Beyond that it only counts, so that a bomb is
+// refused in little memory; honest data is then undone a second time, into a buffer of its size.
 class Output {
  public:
   Output(std::uint64_t hint, const Limits& limits)
       : limit_(limits.decoded_bytes), buffer_(Allocate(hint + 1)) {}
 
   std::span<std::byte> Room() {
+    counting_ |= size_ == buffer_.size() && size_ >= kTrustedSize;
+    if (counting_) return buffer_.bytes().first(std::size_t{1} << 20);
     if (size_ == buffer_.size()) {
       Array larger = Allocate(2 * size_);
       std::memcpy(larger.bytes().data(), buffer_.bytes().data(), size_);
@@ -35,6 +41,11 @@ class Output {
   void Advance(std::size_t size) { size_ += size; }
 
   [[nodiscard]] bool over_limit() const { return size_ > limit_; }
+  /// The size to start again with, if the bytes were not kept.
+  [[nodiscard]] std::optional<std::uint64_t> counted() const {
+    return counting_ && !over_limit() ? std::optional(size_) : std::nullopt;
+  }
+
   [[nodiscard]] Result<Array> Finish() const {
     if (!over_limit()) return buffer_.View(DType::kBytes, {static_cast<std::int64_t>(size_)});
     return Fault{Reason::kTooLarge,
@@ -52,9 +63,10 @@ class Output {
   std::uint64_t limit_;
   Array buffer_;
   std::size_t size_ = 0;
+  bool counting_ = false;
 };
 
-Result<Array> Unzstd(Bytes bytes, const Limits& limits) {
+Result<Array> Unzstd(Bytes bytes, const Limits& limits, std::optional<std::uint64_t> counted = {}) {
   thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
                                                                                   ZSTD_freeDCtx);
   if (!context) throw std::bad_alloc();
@@ -65,7 +77,10 @@ Result<Array> Unzstd(Bytes bytes, const Limits& limits) {
     const auto size = static_cast<std::int64_t>(std::min<std::uint64_t>(stated, 1ULL << 62));
     if (auto fault = CheckDecodedSize(DType::kBytes, {size}, limits)) return *fault;
   }
-  Output output(std::min<std::uint64_t>(stated, 16 * bytes.size()), limits);
+  const std::uint64_t hint = stated < ZSTD_CONTENTSIZE_ERROR
+                                 ? std::min(stated, 16 * bytes.size())
+                                 : std::min(4 * bytes.size(), kTrustedSize);
+  Output output(counted.value_or(hint), limits);
   ZSTD_inBuffer in{bytes.data(), bytes.size(), 0};
   while (!output.over_limit()) {
     const auto room = output.Room();
@@ -86,15 +101,17 @@ Result<Array> Unzstd(Bytes bytes, const Limits& limits) {
     if (status == 0) break;
     if (out.pos < out.size) return Fault{Reason::kTruncated, "zstd data ends inside a frame"};
   }
-  return output.Finish();
+  return output.counted() ? Unzstd(bytes, limits, output.counted()) : output.Finish();
 }
 
 // zlib is slower than libdeflate, but streams, and tells a cut from other damage.
-Result<Array> GunzipStream(Bytes bytes, const Limits& limits) {
+Result<Array> GunzipStream(Bytes whole, const Limits& limits,
+                           std::optional<std::uint64_t> counted = {}) {
+  Bytes bytes = whole;
   z_stream stream{};
   if (inflateInit2(&stream, 16 + MAX_WBITS) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, decltype(&inflateEnd)> cleanup(&stream, inflateEnd);
-  Output output(4 * bytes.size(), limits);
+  Output output(counted.value_or(4 * bytes.size()), limits);
   constexpr std::size_t kMostAtOnce = std::size_t{1} << 30;
   while (!output.over_limit()) {
     const auto room = output.Room();
@@ -116,13 +133,14 @@ Result<Array> GunzipStream(Bytes bytes, const Limits& limits) {
                                stream.msg != nullptr ? stream.msg : "unknown cause")};
     }
   }
-  return output.Finish();
+  return output.counted() ? GunzipStream(whole, limits, output.counted()) : output.Finish();
 }
 
 Result<Array> Gunzip(Bytes bytes, const Limits& limits) {
   // A whole file of one member ends with its size.
   const std::uint64_t stated = ByteView{bytes}.Read(bytes.size() - 4, 4);
-  if (stated <= limits.decoded_bytes && stated / kMostDeflateRatio <= bytes.size()) {
+  if (stated <= std::min(limits.decoded_bytes, std::max(kTrustedSize, 16 * bytes.size())) &&
+      stated / kMostDeflateRatio <= bytes.size()) {
     Array out(DType::kBytes, {static_cast<std::int64_t>(stated)});
     std::size_t used = 0;
     if (libdeflate_gzip_decompress_ex(Inflater(), bytes.data(), bytes.size(), out.bytes().data(),

@@ -65,12 +65,22 @@ Result<Array> DecodeRaw(const Array& file, const Field& field) {
       fmt::format("a multiple of {} values", *field.columns), std::to_string(count)};
 }
 
-Result<Array> DecodeText(const Array& file) {
+Result<Array> DecodeText(const Array& file, std::string_view path) {
   if (auto fault = FindPointer(file.bytes())) return *fault;
   const auto text = ToUtf8(file.text());
   if (!text) return Fault{Reason::kCorrupt, "text is not valid UTF-16"};
   const std::size_t valid = std::min(ValidUtf8Length(*text), text->find('\0'));
-  if (valid == text->size()) return TextArray(*text);
+  if (valid == text->size()) {
+    const std::string name = Lower(path);
+    const bool promises_plain =
+        name.ends_with(".txt") || name.ends_with(".csv") || name.ends_with(".tsv");
+    if (!promises_plain || !IsHtmlPage(*text)) return TextArray(*text);
+    return Fault{.reason = Reason::kSuspect,
+                 .message =
+                     "is an HTML page, as a failed download leaves; if that is meant, add the rule "
+                     "{reason: suspect, action: keep}",
+                 .remains = TextArray(*text)};
+  }
   if (valid == 0) return DescribeWrongFile(file.bytes(), "UTF-8 text");
   return Fault{
       Reason::kCorrupt,
@@ -107,8 +117,17 @@ Result<Array> Decode(const Array& file, std::string_view path, const Field& fiel
   const Array& content = plain.value();
   switch (field.format) {
     case Format::kRaw: return DecodeRaw(content, field);
-    case Format::kJson: return DecodeJson(content.text(), field.key, field.dtype);
-    case Format::kText: return DecodeText(content);
+    case Format::kJson:
+      // Its tree takes many times the text's size.
+      if (content.size() > limits.decoded_bytes / 16) {
+        return Fault{
+            Reason::kTooLarge,
+            fmt::format(
+                "is {} of JSON, over a 16th of limits.decoded_bytes; raise that if it is real",
+                ByteCount(content.size()))};
+      }
+      return DecodeJson(content.text(), field.key, field.dtype);
+    case Format::kText: return DecodeText(content, path);
     case Format::kBytes:
       if (auto fault = FindPointer(content.bytes())) return *fault;
       return content;

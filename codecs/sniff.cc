@@ -14,6 +14,12 @@ namespace {
 
 using namespace std::string_view_literals;
 
+std::string Opening(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text = Trim(text.substr(0, 128));
+  return text.starts_with('<') ? Lower(text) : "";
+}
+
 bool IsBmp(Bytes bytes) {
   constexpr std::array<std::int64_t, 7> kHeaderSizes = {12, 40, 52, 56, 64, 108, 124};
   return AsText(bytes).starts_with("BM") &&
@@ -77,15 +83,17 @@ std::optional<Fault> FindPointer(Bytes bytes) {
   return Fault{Reason::kWrongFormat, "is a Git LFS pointer, not data; run `git lfs pull`"};
 }
 
+bool IsHtmlPage(std::string_view text) {
+  const std::string start = Opening(text);
+  return start.starts_with("<!doctype html") || start.starts_with("<html") ||
+         start.starts_with("<head>");
+}
+
 std::optional<Fault> FindPlaceholder(Bytes bytes) {
-  std::string_view text = AsText(bytes).substr(0, 128);
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  const std::string start = Lower(Trim(text));
-  if (start.starts_with("<!doctype html") || start.starts_with("<html") ||
-      start.starts_with("<head>")) {
+  if (IsHtmlPage(AsText(bytes))) {
     return Fault{Reason::kWrongFormat, "is an HTML page, not data; download it again"};
   }
-  if (start.starts_with("<?xml")) {
+  if (Opening(AsText(bytes)).starts_with("<?xml")) {
     return Fault{Reason::kWrongFormat, "is an XML document, perhaps a server's error reply"};
   }
   return FindPointer(bytes);

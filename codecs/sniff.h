@@ -35,7 +35,8 @@ bool NamesCompressedFile(std::string_view path);
 
 /// A fault if the bytes are a Git LFS pointer, which stands where the data should be.
 std::optional<Fault> FindPointer(Bytes bytes);
-/// The same, or if they are an HTML or XML page, as a failed download leaves.
+bool IsHtmlPage(std::string_view text);
+/// As FindPointer, or if they are an HTML or XML page, as a failed download leaves.
 std::optional<Fault> FindPlaceholder(Bytes bytes);
 /// Says what the bytes are, given that they are not `wanted`, such as "an image".
 Fault DescribeWrongFile(Bytes bytes, std::string_view wanted);

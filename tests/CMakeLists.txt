@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cc)
-add_executable(sureload_tests ${test_sources})
+add_executable(sureload_tests ${test_sources} fuzz/targets.cc)
 target_compile_options(sureload_tests PRIVATE -O0)
 target_compile_definitions(sureload_tests PRIVATE SURELOAD_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
 target_link_libraries(sureload_tests PRIVATE sureload_core GTest::gmock GTest::gtest_main)
@@ -15,9 +15,15 @@ add_executable(bench_sweeps ../tools/benchmarks/sweeps.cc)
 target_link_libraries(bench_sweeps PRIVATE sureload_core)
 
 find_library(FUSE_LIBRARY fuse3 REQUIRED)
-add_executable(garbage_mirror fuse/garbage_mirror.cc)
-target_include_directories(garbage_mirror PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(garbage_mirror PRIVATE ${FUSE_LIBRARY})
+add_executable(faulty_mirror fuse/faulty_mirror.cc)
+target_include_directories(faulty_mirror PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(faulty_mirror PRIVATE ${FUSE_LIBRARY} Threads::Threads)
+
+# It links only with clang, in the build that `./run fuzz` makes.
+add_executable(sureload_fuzz EXCLUDE_FROM_ALL fuzz/main.cc fuzz/targets.cc cpp/fixtures.cc)
+target_compile_definitions(sureload_fuzz PRIVATE SURELOAD_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
+target_link_libraries(sureload_fuzz PRIVATE sureload_core)
+target_link_options(sureload_fuzz PRIVATE -fsanitize=fuzzer)
 
 add_executable(bench_scale ../tools/benchmarks/scale.cc)
 target_link_libraries(bench_scale PRIVATE sureload_core)

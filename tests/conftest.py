@@ -1,5 +1,7 @@
+import itertools
 import json
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -107,3 +109,39 @@ def drive(tmp_path, cli):
     cli("index", tmp_path / "drive.yaml", status=1)
     subprocess.run([*script, "damage", tmp_path], check=True)
     return tmp_path / "drive.yaml"
+
+
+class Mount:
+    """Serves disk/ at mount/ through tests/fuse/faulty_mirror.cc."""
+
+    def __init__(self, rules):
+        self.point = Path("mount").resolve()
+        self.point.mkdir()
+        command = [BUILD / "bin/faulty_mirror", "disk", self.point, "journal", *rules]
+        self.daemon = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        said = "".join(itertools.takewhile("mounted\n".__ne__, self.daemon.stdout))
+        if not os.path.ismount(self.point):
+            self.kill()
+            assert re.search("not permitted|denied|device not found|/dev/fuse", said), said
+            pytest.skip(f"FUSE cannot be mounted here: {said}")
+
+    def fired(self):
+        """Each fault that was served, and its file."""
+        return [tuple(line.split(" ", 1)) for line in Path("journal").read_text().splitlines()]
+
+    def unmount(self):
+        subprocess.run(["fusermount3", "-uzq", self.point], check=False)
+
+    def kill(self):
+        self.daemon.kill()
+        self.daemon.wait()
+        self.daemon.stdout.close()
+
+
+@pytest.fixture
+def mount(in_scratch_folder):
+    mounts = []
+    yield lambda *rules: mounts.append(Mount(rules)) or mounts[-1]
+    for mounted in mounts:
+        mounted.kill()
+        mounted.unmount()

@@ -123,7 +123,7 @@ CLI::App* AddLog(CLI::App& app, LogArguments& arguments) {
   filter("--epoch", arguments.epochs, "An epoch");
   verb->footer(
       "Examples:\n  sureload log sureload-logs --html report.html\n"
-      "  sureload log sureload-logs --exclude-list > bad.txt     then add `exclude: bad.txt` to "
+      "  sureload log sureload-logs --exclude-list >> bad.txt    then add `exclude: bad.txt` to "
       "the spec\n"
       "  sureload log sureload-logs --json --reason truncated,corrupt");
   return verb;
@@ -165,7 +165,8 @@ int Dispatch(int argc, const char* const* argv) {
                     "Try this in place of the spec's: an action, or a policy in YAML");
   check->footer(
       "Examples:\n  sureload check /data/photos\n  sureload check drive.yaml --json\n  sureload "
-      "check drive.yaml --shard 3/16");
+      "check drive.yaml --shard 3/16\n  sureload check drive.yaml --policy '{rules: [{reason: "
+      "non_finite, action: drop_rows}]}'");
   CLI::App* index =
       AddAudit(app, "index", "Check, and write the files' checksums to a manifest", audit);
   index->add_flag("--update", audit.update,

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include "loader/pipeline/evaluate.h"
+#include "loader/spec/text_file.h"
 #include "loader/values/text.h"
 
 namespace sureload {
@@ -34,19 +35,22 @@ Section Duplicates::Describe(const Dataset& dataset, std::optional<std::size_t> 
                            [](const auto& group) { return group.size(); });
   Section section{fmt::format("Duplicates: {} in {}", Count(copies, "file"),
                               Count(std::ssize(groups), "group"))};
-  bool shortened = groups.size() > most.value_or(groups.size());
   groups.resize(std::min(groups.size(), most.value_or(groups.size())));
   for (const auto& group : groups) {
     const std::size_t shown = most ? std::min<std::size_t>(group.size(), 3) : group.size();
     std::vector<std::string> paths;
     for (const Entry& entry : group.first(shown))
       paths.push_back(PrepareSample(dataset, {0, entry.sample}).files.at(entry.place).read.path);
-    section.lines.push_back(fmt::format(
-        "{} with the same {}: {}{}", Count(std::ssize(group), "file"), ByteCount(group[0].size),
-        fmt::join(paths, ", "), shown < group.size() ? ", ..." : ""));
-    shortened |= shown < group.size();
+    const std::string what = fmt::format("{} with the same {}", Count(std::ssize(group), "file"),
+                                         ByteCount(group[0].size));
+    section.lines.push_back(most ? fmt::format("{}: {}{}", what, fmt::join(paths, ", "),
+                                               shown < group.size() ? ", ..." : "")
+                                 : "# " + what);
+    if (!most) std::ranges::transform(paths, std::back_inserter(section.lines), QuoteEntry);
   }
-  if (shortened) section.lines.emplace_back("--duplicates lists them all.");
+  if (most && !groups.empty())
+    section.lines.emplace_back(
+        "They are not rejected. --duplicates lists them all, as lines for an exclude list.");
   return section;
 }
 

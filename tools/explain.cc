@@ -242,14 +242,14 @@ int RunExplain(const ExplainArguments& arguments) {
   if (arguments.json) {
     PrintLine(JsonLine(report));
   } else {
+    if (!replay->changes().empty())
+      PrintLine(replay->differs()
+                    ? "This is NOT the batch of that step, as files have changed since"
+                    : "This may not be the batch of that step, as files have changed since");
+    for (const std::string& change : replay->changes()) PrintLine("  " + PrintableLine(change));
     batch ? PrintForPeople(report, *batch, *past)
           : PrintLine(fmt::format("No sample is left in {}, so it has no batch.", where));
     PrintFaults(*past);
-    if (!replay->changes().empty())
-      PrintLine(replay->differs()
-                    ? "\nThis is NOT the batch of that step, as files have changed since"
-                    : "\nThis may not be the batch of that step, as files have changed since");
-    for (const std::string& change : replay->changes()) PrintLine("  " + PrintableLine(change));
   }
   if (batch && !arguments.save.empty()) Save(*batch, arguments.save);
   return replay->differs() ? kExitBadData : kExitFine;

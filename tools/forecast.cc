@@ -62,14 +62,19 @@ Section Forecast::Describe(const Policy& policy) const {
     section.lines.push_back(fmt::format("{}, and there is no budget.", share));
     return section;
   }
+  const Budget& budget = *policy.budget;
+  section.lines.push_back(
+      fmt::format("{}. The budget allows {:g}% of any {}{}.", share, 100 * budget.fraction,
+                  Count(budget.window, "sample"),
+                  budget.total ? fmt::format(", and {} in an epoch", *budget.total) : ""));
   // The window reaches across epochs, so a small dataset needs several to fill it.
   constexpr std::int64_t kLeastSamples = 20'000;
   const std::int64_t epochs =
       std::min<std::int64_t>((kLeastSamples + samples_ - 1) / samples_, 100);
   for (const bool shuffle : {true, false}) {
-    const std::string stop = Simulate(*policy.budget, shuffle, epochs);
+    const std::string stop = Simulate(budget, shuffle, epochs);
     section.lines.push_back(fmt::format(
-        "{}, the budget would {}.", shuffle ? share + ". Shuffled" : "In order",
+        "{}, the budget would {}.", shuffle ? "Shuffled" : "In order",
         stop.empty() ? fmt::format("hold ({} tried)", Count(epochs, "epoch"))
                      : "be spent " + stop + "; exclude those samples, or raise policy.budget"));
   }

@@ -28,7 +28,7 @@ struct Census {
 
 // Of a large dataset it keeps a share, chosen by the core of the name so that partners stay
 // together.
-Census TakeCensus(FileSystem& file_system, const std::string& root) {
+Census TakeCensus(const std::shared_ptr<FileSystem>& file_system, const std::string& root) {
   constexpr std::size_t kMostKept = 400'000;
   Census census;
   std::uint64_t mask = 0;
@@ -96,7 +96,7 @@ int RunInfer(const std::string& folder) {
     throw SpecError(fmt::format("{}: there is no such folder", folder));
   const std::string root = std::filesystem::canonical(folder);
   const std::shared_ptr<FileSystem> file_system = LocalFileSystem();
-  const Census census = TakeCensus(*file_system, root);
+  const Census census = TakeCensus(file_system, root);
   if (census.files.empty())
     throw SpecError(fmt::format("{} holds no files, other than hidden ones", folder));
   const Pairing pairing = PairFiles(census.files);
@@ -123,6 +123,12 @@ int RunInfer(const std::string& folder) {
     }
   }
   AddFolderFields(pairing, lines);
+  lines.insert(
+      lines.end(),
+      {"", "# policy:", "#   on_bad: replace  # or skip, or fail",
+       "#   rules: [{reason: non_finite, action: drop_rows}]  # the first match wins; a rule may "
+       "name a `field`",
+       "#   budget: {fraction: 0.05, window: 1000}  # more rejections than that stop the run"});
   AddLeftovers(pairing, lines);
   for (const std::string& line : lines) PrintLine(PrintableLine(line));
   return kExitFine;

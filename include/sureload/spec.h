@@ -134,6 +134,12 @@ struct Io {
   int concurrency = 64;
 };
 
+struct LocalCache {
+  /// Empty for no cache.
+  std::string path;
+  std::uint64_t bytes = 0;
+};
+
 struct Prefetch {
   int batches = 4;
   std::uint64_t bytes = std::uint64_t{2} << 30;
@@ -153,12 +159,14 @@ struct SURELOAD_API Spec {
   static Spec FromYaml(std::string_view text, const std::string& folder = ".");
 
   std::string root = ".";
+  std::vector<std::string> shards;
   std::string samples;
   std::string manifest;
   std::string exclude;
   std::vector<Field> fields;
   Policy policy;
   Io io;
+  LocalCache cache;
   Prefetch prefetch;
   Limits limits;
   Origin origin;

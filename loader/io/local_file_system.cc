@@ -23,6 +23,11 @@ auto Uninterrupted(Call call) {
   return result;
 }
 
+std::chrono::nanoseconds Since1970(const timespec& time) {
+  return std::chrono::seconds(std::clamp<std::int64_t>(time.tv_sec, 0, std::int64_t{1} << 33)) +
+         std::chrono::nanoseconds(time.tv_nsec);
+}
+
 class LocalFile : public File {
  public:
   LocalFile(const std::string& path, Cache cache)
@@ -35,8 +40,8 @@ class LocalFile : public File {
       throw std::system_error(EINVAL, std::generic_category(), "not a regular file");
     size_ = status.st_size;
     // Unlike mtime, this moves when `mv` or `cp -p` puts another file in this one's place.
-    changed_ = std::chrono::seconds(status.st_ctim.tv_sec) +
-               std::chrono::nanoseconds(status.st_ctim.tv_nsec);
+    changed_ = Since1970(status.st_ctim);
+    written_ = Since1970(status.st_mtim);
     if (cache == Cache::kBypass) Bypass();
   }
   LocalFile(const LocalFile&) = delete;
@@ -48,6 +53,15 @@ class LocalFile : public File {
   std::uint64_t Size() override { return size_; }
 
   std::size_t ReadAt(std::uint64_t offset, std::span<std::byte> out) override {
+    const std::size_t count = ReadSome(offset, out);
+    // Half of one version and half of the next might pass every check.
+    if (struct stat now{};
+        count == out.size() && fstat(fd_.get(), &now) == 0 && Since1970(now.st_mtim) != written_)
+      throw std::system_error(EAGAIN, std::generic_category(), "it was written to meanwhile");
+    return count;
+  }
+
+  std::size_t ReadSome(std::uint64_t offset, std::span<std::byte> out) {
     if (direct_) {
       const std::size_t skip = offset % kBlock;
       const std::size_t size =
@@ -96,6 +110,7 @@ class LocalFile : public File {
   Descriptor fd_;
   std::uint64_t size_ = 0;
   std::chrono::nanoseconds changed_{};
+  std::chrono::nanoseconds written_{};
   void* bounce_ = MAP_FAILED;
   bool direct_ = false;
   bool evicted_ = false;

@@ -157,10 +157,24 @@ void Reader::Reread(FileRead& file, const Fault& suspicion, Done done) {
   Try(std::make_shared<Job>(Job{file, std::move(done), true, suspicion}), {});
 }
 
+void Reader::NoteHang(const std::string& path) {
+  constexpr std::size_t kMostRemembered = 10'000;
+  const std::scoped_lock lock(mutex_);
+  if (hung_.size() == kMostRemembered) hung_.clear();
+  hung_.insert(path);
+  any_hung_ = true;
+}
+
+bool Reader::HasHung(const std::string& path) {
+  if (!any_hung_) return false;
+  const std::scoped_lock lock(mutex_);
+  return hung_.contains(path);
+}
+
 void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay) {
   const FileRead& file = job->file;
   const auto attempt = std::make_shared<Attempt>(Attempt{
-      JoinPath(options_->root, file.path), file.reads == 0 ? Cache::kUse : Cache::kBypass,
+      JoinPath(options_->root, file.path), file.reads == 0 && !HasHung(file.path) ? Cache::kUse : Cache::kBypass,
       file.may_stream, file.expected || options_->hash_all, file.reads == 0 ? file.into : nullptr});
   const auto work = [attempt, options = options_](const std::function<void()>& renew) {
     attempt->Run(*options, renew);
@@ -176,6 +190,7 @@ void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay
             fmt::format("{} reads are hanging, the last of {}; the storage seems to be down", lost,
                         JoinPath(options_->root, job->file.path)));
       }
+      NoteHang(job->file.path);
       Attempt hung{.fault = Fault{
                        Reason::kTimeout,
                        fmt::format("was not read within {} s (io.timeout)", options_->io.timeout)}};

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <atomic>
 #include <exception>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "loader/io/blocking_pool.h"
@@ -78,9 +81,16 @@ class Reader {
 
   void Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay);
   void Judge(const std::shared_ptr<Job>& job, Attempt& attempt);
+  void NoteHang(const std::string& path);
+  bool HasHung(const std::string& path);
   void ProbeRoot(const std::shared_ptr<Job>& job, int retry);
 
   const std::shared_ptr<const Options> options_;
+  // Files whose read hung. It may still hold their pages, and any read through the cache would
+  // then hang behind it, in every epoch.
+  std::mutex mutex_;
+  std::set<std::string> hung_;
+  std::atomic<bool> any_hung_ = false;
   BlockingPool pool_;
 };
 

@@ -6,6 +6,7 @@
 #include <system_error>
 #include <thread>
 
+#include "loader/io/deadline.h"
 #include "loader/io/retry.h"
 #include "loader/spec/text_file.h"
 #include "sureload/errors.h"
@@ -14,7 +15,7 @@ namespace sureload {
 namespace {
 
 struct Walker {
-  FileSystem& file_system;
+  const std::shared_ptr<FileSystem>& file_system;
   const std::string& root;
   const Io& io;
   const std::function<bool(std::string_view)>& enter;
@@ -27,7 +28,8 @@ struct Walker {
         JoinPath(root, prefix.substr(0, prefix.size() - (prefix.size() > 1 ? 1 : 0)));
     for (int retry = 0;; ++retry) {
       try {
-        return file_system.List(path);
+        return WithDeadline(io, "listing " + path,
+                            [storage = file_system, path] { return storage->List(path); });
       } catch (const std::system_error& error) {
         if (may_be_absent && MeansAbsent(error.code().value())) return {};
         if (retry == io.retries || !MayPass(error.code().value())) {
@@ -63,7 +65,8 @@ struct Walker {
 
 }  // namespace
 
-void Walk(FileSystem& file_system, const std::string& root, const std::string& folder, const Io& io,
+void Walk(const std::shared_ptr<FileSystem>& file_system, const std::string& root,
+          const std::string& folder, const Io& io,
           const std::function<bool(std::string_view)>& enter,
           const std::function<void(std::string_view)>& visit) {
   Walker{file_system, root, io, enter, visit, {}}.Descend(

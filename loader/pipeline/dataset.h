@@ -35,6 +35,9 @@ struct Dataset {
   /// Throws SpecError.
   Dataset(Spec spec, DatasetOptions options);
 
+  /// What the manifest says of the file, if it is to be verified.
+  [[nodiscard]] std::optional<ManifestEntry> Expected(const std::string& path) const;
+
   /// How the field is batched, given what it holds.
   [[nodiscard]] Collate CollateOf(std::size_t field, DType dtype) const;
 

@@ -47,10 +47,9 @@ Sample PrepareSample(const Dataset& dataset, Candidate candidate) {
           sample.files, [&](const auto& file) { return file.read.path == path; });
       sample.fields[field].files.push_back(known - sample.files.begin());
       if (known != sample.files.end()) continue;
-      const bool verify = dataset.manifest && !dataset.ignore_checksums;
-      sample.files.push_back(
-          {{path, verify ? dataset.manifest->Find(path) : std::nullopt, dataset.any_file},
-           dataset.any_file ? "" : dataset.spec.fields[field].name});
+
+      sample.files.push_back({{path, dataset.Expected(path), dataset.any_file},
+                              dataset.any_file ? "" : dataset.spec.fields[field].name});
     }
   }
   return sample;

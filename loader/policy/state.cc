@@ -4,6 +4,7 @@
 
 #include "codecs/json.h"
 #include "loader/log/json_line.h"
+#include "loader/values/hash.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"
 #include "sureload/progress.h"
@@ -35,6 +36,14 @@ T Get(const Json& json, const char* key) {
   return value->template get<T>();
 }
 
+// One changed digit would otherwise resume in the wrong place, with no sign.
+std::string ChecksumOf(const State& state) {
+  return Hex(Hash(fmt::format("{} {} {} {} {} {} {} {}", JsonLine(state.run), state.dataset,
+                              state.samples, state.seed, state.shuffle, state.epoch, state.position,
+                              state.sampler_world_size)))
+      .substr(0, 8);
+}
+
 }  // namespace
 
 std::string State::ToJson() const {
@@ -46,7 +55,8 @@ std::string State::ToJson() const {
                    {"shuffle", shuffle},
                    {"epoch", epoch},
                    {"position", position},
-                   {"sampler_world_size", sampler_world_size}});
+                   {"sampler_world_size", sampler_world_size},
+                   {"checksum", ChecksumOf(*this)}});
 }
 
 State State::FromJson(std::string_view text) {
@@ -56,10 +66,16 @@ State State::FromJson(std::string_view text) {
     throw SpecError(
         fmt::format("the saved state has format version {}; upgrade sureload to read it", version));
   }
-  return {Get<std::string>(json, "run"),       Get<std::string>(json, "dataset"),
-          Get<std::int64_t>(json, "samples"),  Get<std::uint64_t>(json, "seed"),
-          Get<bool>(json, "shuffle"),          Get<std::int64_t>(json, "epoch"),
-          Get<std::int64_t>(json, "position"), Get<int>(json, "sampler_world_size")};
+  const State state = {Get<std::string>(json, "run"),       Get<std::string>(json, "dataset"),
+                       Get<std::int64_t>(json, "samples"),  Get<std::uint64_t>(json, "seed"),
+                       Get<bool>(json, "shuffle"),          Get<std::int64_t>(json, "epoch"),
+                       Get<std::int64_t>(json, "position"), Get<int>(json, "sampler_world_size")};
+  // A state that was edited on purpose leaves the checksum out.
+  if (json.contains("checksum") && Get<std::string>(json, "checksum") != ChecksumOf(state))
+    throw SpecError(
+        "the saved state is damaged: its checksum does not match; if you edited it, remove "
+        "\"checksum\"");
+  return state;
 }
 
 }  // namespace sureload

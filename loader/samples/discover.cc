@@ -43,7 +43,7 @@ int CompareRows(const Table& table, std::uint32_t a, std::uint32_t b) {
 
 class Finder {
  public:
-  Finder(const Spec& spec, FileSystem& file_system, Listing listing)
+  Finder(const Spec& spec, const std::shared_ptr<FileSystem>& file_system, Listing listing)
       : spec_(spec), file_system_(file_system), listing_(listing) {
     std::vector<Pattern> all;
     for (const Field& field : spec.fields) {
@@ -175,7 +175,7 @@ class Finder {
   }
 
   const Spec& spec_;
-  FileSystem& file_system_;
+  const std::shared_ptr<FileSystem>& file_system_;
   Listing listing_;
   std::vector<Pattern> patterns_;
   Discovery found_;
@@ -183,7 +183,8 @@ class Finder {
 
 }  // namespace
 
-Discovery Discover(const Spec& spec, FileSystem& file_system, Listing listing) {
+Discovery Discover(const Spec& spec, const std::shared_ptr<FileSystem>& file_system,
+                   Listing listing) {
   return Finder(spec, file_system, listing).Run();
 }
 

@@ -32,6 +32,7 @@ struct Discovery {
 
 /// The union of what the spec's path patterns match. Throws SpecError, with the nearest misses, if
 /// that is nothing.
-Discovery Discover(const Spec& spec, FileSystem& file_system, Listing listing);
+Discovery Discover(const Spec& spec, const std::shared_ptr<FileSystem>& file_system,
+                   Listing listing);
 
 }  // namespace sureload

@@ -6,7 +6,9 @@
 #include <numeric>
 #include <system_error>
 
+#include "loader/io/deadline.h"
 #include "loader/io/retry.h"
+#include "loader/samples/stripped_zeros.h"
 #include "loader/spec/text_file.h"
 #include "loader/spec/validate.h"
 #include "loader/values/hash.h"
@@ -15,9 +17,10 @@
 namespace sureload {
 namespace {
 
-void RequireRoot(const Spec& spec, FileSystem& file_system) {
+void RequireRoot(const Spec& spec, const std::shared_ptr<FileSystem>& file_system) {
   try {
-    file_system.HasEntries(spec.root);
+    WithDeadline(spec.io, "opening " + spec.root,
+                 [file_system, root = spec.root] { return file_system->HasEntries(root); });
   } catch (const std::system_error& error) {
     // A passing error is left to the reads, which retry.
     if (MayPass(error.code().value())) return;
@@ -40,10 +43,13 @@ std::vector<std::string> SampleIndex::WantedColumns(const Spec& spec) {
   return wanted;
 }
 
-SampleIndex::SampleIndex(const Spec& spec, FileSystem& file_system, Listing listing,
-                         std::optional<Table> rows) {
+SampleIndex::SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& file_system,
+                         Listing listing, std::optional<Table> rows) {
   RequireRoot(spec, file_system);
-  if (!rows && !spec.samples.empty()) rows = ReadTable(spec.samples, WantedColumns(spec));
+  if (!rows && !spec.samples.empty()) {
+    rows = ReadTable(spec.samples, WantedColumns(spec));
+    notes_ = RestoreZeros(spec, file_system, listing.manifest, *rows);
+  }
   const Table& table = found_.table;
   if (rows) {
     found_.table = std::move(*rows);
@@ -68,6 +74,8 @@ SampleIndex::SampleIndex(const Spec& spec, FileSystem& file_system, Listing list
         name_columns_.push_back(table.Find(name));
     }
   }
+  for (const Source& source : sources_)
+    std::ranges::copy(source.notes(), std::back_inserter(notes_));
   // A list where one path belongs is a mistake in the spec, best met before the run.
   for (const Source& source : sources_) {
     if (source.reads_files()) std::ignore = source.Paths(found_.rows.at(0));

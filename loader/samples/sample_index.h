@@ -19,7 +19,7 @@ class SampleIndex {
  public:
   /// Takes them from `rows`, else from the spec's table, else from `listing`.
   /// Throws SpecError. `spec` must outlive it.
-  SampleIndex(const Spec& spec, FileSystem& file_system, Listing listing,
+  SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& file_system, Listing listing,
               std::optional<Table> rows);
   SampleIndex(const SampleIndex&) = delete;
   SampleIndex& operator=(const SampleIndex&) = delete;
@@ -28,6 +28,7 @@ class SampleIndex {
   static std::vector<std::string> WantedColumns(const Spec& spec);
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(found_.rows); }
+  [[nodiscard]] bool found_by_listing() const { return found_.table.source.empty(); }
   [[nodiscard]] std::string Name(std::int64_t id) const { return RowName(found_.rows.at(id)); }
   /// Changes if the samples' names or their order do.
   [[nodiscard]] std::string Fingerprint() const;

@@ -69,7 +69,15 @@ Source::Source(const Spec& spec, const Field& field, const Table& table,
     }
   }
   if (!field.class_of.empty()) LearnClasses(rows);
-  if (!field.value.empty() && !dtype_) LearnType(rows);
+  if (field.value.empty() || (dtype_ && IsText(*dtype_))) return;
+  if (patterns_[0].pattern.bare() && !table.lines.empty()) {
+    style_ = NumberStyle::Of(table, patterns_[0].columns[0]);
+    if (style_.decimal_comma && !table.semicolons)
+      notes_.push_back(
+          fmt::format("{}: commas in {} are read as decimal marks; `dtype: text` keeps them",
+                      table.source, field.value));
+  }
+  if (!dtype_) LearnType(rows);
 }
 
 void Source::LearnClasses(std::span<const std::uint32_t> rows) {
@@ -88,6 +96,15 @@ void Source::LearnClasses(std::span<const std::uint32_t> rows) {
   }
   for (std::size_t id = 0; id < classes_.size(); ++id)
     class_ids_[classes_[id]] = static_cast<std::int64_t>(id);
+  std::map<std::string, std::string_view> folded;
+  for (const std::string& name : classes_) {
+    const auto [other, added] = folded.emplace(Lower(Trim(name)), name);
+    if (added) continue;
+    notes_.push_back(fmt::format(
+        "the classes \"{}\" and \"{}\" differ only in case or spaces, and are kept apart",
+        other->second, name));
+    break;
+  }
 }
 
 std::vector<std::int64_t> Source::CountClasses(std::span<const std::uint32_t> rows) const {
@@ -143,7 +160,7 @@ std::string Source::AsJson(Cell cell) const {
   if (cell.kind == CellKind::kJson || text.starts_with('[')) return text;
   if (const std::string lower = Lower(text); lower == "true" || lower == "false") return lower;
   if (text.starts_with("\xe2\x88\x92")) text.replace(0, 3, "-");
-  if (table_->decimal_comma) std::ranges::replace(text, ',', '.');
+  text = style_.Plain(text);
   if (const auto integer = ParseInteger(text)) return std::to_string(*integer);
   const auto number = ParseNumber(text);
   if (!number) return std::string(cell.text);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/samples/number_style.h"
 #include "loader/samples/table.h"
 #include "loader/spec/pattern.h"
 #include "sureload/spec.h"
@@ -29,6 +30,8 @@ class Source {
   [[nodiscard]] Result<std::vector<std::string>> Paths(std::size_t row) const;
   [[nodiscard]] Result<Array> Value(std::size_t row) const;
   [[nodiscard]] const std::vector<std::string>& classes() const { return classes_; }
+  /// What the user should be told about how the column was read.
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
   /// How many of `rows` each class has.
   [[nodiscard]] std::vector<std::int64_t> CountClasses(std::span<const std::uint32_t> rows) const;
 
@@ -51,6 +54,8 @@ class Source {
   std::vector<std::string> classes_;
   std::map<std::string, std::int64_t, std::less<>> class_ids_;
   std::optional<DType> dtype_;
+  NumberStyle style_;
+  std::vector<std::string> notes_;
 };
 
 }  // namespace sureload

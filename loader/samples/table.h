@@ -54,8 +54,8 @@ struct Table {
   std::size_t rows = 0;
   /// Each row's line in `source`, if that is a file.
   std::vector<std::uint32_t> lines;
-  /// Semicolons separate the cells, so a comma in a number is its decimal mark.
-  bool decimal_comma = false;
+  /// Semicolons separate the cells, as they do where the comma is the decimal mark.
+  bool semicolons = false;
 
   /// The column's index, or -1.
   [[nodiscard]] int Find(std::string_view name) const;

@@ -95,7 +95,7 @@ CsvRows FindHeader(std::string_view text, std::span<const std::string> wanted) {
 void ReadCsv(std::string_view text, std::span<const std::string> wanted, Table& table) {
   CsvRows rows = FindHeader(text, wanted);
   const std::vector<std::string> header = rows.cells();
-  table.decimal_comma = rows.delimiter() == ';';
+  table.semicolons = rows.delimiter() == ';';
   std::vector<std::size_t> sources;
   std::vector<Column> columns;
   for (const Column& column : table.columns) {

@@ -9,6 +9,7 @@
 #include "loader/spec/transform_syntax.h"
 #include "loader/spec/validate.h"
 #include "loader/spec/yaml_node.h"
+#include "sureload/errors.h"
 
 namespace sureload {
 namespace {
@@ -236,6 +237,11 @@ Spec ReadSpec(std::string_view text, const std::string& folder, const std::strin
 }  // namespace
 
 Spec Spec::FromFile(const std::string& path) {
+  constexpr std::uintmax_t kLargestSpec = 16 << 20;
+  if (std::error_code unknown; std::filesystem::is_regular_file(path, unknown) &&
+                               std::filesystem::file_size(path) > kLargestSpec)
+    throw SpecError(fmt::format("{}: this is too large to be a spec, at over {}", path,
+                                ByteCount(kLargestSpec)));
   // Absolute, so that the spec still holds after a change of working directory.
   const std::string text = ReadTextFile(path, "spec");
   return ReadSpec(text, NormalizePath(std::filesystem::absolute(path).parent_path().string()),

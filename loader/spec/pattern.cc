@@ -6,9 +6,14 @@
 #include <stdexcept>
 
 #include "loader/values/text.h"
+#include "sureload/errors.h"
 
 namespace sureload {
 namespace {
+
+// Matching backtracks and recurses, so both need a bound.
+constexpr int kMostSteps = 1'000'000;
+constexpr std::size_t kMostParts = 128;
 
 bool EqualButForExtensionCase(std::string_view literal, std::string_view text) {
   if (literal == text) return true;
@@ -50,30 +55,43 @@ void Pattern::AddPlaceholder(std::string_view name) {
     throw std::invalid_argument(
         fmt::format("\"{}\" has a bad placeholder; write {{name}} or {{name**}}", text_));
   }
+  if (parts_.size() >= kMostParts)
+    throw std::invalid_argument("the pattern has too many placeholders");
   const auto index = std::ranges::find(names_, name) - names_.begin();
   if (index == std::ssize(names_)) names_.emplace_back(name);
   parts_.push_back({{}, static_cast<int>(index), deep});
 }
 
-std::string Pattern::Expand(std::span<const std::string_view> values) const {
+std::string Pattern::Expand(std::span<const std::string_view> values, bool as_pattern) const {
   std::string text;
-  for (const Part& part : parts_)
-    text += part.name < 0 ? std::string_view(part.literal) : values[part.name];
+  for (const Part& part : parts_) {
+    if (part.name < 0 && as_pattern) {
+      text += Literal(part.literal);
+    } else {
+      text += part.name < 0 ? std::string_view(part.literal) : values[part.name];
+    }
+  }
   return text;
 }
 
 bool Pattern::Match(std::string_view path, std::vector<std::string_view>& values) const {
   values.assign(names_.size(), {});
-  return MatchFrom(0, path, false, values);
+  int steps = 0;
+  return MatchFrom(0, path, false, values, steps);
 }
 
 bool Pattern::MayMatchBelow(std::string_view folder) const {
   std::vector<std::string_view> values(names_.size());
-  return MatchFrom(0, folder, true, values);
+  int steps = 0;
+  return MatchFrom(0, folder, true, values, steps);
 }
 
 bool Pattern::MatchFrom(std::size_t part, std::string_view rest, bool prefix,
-                        std::vector<std::string_view>& values) const {
+                        std::vector<std::string_view>& values, int& steps) const {
+  if (++steps > kMostSteps)
+    throw SpecError(fmt::format(
+        "\"{}\" can split a name in too many ways; put text between its placeholders, or use fewer",
+        text_));
   if (part == parts_.size()) return rest.empty() && !prefix;
   const Part& current = parts_[part];
   if (prefix && (rest.empty() || current.deep)) return true;
@@ -84,15 +102,21 @@ bool Pattern::MatchFrom(std::size_t part, std::string_view rest, bool prefix,
     if (!prefix && current.name < 0 && part + 1 == parts_.size())
       return EqualButForExtensionCase(known, rest);
     return rest.starts_with(known) &&
-           MatchFrom(part + 1, rest.substr(known.size()), prefix, values);
+           MatchFrom(part + 1, rest.substr(known.size()), prefix, values, steps);
   }
   for (std::size_t size = std::min(rest.size(), current.deep ? rest.size() : rest.find('/'));
        size > 0; --size) {
     values[current.name] = rest.substr(0, size);
-    if (MatchFrom(part + 1, rest.substr(size), prefix, values)) return true;
+    if (MatchFrom(part + 1, rest.substr(size), prefix, values, steps)) return true;
   }
   values[current.name] = {};
   return false;
+}
+
+std::string Pattern::Literal(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) escaped.append(c == '{' || c == '}' ? 2 : 1, c);
+  return escaped;
 }
 
 std::size_t Pattern::literal_size() const {

@@ -14,6 +14,9 @@ class Pattern {
   /// Throws std::invalid_argument with the cause.
   explicit Pattern(std::string_view text);
 
+  /// `text` as a pattern that stands for itself.
+  static std::string Literal(std::string_view text);
+
   [[nodiscard]] const std::string& text() const { return text_; }
   /// The distinct placeholders, in order of first use. Values are always given in this order.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
@@ -22,9 +25,11 @@ class Pattern {
   /// Whether the pattern is one placeholder and nothing else.
   [[nodiscard]] bool bare() const { return parts_.size() == 1 && parts_[0].name >= 0; }
 
-  [[nodiscard]] std::string Expand(std::span<const std::string_view> values) const;
+  /// With `as_pattern`, the values are patterns and so is the result.
+  [[nodiscard]] std::string Expand(std::span<const std::string_view> values,
+                                   bool as_pattern = false) const;
   /// On a match, `values` point into `path`. Earlier placeholders take as much as they can. The
-  /// extension matches in either case.
+  /// extension matches in either case. Throws SpecError if the ways to split `path` are too many.
   bool Match(std::string_view path, std::vector<std::string_view>& values) const;
 
   /// The folder that the pattern's literal start names, without a trailing slash unless it is "/".
@@ -41,7 +46,7 @@ class Pattern {
 
   void AddPlaceholder(std::string_view name);
   bool MatchFrom(std::size_t part, std::string_view rest, bool prefix,
-                 std::vector<std::string_view>& values) const;
+                 std::vector<std::string_view>& values, int& steps) const;
 
   std::string text_;
   std::vector<Part> parts_;

@@ -31,7 +31,14 @@ std::string ReadWholeFile(const std::string& path, std::string_view role) {
 }
 
 std::string ReadTextFile(const std::string& path, std::string_view role) {
-  auto text = ToUtf8(ReadWholeFile(path, role));
+  std::string bytes = ReadWholeFile(path, role);
+  // UTF-16 with no mark shows in its first two characters, which are ASCII in all of these files.
+  const auto zeros = [&](std::size_t at) {
+    return bytes[at] == 0 && bytes[at + 2] == 0 && bytes[1 - at] != 0 && bytes[3 - at] != 0;
+  };
+  if (bytes.size() >= 4 && !bytes.starts_with("\xfe\xff") && (zeros(0) || zeros(1)))
+    bytes.insert(0, zeros(1) ? "\xff\xfe" : "\xfe\xff");
+  auto text = ToUtf8(bytes);
   if (!text) throw SpecError(fmt::format("{}: the {} is not valid UTF-16", path, role));
   std::size_t size = 0;
   bool after_return = false;

@@ -89,7 +89,9 @@ Lut ReadLut(const Node& node) {
     const Span from = value.SpanOf(key);
     if (from.max > kWidestTable || from.min < -kWidestTable)
       value.Fail("the table's keys must be within a million of zero");
-    for (std::int64_t i = from.min; i <= from.max; ++i) lut.table[i] = value.Number();
+    value.Charge(from.max - from.min);
+    const double to = value.Number();
+    for (std::int64_t i = from.min; i <= from.max; ++i) lut.table[i] = to;
   }
   return lut;
 }
@@ -100,6 +102,7 @@ Columns ReadColumns(const Node& node) {
     const Span span = item.SpanOf(item.Text());
     if (span.min < 0 || span.max > kLongestSide)
       item.Fail("expected columns from 0 on, and spans with both ends");
+    item.Charge(span.max - span.min);
     for (std::int64_t i = span.min; i <= span.max; ++i) columns.indices.push_back(i);
   }
   return columns;

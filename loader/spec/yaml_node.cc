@@ -1,6 +1,7 @@
 #include "loader/spec/yaml_node.h"
 
 #include <fmt/core.h>
+#include <yaml-cpp/depthguard.h>
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +14,7 @@ namespace sureload {
 namespace {
 
 // Aliases let a small file describe a huge or endless tree.
-constexpr int kMostNodes = 1'000'000;
+constexpr std::uint64_t kMostNodes = 1'000'000;
 constexpr int kMostDepth = 32;
 
 std::optional<Span> ToSpan(std::string_view text) {
@@ -30,7 +31,7 @@ std::optional<Span> ToSpan(std::string_view text) {
 
 struct Node::Document {
   Origin* origin;
-  int nodes = 0;
+  std::uint64_t nodes = 0;
 };
 
 Node::Node(const YAML::Node& yaml, std::string path, int line, int depth,
@@ -41,8 +42,13 @@ Node::Node(const YAML::Node& yaml, std::string path, int line, int depth,
       depth_(depth),
       document_(std::move(document)) {
   document_->origin->lines.emplace(path_, line_);
-  if (++document_->nodes > kMostNodes || depth_ > kMostDepth)
-    Fail("the spec's aliases expand without end");
+  if (depth_ > kMostDepth) Fail("the spec nests, or its aliases expand, without end");
+  Charge(1 + (path_.size() + (yaml_.IsScalar() ? yaml_.Scalar().size() : 0)) / 256);
+}
+
+void Node::Charge(std::uint64_t values) const {
+  if ((document_->nodes += values) > kMostNodes)
+    Fail("the spec's aliases or spans expand to over a million values");
 }
 
 Node Node::Parse(std::string_view text, Origin& origin) {
@@ -54,6 +60,9 @@ Node Node::Parse(std::string_view text, Origin& origin) {
     const auto first = std::ranges::find_if_not(documents, &YAML::Node::IsNull);
     return {first == documents.end() ? YAML::Node() : *first, "", 1, 0,
             std::make_shared<Document>(Document{&origin})};
+  } catch (const YAML::DeepRecursion& error) {
+    throw SpecError(fmt::format("{}:{}: the spec nests too deeply",
+                                origin.file.empty() ? "spec" : origin.file, error.mark.line + 1));
   } catch (const YAML::Exception& error) {
     const auto lines = Split(text, '\n');
     const std::string_view line =

@@ -27,6 +27,9 @@ class Node {
 
   [[noreturn]] void Fail(std::string_view cause) const;
 
+  /// Counts values that this one expands to against the bound on the whole document.
+  void Charge(std::uint64_t values) const;
+
   [[nodiscard]] bool is_list() const { return yaml_.IsSequence(); }
   [[nodiscard]] bool is_map() const { return yaml_.IsMap(); }
   [[nodiscard]] bool is_null() const { return yaml_.IsNull(); }

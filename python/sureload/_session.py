@@ -124,6 +124,7 @@ class Session(Generic[Core]):
             state: dict[str, Any] = json.loads(core.save())
         if self._chosen_epoch not in (None, state["epoch"], self._pass_epoch):
             state.update(epoch=self._chosen_epoch, position=0)
+            del state["checksum"]
         return state
 
     def load(self, state: Mapping[str, Any]) -> None:

@@ -125,7 +125,7 @@ def test_a_bad_minority_does_not_sway_it(infer):
     for remark in (
         "columns: 5  # guess",
         '# check: {range: {"0": [-60, 60]',
-        "# check: {values: [0, 1, 2]}",
+        "# check: {values: [0, 1, 2], shape: [H, W]}",
         "Absent from 1 sample",
         "2 other files",
     ):

@@ -22,7 +22,7 @@ def test_a_file_is_one_line_over_all_epochs_and_ranks(drive, cli):
     assert re.search(r"does not exist \[missing; rejected \d times in 3 epochs\]", line)
     for cluster in ("reason: checksum", "field: points", "folder: town", "class: town", "time: "):
         assert f"By {cluster}" in text
-    assert "sureload log sureload-logs --exclude-list > bad.txt" in text
+    assert "sureload log sureload-logs --exclude-list >> bad.txt" in text
     assert "thinned" not in text
 
 
@@ -200,5 +200,5 @@ def test_check_lists_duplicates(cli):
         Path("data", name).write_text(text)
     assert "4 files with the same 4 bytes: a, b, c, ..." in cli("check", "data").stdout
     assert cli("check", "data", "--duplicates").stdout.endswith(
-        "in 1 group\n  4 files with the same 4 bytes: a, b, c, d\n"
+        "in 1 group\n  # 4 files with the same 4 bytes\n  a\n  b\n  c\n  d\n"
     )

@@ -1,6 +1,3 @@
-#include <libdeflate.h>
-#include <zstd.h>
-
 #include <cmath>
 
 #include "codecs/decode.h"
@@ -8,21 +5,6 @@
 
 namespace sureload {
 namespace {
-
-std::string Zstd(const std::string& plain) {
-  std::string packed(ZSTD_compressBound(plain.size()), '\0');
-  packed.resize(ZSTD_compress(packed.data(), packed.size(), plain.data(), plain.size(), 1));
-  return packed;
-}
-
-std::string Gzip(const std::string& plain) {
-  libdeflate_compressor* compressor = libdeflate_alloc_compressor(6);
-  std::string packed(plain.size() + 1024, '\0');
-  packed.resize(libdeflate_gzip_compress(compressor, plain.data(), plain.size(), packed.data(),
-                                         packed.size()));
-  libdeflate_free_compressor(compressor);
-  return packed;
-}
 
 Result<Array> Read(const std::string& bytes, const Field& field = {}, const Limits& limits = {},
                    const char* name = "f") {
@@ -38,8 +20,8 @@ TEST(CodecsTest, FileCutAtAnyByteFailsOrLosesNothing) {
   const Array picture = Picture(20, 27, 3);
   const std::string npy = Npy("|u1", "(20, 81)", std::string(picture.text()));
   for (const std::string& whole :
-       {EncodeJpeg(picture), EncodeJpeg(picture, true), EncodePng(picture), npy, Zstd(npy),
-        Gzip(npy), "P6 27 20 255\n" + std::string(picture.text())}) {
+       {EncodeJpeg(picture), EncodeJpeg(picture, true), EncodePng(picture), npy, Npz(picture),
+        Zstd(npy), Gzip(npy), "P6 27 20 255\n" + std::string(picture.text())}) {
     const Array expected = Read(whole).value();
     for (std::size_t size = 0; size < whole.size(); ++size) {
       const auto result = Read(whole.substr(0, size));
@@ -128,6 +110,25 @@ TEST(CodecsTest, JsonGivesArraysAndRefusesWhatDoesNotFit) {
   EXPECT_THAT(Verdict(read("r")), HasSubstr("shape"));
   EXPECT_EQ(Verdict(read("bog")), "missing: JSON has no \"bog\"; did you mean \"big\"?");
   EXPECT_THAT(Verdict(Read("{\"a\": [1,", {.format = Format::kJson})), HasSubstr("truncated"));
+}
+
+TEST(CodecsTest, HtmlIsSuspectOnlyWhereTheNamePromisesPlainText) {
+  EXPECT_THAT(Verdict(Read("<html>404", {.format = Format::kText}, {}, "a.txt")),
+              HasSubstr("suspect: is an HTML page"));
+  EXPECT_EQ(Verdict(Read("<html>404", {.format = Format::kText}, {}, "a.html")), "ok");
+}
+
+TEST(CodecsTest, OutputBeyondWhatIsTrustedIsWhole) {
+  const std::string piece = std::string(1 << 20, 'x') + "y";
+  for (const auto& pack : {Zstd, Gzip}) {
+    const std::string frame = pack(piece);
+    std::string frames;
+    for (int i = 0; i < 130; ++i) frames += frame;
+    const Array plain = Unwrap(FileOf(frames), {}).value();
+    ASSERT_EQ(plain.size(), 130 * piece.size());
+    for (int i = 0; i < 130; ++i)
+      ASSERT_TRUE(plain.text().substr(i * piece.size(), piece.size()) == piece) << i;
+  }
 }
 
 TEST(CodecsTest, TextMayBeEmptyButNotBinary) {

@@ -1,86 +1,15 @@
 #include "tests/cpp/harness.h"
 
 #include <fmt/core.h>
-#include <png.h>
 
 #include <cmath>
-#include <cstdio>
 #include <filesystem>
 #include <fstream>
 
-// clang-format off
-#include <jpeglib.h>
-// clang-format on
-
 #include "loader/io/manifest.h"
 #include "loader/values/hash.h"
-#include "loader/values/random.h"
 
 namespace sureload {
-
-Array FileOf(std::string_view bytes) {
-  Array file(DType::kBytes, {std::ssize(bytes)});
-  bytes.copy(reinterpret_cast<char*>(file.bytes().data()), bytes.size());
-  return file;
-}
-
-std::string Npy(const std::string& descr, const std::string& shape, const std::string& data,
-                bool fortran) {
-  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': {}, }}", descr,
-                                   fortran ? "True" : "False", shape);
-  header.resize(118, ' ');
-  return std::string("\x93NUMPY\x01\x00\x76\x00", 10) + header + data;
-}
-
-Array Picture(int height, int width, int channels) {
-  Array picture(DType::kUint8, {height, width, channels});
-  Random random(height * 1000 + width);
-  int i = 0;
-  for (std::uint8_t& value : picture.values<std::uint8_t>())
-    value = (i++ * 7 / width + random.Below(60)) % 256;
-  return picture;
-}
-
-std::string EncodeJpeg(const Array& picture, bool progressive, int subsampling) {
-  jpeg_compress_struct info{};
-  jpeg_error_mgr errors{};
-  info.err = jpeg_std_error(&errors);
-  jpeg_create_compress(&info);
-  unsigned char* out = nullptr;
-  unsigned long size = 0;
-  jpeg_mem_dest(&info, &out, &size);
-  info.image_height = picture.shape()[0];
-  info.image_width = picture.shape()[1];
-  info.input_components = static_cast<int>(picture.shape()[2]);
-  info.in_color_space = info.input_components == 1 ? JCS_GRAYSCALE : JCS_RGB;
-  jpeg_set_defaults(&info);
-  info.comp_info[0].h_samp_factor = info.comp_info[0].v_samp_factor = subsampling;
-  if (progressive) jpeg_simple_progression(&info);
-  jpeg_start_compress(&info, TRUE);
-  while (info.next_scanline < info.image_height) {
-    JSAMPROW row =
-        &picture.values<JSAMPLE>()[picture.size() / info.image_height * info.next_scanline];
-    jpeg_write_scanlines(&info, &row, 1);
-  }
-  jpeg_finish_compress(&info);
-  jpeg_destroy_compress(&info);
-  std::string bytes(reinterpret_cast<char*>(out), size);
-  std::free(out);
-  return bytes;
-}
-
-std::string EncodePng(const Array& picture) {
-  png_image image{.version = PNG_IMAGE_VERSION,
-                  .width = static_cast<png_uint_32>(picture.shape()[1]),
-                  .height = static_cast<png_uint_32>(picture.shape()[0]),
-                  .format = static_cast<png_uint_32>(picture.shape()[2] - 1)};
-  std::string bytes(2 * picture.size() + 1024, '\0');
-  std::size_t size = bytes.size();
-  EXPECT_EQ(
-      png_image_write_to_memory(&image, bytes.data(), &size, 0, picture.bytes().data(), 0, nullptr),
-      1);
-  return bytes.substr(0, size);
-}
 
 LoaderFixture::LoaderFixture()
     : folder_(std::filesystem::temp_directory_path() / "sureload-test-XXXXXX") {

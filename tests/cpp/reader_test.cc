@@ -193,6 +193,25 @@ TEST_F(LocalFileTest, BypassEvictsCachedPages) {
   EXPECT_FALSE(resident());
 }
 
+TEST_F(LocalFileTest, FileThatIsRewrittenMidReadFailsAndOneThatIsReplacedDoesNot) {
+  for (const bool in_place : {true, false}) {
+    const std::string path = Write("f", "old old ");
+    std::filesystem::last_write_time(
+        path, std::filesystem::last_write_time(path) - std::chrono::hours(1));
+    const auto file = LocalFileSystem()->Open(path, Cache::kUse);
+    const Array bytes(DType::kBytes, {8});
+    ASSERT_EQ(file->ReadAt(0, bytes.bytes().first(4)), 4);
+    std::filesystem::rename(Write(in_place ? "f" : "g", "new new "), path);
+    const auto rest = [&] { file->ReadAt(4, bytes.bytes().subspan(4)); };
+    if (in_place) {
+      EXPECT_THAT(Thrown<std::system_error>(rest), HasSubstr("written to meanwhile"));
+    } else {
+      rest();
+      EXPECT_EQ(bytes.text(), "old old ");
+    }
+  }
+}
+
 TEST_F(LocalFileTest, FifoIsRefusedWithoutBlocking) {
   ASSERT_EQ(mkfifo((folder_ + "/fifo").c_str(), 0600), 0);
   EXPECT_THAT(

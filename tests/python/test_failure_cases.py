@@ -1,4 +1,4 @@
-import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,19 +11,15 @@ def example(root, python):
 
 
 @pytest.fixture
-def mirror(build, tmp_path):
+def mirror(mount):
     """Mounts 12 sweeps, of which 05.bin has a garbage tail when first read. Gives their sum."""
-    (tmp_path / "disk").mkdir()
-    (tmp_path / "mount").mkdir()
+    Path("disk").mkdir()
     sweeps = np.random.default_rng(0).integers(0, 99, (12, 4000, 5)).astype(np.float32)
     for number, sweep in enumerate(sweeps):
         sweep.tofile(f"disk/{number:02}.bin")
-    command = [build / "bin/garbage_mirror", tmp_path / "disk", "05.bin", tmp_path / "mount"]
-    mounted = subprocess.run(command, capture_output=True, text=True, check=False)
-    if mounted.returncode != 0:
-        pytest.skip(f"FUSE cannot be mounted here: {mounted.stderr}")
+    mounted = mount("garbage:1:05.bin")
     yield sweeps.sum(dtype=float)
-    subprocess.run(["fusermount3", "-uz", tmp_path / "mount"], check=True)
+    assert mounted.fired() == [("garbage", "05.bin")]
 
 
 def events():

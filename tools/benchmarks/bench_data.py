@@ -14,7 +14,7 @@ from PIL import Image
 CAMERAS = 6
 
 
-def _picture(height: int, width: int, kind: str, seed: int) -> bytes:
+def picture(height: int, width: int, kind: str, seed: int) -> bytes:
     rng = np.random.default_rng(seed)
     coarse = Image.fromarray(rng.integers(0, 256, (height // 16, width // 16, 3), np.uint8))
     pixels = np.asarray(coarse.resize((width, height))) + rng.normal(0, 6, (height, width, 3))
@@ -31,7 +31,7 @@ def _depth(seed: int) -> bytes:
     return file.getvalue()
 
 
-def _sweep(seed: int) -> bytes:
+def sweep(seed: int) -> bytes:
     return np.random.default_rng(seed).uniform(0, 31, (34688, 5)).astype(np.float32).tobytes()
 
 
@@ -48,12 +48,12 @@ def build(folder: pathlib.Path, real: pathlib.Path | None, command: pathlib.Path
             (folder / name).write_bytes(content)
 
     shutil.rmtree(folder, ignore_errors=True)
-    photos = originals("imagenet/*/*.JPEG", 50, lambda seed: _picture(375, 500, "JPEG", seed))
+    photos = originals("imagenet/*/*.JPEG", 50, lambda seed: picture(375, 500, "JPEG", seed))
     write([f"imagenet/c{i % 100:02}/{i:04}.JPEG" for i in range(3200)], photos)
-    write([f"sweeps/{i:04}.bin" for i in range(400)], originals("nuscenes/LIDAR_TOP/*", 1, _sweep))
-    views = originals("nuscenes/CAM*/*", CAMERAS, lambda seed: _picture(900, 1600, "JPEG", seed))
+    write([f"sweeps/{i:04}.bin" for i in range(400)], originals("nuscenes/LIDAR_TOP/*", 1, sweep))
+    views = originals("nuscenes/CAM*/*", CAMERAS, lambda seed: picture(900, 1600, "JPEG", seed))
     write([f"cameras/{i:03}/{c}.jpg" for i in range(160) for c in range(CAMERAS)], views)
-    colour = originals("kitti_depth/rgb/*", 3, lambda seed: _picture(375, 1242, "PNG", seed))
+    colour = originals("kitti_depth/rgb/*", 3, lambda seed: picture(375, 1242, "PNG", seed))
     write([f"kitti/rgb/{i:03}.png" for i in range(320)], colour)
     write(
         [f"kitti/depth/{i:03}.png" for i in range(320)], originals("kitti_depth/depth/*", 3, _depth)

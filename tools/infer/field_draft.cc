@@ -103,6 +103,12 @@ struct Survey {
   std::map<int, int> values;
 };
 
+void NoteFailures(std::int64_t decoded, const std::vector<Array>& files, Lines& lines) {
+  if (decoded == std::ssize(files)) return;
+  lines.push_back(fmt::format("# {} of the {} read could not be decoded",
+                              std::ssize(files) - decoded, Count(std::ssize(files), "file")));
+}
+
 void DescribeSizes(const Survey& survey, bool image, Lines& lines) {
   if (const auto common = survey.layouts.Winner()) {
     lines.push_back(fmt::format("# {} files read are {}",
@@ -143,16 +149,15 @@ void DraftImage(const Family& family, bool alone, const std::vector<Array>& file
     lossy += Sniff(file.bytes()) == Kind::kJpeg ? 1 : 0;
   }
   const std::int64_t count = survey.layouts.total();
-  if (count < std::ssize(files))
-    lines.push_back(fmt::format("# {} of the {} read could not be decoded",
-                                std::ssize(files) - count, Count(std::ssize(files), "file")));
+  NoteFailures(count, files, lines);
   if (count == 0) return;
   const auto [dtype, rank] = survey.form();
   const bool may_be_mask = !alone || HasWord(family.name, {"mask", "label", "seg", "semantic"});
   if (rank == 2 && dtype != DType::kUint8) {
     lines.push_back(
         fmt::format("color: stored  # guess: depth, as it is one channel of {}", Name(dtype)));
-    DescribeValues(survey, lines, UsualRange(survey.extents) + ", min_nonzero: 0.01");
+    DescribeValues(survey, lines,
+                   UsualRange(survey.extents) + ", min_nonzero: 0.01, shape: [H, W]");
   } else if (may_be_mask && 2 * survey.flat > count && 2 * lossy < count) {
     lines.emplace_back(
         "color: stored  # guess: a mask, as it has few distinct values; this gives them as class "
@@ -161,10 +166,12 @@ void DraftImage(const Family& family, bool alone, const std::vector<Array>& file
     for (const auto& [value, seen] : survey.values) {
       if (seen > 1 || count < 10) values.push_back(value);
     }
-    lines.push_back(
-        fmt::format("# check: {{values: [{}]}}  # those that were seen; add any rarer classes",
-                    fmt::join(values, ", ")));
+    lines.push_back(fmt::format("# check: {{values: [{}], shape: [H, W]}}  # add any rarer classes",
+                                fmt::join(values, ", ")));
   } else {
+    if (!alone)
+      lines.emplace_back(
+          "# check: {shape: [H, W, 3]}  # a name must have one size in all of a sample's fields");
     return DescribeSizes(as_rgb, true, lines);
   }
   DescribeSizes(survey, true, lines);
@@ -222,6 +229,7 @@ void DraftRaw(const RawGuess& guess, const std::vector<Array>& files, Lines& lin
       }
     });
   }
+  NoteFailures(survey.layouts.total(), files, lines);
   if (survey.layouts.total() == 0) return;
   if (guess.columns) {
     lines.emplace_back("collate: concat  # rows end to end, since their number may vary");

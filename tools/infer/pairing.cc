@@ -162,26 +162,20 @@ std::vector<Placeholder> NamePlaceholders(const Group& group) {
   return placeholders;
 }
 
-std::string Literal(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) escaped.append(c == '{' || c == '}' ? 2 : 1, c);
-  return escaped;
-}
-
 // The pattern up to its extension. An affix that all fields share may as well be part of the name.
 std::string PatternOf(const Group& group, const std::vector<Group*>& cluster,
                       const std::vector<Placeholder>& placeholders) {
   std::string pattern;
   std::size_t next = 0;
   for (std::size_t level = 0; level < group.depth(); ++level)
-    pattern += (group.literals[level] ? Literal(*group.literals[level])
+    pattern += (group.literals[level] ? Pattern::Literal(*group.literals[level])
                                       : "{" + placeholders.at(next++).name + "}") +
                "/";
   const auto affix = [&](Tail which) {
     const bool role = std::ranges::count(group.roles, group.depth() + which) > 0;
     const bool shared = std::ranges::all_of(
         cluster, [&](const Group* other) { return other->tail(which) == group.tail(which); });
-    return shared && !role ? "" : Literal(group.tail(which).value_or(""));
+    return shared && !role ? "" : Pattern::Literal(group.tail(which).value_or(""));
   };
   return pattern + affix(kPrefix) + "{name}" + affix(kSuffix);
 }
@@ -244,8 +238,8 @@ Pairing PairFiles(const std::vector<FileName>& files) {
         });
     open_extension |= open;
     pairing.families.push_back({FieldName(*group, extension, taken),
-                                open ? any.text() : start + Literal(usual[0]->extension), extension,
-                                open ? group->files : usual,
+                                open ? any.text() : start + Pattern::Literal(usual[0]->extension),
+                                extension, open ? group->files : usual,
                                 pairing.samples - std::ssize(open ? group->files : usual)});
   }
   std::vector<Pattern> patterns;

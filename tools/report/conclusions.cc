@@ -213,17 +213,20 @@ Section SuggestNextSteps(const Summary& summary, const std::string& log) {
   say(any({"suspect"}),
       "Look at the `suspect` files. If they are right, add the rule {reason: suspect, action: "
       "keep}.");
-  say(any({"dtype", "shape", "non_finite", "range", "values", "sparse", "overflow"}),
-      "Where a rule of `check` was broken, make sure that the rule is right. `drop_rows` and "
-      "`fill` can repair values.");
+  say(any({"dtype", "shape"}),
+      "Mend the files of another size or type or, if those really vary, resize, cast or use "
+      "`collate: list`.");
+  say(any({"non_finite", "range", "values", "sparse", "overflow"}),
+      "Where a rule of `check` was broken, make sure that the rule is right. A policy rule can "
+      "repair values: {reason: non_finite, action: drop_rows}.");
   say(any({"exception", "crash"}),
       "Read the Dataset's tracebacks: `--json --reason exception` prints them.");
   say(any({"too_large"}), "Raise `limits` if the large files are real.");
   say(any({"unreadable", "timeout"}),
       "Look at the permissions and the disk of the files that cannot be read.");
   say(native && !log.empty(),
-      fmt::format("To leave the bad files out: `sureload log {} --exclude-list > bad.txt`, then "
-                  "add `exclude: bad.txt` to the spec.",
+      fmt::format("To leave the bad files out: `sureload log {} --exclude-list >> bad.txt`, with "
+                  "`exclude: bad.txt` in the spec.",
                   ShellWord(log)));
   say(!native && !lasting.empty() && !log.empty(),
       "`--exclude-list` prints the bad files, for your Dataset to leave out.");

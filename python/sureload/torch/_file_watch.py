@@ -61,7 +61,7 @@ class FileWatch:
         if fault is None:
             file.report()
         elif fault.reason in ("missing", "too_large") or (
-            fault.reason == "unreadable" and os.path.exists(path) and not os.path.isfile(path)
+            fault.reason == "unreadable" and os.path.isdir(path)
         ):
             return None
         else:

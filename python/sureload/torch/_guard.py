@@ -66,7 +66,7 @@ class Guard:
     def load(self, state: Mapping[str, Any]) -> None:
         if self.parts.streams and state.get("position"):
             logger.warning("a stream cannot resume mid-epoch, so its epoch starts again")
-            state = {**state, "position": 0}
+            state = {k: v for k, v in state.items() if k != "checksum"} | {"position": 0}
         self.session.load(state)
         self._loaded_order = dict(state.get("order", {}))
 

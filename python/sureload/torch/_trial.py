@@ -15,7 +15,7 @@ from sureload import _findings, _native
 from sureload._errors import BadSample, Error
 from sureload._findings import Finding, Try
 from sureload._manifest import Manifest
-from sureload.torch import _generators, _hooks
+from sureload.torch import _generators, _hooks, _outage
 from sureload.torch._checks import Checker, Inspection
 from sureload.torch._file_watch import FileWatch
 from sureload.torch._learning import Lessons
@@ -115,6 +115,10 @@ class Trier:
                 )
                 trial.tried.findings[:0] = self._recoveries(first, trial, changed)
         trial.watch = first.watch
+        if trial.inspection.faults:
+            _outage.raise_if_storage_is_gone(tried.files)
+        else:
+            _outage.remember(tried.files)
         if trial.inspection.faults:
             self.judge(trial)
         return trial

@@ -1,0 +1,77 @@
+#include "loader/samples/number_style.h"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <optional>
+#include <string_view>
+#include "loader/values/text.h"
+#include "sureload/errors.h"
+
+namespace sureload {
+namespace {
+
+bool AllDigits(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+// The number, if `text` is one with this decimal mark and perhaps the other mark between thousands.
+std::optional<std::string> Read(std::string_view text, char decimal) {
+  const std::size_t sign = text.starts_with('-') || text.starts_with('+') ? 1 : 0;
+  const std::size_t end = std::min(text.find_first_of(std::string{decimal, 'e', 'E'}), text.size());
+  const auto groups = Split(text.substr(sign, end - sign), decimal == ',' ? '.' : ',');
+  std::string plain(text.substr(0, sign));
+  for (const std::string_view& group : groups) {
+    const bool first = &group == groups.data();
+    if (groups.size() > 1 &&
+        (!AllDigits(group) || (first ? group.size() > 3 || group[0] == '0' : group.size() != 3)))
+      return std::nullopt;
+    plain += group;
+  }
+  std::string rest(text.substr(end));
+  if (rest.starts_with(decimal)) rest[0] = '.';
+  return ParseNumber(plain + rest) ? std::optional(plain + rest) : std::nullopt;
+}
+
+}  // namespace
+
+NumberStyle NumberStyle::Of(const Table& table, int column) {
+  std::size_t commas = 0;
+  std::size_t points = 0;
+  std::optional<std::size_t> doubtful;
+  // "1.234" is taken as Python would, unless the table gives cause for doubt.
+  bool cause = table.semicolons;
+  for (std::size_t row = 0; row < table.rows; ++row) {
+    const Cell cell = table.columns[column][row];
+    if (cell.kind != CellKind::kUntyped || cell.text.find_first_of(",.") == std::string_view::npos)
+      continue;
+    const bool comma = Read(cell.text, ',').has_value();
+    const bool point = Read(cell.text, '.').has_value();
+    commas += comma && !point ? 1 : 0;
+    points += point && !comma ? 1 : 0;
+    if (!comma || !point) continue;
+    const bool has_comma = cell.text.find(',') != std::string_view::npos;
+    // Between semicolons, "1,234" is what a spreadsheet writes for 1.234.
+    if (has_comma && table.semicolons) {
+      ++commas;
+    } else if (!doubtful || (has_comma && !cause)) {
+      doubtful = row;
+      cause |= has_comma;
+    }
+  }
+  if (doubtful && (cause || commas > 0) && (commas > 0) == (points > 0)) {
+    throw SpecError(fmt::format(
+        "{}: \"{}\" in the column \"{}\" may have a decimal mark or a thousands mark; save numbers "
+        "with no "
+        "thousands marks and one kind of decimal mark, or set `dtype: text`",
+        table.Where(*doubtful), table.columns[column][*doubtful].text, table.columns[column].name));
+  }
+  return {commas > points};
+}
+
+std::string NumberStyle::Plain(const std::string& text) const {
+  if (text.find_first_of(",.") == std::string::npos) return text;
+  if (auto plain = Read(text, decimal_comma ? ',' : '.')) return *plain;
+  return decimal_comma ? text : Read(text, ',').value_or(text);
+}
+
+}  // namespace sureload

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include "loader/samples/table.h"
+
+namespace sureload {
+
+/// How a column of a table writes its numbers: 1,234.5 or 1.234,5.
+struct NumberStyle {
+  bool decimal_comma = false;
+
+  /// Goes by the cells that can be read in one way only. Throws SpecError if there are none such
+  /// and a cell like "1,234" depends on it, or if they disagree and one does.
+  static NumberStyle Of(const Table& table, int column);
+
+  /// The number with a decimal point and no grouping; other text as it is.
+  [[nodiscard]] std::string Plain(const std::string& text) const;
+};
+
+}  // namespace sureload

@@ -1,0 +1,238 @@
+#include "tests/fuzz/targets.h"
+
+#include <libdeflate.h>
+#include <sys/mman.h>
+
+#include <nlohmann/json.hpp>
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include "codecs/decode.h"
+#include "codecs/image_header.h"
+#include "codecs/npz.h"
+#include "codecs/png_fast.h"
+#include "loader/io/descriptor.h"
+#include "loader/io/manifest.h"
+#include "loader/log/json_line.h"
+#include "loader/log/log_reader.h"
+#include "loader/log/past_step.h"
+#include "loader/samples/source.h"
+#include "loader/spec/describe.h"
+#include "loader/spec/text_file.h"
+#include "sureload/errors.h"
+#include "sureload/progress.h"
+#include "tests/cpp/fixtures.h"
+
+namespace sureload {
+namespace {
+
+constexpr Limits kLimits = {.decoded_bytes = 1 << 22, .pixels = 1 << 20};
+
+void Require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+// A SpecError is the right answer to most inputs.
+template <typename Parse>
+void MayRefuse(Parse parse) {
+  try {
+    parse();
+  } catch (const SpecError& error) {
+    Require(*error.what() != '\0', "an error with no message");
+  }
+}
+
+struct MemoryFile {
+  explicit MemoryFile(const std::string& bytes) { Require(file.Write(bytes), "no memory file"); }
+
+  Descriptor file{memfd_create("fuzz", 0)};
+  std::string path = fmt::format("/proc/self/fd/{}", file.get());
+};
+
+void DecodeAs(const std::string& bytes, const Field& field) {
+  const auto array = Decode(FileOf(bytes), "f", field, kLimits);
+  Require(array.ok() ? array.value().bytes().size() <= kLimits.decoded_bytes
+                     : !array.fault().message.empty(),
+          "over the limit, or no message");
+}
+
+std::string BigEndian(std::uint32_t value) {
+  return {static_cast<char>(value >> 24), static_cast<char>(value >> 16),
+          static_cast<char>(value >> 8), static_cast<char>(value)};
+}
+
+std::string Chunk(const std::string& body) {
+  return BigEndian(body.size() - 4) + body +
+         BigEndian(libdeflate_crc32(0, body.data(), body.size()));
+}
+
+// Mutations rarely get past checksums, so this wraps a size, a type and filtered rows in valid
+// ones.
+std::string AsPng(const std::string& input) {
+  static libdeflate_compressor* const compressor = libdeflate_alloc_compressor(1);
+  std::string packed(input.size() + 1024, '\0');
+  packed.resize(libdeflate_zlib_compress(compressor, input.data() + 4, input.size() - 4,
+                                         packed.data(), packed.size()));
+  const std::string header = "IHDR" + BigEndian(input[0] & 63) + BigEndian(input[1] & 7) +
+                             input.substr(2, 2) + std::string(3, '\0');
+  return "\x89PNG\r\n\x1a\n" + Chunk(header) + Chunk("IDAT" + packed) + Chunk("IEND");
+}
+
+void FuzzPng(const std::string& input) {
+  const Array file =
+      FileOf(input.size() < 5 || input.starts_with("\x89PNG") ? input : AsPng(input));
+  for (const PngExpansion expansion : {PngExpansion::kNone, PngExpansion::kColors}) {
+    const auto ours = DecodePlainPng(file.bytes(), expansion, kLimits);
+    if (!ours) continue;
+    const auto theirs = DecodeWithLibpng(file.bytes(), expansion, kLimits);
+    Require(theirs.ok() && theirs.value().text() == ours->text() &&
+                theirs.value().shape() == ours->shape(),
+            "libpng disagrees");
+  }
+}
+
+void FuzzHeaders(const std::string& input) {
+  const Array file = FileOf(input);
+  const Kind kind = Sniff(file.bytes());
+  if (kind >= Kind::kWebp && kind <= Kind::kPnm) std::ignore = ReadImageHeader(kind, file.bytes());
+  const int orientation = ReadOrientation(kind, file.bytes());
+  Require(orientation >= 1 && orientation <= 8, "no such orientation");
+}
+
+void FuzzManifest(const std::string& text) {
+  MayRefuse([&] {
+    const Manifest manifest = Manifest::Read(MemoryFile(Zstd(text)).path);
+    manifest.ForEach([&](std::string_view path, const ManifestEntry& entry) {
+      Require(manifest.Find(path).value().hash == entry.hash, "an entry is lost");
+    });
+  });
+}
+
+void FuzzTable(const std::string& text) {
+  static const Spec spec = Spec::FromYaml(
+      "fields: {p: {paths: '{a}'}, v: {value: '{b}'}, i: {value: '{b}', dtype: int8}, c: {class: "
+      "'{b}'}}");
+  MayRefuse([&] {
+    const Table table = ReadTable(MemoryFile(text).path, std::vector<std::string>{"a", "b"});
+    std::vector<std::uint32_t> rows(table.rows);
+    std::iota(rows.begin(), rows.end(), 0);
+    for (const Field& field : spec.fields) {
+      const Source source(spec, field, table, rows);
+      for (const std::uint32_t row : rows)
+        source.reads_files() ? void(source.Paths(row)) : void(source.Value(row));
+    }
+  });
+}
+
+void FuzzPattern(const std::string& input) {
+  const std::size_t newline = std::min(input.find('\n'), input.size());
+  const std::string path = input.substr(newline + (newline < input.size() ? 1 : 0), 200);
+  Require(path.empty() || UnquoteEntry(QuoteEntry(path)) == path,
+          "an exclude list would lose this name");
+  std::optional<Pattern> pattern;
+  try {
+    pattern.emplace(input.substr(0, newline));
+  } catch (const std::invalid_argument&) {
+    return;
+  }
+  MayRefuse([&] {
+    std::vector<std::string_view> values;
+    if (!pattern->Match(path, values)) return;
+    Require(pattern->Expand(values).size() == path.size(), "the values do not give the path");
+    for (std::size_t slash = path.find('/'); slash + 1 < path.size() && slash != std::string::npos;
+         slash = path.find('/', slash + 1))
+      Require(pattern->MayMatchBelow(path.substr(0, slash + 1)), "a walk would miss this file");
+  });
+}
+
+void FuzzLog(const std::string& text) {
+  const MemoryFile file(text);
+  MayRefuse([&] {
+    LogReader(file.path).Read([](const LogEntry& entry, const LogEntry&) { FurtherFaults(entry); });
+    FindStep(file.path, [](const LogEntry&) { return true; }, 0, 3);
+  });
+  MayRefuse([&] { State::FromJson(text); });
+}
+
+void FuzzSpec(const std::string& text) {
+  // A class list would be read from the disk.
+  if (text.find("classes") != std::string::npos) return;
+  MayRefuse([&] { JsonLine(Describe(Spec::FromYaml(text))); });
+}
+
+std::string Golden(const std::string& name) {
+  return ReadWholeFile(SURELOAD_GOLDEN "/" + name, "golden file");
+}
+
+std::vector<FuzzTarget> MakeTargets() {
+  using namespace std::string_literals;
+  const Array picture = Picture(5, 7, 3);
+  const std::string npy = Npy(">i2", "(2, 3)", std::string(12, 'x'), true);
+  const std::string exif =
+      "II*\0\x08\0\0\0\x03\0\0\1\3\0\1\0\0\0\7\0\0\0\1\1\3\0\1\0\0\0\5\0\0\0\x12\1\3\0\1\0\0\0\6\0\0\0\0\0\0\0"s;
+  return {
+      {"npy",
+       [](const std::string& bytes) {
+         if (Sniff(FileOf(bytes).bytes()) == Kind::kNpy) DecodeAs(bytes, {});
+       },
+       {npy, Npy("<f2", "()", "ab"), Npy("|b1", "(0, 4L)", "")}},
+      {"npz",
+       [](const std::string& bytes) {
+         std::ignore = std::pair(DecodeNpz(FileOf(bytes), "a", kLimits),
+                                 DecodeWholeNpz(FileOf(bytes), kLimits));
+       },
+       {Npz(picture)}},
+      {"png",
+       FuzzPng,
+       {EncodePng(picture), EncodePng(Picture(3, 9, 1)), "\2\2\x08\2\4abcdef\3ghijkl",
+        "\2\2\x10\0\1abcd\2efgh"s}},
+      {"image_header",
+       FuzzHeaders,
+       {exif, "\xff\xd8\xff\xe1\0\x3a"s + "Exif\0\0"s + exif, EncodePng(picture),
+        "P6 7 5 255\n" + std::string(picture.text()),
+        "RIFF\x16\0\0\0WEBPVP8X\x0a\0\0\0\0\0\0\0\6\0\0\4\0\0"s,
+        "BM\x3a\0\0\0\0\0\0\0\x36\0\0\0\x28\0\0\0\1\0\0\0\1\0\0\0\1\0\x18\0"s +
+            std::string(28, '\0')}},
+      {"json",
+       [](const std::string& bytes) {
+         DecodeAs(bytes, {.format = Format::kJson, .key = "a.0"});
+         DecodeAs(bytes, {.format = Format::kJson, .dtype = DType::kInt8});
+         DecodeAs(bytes, {.format = Format::kText});
+       },
+       {R"({"a": [[[1, NaN], [-Infinity, null]], "x"]})", "[[1, 2], [3, 4]]", Gzip("[1]"),
+        Zstd("[1]"), "\xff\xfe[\0001\0]\0"s}},
+      {"manifest",
+       FuzzManifest,
+       {std::string(Unwrap(FileOf(Golden("v1.manifest")), {}).value().text())}},
+      {"table",
+       FuzzTable,
+       {"a,b\nx,1\n\"[\"\"y\"\"]\",\"1,234.5\"\n", "Title\r\n\r\nA ;B\r\nx;1,5\r\n",
+        "{\"a\": [\"x\"], \"b\": [1, NaN]}\n"}},
+      {"pattern",
+       FuzzPattern,
+       {"{a}/rgb/{b}_{a}.jpg\nx/rgb/1_x.JPG", "{{x}}/{p**}.png\n{x}/a/b.png"}},
+      {"log", FuzzLog, {Golden("v1.jsonl"), Golden("v1.state.json")}},
+      {"spec",
+       FuzzSpec,
+       {nlohmann::ordered_json::parse(
+            Golden("v1.jsonl").substr(0, Golden("v1.jsonl").find('\n')))["spec"]
+            .dump(),
+        "fields:\n  a: &a {path: '{n}', transform: [{lut: {0..9: 1}}, {columns: [0..2]}, {crop: "
+        "[0, 0, 2, 2]}, {random_resized_crop: {size: 4, scale: [0.1, 1]}}]}\n"
+        "  b: {<<: *a, collate: pad}\nlimits: {file_bytes: 2GiB}\n"}},
+  };
+}
+
+}  // namespace
+
+const std::vector<FuzzTarget>& FuzzTargets() {
+  static const std::vector<FuzzTarget> targets = MakeTargets();
+  return targets;
+}
+
+}  // namespace sureload
