@@ -23,6 +23,8 @@ endfunction()
 
 sureload_dependency(asio libboost-dev boost/asio/io_context.hpp)
 sureload_dependency(cli11 libcli11-dev CLI/CLI.hpp)
+# Only its header: the library is loaded when a remote root needs it.
+sureload_dependency(curl libcurl4-openssl-dev curl/curl.h)
 sureload_dependency(deflate libdeflate-dev libdeflate.h deflate)
 sureload_dependency(fmt libfmt-dev fmt/core.h fmt)
 sureload_dependency(highway libhwy-dev hwy/highway.h hwy)

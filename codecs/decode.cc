@@ -88,6 +88,14 @@ Result<Array> DecodeText(const Array& file, std::string_view path) {
                   valid)};
 }
 
+Result<Array> DecodeLabel(const Array& file) {
+  const auto number = ParseInteger(Trim(file.text()));
+  if (!number) return DescribeWrongFile(file.bytes(), "a class index in digits");
+  Array label(DType::kInt64, {});
+  label.values<std::int64_t>()[0] = *number;
+  return label;
+}
+
 Result<Array> DecodeByContent(const Array& file, const Field& field, const Limits& limits) {
   const Kind kind = Sniff(file.bytes());
   if (IsImage(kind)) return DecodeImage(kind, file.bytes(), field, limits);
@@ -131,7 +139,8 @@ Result<Array> Decode(const Array& file, std::string_view path, const Field& fiel
     case Format::kBytes:
       if (auto fault = FindPointer(content.bytes())) return *fault;
       return content;
-    default: return DecodeByContent(content, field, limits);
+    default:
+      return NamesClassLabel(path) ? DecodeLabel(content) : DecodeByContent(content, field, limits);
   }
 }
 

@@ -54,8 +54,8 @@ std::optional<Array> DecodePlainPng(Bytes bytes, PngExpansion expansion, const L
   const int channels = type < std::ssize(kChannels) ? kChannels.at(type) : 0;
   const bool as_stored = type == kPalette ? expansion == PngExpansion::kNone && depth == 8
                                           : expansion <= PngExpansion::kColors;
-  if (channels == 0 || !as_stored || (depth != 8 && depth != 16) || view.U24(26) != 0 ||
-      width == 0 || height == 0)
+  if (Sniff(bytes) != Kind::kPng || channels == 0 || !as_stored || (depth != 8 && depth != 16) ||
+      view.U24(26) != 0 || width == 0 || height == 0)
     return std::nullopt;
   const int sample = depth == 16 ? 2 : 1;
   if (CheckImageSize(height, width, std::max(channels, 3) * sample, limits)) return std::nullopt;

@@ -67,6 +67,11 @@ bool NamesCompressedFile(std::string_view path) {
   return lower.ends_with(".gz") || lower.ends_with(".zst");
 }
 
+bool NamesClassLabel(std::string_view path) {
+  return Lower(NamesCompressedFile(path) ? path.substr(0, path.rfind('.')) : path)
+      .ends_with(".cls");
+}
+
 bool NamesDecodableFile(std::string_view path) {
   constexpr auto kExtensions = std::to_array<std::string_view>(
       {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".pbm", ".pgm",

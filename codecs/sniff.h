@@ -32,6 +32,8 @@ inline bool IsCompressed(Kind kind) { return kind == Kind::kZstd || kind == Kind
 /// Whether the name, less any .gz or .zst, promises an image, npy or npz file.
 bool NamesDecodableFile(std::string_view path);
 bool NamesCompressedFile(std::string_view path);
+/// WebDataset's .cls, perhaps compressed: digits, which no signature could tell from text.
+bool NamesClassLabel(std::string_view path);
 
 /// A fault if the bytes are a Git LFS pointer, which stands where the data should be.
 std::optional<Fault> FindPointer(Bytes bytes);

@@ -13,6 +13,7 @@
 #include "loader/spec/describe.h"
 #include "loader/spec/parse.h"
 #include "loader/spec/text_file.h"
+#include "loader/spec/validate.h"
 #include "loader/values/hash.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"
@@ -27,15 +28,31 @@ namespace {
 namespace fs = std::filesystem;
 constexpr std::chrono::milliseconds kPoll(100);
 
-std::pair<std::int64_t, std::int64_t> ParseShard(const std::string& text) {
-  const auto parts = Split(text, '/');
-  const auto part = ParseInteger(parts.front());
-  const auto count = ParseInteger(parts.back());
-  if (parts.size() != 2 || !part || !count || *part < 0 || *part >= *count || *count > (1 << 30)) {
-    throw SpecError(
-        fmt::format("--shard takes I/N with I from 0 to N-1, as in 0/4, not \"{}\"", text));
+// Each task of a Slurm array has a job id of its own, but together they are one run.
+std::string RunName(const Spec& spec, const AuditArguments& arguments) {
+  const char* array = std::getenv("SLURM_ARRAY_JOB_ID");
+  return arguments.run.empty() && array != nullptr
+             ? fmt::format("{}-check-{}", LabelOf(spec), array)
+             : arguments.run;
+}
+
+// Every Nth sample from I on. Those in shards go in the order of their bytes, which a stream needs.
+std::vector<std::uint32_t> Itinerary(const Dataset& dataset,
+                                     std::pair<std::int64_t, std::int64_t> shard) {
+  std::vector<std::uint32_t> ids;
+  for (std::int64_t id = shard.first; id < dataset.index.size(); id += shard.second)
+    ids.push_back(id);
+  if (!dataset.storage.shards) return ids;
+  std::vector<std::tuple<std::string_view, std::uint64_t, std::uint32_t>> places;
+  for (const std::uint32_t id : ids) {
+    const std::vector<std::string> files = dataset.index.Files(id);
+    const ManifestEntry place =
+        dataset.storage.shards->Find(files.empty() ? "" : files[0]).value_or(ManifestEntry{});
+    places.emplace_back(place.shard, place.offset, id);
   }
-  return {*part, *count};
+  std::ranges::sort(places);
+  std::ranges::transform(places, ids.begin(), [](const auto& place) { return std::get<2>(place); });
+  return ids;
 }
 
 class Auditor {
@@ -50,6 +67,7 @@ class Auditor {
         ledger_({{.rank = static_cast<int>(shard_.first),
                   .world_size = static_cast<int>(shard_.second),
                   .log = arguments.log,
+                  .run = RunName(dataset.spec, arguments),
                   .on_record = [this](const Record& record) { Print(record); },
                   .on_message = [](Severity, const std::string&) {}},
                  std::nullopt,
@@ -72,12 +90,17 @@ class Auditor {
                        {"spec", Describe(dataset_.spec)},
                        {"classes", ClassesOf(dataset_)}});
     });
+    const std::vector<Finding> damage =
+        shard_.first == 0 ? dataset_.ShardFindings() : std::vector<Finding>();
+    bad_shards_ = std::ranges::count(damage, Event::kRejected, &Finding::event);
+    ledger_.Note({{0, Candidate::kNoSample}, damage});
     Learn();
     SampleStream stream(dataset_, loader_, SampleStream::Keep::kVerdicts);
-    std::int64_t next = shard_.first;
+    const std::vector<std::uint32_t> ids = Itinerary(dataset_, shard_);
+    auto next = ids.begin();
     while (!StopRequest::requested()) {
-      for (; next < dataset_.index.size() && !stream.full(); next += shard_.second) {
-        if (!dataset_.any_file || dataset_.index.Name(next) != own_file) stream.Push({0, next});
+      for (; next != ids.end() && !stream.full(); ++next) {
+        if (!dataset_.any_file || dataset_.index.Name(*next) != own_file) stream.Push({0, *next});
       }
       if (stream.empty()) break;
       if (auto sample = stream.Pop(kPoll); sample && (!observer || observer(*sample)))
@@ -94,12 +117,17 @@ class Auditor {
     Summarize();
     Conclude(!observer);
     if (StopRequest::requested()) return {StopRequest::exit_status(), true};
-    return {bad_samples_ > 0 ? kExitBadData : kExitFine};
+    return {bad_samples_ + bad_shards_ > 0 ? kExitBadData : kExitFine};
   }
 
  private:
   // A sample of an odd size is a fault that a run would meet. Sizes that really vary are not.
   void Learn() {
+    // Its samples come from all over, and each would start a stream again.
+    if (dataset_.storage.shards && !dataset_.storage.shards->index().compressed.empty())
+      return PrintNote(
+          "compressed shards are read in order, so sizes are not compared between samples; `load` "
+          "needs them unpacked");
     Learner learner(dataset_, loader_, true);
     while (!learner.Advance(kPoll)) {
       if (StopRequest::requested()) return;
@@ -170,8 +198,11 @@ class Auditor {
     const std::string what =
         dataset_.any_file ? files
                           : fmt::format("{} with {}", sureload::Count(samples_, "sample"), files);
-    const std::string verdict =
+    std::string verdict =
         bad_samples_ == 0 ? "none rejected" : fmt::format("{} rejected", bad_samples_);
+    if (bad_shards_ > 0)
+      verdict +=
+          fmt::format(", and {} in the shards themselves", sureload::Count(bad_shards_, "fault"));
     Report(arguments_, fmt::format("Checked {} ({}) in {:.1f} s: {}", what, ByteCount(bytes_),
                                    bar_.seconds(), verdict));
     if (!tally_.empty()) Report(arguments_, tally_.ToString());
@@ -204,6 +235,7 @@ class Auditor {
   std::set<std::tuple<std::string, std::string, Reason>> reported_;
   std::int64_t samples_ = 0;
   std::int64_t bad_samples_ = 0;
+  std::int64_t bad_shards_ = 0;
   std::int64_t faults_ = 0;
   std::int64_t files_ = 0;
   std::int64_t verified_ = 0;
@@ -213,19 +245,33 @@ class Auditor {
 
 }  // namespace
 
+std::pair<std::int64_t, std::int64_t> ParseShard(const std::string& text) {
+  if (text.empty()) return {0, 1};
+  const auto parts = Split(text, '/');
+  const auto part = ParseInteger(parts.front());
+  const auto count = ParseInteger(parts.back());
+  if (parts.size() != 2 || !part || !count || *part < 0 || *part >= *count || *count > (1 << 30)) {
+    throw SpecError(
+        fmt::format("--shard takes I/N with I from 0 to N-1, as in 0/4, not \"{}\"", text));
+  }
+  return {*part, *count};
+}
+
 Target ResolveTarget(const AuditArguments& arguments) {
   Validate(LoaderOptions{.threads = arguments.threads});
-  if (!fs::exists(arguments.target))
+  const bool remote = IsRemote(arguments.target);
+  if (!remote && !fs::exists(arguments.target))
     throw SpecError(fmt::format("{}: there is no such spec or folder", arguments.target));
-  Target target{.is_folder = fs::is_directory(arguments.target)};
+  Target target{.is_folder = remote || fs::is_directory(arguments.target)};
   if (target.is_folder) {
-    target.spec = {.root = fs::canonical(arguments.target),
+    target.spec = {.root = remote ? arguments.target : fs::canonical(arguments.target).string(),
                    .fields = {{.name = "file", .path = "{path**}"}}};
   } else {
     target.spec = Spec::FromFile(arguments.target);
   }
   if (!arguments.manifest.empty()) target.spec.manifest = arguments.manifest;
   if (!arguments.policy.empty()) OverridePolicy(arguments.policy, target.spec.policy);
+  Validate(target.spec);
   return target;
 }
 

@@ -19,6 +19,9 @@ struct Target {
 /// The spec that the arguments name or, for a folder, one that makes each file a sample.
 Target ResolveTarget(const AuditArguments& arguments);
 
+/// I and N of "I/N"; 0 and 1 if `text` is empty. Throws SpecError.
+std::pair<std::int64_t, std::int64_t> ParseShard(const std::string& text);
+
 /// Returns whether to report the sample's faults.
 using SampleObserver = std::function<bool(const Sample&)>;
 

@@ -16,7 +16,8 @@ int RunCheck(const AuditArguments& arguments) {
         manifest));
     target.spec.manifest.clear();
   }
-  Dataset dataset(std::move(target.spec), {.scan = true, .any_file = target.is_folder});
+  Dataset dataset(std::move(target.spec),
+                  {.scan = true, .any_file = target.is_folder, .may_stream = true});
   return Audit(dataset, arguments, manifest, nullptr).status;
 }
 

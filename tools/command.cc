@@ -77,10 +77,14 @@ CLI::App* AddLoad(CLI::App& app, LoadArguments& arguments) {
 CLI::App* AddAudit(CLI::App& app, const char* name, const char* description,
                    AuditArguments& arguments) {
   CLI::App* verb = app.add_subcommand(name, description);
-  verb->add_option("TARGET", arguments.target, "A spec, or a folder in which each file is a sample")
+  verb->add_option("TARGET", arguments.target,
+                   "A spec, or a folder or s3:// prefix in which each file is a sample")
       ->required();
   verb->add_option("--manifest", arguments.manifest, "The manifest, in place of the spec's");
   verb->add_option("--log", arguments.log, "Also write the faults to a log in this folder");
+  verb->add_option("--run", arguments.run, "The run's name in that log, for parts to share");
+  verb->add_option("--shard", arguments.shard, "Do only part I of N, from 0, as in a Slurm array")
+      ->type_name("I/N");
   verb->add_option("--threads", arguments.threads, kThreadsHelp)->check(AtLeast(0));
   verb->add_flag("--json", arguments.json, "Print a log record for each fault");
   verb->add_option("--html", arguments.html,
@@ -160,7 +164,6 @@ int Dispatch(int argc, const char* const* argv) {
   const CLI::App* load_verb = AddLoad(app, load);
   CLI::App* check = AddAudit(
       app, "check", "Read, verify, decode and check every file, and report all faults", audit);
-  check->add_option("--shard", audit.shard, "I/N: check only part I of N, from 0");
   check->add_option("--policy", audit.policy,
                     "Try this in place of the spec's: an action, or a policy in YAML");
   check->footer(
@@ -171,9 +174,12 @@ int Dispatch(int argc, const char* const* argv) {
       AddAudit(app, "index", "Check, and write the files' checksums to a manifest", audit);
   index->add_flag("--update", audit.update,
                   "Accept files that have changed or gone since they were indexed");
+  index->add_flag("--merge", audit.merge, "Join the parts that --shard wrote into the manifest")
+      ->excludes("--shard");
   index->footer(
       "Examples:\n  sureload index drive.yaml\n  sureload index /data/photos --manifest "
-      "photos.manifest");
+      "photos.manifest\n  sureload index drive.yaml --shard 3/16     on each machine; then: "
+      "sureload index drive.yaml --merge");
   LogArguments log;
   const CLI::App* log_verb = AddLog(app, log);
   ExplainArguments explain;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 #include <string>
+#include "codecs/sniff.h"
 #include "loader/pipeline/evaluate.h"
 #include "loader/spec/text_file.h"
 #include "loader/values/text.h"
@@ -14,7 +15,7 @@ namespace sureload {
 void Duplicates::Add(const FileRead& read, std::int64_t sample, std::size_t place) {
   // Class labels repeat by design.
   if (read.size == 0 || (read.fault && read.fault->reason != Reason::kChecksum) ||
-      Lower(read.path).ends_with(".cls"))
+      NamesClassLabel(read.path))
     return;
   files_.push_back({read.hash, read.size, static_cast<std::uint32_t>(sample),
                     static_cast<std::uint32_t>(place)});

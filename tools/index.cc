@@ -1,39 +1,53 @@
-#include <fmt/core.h>
 #include <unistd.h>
 
+#include <fmt/format.h>
 #include <algorithm>
+#include <cstdint>
 #include <filesystem>
 #include <numeric>
-
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
 #include "loader/values/string_table.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"
 #include "tools/audit.h"
+#include "tools/manifest_parts.h"
 #include "tools/terminal.h"
 
 namespace sureload {
 namespace {
 
-// Collects what a pass found, and merges it with the manifest that was there.
+namespace fs = std::filesystem;
+
+// Collects what passes found, and merges it with the manifest that was there.
 class Indexer {
  public:
-  Indexer(const std::optional<Manifest>& old, bool update) : old_(old), update_(update) {}
-
   // Returns false for a sample that was removed whole, if that is being accepted.
-  bool Observe(const Sample& sample) {
+  bool Observe(const Dataset& dataset, const Sample& sample, bool update) {
     std::size_t removed = 0;
     for (const Sample::FileState& file : sample.files) {
       const FileRead& read = file.read;
-      const bool known = old_ && old_->Find(read.path);
+      auto entry = dataset.manifest ? dataset.manifest->Find(read.path) : std::nullopt;
       if (!read.fault) {
-        Add(read.path, ManifestEntry{read.size, read.hash, file.decoded && !file.undecodable});
-      } else if (known && update_ && read.fault->reason == Reason::kMissing) {
-        Add(read.path, std::nullopt);
+        entry = ManifestEntry{read.size, read.hash, file.decoded && !file.undecodable};
+      } else if (entry && update && read.fault->reason == Reason::kMissing) {
+        entry = kRemoved;
         ++removed;
-      } else if (known && (read.fault->reason == Reason::kChecksum ||
-                           read.fault->reason == Reason::kMissing)) {
-        refused_ = true;
+      } else if (entry) {
+        refused_ |=
+            read.fault->reason == Reason::kChecksum || read.fault->reason == Reason::kMissing;
       }
+      if (!entry) continue;
+      if (const auto place =
+              dataset.storage.shards ? dataset.storage.shards->Find(read.path) : std::nullopt;
+          place && place->size == entry->size)
+        std::tie(entry->shard, entry->offset) = std::pair(place->shard, place->offset);
+      Add(read.path, *entry);
     }
     const auto missing = [](const Sample::FileState& file) {
       return file.read.fault && file.read.fault->reason == Reason::kMissing;
@@ -41,59 +55,100 @@ class Indexer {
     return removed == 0 || !std::ranges::all_of(sample.files, missing);
   }
 
-  // Entries that this pass did not meet stay, since specs may share a manifest.
-  Manifest Merge() {
-    std::vector<std::size_t> order(paths_.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(paths_[i], i); });
-    const auto repeats = std::ranges::unique(order, {}, [&](std::size_t i) { return paths_[i]; });
-    order.erase(repeats.begin(), repeats.end());
-
-    Manifest merged;
-    auto next = order.begin();
-    const auto add_new = [&] {
-      if (const auto& entry = entries_[*next]) merged.Add(paths_[*next], *entry);
-      added_ += entries_[*next++] ? 1 : 0;
-    };
-    const auto merge_old = [&](std::string_view path, const ManifestEntry& old) {
-      while (next != order.end() && paths_[*next] < path) add_new();
-      std::optional<ManifestEntry> entry = old;
-      if (next != order.end() && paths_[*next] == path) entry = entries_[*next++];
-      removed_ += entry ? 0 : 1;
-      changed_ += entry && (entry->hash != old.hash || entry->size != old.size) ? 1 : 0;
-      if (entry) merged.Add(path, *entry);
-    };
-    if (old_) old_->ForEach(merge_old);
-    while (next != order.end()) add_new();
-    return merged;
-  }
-
-  [[nodiscard]] std::string Changes() const {
-    std::string text = fmt::format("{} new", added_);
-    if (update_) text += fmt::format(", {} changed, {} removed", changed_, removed_);
-    if (refused_)
-      text +=
-          ". Files that have changed or gone keep their old entries; if that was meant, run again "
-          "with --update";
-    return text;
-  }
-
- private:
-  void Add(std::string_view path, std::optional<ManifestEntry> entry) {
+  void Add(std::string_view path, ManifestEntry entry) {
+    entry.shard = *shards_.emplace(entry.shard).first;
     paths_.Add(path);
     entries_.push_back(entry);
   }
 
-  const std::optional<Manifest>& old_;
-  bool update_;
+  // What was found, with the removals.
+  [[nodiscard]] Manifest Part() const {
+    Manifest part;
+    for (const std::size_t i : Order()) part.Add(paths_[i], entries_[i]);
+    return part;
+  }
+
+  // Entries that no pass met stay, since specs may share a manifest.
+  Manifest Merge(const Manifest* old) {
+    const std::vector<std::size_t> order = Order();
+    Manifest merged;
+    auto next = order.begin();
+    const auto add_new = [&] {
+      if (entries_[*next].size != kRemoved.size) merged.Add(paths_[*next], entries_[*next]);
+      added_ += entries_[*next++].size != kRemoved.size ? 1 : 0;
+    };
+    const auto merge_old = [&](std::string_view path, const ManifestEntry& before) {
+      while (next != order.end() && paths_[*next] < path) add_new();
+      ManifestEntry entry =
+          next != order.end() && paths_[*next] == path ? entries_[*next++] : before;
+      const bool same = entry.hash == before.hash && entry.size == before.size;
+      // Indexing the unpacked files must not lose where they lie in their shards.
+      if (same && entry.shard.empty())
+        std::tie(entry.shard, entry.offset) = std::pair(before.shard, before.offset);
+      if (!same) ++(entry.size == kRemoved.size ? removed_ : changed_);
+      if (entry.size != kRemoved.size) merged.Add(path, entry);
+    };
+    if (old != nullptr) old->ForEach(merge_old);
+    while (next != order.end()) add_new();
+    return merged;
+  }
+
+  [[nodiscard]] std::string Changes(bool update) const {
+    std::string text = fmt::format("{} new", added_);
+    if (update || changed_ + removed_ > 0)
+      text += fmt::format(", {} changed, {} removed", changed_, removed_);
+    return text + Advice();
+  }
+
+  [[nodiscard]] std::string Advice() const {
+    return refused_ ? ". Files that have changed or gone keep their old entries; if that was "
+                      "meant, run again with --update"
+                    : "";
+  }
+
+ private:
+  // By path, and each path once.
+  [[nodiscard]] std::vector<std::size_t> Order() const {
+    std::vector<std::size_t> order(paths_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(paths_[i], i); });
+    order.erase(std::unique(order.begin(), order.end(),
+                            [&](std::size_t a, std::size_t b) { return paths_[a] == paths_[b]; }),
+                order.end());
+    return order;
+  }
+
   StringTable paths_;
-  // Unset for a file that is gone.
-  std::vector<std::optional<ManifestEntry>> entries_;
+  std::vector<ManifestEntry> entries_;
+  std::set<std::string, std::less<>> shards_;
   bool refused_ = false;
   std::int64_t added_ = 0;
   std::int64_t changed_ = 0;
   std::int64_t removed_ = 0;
 };
+
+void Publish(Indexer& indexer, const Manifest* old, const std::string& path,
+             const std::string& root, const AuditArguments& arguments) {
+  Manifest manifest = indexer.Merge(old);
+  manifest.set_root(IsRemote(root) ? root
+                                   : fs::relative(root, fs::absolute(path).parent_path()).string());
+  manifest.Write(path);
+  Report(arguments, fmt::format("Wrote {} with {}: {}.", path,
+                                Count(static_cast<std::int64_t>(manifest.size()), "file"),
+                                indexer.Changes(arguments.update)));
+}
+
+int MergeParts(const Spec& spec, const std::string& path, const AuditArguments& arguments) {
+  const std::vector<std::string> parts = FindParts(path);
+  Indexer indexer;
+  for (const std::string& part : parts)
+    Manifest::Read(part).ForEach(
+        [&](std::string_view name, const ManifestEntry& entry) { indexer.Add(name, entry); });
+  const auto old = fs::exists(path) ? std::optional(Manifest::Read(path)) : std::nullopt;
+  Publish(indexer, old ? &*old : nullptr, path, spec.root, arguments);
+  for (const std::string& part : parts) fs::remove(part);
+  return kExitFine;
+}
 
 }  // namespace
 
@@ -106,28 +161,30 @@ int RunIndex(const AuditArguments& arguments) {
                                 target.is_folder ? "" : " or `manifest:` in the spec"));
   }
   // Better now than after hours of reading.
-  if (access(std::filesystem::absolute(path).parent_path().c_str(), W_OK) != 0) {
+  if (access(fs::absolute(path).parent_path().c_str(), W_OK) != 0) {
     throw OutageError(fmt::format("{}: cannot write the manifest: {}", path,
                                   std::generic_category().message(errno)));
   }
-  if (!std::filesystem::exists(path)) target.spec.manifest.clear();
+  if (arguments.merge) return MergeParts(target.spec, path, arguments);
+  if (!fs::exists(path)) target.spec.manifest.clear();
   Dataset dataset(
       std::move(target.spec),
       {.scan = true, .ignore_checksums = arguments.update, .any_file = target.is_folder});
-  Indexer indexer(dataset.manifest, arguments.update);
-  const AuditResult result = Audit(dataset, arguments, path,
-                                   [&](const Sample& sample) { return indexer.Observe(sample); });
+  Indexer indexer;
+  const AuditResult result = Audit(dataset, arguments, path, [&](const Sample& sample) {
+    return indexer.Observe(dataset, sample, arguments.update);
+  });
   if (result.interrupted) {
     PrintNote(fmt::format("{} was not written", path));
-    return result.status;
+  } else if (arguments.shard.empty()) {
+    Publish(indexer, dataset.manifest.get(), path, dataset.spec.root, arguments);
+  } else {
+    const auto [part, count] = ParseShard(arguments.shard);
+    const std::string part_path = PartPath(path, part, count, dataset.index.Fingerprint());
+    indexer.Part().Write(part_path);
+    Report(arguments, fmt::format("Wrote {}; `sureload index --merge` joins the parts{}.",
+                                  part_path, indexer.Advice()));
   }
-  Manifest manifest = indexer.Merge();
-  manifest.set_root(
-      std::filesystem::relative(dataset.spec.root, std::filesystem::absolute(path).parent_path()));
-  manifest.Write(path);
-  Report(arguments,
-         fmt::format("Wrote {} with {}: {}.", path,
-                     Count(static_cast<std::int64_t>(manifest.size()), "file"), indexer.Changes()));
   return result.status;
 }
 

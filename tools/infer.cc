@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 #include "loader/io/walk.h"
+#include "loader/spec/validate.h"
+#include "loader/storage/storage.h"
 #include "loader/values/hash.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"
@@ -49,6 +51,24 @@ Census TakeCensus(const std::shared_ptr<FileSystem>& file_system, const std::str
         std::erase_if(census.files, dropped);
       });
   return census;
+}
+
+// Where most files are tar files, gives a pattern for those like the first, and a few to `spec`.
+std::string ChooseShards(const Census& census, Spec& spec) {
+  constexpr std::size_t kMostOpened = 2;
+  std::vector<const FileName*> shards;
+  for (const FileName& file : census.files) {
+    if (file.extension == ".tar") shards.push_back(&file);
+  }
+  if (shards.empty() || 3 * shards.size() < census.files.size()) return "";
+  const FileName& first = *shards[0];
+  const std::string start = first.path.substr(0, first.path.rfind('/') + 1) + first.prefix;
+  for (const FileName* shard : shards) {
+    if (spec.shards.size() < kMostOpened && shard->path.starts_with(start) &&
+        shard->folders == first.folders)
+      spec.shards.push_back(shard->path);
+  }
+  return start + "*.tar";
 }
 
 std::string Examples(const std::set<std::string>& values) {
@@ -92,11 +112,19 @@ void AddLeftovers(const Pairing& pairing, std::vector<std::string>& lines) {
 }  // namespace
 
 int RunInfer(const std::string& folder) {
-  if (!std::filesystem::is_directory(folder))
+  if (!IsRemote(folder) && !std::filesystem::is_directory(folder))
     throw SpecError(fmt::format("{}: there is no such folder", folder));
-  const std::string root = std::filesystem::canonical(folder);
-  const std::shared_ptr<FileSystem> file_system = LocalFileSystem();
-  const Census census = TakeCensus(file_system, root);
+  const std::string root = IsRemote(folder) ? folder : std::filesystem::canonical(folder).string();
+  // The field matches no member, so repeated names are no error here.
+  Spec spec{.root = root, .fields = {{.name = "none", .path = "."}}};
+  Validate(spec);
+  std::shared_ptr<FileSystem> file_system = Storage(spec, {}).file_system;
+  Census census = TakeCensus(file_system, root);
+  const std::string shards = ChooseShards(census, spec);
+  if (!shards.empty()) {
+    file_system = Storage(spec, {}).file_system;
+    census = TakeCensus(file_system, root);
+  }
   if (census.files.empty())
     throw SpecError(fmt::format("{} holds no files, other than hidden ones", folder));
   const Pairing pairing = PairFiles(census.files);
@@ -112,6 +140,11 @@ int RunInfer(const std::string& folder) {
       "# exclude: bad.txt  # from `sureload log --exclude-list`",
       "",
       "fields:"};
+  if (!shards.empty()) {
+    lines.insert(lines.begin() + 3,
+                 {"shards: " + YamlText(shards) + "  # the counts are of the first few",
+                  "# If members of different shards share names, start each path with {shard}/"});
+  }
   Reader reader({file_system, root});
   for (const Family& family : pairing.families) {
     for (const FieldDraft& draft : DraftFields(family, pairing.families.size() == 1, reader)) {

@@ -112,7 +112,7 @@ class LogPrinter {
                                                 : "started " + entry.run;
       if (entry.is_fault())
         what = fmt::format("{} {} ({}): {}", entry.event, entry.name, entry.reason,
-                           Describe(entry.field, entry.where(), entry.message));
+                           Describe(entry.field, Where(entry.shard, entry.path), entry.message));
       Emit(PrintableLine(
           fmt::format("{} rank {}, epoch {}{}: {}", entry.time, entry.rank, entry.epoch,
                       entry.step ? fmt::format(", step {}", *entry.step) : "", what)));

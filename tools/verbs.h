@@ -27,7 +27,10 @@ struct AuditArguments {
   std::string target;
   std::string manifest;
   std::string log;
-  std::string shard = "0/1";
+  /// "I/N", or empty for all of the samples.
+  std::string shard;
+  std::string run;
+  bool merge = false;
   int threads = 0;
   bool json = false;
   bool update = false;

@@ -55,6 +55,10 @@ class SURELOAD_API FileSystem {
   virtual ~FileSystem() = default;
 
   virtual std::unique_ptr<File> Open(const std::string& path, Cache cache) = 0;
+  /// `size` bytes of a file from `offset` on, as for a shard's member. Reads end early if the file
+  /// does. Override it where opening all of a large file is costly.
+  virtual std::unique_ptr<File> OpenPart(const std::string& path, std::uint64_t offset,
+                                         std::uint64_t size, Cache cache);
   virtual std::vector<DirectoryEntry> List(const std::string& directory) = 0;
   /// Whether `root` still holds anything. Asked before a file is blamed, to tell an outage from a
   /// bad sample. Override it where listing is costly.

@@ -34,7 +34,7 @@ struct LoaderOptions {
   std::string log = "sureload-logs";
   /// The run's name in the log; empty to have one made.
   std::string run;
-  /// Where the data is; LocalFileSystem() if null.
+  /// Where the data is; if null, what the spec's root names.
   std::shared_ptr<FileSystem> file_system;
   /// Both are called on the thread that uses the loader. Records come before their batch does.
   /// Messages go to stderr if `on_message` is empty.

@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "loader/io/descriptor.h"
+#include "loader/io/file_part.h"
 #include "loader/values/random.h"
 #include "sureload/file_system.h"
 
@@ -30,7 +31,8 @@ std::chrono::nanoseconds Since1970(const timespec& time) {
 
 class LocalFile : public File {
  public:
-  LocalFile(const std::string& path, Cache cache)
+  // Going past the cache evicts `size` bytes from `offset` on, or with no size all of the file.
+  LocalFile(const std::string& path, Cache cache, std::uint64_t offset = 0, std::uint64_t size = 0)
       // O_NONBLOCK, or opening a FIFO would wait for a writer.
       : fd_(Uninterrupted([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); })) {
     struct stat status{};
@@ -42,7 +44,7 @@ class LocalFile : public File {
     // Unlike mtime, this moves when `mv` or `cp -p` puts another file in this one's place.
     changed_ = Since1970(status.st_ctim);
     written_ = Since1970(status.st_mtim);
-    if (cache == Cache::kBypass) Bypass();
+    if (cache == Cache::kBypass) Bypass(offset, size);
   }
   LocalFile(const LocalFile&) = delete;
   LocalFile& operator=(const LocalFile&) = delete;
@@ -99,8 +101,14 @@ class LocalFile : public File {
 
   // O_DIRECT gets the true bytes, but only eviction keeps the next epoch from the same bad pages.
   // Either may be unavailable, and then the other has to do.
-  void Bypass() {
-    evicted_ = posix_fadvise(fd_.get(), 0, 0, POSIX_FADV_DONTNEED) == 0;
+  void Bypass(std::uint64_t offset, std::uint64_t size) {
+    // Eviction skips a folio that lies partly outside the range, and those are up to this large.
+    constexpr std::uint64_t kFolio = std::uint64_t{2} << 20;
+    const std::uint64_t start = offset / kFolio * kFolio;
+    const std::uint64_t length =
+        size == 0 ? 0 : (offset + size + kFolio - 1) / kFolio * kFolio - start;
+    evicted_ = posix_fadvise(fd_.get(), static_cast<off_t>(start), static_cast<off_t>(length),
+                             POSIX_FADV_DONTNEED) == 0;
     // Shared, because direct reads into private memory can be corrupted by a concurrent fork().
     bounce_ = mmap(nullptr, kBounceSize, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (bounce_ == MAP_FAILED) throw std::bad_alloc();
@@ -157,6 +165,13 @@ class Local : public FileSystem {
  public:
   std::unique_ptr<File> Open(const std::string& path, Cache cache) override {
     return std::make_unique<LocalFile>(path, cache);
+  }
+
+  std::unique_ptr<File> OpenPart(const std::string& path, std::uint64_t offset, std::uint64_t size,
+                                 Cache cache) override {
+    return PartOf(
+        std::make_shared<LocalFile>(path, cache, offset, std::max<std::uint64_t>(size, 1)), offset,
+        size);
   }
 
   std::vector<DirectoryEntry> List(const std::string& directory) override {

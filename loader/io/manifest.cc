@@ -19,6 +19,16 @@ void Manifest::Add(std::string_view path, const ManifestEntry& entry) {
                               static_cast<std::uint16_t>(path.size() - shared)};
   paths_.append(reinterpret_cast<const char*>(lengths.data()), sizeof lengths);
   paths_ += path.substr(shared);
+  if (!entry.shard.empty()) {
+    auto number = numbers_.find(entry.shard);
+    if (number == numbers_.end())
+      number = numbers_.emplace(shards_.emplace_back(entry.shard), numbers_.size() + 1).first;
+    shard_numbers_.resize(size());
+    offsets_.resize(size());
+    shard_numbers_.push_back(number->second);
+    offsets_.push_back(entry.offset);
+    ++members_;
+  }
   hashes_.push_back(entry.hash);
   sizes_.push_back(entry.size * 2 + (entry.decoded ? 1 : 0));
   path_bytes_ += path.size();
@@ -34,32 +44,49 @@ std::size_t Manifest::Advance(std::size_t at, std::string& path) const {
 }
 
 ManifestEntry Manifest::EntryAt(std::size_t index) const {
-  return {sizes_[index] / 2, hashes_[index], sizes_[index] % 2 == 1};
+  ManifestEntry entry{sizes_[index] / 2, hashes_[index], sizes_[index] % 2 == 1};
+  if (index < offsets_.size() && shard_numbers_[index] > 0) {
+    entry.shard = shards_[shard_numbers_[index] - 1];
+    entry.offset = offsets_[index];
+  }
+  return entry;
+}
+
+std::size_t Manifest::BlocksUpTo(std::string_view path) const {
+  std::string first;
+  return std::ranges::partition_point(blocks_,
+                                      [&](std::uint64_t at) {
+                                        Advance(at, first);
+                                        return first <= path;
+                                      }) -
+         blocks_.begin();
 }
 
 std::optional<ManifestEntry> Manifest::Find(std::string_view path) const {
+  const std::size_t blocks = BlocksUpTo(path);
+  if (blocks == 0) return std::nullopt;
   std::string current;
-  const auto after = std::ranges::partition_point(blocks_, [&](std::uint64_t at) {
-    Advance(at, current);
-    return current <= path;
-  });
-  if (after == blocks_.begin()) return std::nullopt;
-  const std::size_t first = (after - blocks_.begin() - 1) * kBlock;
-  std::size_t at = *(after - 1);
-  for (std::size_t index = first; index < std::min(first + kBlock, size()); ++index) {
+  std::size_t at = blocks_[blocks - 1];
+  for (std::size_t index = (blocks - 1) * kBlock; index < std::min(blocks * kBlock, size());
+       ++index) {
     at = Advance(at, current);
     if (current == path) return EntryAt(index);
   }
   return std::nullopt;
 }
 
-void Manifest::ForEach(
-    const std::function<void(std::string_view, const ManifestEntry&)>& visit) const {
+void Manifest::ForEach(const std::function<void(std::string_view, const ManifestEntry&)>& visit,
+                       std::string_view prefix) const {
+  const std::size_t block = std::max<std::size_t>(BlocksUpTo(prefix), 1) - 1;
   std::string path;
-  std::size_t at = 0;
-  for (std::size_t index = 0; index < size(); ++index) {
+  std::size_t at = blocks_.empty() ? 0 : blocks_[block];
+  for (std::size_t index = block * kBlock; index < size(); ++index) {
     at = Advance(at, path);
-    visit(path, EntryAt(index));
+    if (path.starts_with(prefix)) {
+      visit(path, EntryAt(index));
+    } else if (path > prefix) {
+      return;
+    }
   }
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +16,9 @@ struct ManifestEntry {
   std::uint64_t hash = 0;
   /// The file decoded in full when it was indexed. The checksum of a broken file matches too.
   bool decoded = false;
+  /// For a member of a tar file: its path, as a view into the Manifest, and where the bytes start.
+  std::string_view shard;
+  std::uint64_t offset = 0;
 };
 
 /// Sizes and checksums by path. docs/manifest.md describes the file. Const use is thread-safe.
@@ -35,7 +40,12 @@ class Manifest {
   /// The lengths of all paths, added up.
   [[nodiscard]] std::uint64_t path_bytes() const { return path_bytes_; }
   [[nodiscard]] std::optional<ManifestEntry> Find(std::string_view path) const;
-  void ForEach(const std::function<void(std::string_view, const ManifestEntry&)>& visit) const;
+  /// In order, and only the paths that start with `prefix`.
+  void ForEach(const std::function<void(std::string_view, const ManifestEntry&)>& visit,
+               std::string_view prefix = "") const;
+
+  [[nodiscard]] const std::deque<std::string>& shards() const { return shards_; }
+  [[nodiscard]] bool all_in_shards() const { return members_ == size(); }
 
  private:
   class Parser;
@@ -43,6 +53,8 @@ class Manifest {
 
   // Turns `path` into the next one, and returns where that one's record ends.
   std::size_t Advance(std::size_t at, std::string& path) const;
+  // The number of blocks that start at or before `path`.
+  [[nodiscard]] std::size_t BlocksUpTo(std::string_view path) const;
   [[nodiscard]] ManifestEntry EntryAt(std::size_t index) const;
 
   // Each path is stored as the length that it shares with the one before, and the rest. The first
@@ -52,6 +64,12 @@ class Manifest {
   std::vector<std::uint64_t> hashes_;
   // Twice the size, plus one if the file decoded.
   std::vector<std::uint64_t> sizes_;
+  // These two end with the last member. Shards count from 1, and 0 stands for none.
+  std::vector<std::uint32_t> shard_numbers_;
+  std::vector<std::uint64_t> offsets_;
+  std::deque<std::string> shards_;
+  std::map<std::string, std::uint32_t, std::less<>> numbers_;
+  std::size_t members_ = 0;
   std::uint64_t path_bytes_ = 0;
   std::string last_;
   std::string root_;

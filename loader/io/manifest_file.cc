@@ -19,7 +19,8 @@ namespace sureload {
 namespace {
 
 constexpr std::string_view kMagic = "sureload-manifest";
-constexpr int kVersion = 1;
+// Version 2 adds shards and offsets, and is written only where there are any.
+constexpr std::uint64_t kLatestVersion = 2;
 constexpr std::size_t kChunk = std::size_t{1} << 18;
 constexpr std::size_t kLongestLine = 0xffff;
 constexpr std::string_view kRemedy = "restore it, or delete it and run `sureload index`";
@@ -51,6 +52,8 @@ class Manifest::Parser {
       const std::string_view line = std::string_view(text).substr(start, end - start);
       if (lines_ == 0) {
         ReadHeader(line);
+      } else if (lines_ <= shard_count_) {
+        shards_.emplace_back(Unescape(line));
       } else {
         ReadEntry(line);
       }
@@ -90,11 +93,14 @@ class Manifest::Parser {
   void ReadHeader(std::string_view line) {
     if (!line.starts_with(fmt::format("{}\t", kMagic))) Fail("this is not a sureload manifest");
     line.remove_prefix(kMagic.size() + 1);
-    if (const std::uint64_t version = TakeNumber(line, 10, true); version != kVersion) {
-      throw SpecError(fmt::format(
-          "{}:1: the manifest has format version {}; upgrade sureload to read it", file_, version));
+    version_ = TakeNumber(line, 10, true);
+    if (version_ < 1 || version_ > kLatestVersion) {
+      throw SpecError(
+          fmt::format("{}:1: the manifest has format version {}; upgrade sureload to read it",
+                      file_, version_));
     }
     count_ = TakeNumber(line, 10);
+    if (version_ >= 2) shard_count_ = TakeNumber(line, 10);
     manifest_.root_ = Unescape(line);
     // The count is unverified so far, so it must not claim much memory.
     const std::size_t reserved = std::min<std::uint64_t>(count_, std::uint64_t{1} << 24);
@@ -108,6 +114,14 @@ class Manifest::Parser {
     entry.hash = TakeNumber(line, 16);
     entry.size = TakeNumber(line, 10);
     entry.decoded = TakeNumber(line, 10) == 1;
+    if (version_ >= 2) {
+      const std::uint64_t shard = TakeNumber(line, 10);
+      entry.offset = TakeNumber(line, 10);
+      if (shard > shards_.size()) Fail("the manifest names a shard that it does not list");
+      if (shard > 0) entry.shard = shards_[shard - 1];
+    }
+    if (std::max(entry.size, entry.offset) >= std::uint64_t{1} << 62)
+      Fail("the manifest has a malformed line");
     line = Unescape(line);
     if (line <= manifest_.last_ || line.size() > kLongestLine)
       Fail("the manifest's paths are out of order");
@@ -117,7 +131,10 @@ class Manifest::Parser {
   const std::string& file_;
   Manifest manifest_;
   std::uint64_t lines_ = 0;
+  std::uint64_t version_ = 0;
   std::uint64_t count_ = 0;
+  std::uint64_t shard_count_ = 0;
+  std::vector<std::string> shards_;
   std::string unescaped_;
 };
 
@@ -161,9 +178,14 @@ void Manifest::Write(const std::string& path) const {
                                                                      ZSTD_freeCCtx);
   if (!context) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
-  std::string text = fmt::format("{}\t{}\t{}\t", kMagic, kVersion, size());
+  std::string text = fmt::format("{}\t{}\t{}\t", kMagic, shards_.empty() ? 1 : 2, size());
+  if (!shards_.empty()) text += fmt::format("{}\t", shards_.size());
   AppendEscaped(root_, text);
   text += '\n';
+  for (const std::string& shard : shards_) {
+    AppendEscaped(shard, text);
+    text += '\n';
+  }
   std::string packed(kChunk, '\0');
   const auto flush = [&](ZSTD_EndDirective directive) {
     ZSTD_inBuffer in{text.data(), text.size(), 0};
@@ -179,6 +201,9 @@ void Manifest::Write(const std::string& path) const {
   ForEach([&](std::string_view name, const ManifestEntry& entry) {
     fmt::format_to(std::back_inserter(text), "{:016x}\t{}\t{:d}\t", entry.hash, entry.size,
                    entry.decoded);
+    if (!shards_.empty())
+      fmt::format_to(std::back_inserter(text), "{}\t{}\t",
+                     entry.shard.empty() ? 0 : numbers_.find(entry.shard)->second, entry.offset);
     AppendEscaped(name, text);
     text += '\n';
     if (text.size() > kChunk) flush(ZSTD_e_continue);

@@ -6,7 +6,7 @@
 #include <system_error>
 
 #include "codecs/sniff.h"
-#include "loader/io/retry.h"
+#include "loader/io/storage_error.h"
 #include "loader/spec/text_file.h"
 #include "loader/values/hash.h"
 #include "loader/values/text.h"
@@ -58,6 +58,7 @@ struct Reader::Attempt {
   std::optional<std::chrono::system_clock::time_point> modified;
   std::optional<Fault> fault;
   bool may_pass = false;
+  std::chrono::nanoseconds wait_asked{};
 
   void Run(const Options& options, const std::function<void()>& renew) {
     try {
@@ -86,6 +87,8 @@ struct Reader::Attempt {
       fault = MeansAbsent(code)
                   ? Fault{Reason::kMissing, "does not exist"}
                   : Fault{Reason::kUnreadable, fmt::format("cannot be read: {}", error.what())};
+      if (const auto reason = StorageError::ReasonOf(error)) fault = Fault{*reason, error.what()};
+      wait_asked = StorageError::WaitAskedBy(error);
     }
   }
 
@@ -174,8 +177,9 @@ bool Reader::HasHung(const std::string& path) {
 void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay) {
   const FileRead& file = job->file;
   const auto attempt = std::make_shared<Attempt>(Attempt{
-      JoinPath(options_->root, file.path), file.reads == 0 && !HasHung(file.path) ? Cache::kUse : Cache::kBypass,
-      file.may_stream, file.expected || options_->hash_all, file.reads == 0 ? file.into : nullptr});
+      JoinPath(options_->root, file.path),
+      file.reads == 0 && !HasHung(file.path) ? Cache::kUse : Cache::kBypass, file.may_stream,
+      file.expected || options_->hash_all, file.reads == 0 ? file.into : nullptr});
   const auto work = [attempt, options = options_](const std::function<void()>& renew) {
     attempt->Run(*options, renew);
   };
@@ -211,8 +215,9 @@ void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
     if (!job->suspicion && !file.earlier_fault) file.earlier_fault = attempt.fault;
     const bool unstable = file.bytes && attempt.bytes && !same;
     if (!job->suspicion) file.bytes = attempt.bytes;
-    return Try(job, attempt.may_pass || unstable ? Backoff(options_->io, file.reads - 1)
-                                                 : std::chrono::nanoseconds{});
+    return Try(job, attempt.may_pass || unstable
+                        ? std::max(Backoff(options_->io, file.reads - 1), attempt.wait_asked)
+                        : std::chrono::nanoseconds{});
   }
   file.bypass = attempt.bypass;
   file.settled = file.reads > 1 && (spent || same);
@@ -231,31 +236,36 @@ void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
   }
   const bool unreachable = attempt.fault && attempt.fault->reason <= Reason::kTimeout;
   if (unreachable && !options_->root.empty() && !file.path.starts_with('/'))
-    return ProbeRoot(job, 0);
+    return ProbeRoot(job, 0, {});
   job->done(nullptr);
 }
 
-void Reader::ProbeRoot(const std::shared_ptr<Job>& job, int retry) {
+void Reader::ProbeRoot(const std::shared_ptr<Job>& job, int retry, std::chrono::nanoseconds delay) {
   const auto problem = std::make_shared<std::string>();
-  const auto work = [problem, options = options_](const std::function<void()>&) {
+  const auto wait_asked = std::make_shared<std::chrono::nanoseconds>();
+  const auto work = [problem, wait_asked, options = options_](const std::function<void()>&) {
     try {
       if (!options->file_system->HasEntries(options->root)) *problem = "it is empty";
     } catch (const std::system_error& error) {
       *problem = error.what();
+      *wait_asked = StorageError::WaitAskedBy(error);
     }
   };
   const auto fail = [this, job](std::string_view cause) {
     job->done(std::make_exception_ptr(OutageError(
-        fmt::format("the data root {} is gone ({}), noticed while reading {}; is it still mounted?",
-                    options_->root, cause, job->file.path))));
+        fmt::format("the data root {} is gone ({}), noticed while reading {}; is it still {}?",
+                    options_->root, cause, job->file.path,
+                    options_->root.find("://") == std::string::npos ? "mounted" : "up"))));
   };
-  const auto done = [this, job, problem, retry, fail](const std::exception_ptr& error) {
+  const auto done = [this, job, problem, wait_asked, retry, fail](const std::exception_ptr& error) {
     if (error || problem->empty()) return job->done(error);
-    OrFail(job->done,
-           [&] { retry < options_->io.retries ? ProbeRoot(job, retry + 1) : fail(*problem); });
+    OrFail(job->done, [&] {
+      retry < options_->io.retries
+          ? ProbeRoot(job, retry + 1, std::max(Backoff(options_->io, retry), *wait_asked))
+          : fail(*problem);
+    });
   };
-  pool_.Run({work, done, [fail](int) { fail("it does not answer"); }}, true,
-            retry == 0 ? std::chrono::nanoseconds{} : Backoff(options_->io, retry - 1));
+  pool_.Run({work, done, [fail](int) { fail("it does not answer"); }}, true, delay);
 }
 
 }  // namespace sureload

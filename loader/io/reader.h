@@ -1,7 +1,7 @@
 #pragma once
 
-#include <cstdint>
 #include <atomic>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -83,7 +83,7 @@ class Reader {
   void Judge(const std::shared_ptr<Job>& job, Attempt& attempt);
   void NoteHang(const std::string& path);
   bool HasHung(const std::string& path);
-  void ProbeRoot(const std::shared_ptr<Job>& job, int retry);
+  void ProbeRoot(const std::shared_ptr<Job>& job, int retry, std::chrono::nanoseconds delay);
 
   const std::shared_ptr<const Options> options_;
   // Files whose read hung. It may still hold their pages, and any read through the cache would

@@ -4,10 +4,9 @@
 
 #include <algorithm>
 #include <system_error>
-#include <thread>
 
 #include "loader/io/deadline.h"
-#include "loader/io/retry.h"
+#include "loader/io/storage_error.h"
 #include "loader/spec/text_file.h"
 #include "sureload/errors.h"
 
@@ -26,17 +25,14 @@ struct Walker {
                                                  bool may_be_absent) const {
     const std::string path =
         JoinPath(root, prefix.substr(0, prefix.size() - (prefix.size() > 1 ? 1 : 0)));
-    for (int retry = 0;; ++retry) {
-      try {
+    try {
+      return WithRetries(io, [&] {
         return WithDeadline(io, "listing " + path,
                             [storage = file_system, path] { return storage->List(path); });
-      } catch (const std::system_error& error) {
-        if (may_be_absent && MeansAbsent(error.code().value())) return {};
-        if (retry == io.retries || !MayPass(error.code().value())) {
-          throw OutageError(fmt::format("cannot list {}: {}", path, error.what()));
-        }
-        std::this_thread::sleep_for(Backoff(io, retry));
-      }
+      });
+    } catch (const std::system_error& error) {
+      if (may_be_absent && MeansAbsent(error.code().value())) return {};
+      throw OutageError(fmt::format("cannot list {}: {}", path, error.what()));
     }
   }
 
@@ -48,8 +44,7 @@ struct Walker {
     }
     std::ranges::sort(entries, {}, &DirectoryEntry::name);
     for (const DirectoryEntry& entry : entries) {
-      if (entry.name.starts_with('.') || entry.name == "__MACOSX/" || entry.name == "lost+found/")
-        continue;
+      if (IsHidden(std::string_view(entry.name).substr(0, entry.name.find('/')))) continue;
       const std::string path = prefix + entry.name;
       if (!entry.is_directory) {
         visit(path);

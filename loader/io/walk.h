@@ -9,6 +9,11 @@
 
 namespace sureload {
 
+/// Whether a file or folder of this name is never data.
+inline bool IsHidden(std::string_view name) {
+  return name.starts_with('.') || name == "__MACOSX" || name == "lost+found";
+}
+
 /// Calls `visit` with each file below `folder`, in bytewise order of the paths. Paths start with
 /// `folder`, which is relative to `root`. `enter` is asked about each folder, as "a/b/". Hidden
 /// files and __MACOSX are left out, and links are followed unless they loop. A `folder` that does

@@ -53,8 +53,6 @@ struct LogEntry {
   bool sampler = false;
 
   [[nodiscard]] bool is_fault() const { return !reason.empty(); }
-  /// The path, with its shard before it if it has one.
-  [[nodiscard]] std::string where() const { return shard.empty() ? path : shard + ":" + path; }
 };
 
 /// Nothing if the line is no record. Throws SpecError, without a place, for a later format.

@@ -9,6 +9,10 @@
 
 namespace sureload {
 
+std::string Where(const std::string& shard, const std::string& path) {
+  return shard.empty() || shard == path ? path : shard + ":" + path;
+}
+
 std::string Describe(std::string_view field, std::string_view path, const std::string& message) {
   const std::string text = field.empty() ? "" : fmt::format("{}: ", field);
   if (path.empty()) return text + message;
@@ -21,13 +25,13 @@ std::string Describe(std::string_view field, std::string_view path, const std::s
 }
 
 std::string Describe(const Finding& finding) {
-  return Describe(finding.field,
-                  finding.shard.empty() ? finding.path : finding.shard + ":" + finding.path,
-                  finding.fault.message);
+  return Describe(finding.field, Where(finding.shard, finding.path), finding.fault.message);
 }
 
 std::string Describe(const Record& record, std::string_view substitute_name) {
-  std::string text = fmt::format("{} {}", Name(record.event), PrintableLine(record.name));
+  std::string text =
+      fmt::format("{} {}", Name(record.event),
+                  record.name.empty() ? "part of a shard" : PrintableLine(record.name));
   if (record.step) text += fmt::format(" (epoch {}, step {})", record.epoch, *record.step);
   if (record.substitute) {
     text += fmt::format(", replaced by {}", PrintableLine(substitute_name));

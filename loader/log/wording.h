@@ -12,6 +12,9 @@
 
 namespace sureload {
 
+/// A path, after its shard if it has one, as in "train-003.tar:0039.bin".
+std::string Where(const std::string& shard, const std::string& path);
+
 /// As in "points: town04/lidar/0039.bin is a Git LFS pointer, not data; run `git lfs pull`".
 std::string Describe(const Finding& finding);
 std::string Describe(std::string_view field, std::string_view path, const std::string& message);

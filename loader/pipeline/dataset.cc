@@ -1,6 +1,8 @@
 #include "loader/pipeline/dataset.h"
 
+#include <string>
 #include "loader/io/extension_case.h"
+#include "loader/policy/decide.h"
 #include "loader/spec/validate.h"
 #include "loader/values/elements.h"
 
@@ -12,27 +14,22 @@ Spec Validated(Spec spec) {
   return spec;
 }
 
-std::shared_ptr<FileSystem> StorageFor(const Spec& spec, const DatasetOptions& options) {
-  auto storage = options.file_system ? options.file_system : LocalFileSystem();
-  // Without a table, the listing shows how each name is spelt.
-  return options.rows || !spec.samples.empty() ? WithEitherExtensionCase(std::move(storage))
-                                               : storage;
-}
-
 }  // namespace
 
 Dataset::Dataset(Spec spec_in, DatasetOptions options)
     : spec(Validated(std::move(spec_in))),
-      file_system(StorageFor(spec, options)),
       ignore_checksums(options.ignore_checksums),
       any_file(options.any_file),
       measure(options.measure),
       own_rows(options.rows.has_value()),
       own_file_system(options.file_system != nullptr),
-      manifest(spec.manifest.empty() ? std::nullopt : std::optional(Manifest::Read(spec.manifest))),
-      index(spec, file_system,
-            {manifest ? &*manifest : nullptr, options.scan || !manifest, options.gone,
-             options.excluded},
+      manifest(spec.manifest.empty() ? nullptr
+                                     : std::make_shared<Manifest>(Manifest::Read(spec.manifest))),
+      storage(spec, {options.file_system, manifest, options.scan, options.may_stream,
+                     own_rows || !spec.samples.empty()}),
+      index(spec, storage.file_system,
+            {storage.listed.get(), !storage.listed || (options.scan && storage.can_list),
+             options.gone, options.excluded},
             std::move(options.rows)),
       usual(spec.fields.size()) {
   for (const Field& field : spec.fields) schema.Add(field.name, field.check);
@@ -45,6 +42,28 @@ std::optional<ManifestEntry> Dataset::Expected(const std::string& path) const {
     if (auto entry = manifest->Find(other)) return entry;
   }
   return std::nullopt;
+}
+
+void Dataset::Locate(Finding& finding) const {
+  const auto place = storage.shards ? storage.shards->Find(finding.path) : std::nullopt;
+  if (!place) return;
+  finding.shard = place->shard;
+  finding.offset = place->offset;
+}
+
+std::vector<Finding> Dataset::ShardFindings() const {
+  std::vector<Finding> findings =
+      storage.shards ? storage.shards->index().findings : std::vector<Finding>();
+  for (Finding& finding : findings) {
+    // What is lost has no slots for substitutes to take.
+    if (finding.event == Event::kRejected)
+      finding.action = Decide(spec.policy, "", finding.fault.reason,
+                              {.keep = finding.fault.reason == Reason::kSuspect})
+                           .action;
+    if (finding.action == Action::kReplace) finding.action = Action::kSkip;
+    if (finding.action == Action::kKeep) finding.event = Event::kKept;
+  }
+  return findings;
 }
 
 Collate Dataset::CollateOf(std::size_t field, DType dtype) const {

@@ -8,7 +8,7 @@
 #include "loader/checks/schema.h"
 #include "loader/io/manifest.h"
 #include "loader/samples/sample_index.h"
-#include "sureload/file_system.h"
+#include "loader/storage/storage.h"
 
 namespace sureload {
 
@@ -24,6 +24,8 @@ struct DatasetOptions {
   bool any_file = false;
   /// Find the extremes of each field of each batch, which costs a pass over it.
   bool measure = false;
+  /// See Storage::Options.
+  bool may_stream = false;
   /// See Listing.
   std::vector<std::string> gone;
   std::optional<std::vector<std::int64_t>> excluded;
@@ -38,18 +40,23 @@ struct Dataset {
   /// What the manifest says of the file, if it is to be verified.
   [[nodiscard]] std::optional<ManifestEntry> Expected(const std::string& path) const;
 
+  /// Adds the shard and the offset, if the finding's file is a member.
+  void Locate(Finding& finding) const;
+  /// Damage to the shards themselves, with what the policy says to it.
+  [[nodiscard]] std::vector<Finding> ShardFindings() const;
+
   /// How the field is batched, given what it holds.
   [[nodiscard]] Collate CollateOf(std::size_t field, DType dtype) const;
 
   const Spec spec;
-  const std::shared_ptr<FileSystem> file_system;
   const bool ignore_checksums;
   const bool any_file;
   const bool measure;
   /// Whether the caller gave these, so that the spec alone does not describe the dataset.
   const bool own_rows;
   const bool own_file_system;
-  const std::optional<Manifest> manifest;
+  const std::shared_ptr<const Manifest> manifest;
+  const Storage storage;
   const SampleIndex index;
   Schema schema;
   /// For each field, what most of its files decode to, if that was learnt. `fill` imitates it.

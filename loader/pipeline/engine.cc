@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "loader/log/json_line.h"
+#include "loader/log/wording.h"
 #include "loader/spec/describe.h"
 #include "loader/spec/validate.h"
 #include "loader/values/buffer_pool.h"
@@ -176,8 +177,13 @@ bool Engine::Learn(std::chrono::nanoseconds timeout) {
   const std::unique_ptr<Learner> learner = std::move(learner_);
   for (const auto& [key, conflict] : learner->conflicts())
     FailAt(dataset_->spec.origin, key, conflict);
-  learnt_ = true;
   ledger_.Start([this] { return Settings(); });
+  const std::vector<Finding> damage = dataset_->ShardFindings();
+  if (options_.rank == 0) ledger_.Note({{0, Candidate::kNoSample}, damage});
+  if (const auto fatal = std::ranges::find(damage, Action::kFail, &Finding::action);
+      fatal != damage.end())
+    throw PolicyError(Printable("stopped by the action `fail`: " + Describe(*fatal)));
+  learnt_ = true;
   if (!learner->report().empty() && options_.rank == 0)
     ledger_.Say(Severity::kInfo, learner->report());
   for (const Try& recovered : learner->recoveries()) ledger_.Note(recovered);

@@ -74,7 +74,7 @@ void Evaluate(const Dataset& dataset, Sample& sample) {
   }
 }
 
-void Conclude(Sample& sample) {
+void Conclude(const Dataset& dataset, Sample& sample) {
   Try& outcome = sample.outcome;
   PutDecidingFirst(outcome.rejections);
   // Nothing was repaired or kept if nothing is delivered.
@@ -91,6 +91,7 @@ void Conclude(Sample& sample) {
         if (finding.path != read.path) continue;
         finding.reads = read.reads;
         finding.bypass = read.bypass;
+        dataset.Locate(finding);
       }
     }
   }

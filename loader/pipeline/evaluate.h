@@ -14,6 +14,6 @@ Sample PrepareSample(const Dataset& dataset, Candidate candidate);
 void Evaluate(const Dataset& dataset, Sample& sample);
 
 /// Completes the outcome once no file will be read again: counts of reads, and what was recovered.
-void Conclude(Sample& sample);
+void Conclude(const Dataset& dataset, Sample& sample);
 
 }  // namespace sureload

@@ -26,8 +26,8 @@ class SampleLoader::Impl {
       return (field.format == Format::kRaw || PathPatterns(field).empty()) && !field.codec &&
              field.check.custom.empty();
     });
-    reader_.emplace(
-        Reader::Options{dataset.file_system, spec.root, spec.io, spec.limits, threads, hash_all});
+    reader_.emplace(Reader::Options{dataset.storage.file_system, spec.root, spec.io, spec.limits,
+                                    threads, hash_all});
     try {
       for (int i = 0; i < threads; ++i) {
         threads_.emplace_back([this] {
@@ -132,7 +132,7 @@ class SampleLoader::Impl {
       if (file.suspicion && !file.read.settled) suspects.push_back(&file);
     }
     if (suspects.empty()) {
-      Conclude(sample);
+      Conclude(dataset_, sample);
       return true;
     }
     job->pending = std::ssize(suspects);

@@ -6,8 +6,6 @@
 #include <numeric>
 #include <system_error>
 
-#include "loader/io/deadline.h"
-#include "loader/io/retry.h"
 #include "loader/samples/stripped_zeros.h"
 #include "loader/spec/text_file.h"
 #include "loader/spec/validate.h"
@@ -15,23 +13,6 @@
 #include "loader/values/text.h"
 
 namespace sureload {
-namespace {
-
-void RequireRoot(const Spec& spec, const std::shared_ptr<FileSystem>& file_system) {
-  try {
-    WithDeadline(spec.io, "opening " + spec.root,
-                 [file_system, root = spec.root] { return file_system->HasEntries(root); });
-  } catch (const std::system_error& error) {
-    // A passing error is left to the reads, which retry.
-    if (MayPass(error.code().value())) return;
-    const bool remote = spec.root.find("://") != std::string::npos;
-    FailAt(spec.origin, "root",
-           remote ? "remote storage is not supported; mount it, or supply a FileSystem"
-                  : fmt::format("cannot open the folder {}: {}", spec.root, error.what()));
-  }
-}
-
-}  // namespace
 
 std::vector<std::string> SampleIndex::WantedColumns(const Spec& spec) {
   std::vector<std::string> wanted;
@@ -45,7 +26,6 @@ std::vector<std::string> SampleIndex::WantedColumns(const Spec& spec) {
 
 SampleIndex::SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& file_system,
                          Listing listing, std::optional<Table> rows) {
-  RequireRoot(spec, file_system);
   if (!rows && !spec.samples.empty()) {
     rows = ReadTable(spec.samples, WantedColumns(spec));
     notes_ = RestoreZeros(spec, file_system, listing.manifest, *rows);

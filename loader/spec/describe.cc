@@ -111,6 +111,9 @@ Json Describe(const Spec& spec) {
                                   {"exclude", spec.exclude}}) {
     if (!path.empty()) json[key] = path;
   }
+  if (!spec.shards.empty()) json["shards"] = spec.shards;
+  if (!spec.cache.path.empty())
+    json["cache"] = {{"path", spec.cache.path}, {"bytes", spec.cache.bytes}};
   for (const Field& field : spec.fields) json["fields"][field.name] = DescribeField(field);
   json["policy"] = Describe(spec.policy);
   json["io"] = {{"retries", spec.io.retries},

@@ -188,6 +188,13 @@ void ReadIo(const Node& node, Io& io) {
   });
 }
 
+void ReadCache(const Node& node, const std::string& folder, LocalCache& cache) {
+  node.Read({
+      {"path", [&](const Node& n) { cache.path = ReadPath(n, folder); }},
+      {"bytes", [&](const Node& n) { cache.bytes = n.Size(); }},
+  });
+}
+
 void ReadPrefetch(const Node& node, Prefetch& prefetch) {
   node.Read({
       {"batches", [&](const Node& n) { prefetch.batches = n.Int(); }},
@@ -221,12 +228,14 @@ Spec ReadSpec(std::string_view text, const std::string& folder, const std::strin
   };
   top.Read({
       {"root", [&](const Node& n) { spec.root = ReadPath(n, folder); }},
+      {"shards", [&](const Node& n) { spec.shards = ReadTexts(n); }},
       {"samples", [&](const Node& n) { spec.samples = ReadPath(n, folder); }},
       {"manifest", [&](const Node& n) { spec.manifest = ReadPath(n, folder); }},
       {"exclude", [&](const Node& n) { spec.exclude = ReadPath(n, folder); }},
       {"fields", read_fields},
       {"policy", [&](const Node& n) { ReadPolicy(n, spec.policy); }},
       {"io", [&](const Node& n) { ReadIo(n, spec.io); }},
+      {"cache", [&](const Node& n) { ReadCache(n, folder, spec.cache); }},
       {"prefetch", [&](const Node& n) { ReadPrefetch(n, spec.prefetch); }},
       {"limits", [&](const Node& n) { ReadLimits(n, spec.limits); }},
   });

@@ -107,6 +107,30 @@ void ValidateTransforms(const Field& field, const Scope& scope) {
       "needs transforms that start by cropping or resizing, and a `color` other than stored");
 }
 
+void ValidateStorage(const Spec& spec, const Scope& top) {
+  if (const std::size_t scheme = spec.root.find("://"); scheme != std::string::npos) {
+    const std::string rest = spec.root.substr(scheme + 3);
+    top.Require(
+        rest.substr(0, rest.find('/')).find('@') == std::string::npos &&
+            (!spec.root.starts_with("http") || rest.find_first_of("?#@") == std::string::npos),
+        "root", "must hold no login and no query, since it goes into the log");
+  }
+  for (const auto& [key, path] : {std::pair{"samples", spec.samples},
+                                  {"manifest", spec.manifest},
+                                  {"exclude", spec.exclude},
+                                  {"cache.path", spec.cache.path}})
+    top.Require(path.find("://") == std::string::npos, key,
+                "must be on this machine; only `root` may be remote");
+  top.Require(spec.cache.path.empty() == (spec.cache.bytes == 0), "cache",
+              "needs both a `path` and `bytes`, the most that it may hold");
+  if (!NamesShards(spec)) return;
+  for (const Field& field : spec.fields) {
+    for (const std::string& pattern : PathPatterns(field))
+      top.Require(pattern.starts_with("{shard}/"), "fields." + field.name,
+                  "if any path uses {shard}, all must start with {shard}/");
+  }
+}
+
 }  // namespace
 
 void FailAt(const Origin& origin, const std::string& key, std::string_view cause) {
@@ -127,6 +151,14 @@ std::vector<std::string> PathPatterns(const Field& field) {
   std::vector<std::string> patterns = field.path.empty() ? field.paths : std::vector{field.path};
   for (std::string& pattern : patterns) pattern = NormalizePath(pattern);
   return patterns;
+}
+
+bool NamesShards(const Spec& spec) {
+  return !spec.shards.empty() && std::ranges::any_of(spec.fields, [](const Field& field) {
+    return std::ranges::any_of(PathPatterns(field), [](const std::string& text) {
+      return std::ranges::count(Pattern(text).names(), "shard") > 0;
+    });
+  });
 }
 
 bool CanApply(Action action, Reason reason) {
@@ -220,6 +252,7 @@ void Validate(const Spec& spec) {
                 fmt::format("policy.rules[{}].field", i),
                 fmt::format("there is no field \"{}\"; {}", field, Suggest(field, names)));
   }
+  ValidateStorage(spec, top);
   Validate(spec.io, spec.origin);
   top.Require(spec.prefetch.batches > 0, "prefetch.batches", "must be 1 or more");
   top.Require(spec.limits.pixels > 0, "limits.pixels", "must be 1 or more");

@@ -20,6 +20,9 @@ void Validate(const Check& check, const Origin& origin, const std::string& key);
 /// The field's path patterns, normalised; none for `value` and `class`.
 std::vector<std::string> PathPatterns(const Field& field);
 
+/// Whether the spec's paths name members of shards with {shard} before them.
+bool NamesShards(const Spec& spec);
+
 /// Whether `action` can ever be taken on a fault of this reason.
 bool CanApply(Action action, Reason reason);
 

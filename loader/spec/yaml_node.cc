@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 #include <yaml-cpp/depthguard.h>
+#include <yaml-cpp/eventhandler.h>
 
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <sstream>
 
 #include "loader/spec/validate.h"
 #include "sureload/errors.h"
@@ -16,6 +18,34 @@ namespace {
 // Aliases let a small file describe a huge or endless tree.
 constexpr std::uint64_t kMostNodes = 1'000'000;
 constexpr int kMostDepth = 32;
+
+// After a stray comma at the top, yaml-cpp finds empty documents for ever.
+void RequireFewDocuments(std::string_view text) {
+  struct Listener : YAML::EventHandler {
+    void OnDocumentStart(const YAML::Mark& mark) override { start = mark; }
+    void OnDocumentEnd() override {}
+    void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+    void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+    void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                  const std::string&) override {}
+    void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                         YAML::EmitterStyle::value) override {}
+    void OnSequenceEnd() override {}
+    void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                    YAML::EmitterStyle::value) override {}
+    void OnMapEnd() override {}
+
+    YAML::Mark start;
+  } listener;
+  constexpr int kMostDocuments = 100;
+  std::istringstream stream{std::string(text)};
+  YAML::Parser parser(stream);
+  for (int count = 0; parser.HandleNextDocument(listener); ++count) {
+    if (count == kMostDocuments)
+      throw YAML::ParserException(listener.start,
+                                  "there is a stray comma, or more than one document");
+  }
+}
 
 std::optional<Span> ToSpan(std::string_view text) {
   const std::size_t dots = text.find("..");
@@ -53,6 +83,7 @@ void Node::Charge(std::uint64_t values) const {
 
 Node Node::Parse(std::string_view text, Origin& origin) {
   try {
+    RequireFewDocuments(text);
     std::vector<YAML::Node> documents = YAML::LoadAll(std::string(text));
     const auto empty = std::ranges::count_if(documents, &YAML::Node::IsNull);
     if (std::ssize(documents) - empty > 1)

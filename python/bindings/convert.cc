@@ -70,7 +70,8 @@ nb::object ToPython(const Finding& finding) {
                        ToPython(finding.field), ToPython(finding.path), ToPython(fault.expected),
                        ToPython(fault.found), fault.row, ToPython(Name(finding.event)),
                        ToPython(finding.action ? Name(*finding.action) : ""), finding.reads,
-                       ToPython(finding.bypass));
+                       ToPython(finding.bypass), ToPython(finding.traceback),
+                       ToPython(finding.shard), finding.offset);
 }
 
 nb::object ToPython(const Fault& fault) { return ToPython(Finding{.fault = fault}); }
@@ -86,7 +87,9 @@ Finding ToFinding(nb::handle finding) {
       nb::cast<int>(finding.attr("reads")),
       text("bypass"),
       text("action").empty() ? std::nullopt : std::optional(ToEnum<Action>(finding.attr("action"))),
-      text("traceback")};
+      text("traceback"),
+      text("shard"),
+      nb::cast<std::uint64_t>(finding.attr("offset"))};
 }
 
 nb::list ToPython(const std::vector<Finding>& findings) {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "loader/log/json_line.h"
+#include "loader/log/wording.h"
 #include "loader/pipeline/engine.h"
 #include "loader/pipeline/sample_stream.h"
 #include "loader/spec/describe.h"
@@ -12,6 +13,7 @@
 #include "loader/values/text.h"
 #include "python/bindings/convert.h"
 #include "python/bindings/per_process.h"
+#include "sureload/errors.h"
 
 namespace sureload::python {
 namespace {
@@ -49,11 +51,14 @@ class Fetcher {
  public:
   explicit Fetcher(std::shared_ptr<Dataset> dataset) : dataset_(std::move(dataset)) {}
 
-  // Learns what `fill` needs, once. Returns the files that were recovered meanwhile.
+  // Learns what `fill` needs, once. Returns shards' damage, and the files that were recovered.
   nb::list Prepare() {
     Learner learner(*dataset_, loader_.Get(*dataset_, 1), false);
     Await([&] { return learner.Advance(kPatience); });
-    std::vector<Finding> findings;
+    std::vector<Finding> findings = dataset_->ShardFindings();
+    if (const auto fatal = std::ranges::find(findings, Action::kFail, &Finding::action);
+        fatal != findings.end())
+      throw PolicyError(Printable(Describe(*fatal)));
     for (const Try& tried : learner.recoveries())
       findings.insert(findings.end(), tried.findings.begin(), tried.findings.end());
     return ToPython(findings);

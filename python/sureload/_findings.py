@@ -25,6 +25,8 @@ class Finding:
     reads: int = 0
     bypass: str = ""
     traceback: str = ""
+    shard: str = ""
+    offset: int = 0
 
 
 @dataclasses.dataclass

@@ -90,7 +90,7 @@ class Source:
         elif samples is not None:
             self._rows = list(samples) if isinstance(samples, Iterator) else samples
 
-    def open(self) -> _native.Dataset:
+    def spec(self) -> _native.Spec:
         if self._file:
             spec = _native.Spec.from_file(self._file)
         else:
@@ -99,5 +99,9 @@ class Source:
             spec.override_policy(self._policy)
         if self._table:
             spec.set_table(self._table)
+        return spec
+
+    def open(self) -> _native.Dataset:
+        spec = self.spec()
         columns, rows = (None, 0) if self._rows is None else _columns(spec, self._rows)
         return _native.Dataset.resolve(spec, columns, rows)

@@ -84,7 +84,7 @@ def test_report_far_from_its_data_says_why_it_has_no_pictures(drive, cli, page):
     cli("load", drive)
     shutil.rmtree("data")
     cli("log", "--html", "report.html")
-    assert "is gone" in page()("#notes")[0].text
+    assert "cannot open the folder" in page()("#notes")[0].text
 
 
 def test_names_stay_text(cli, page, browser):

@@ -95,6 +95,22 @@ std::string Gzip(const std::string& plain) {
   return packed;
 }
 
+std::string WithTarChecksum(std::string header) {
+  header.replace(148, 8, 8, ' ');
+  unsigned sum = 0;
+  for (const unsigned char byte : header) sum += byte;
+  return header.replace(148, 6, fmt::format("{:06o}", sum));
+}
+
+std::string TarEntry(const std::string& name, const std::string& bytes, char type) {
+  std::string header(512, '\0');
+  header.replace(0, name.size(), name)
+      .replace(124, 11, fmt::format("{:011o}", bytes.size()))
+      .replace(257, 5, "ustar");
+  header[156] = type;
+  return WithTarChecksum(header) + bytes + std::string((512 - bytes.size() % 512) % 512, '\0');
+}
+
 std::string Npz(const Array& array) {
   std::string bytes;
   WriteNpz({{"a", array}}, [&](std::string_view piece) { bytes += piece; });

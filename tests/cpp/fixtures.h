@@ -37,5 +37,8 @@ std::string EncodePng(const Array& picture);
 std::string Zstd(const std::string& plain);
 std::string Gzip(const std::string& plain);
 std::string Npz(const Array& array);
+std::string WithTarChecksum(std::string header);
+/// A header, the bytes and their padding.
+std::string TarEntry(const std::string& name, const std::string& bytes, char type = '0');
 
 }  // namespace sureload

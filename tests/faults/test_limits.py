@@ -105,6 +105,7 @@ def fields(first):
 
 SPECS = {
     "nesting": ("fields: " + "[" * 100_000, "nests too deeply"),
+    "stray comma": ("{fields: {x: {path: a}}},", "a stray comma"),
     "cycle": ("fields: &a {<<: *a}", "without end"),
     "merges": ("fields:\n  a0: &a0 {path: x}\n" + "".join(f"  a{i + 1}: &a{i + 1} {{<<: [{f'*a{i}, ' * 9}]}}\n" for i in range(12)), "a million values"),
     "long text": (fields("{path: " + "x" * 1_000_000 + "}"), "a million values"),

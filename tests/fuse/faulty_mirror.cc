@@ -9,6 +9,7 @@
 //   garbage  the second half is 0xff        eio, estale  reads fail
 //   zeros    all is zero, with no error     slow         the open takes 30 ms
 //   hang     a read never returns           stall        a read takes 400 ms
+//   long     a read takes 3 s
 //
 // `hang` on a folder's path stops its listing. It prints "mounted" when it is ready.
 
@@ -148,6 +149,7 @@ int Read(const char* path, char* out, std::size_t size, off_t offset, fuse_file_
   const std::string& fault = handle.incident->fault;
   if (fault == "eio" || fault == "estale") return fault == "eio" ? -EIO : -ESTALE;
   if (fault == "hang") std::this_thread::sleep_for(24h);
+  if (fault == "long") std::this_thread::sleep_for(3s);
   if (fault == "stall") std::this_thread::sleep_for(400ms);
   if (fault == "zeros") std::fill_n(out, count, 0);
   const off_t tail = lseek(handle.file.get(), 0, SEEK_END) / 2;

@@ -24,6 +24,8 @@
 #include "loader/samples/source.h"
 #include "loader/spec/describe.h"
 #include "loader/spec/text_file.h"
+#include "loader/storage/inflating_file.h"
+#include "loader/storage/tar.h"
 #include "sureload/errors.h"
 #include "sureload/progress.h"
 #include "tests/cpp/fixtures.h"
@@ -113,6 +115,23 @@ void FuzzManifest(const std::string& text) {
   });
 }
 
+void FuzzTar(const std::string& input) {
+  // Mutations rarely get past a header's checksum, so each block with the magic word gets the right
+  // one.
+  std::string bytes = input;
+  for (std::size_t at = 0; at + 512 <= bytes.size(); at += 512) {
+    if (bytes.compare(at + 257, 5, "ustar") == 0)
+      bytes.replace(at, 512, WithTarChecksum(bytes.substr(at, 512)));
+  }
+  const MemoryFile archive(bytes);
+  const auto open = [&] { return LocalFileSystem()->Open(archive.path, Cache::kUse); };
+  const Kind kind = Sniff(FileOf(bytes).bytes());
+  const std::shared_ptr<File> file = IsCompressed(kind) ? Inflating(kind, open) : open();
+  for (const TarMember& member : ScanTar(*file, [] {}).members)
+    Require(!member.name.empty() && member.name[0] != '/' && member.offset % 512 == 0,
+            "a member has no name or no place");
+}
+
 void FuzzTable(const std::string& text) {
   static const Spec spec = Spec::FromYaml(
       "fields: {p: {paths: '{a}'}, v: {value: '{b}'}, i: {value: '{b}', dtype: int8}, c: {class: "
@@ -173,6 +192,9 @@ std::vector<FuzzTarget> MakeTargets() {
   using namespace std::string_literals;
   const Array picture = Picture(5, 7, 3);
   const std::string npy = Npy(">i2", "(2, 3)", std::string(12, 'x'), true);
+  const std::string tar = TarEntry("a.cls", "7") + TarEntry("x", "12 path=b/c\n10 size=2\n", 'x') +
+                          TarEntry("b", "hi") + TarEntry("L", "long", 'L') +
+                          TarEntry("l", "", '2') + std::string(1024, '\0');
   const std::string exif =
       "II*\0\x08\0\0\0\x03\0\0\1\3\0\1\0\0\0\7\0\0\0\1\1\3\0\1\0\0\0\5\0\0\0\x12\1\3\0\1\0\0\0\6\0\0\0\0\0\0\0"s;
   return {
@@ -208,7 +230,9 @@ std::vector<FuzzTarget> MakeTargets() {
         Zstd("[1]"), "\xff\xfe[\0001\0]\0"s}},
       {"manifest",
        FuzzManifest,
-       {std::string(Unwrap(FileOf(Golden("v1.manifest")), {}).value().text())}},
+       {std::string(Unwrap(FileOf(Golden("v1.manifest")), {}).value().text()),
+        std::string(Unwrap(FileOf(Golden("v2.manifest")), {}).value().text())}},
+      {"tar", FuzzTar, {tar, Gzip(tar), Zstd(tar)}},
       {"table",
        FuzzTable,
        {"a,b\nx,1\n\"[\"\"y\"\"]\",\"1,234.5\"\n", "Title\r\n\r\nA ;B\r\nx;1,5\r\n",

@@ -46,6 +46,12 @@ WORKLOADS = {
         Entry("sureload, no manifest", "sureload", "unverified"),
         Entry("sureload, opens 20 ms late", "sureload", "slow"),
         Entry("sureload, 1% damaged", "sureload", "damaged"),
+        Entry("sureload, HTTP 30 ms late", "sureload", "http"),
+    ],
+    "shards": [
+        Entry("webdataset", "webdataset", "", WORKERS),
+        Entry("sureload", "sureload"),
+        Entry("sureload, HTTP 30 ms late", "sureload", "http"),
     ],
     "sweeps": [Entry("PyTorch, NumPy", "torch", "sweep", WORKERS), Entry("sureload", "sureload")],
     "cameras": [

@@ -11,10 +11,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import bench_server
 import psutil
 
-BATCH_SIZES = {"imagenet": 64, "sweeps": 8, "cameras": 4, "kitti": 8}
-_PATTERNS = {"imagenet": "*/*", "sweeps": "*", "cameras": "*", "kitti": "rgb/*"}
+BATCH_SIZES = {"imagenet": 64, "shards": 64, "sweeps": 8, "cameras": 4, "kitti": 8}
+_PATTERNS = {"imagenet": "*/*", "shards": "*", "sweeps": "*", "cameras": "*", "kitti": "rgb/*"}
 _WARM_UP = 0.7
 
 _TAIL = [{"normalize": "imagenet"}, "chw"]
@@ -26,6 +27,13 @@ _FIELDS: dict[str, dict[str, Any]] = {
             "transform": [{"random_resized_crop": 224}, "hflip", *_TAIL],
         },
         "label": {"class": "{c}"},
+    },
+    "shards": {
+        "image": {
+            "path": "{n}.jpg",
+            "transform": [{"random_resized_crop": 224}, "hflip", *_TAIL],
+        },
+        "label": {"path": "{n}.cls"},
     },
     "sweeps": {
         "points": {
@@ -59,6 +67,10 @@ def _native(folder: pathlib.Path, workload: str, variant: str) -> Any:
     root = folder / ("damaged" if variant == "damaged" else workload)
     manifest = None if variant == "unverified" else folder / f"{workload}.manifest"
     spec = {"root": root, "manifest": manifest, "fields": fields}
+    if variant == "http":
+        spec["root"] = bench_server.start(root, delay=0.03)
+    if workload == "shards":
+        spec["shards"] = "*.tar"
     return sureload.Loader(spec, BATCH_SIZES[workload], shuffle=True, drop_last=True)
 
 
@@ -72,6 +84,10 @@ def _batches(
         import bench_peers
 
         loader = getattr(bench_peers, variant)(paths, size, workers)
+    elif kind == "webdataset":
+        import bench_torch
+
+        loader = bench_torch.shard_loader(paths, size, workers)
     else:
         import bench_torch
 

@@ -6,6 +6,7 @@ import os
 import pathlib
 import shutil
 import subprocess
+import tarfile
 from collections.abc import Callable
 
 import numpy as np
@@ -35,6 +36,21 @@ def sweep(seed: int) -> bytes:
     return np.random.default_rng(seed).uniform(0, 31, (34688, 5)).astype(np.float32).tobytes()
 
 
+def _write_shards(folder: pathlib.Path, photos: list[bytes], command: pathlib.Path) -> None:
+    (folder / "shards").mkdir()
+    for shard in range(12):
+        with tarfile.open(folder / f"shards/{shard:02}.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
+            for i in range(shard * 400, (shard + 1) * 400):
+                for kind, content in (("jpg", photos[i % len(photos)]), ("cls", b"%d" % (i % 100))):
+                    member = tarfile.TarInfo(f"{i:04}.{kind}")
+                    member.size = len(content)
+                    archive.addfile(member, io.BytesIO(content))
+    spec = folder / "shards.yaml"
+    spec.write_text("{root: shards, shards: '*.tar', fields: {x: {path: '{n}.jpg'}, y: {path: '{n}.cls'}}}")
+    index = [command, "index", spec, "--manifest", folder / "shards.manifest"]
+    subprocess.run(list(map(str, index)), check=True, stdout=subprocess.DEVNULL)
+
+
 def build(folder: pathlib.Path, real: pathlib.Path | None, command: pathlib.Path) -> None:
     def originals(pattern: str, count: int, stand_in: Callable[[int], bytes]) -> list[bytes]:
         found = [path.read_bytes() for path in sorted(real.glob(pattern))] if real else []
@@ -62,6 +78,7 @@ def build(folder: pathlib.Path, real: pathlib.Path | None, command: pathlib.Path
         index = [command, "index", folder / name, "--manifest", folder / f"{name}.manifest"]
         subprocess.run(list(map(str, index)), check=True, stdout=subprocess.DEVNULL)
 
+    _write_shards(folder, photos, command)
     shutil.copytree(folder / "imagenet", folder / "damaged", copy_function=os.link)
     for path in sorted((folder / "damaged").glob("*/*"))[::100]:
         content = path.read_bytes()

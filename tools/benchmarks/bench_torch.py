@@ -103,3 +103,14 @@ def loader(
         collate_fn=collate,
         drop_last=True,
     )
+
+
+def shard_loader(shards: list[pathlib.Path], batch_size: int, workers: int) -> Any:
+    """It shuffles the shards, and then 1,000 samples at a time, as its manual advises."""
+    import webdataset
+
+    dataset = webdataset.WebDataset(list(map(str, shards)), shardshuffle=len(shards)).shuffle(1000)
+    dataset = dataset.decode("pil").to_tuple("jpg", "cls").map_tuple(_PILLOW, int)
+    return torch.utils.data.DataLoader(
+        dataset.batched(batch_size, partial=False).repeat(), None, num_workers=workers
+    )

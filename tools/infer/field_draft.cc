@@ -282,7 +282,7 @@ std::vector<FieldDraft> DraftFields(const Family& family, bool alone, Reader& re
   } else if (NamesDecodableFile(family.extension) ||
              most([](const Array& file) { return Sniff(file.bytes()) == Kind::kNpy; })) {
     return DraftArrays(draft, files);
-  } else if (family.extension == ".cls") {
+  } else if (NamesClassLabel(family.extension)) {
     draft.lines.emplace_back("# A class index, which is read as int64");
   } else if (family.extension == ".json" || family.extension.starts_with(".json.")) {
     DraftJson(files, draft.lines);

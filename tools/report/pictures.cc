@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <algorithm>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
@@ -15,6 +16,7 @@
 #include "codecs/sniff.h"
 #include "loader/checks/value_rules.h"
 #include "loader/io/read_now.h"
+#include "loader/storage/storage.h"
 #include "loader/values/elements.h"
 #include "loader/values/names.h"
 #include "loader/values/text.h"
@@ -93,8 +95,20 @@ struct Source {
   explicit Source(const LogEntry& start) {
     const auto settings = nlohmann::ordered_json::parse(start.line);
     spec = settings.contains("spec") ? Spec::FromYaml(settings["spec"].dump()) : Spec{.root = ""};
-    reader.emplace(
-        Reader::Options{LocalFileSystem(), spec.root, {.retries = 0, .timeout = 10}, spec.limits});
+    spec.io = {.retries = 0, .timeout = 10};
+    spec.cache = {};
+    // Offsets from the manifest save reading every shard's headers.
+    const bool indexed = !spec.shards.empty() && std::filesystem::exists(spec.manifest);
+    const auto storage =
+        spec.root.empty()
+            ? LocalFileSystem()
+            : Storage(spec, {.manifest =
+                                 indexed ? std::make_shared<Manifest>(Manifest::Read(spec.manifest))
+                                         : nullptr,
+                             .may_stream = true,
+                             .from_table = true})
+                  .file_system;
+    reader.emplace(Reader::Options{storage, spec.root, spec.io, spec.limits});
   }
 
   Spec spec;

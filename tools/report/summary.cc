@@ -51,8 +51,7 @@ void Histogram::Add(std::int64_t value, std::int64_t count) {
 }
 
 std::string FileSummary::label() const {
-  if (path.empty()) return "sample " + name;
-  return shard.empty() ? path : shard + ":" + path;
+  return path.empty() ? "sample " + name : Where(shard, path);
 }
 
 std::string FileSummary::folder() const {
@@ -138,9 +137,9 @@ void Summary::Add(const LogEntry& entry, const LogEntry& start, bool shown) {
   AddFile(entry, *event, index, shown);
   for (const LogEntry& other : FurtherFaults(entry)) AddFile(other, *event, index, shown);
   if (entry.action == Name(Action::kFail) && entry.step) {
-    run.stop =
-        fmt::format("stopped by its policy in epoch {}, at step {} of rank {}: {}", entry.epoch,
-                    *entry.step, entry.rank, Describe(entry.field, entry.where(), entry.message));
+    run.stop = fmt::format("stopped by its policy in epoch {}, at step {} of rank {}: {}",
+                           entry.epoch, *entry.step, entry.rank,
+                           Describe(entry.field, Where(entry.shard, entry.path), entry.message));
     run.stop_place = place;
   }
   if (!shown) return;
@@ -153,6 +152,8 @@ void Summary::Add(const LogEntry& entry, const LogEntry& start, bool shown) {
 
 bool Summary::IsTransient(const FileSummary& file) const {
   if (file.recovered_since) return true;
+  // A shard's own damage is logged once, at the start.
+  if (file.name.empty()) return false;
   if (file.epochs == 1 && BlamesStorage(file.reason, file.message)) return true;
   // A whole epoch without the fault shows that it has passed, if every epoch meets every sample.
   const RunSummary& run = runs[file.run];

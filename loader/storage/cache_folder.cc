@@ -1,0 +1,155 @@
+#include "loader/storage/cache_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <random>
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <span>
+#include <system_error>
+#include <tuple>
+#include <vector>
+#include "loader/io/descriptor.h"
+#include "loader/io/file_part.h"
+#include "loader/io/storage_error.h"
+#include "loader/values/hash.h"
+#include "loader/values/text.h"
+#include "sureload/errors.h"
+
+namespace sureload {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A copy starts with the checksum of its key and its bytes, in hex.
+constexpr std::size_t kHeader = 16;
+
+std::string Checksum(const std::string& key, std::string_view bytes) {
+  Hasher hasher;
+  hasher.Add(key);
+  hasher.Add(bytes);
+  return Hex(hasher.digest());
+}
+
+std::uint64_t OnDisk(std::uint64_t size) { return (size + 4095) / 4096 * 4096; }
+
+// Unlocks by hand, since a child that was forked meanwhile keeps the descriptor open.
+class Lock {
+ public:
+  explicit Lock(int fd) : fd_(fd) {
+    while (!(held_ = flock(fd_, LOCK_EX) == 0) && errno == EINTR) {
+    }
+  }
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock() { flock(fd_, LOCK_UN); }
+
+  [[nodiscard]] bool held() const { return held_; }
+
+ private:
+  int fd_;
+  bool held_ = false;
+};
+
+}  // namespace
+
+// Only this folder of its own is ever cleared out, whatever else the user's holds.
+CacheFolder::CacheFolder(const LocalCache& options)
+    : folder_(fs::path(options.path) / "sureload-cache-1"), limit_(options.bytes) {
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  errno = error.value();
+  Require(!error);
+}
+
+void CacheFolder::Require(bool succeeded) const {
+  if (!succeeded)
+    throw OutageError(
+        fmt::format("cannot write the cache {}: {}; lower cache.bytes, or move cache.path", folder_,
+                    std::generic_category().message(errno)));
+}
+
+std::string CacheFolder::PathOf(const std::string& key) const {
+  const std::string name = Hex(Hash(key)) + Hex(Hash(key + "\n"));
+  return fmt::format("{}/{}/{}", folder_, name.substr(0, 2), name.substr(2));
+}
+
+std::optional<std::string> CacheFolder::Get(const std::string& key) const {
+  const std::string path = PathOf(key);
+  std::string bytes;
+  try {
+    const auto file = LocalFileSystem()->Open(path, Cache::kUse);
+    bytes.resize(std::min(file->Size(), limit_));
+    bytes.resize(ReadUpTo(*file, 0, std::as_writable_bytes(std::span(bytes))));
+  } catch (const std::system_error& error) {
+    if (MeansAbsent(error.code().value())) return std::nullopt;
+    throw;
+  }
+  if (bytes.size() < kHeader ||
+      !bytes.starts_with(Checksum(key, std::string_view(bytes).substr(kHeader))))
+    throw StorageError(EINVAL, "its copy in the cache is damaged");
+  // Only the access time, as a reader takes a new mtime for a write. Failing only ages the copy.
+  constexpr std::array<timespec, 2> kNow = {{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
+  utimensat(AT_FDCWD, path.c_str(), kNow.data(), 0);
+  bytes.erase(0, kHeader);
+  return bytes;
+}
+
+// Returns what is left. It also corrects the count, for copies that were replaced or removed.
+std::uint64_t CacheFolder::Evict(std::uint64_t target) const {
+  std::vector<std::tuple<std::int64_t, std::int64_t, std::uint64_t, std::string>> copies;
+  std::uint64_t used = 0;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder_, error), end; !error && entry != end;
+       entry.increment(error)) {
+    struct stat status{};
+    if (entry.depth() == 0 || lstat(entry->path().c_str(), &status) != 0) continue;
+    used += std::get<2>(copies.emplace_back(status.st_atim.tv_sec, status.st_atim.tv_nsec,
+                                            OnDisk(status.st_size), entry->path()));
+  }
+  errno = error.value();
+  Require(!error);
+  std::ranges::sort(copies);
+  for (const auto& [seconds, nanoseconds, size, path] : copies) {
+    if (used <= target) break;
+    Require(unlink(path.c_str()) == 0 || errno == ENOENT);
+    used -= size;
+  }
+  return used;
+}
+
+void CacheFolder::Put(const std::string& key, std::string_view bytes) const {
+  const std::uint64_t size = OnDisk(kHeader + bytes.size());
+  if (size > limit_) return;
+  const std::string path = PathOf(key);
+  const std::string temporary = fmt::format("{}.{:08x}", path, std::random_device()());
+  const std::string header = Checksum(key, bytes);
+  for (const std::string& folder : {folder_, fs::path(path).parent_path().string()})
+    Require(mkdir(folder.c_str(), 0777) == 0 || errno == EEXIST);
+  const Descriptor count(open((folder_ + "/used").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  Require(count.valid());
+  Descriptor file;
+  {
+    const Lock lock(count.get());
+    Require(lock.held());
+    std::uint64_t used = 0;
+    const bool counted = pread(count.get(), &used, sizeof used, 0) == sizeof used;
+    if (!counted || used > limit_ - size) used = Evict(std::min(limit_ - size, limit_ / 10 * 9));
+    used += size;
+    Require(pwrite(count.get(), &used, sizeof used, 0) == sizeof used);
+    // At its full size before the lock goes, so that any count includes it.
+    file = Descriptor(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    Require(file.valid() && ftruncate(file.get(), static_cast<off_t>(kHeader + bytes.size())) == 0);
+  }
+  Require(file.Write(header) && file.Write(bytes));
+  // Under the lock, or a count that is under way could miss both names. ENOENT: it was evicted.
+  const Lock lock(count.get());
+  Require(rename(temporary.c_str(), path.c_str()) == 0 || errno == ENOENT);
+}
+
+}  // namespace sureload

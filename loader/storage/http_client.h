@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace sureload {
+
+struct HttpRequest {
+  std::string url;
+  std::vector<std::string> headers;
+  /// Asks only for the headers.
+  bool head = false;
+  /// The first byte that is wanted, and how many.
+  std::optional<std::pair<std::uint64_t, std::uint64_t>> range;
+  /// A longer body is left unread, and the reply marked as `cut`.
+  std::uint64_t most_bytes = std::uint64_t{64} << 20;
+  bool follow_redirects = true;
+  /// With a `key`, the request is signed for S3 in `region`.
+  std::string region;
+  std::string key;
+  std::string secret;
+  /// A file of the authorities to trust, in place of the system's.
+  std::string authorities;
+};
+
+struct HttpReply {
+  int status = 0;
+  std::string body;
+  bool cut = false;
+  /// By their names in lower case.
+  std::map<std::string, std::string, std::less<>> headers;
+  /// In seconds; 0 if the server did not say.
+  double retry_after = 0;
+  std::optional<std::chrono::system_clock::time_point> modified;
+
+  [[nodiscard]] std::string Header(std::string_view name) const {
+    const auto found = headers.find(name);
+    return found == headers.end() ? "" : found->second;
+  }
+};
+
+/// Sends requests through libcurl, on connections that are kept alive. Thread-safe, and usable
+/// after fork(). libcurl is loaded with the first client, as it brings some thirty other libraries.
+class HttpClient {
+ public:
+  /// Throws OutageError if libcurl is not installed.
+  explicit HttpClient(double timeout);
+  HttpClient(const HttpClient&) = delete;
+  HttpClient& operator=(const HttpClient&) = delete;
+  ~HttpClient();
+
+  /// Throws StorageError if no whole reply came, and OutageError if TLS could not be verified. No
+  /// message holds a URL or a header.
+  HttpReply Send(const HttpRequest& request);
+
+ private:
+  struct Pool;
+  Pool& OwnPool();
+
+  double timeout_;
+  std::atomic<Pool*> pool_;
+};
+
+/// Percent-encodes all but letters, digits, "-._~" and the characters in `keep`.
+std::string PercentEncode(std::string_view text, std::string_view keep = "");
+
+}  // namespace sureload

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+#include "loader/storage/shard_index.h"
+
+namespace sureload {
+
+/// The members of tar files, as if they had been extracted into the root. It keeps no shard open,
+/// but for the last few that are compressed as a whole.
+class ShardFileSystem : public FileSystem {
+ public:
+  ShardFileSystem(std::shared_ptr<FileSystem> storage, std::string root, ShardIndex index)
+      : storage_(std::move(storage)), root_(std::move(root)), index_(std::move(index)) {}
+
+  std::unique_ptr<File> Open(const std::string& path, Cache cache) override;
+  std::vector<DirectoryEntry> List(const std::string& directory) override;
+  bool HasEntries(const std::string& root) override { return storage_->HasEntries(root); }
+
+  [[nodiscard]] const ShardIndex& index() const { return index_; }
+  /// A member's place, with its extension in either case.
+  [[nodiscard]] std::optional<ManifestEntry> Find(const std::string& member) const;
+
+ private:
+  [[nodiscard]] std::string Member(std::string_view path) const;
+  std::shared_ptr<File> Stream(const std::string& shard, Kind kind);
+
+  std::shared_ptr<FileSystem> storage_;
+  std::string root_;
+  ShardIndex index_;
+  std::mutex mutex_;
+  std::deque<std::pair<std::string, std::shared_ptr<File>>> streams_;
+};
+
+}  // namespace sureload

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+#include "codecs/sniff.h"
+#include "loader/io/manifest.h"
+#include "loader/storage/shard_names.h"
+#include "sureload/record.h"
+
+namespace sureload {
+
+/// Where each member of a spec's shards lies.
+struct ShardIndex {
+  /// By the path that fields use. Only sizes and places count.
+  std::shared_ptr<const Manifest> members;
+  /// The shards that are compressed as a whole, whose offsets are of their contents.
+  std::map<std::string, Kind, std::less<>> compressed;
+  /// Damage to the shards themselves, and what was recovered from.
+  std::vector<Finding> findings;
+};
+
+/// Reads the headers of all shards, several at a time. Throws SpecError for a name that is repeated
+/// or, unless it `may_stream`, a compressed shard; and OutageError for one that cannot be read.
+ShardIndex ScanShards(const Spec& spec, const ShardNames& names,
+                      const std::shared_ptr<FileSystem>& storage, bool may_stream);
+
+/// The manifest's entries that lie in these shards; null if there are none.
+std::shared_ptr<const Manifest> MembersIn(const std::shared_ptr<const Manifest>& manifest,
+                                          const ShardNames& names);
+
+}  // namespace sureload

@@ -1,0 +1,67 @@
+#include "loader/storage/storage.h"
+
+#include <fmt/format.h>
+#include <string>
+#include <system_error>
+#include "loader/io/deadline.h"
+#include "loader/io/extension_case.h"
+#include "loader/io/retry.h"
+#include "loader/spec/validate.h"
+#include "loader/storage/cached_file_system.h"
+#include "loader/storage/s3_file_system.h"
+
+namespace sureload {
+namespace {
+
+void RequireRoot(const Spec& spec, const std::shared_ptr<FileSystem>& file_system) {
+  try {
+    WithDeadline(spec.io, "opening " + spec.root,
+                 [file_system, root = spec.root] { return file_system->HasEntries(root); });
+  } catch (const std::system_error& error) {
+    // A passing error is left to the reads, which retry.
+    if (!MayPass(error.code().value()))
+      FailAt(spec.origin, "root",
+             fmt::format("cannot open the folder {}: {}", spec.root, error.what()));
+  }
+}
+
+}  // namespace
+
+Storage::Storage(const Spec& spec, const Options& options)
+    : file_system(options.file_system), listed(options.manifest) {
+  std::string origin;
+  if (!file_system && spec.root.starts_with("s3://")) {
+    const auto store = std::make_shared<S3FileSystem>(spec);
+    origin = store->endpoint();
+    file_system = store;
+  } else if (!file_system &&
+             (spec.root.starts_with("http://") || spec.root.starts_with("https://"))) {
+    file_system = std::make_shared<HttpFileSystem>(spec);
+    can_list = !spec.shards.empty();
+  } else if (!file_system) {
+    if (IsRemote(spec.root))
+      FailAt(spec.origin, "root",
+             "a remote root starts with http://, https:// or s3://; mount any other kind");
+    file_system = LocalFileSystem();
+  }
+  RequireRoot(spec, file_system);
+  const std::shared_ptr<FileSystem> uncached = file_system;
+  if (!spec.cache.path.empty() && !options.audit)
+    file_system = WithCache(file_system, spec, origin);
+  if (spec.shards.empty()) {
+    if (options.from_table) file_system = WithEitherExtensionCase(file_system);
+    return;
+  }
+  const ShardNames names(spec);
+  const auto placed = MembersIn(options.manifest, names);
+  // A manifest of the same files unpacked has no offsets, but lists and verifies them all the same.
+  if (listed && !listed->shards().empty()) listed = placed;
+  const auto members = std::make_shared<ShardFileSystem>(
+      file_system, spec.root,
+      placed && !options.audit ? ShardIndex{placed}
+                               : ScanShards(spec, names, uncached, options.may_stream));
+  file_system = members;
+  shards = members;
+}
+
+}  // namespace sureload

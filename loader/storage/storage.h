@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include "loader/storage/shard_file_system.h"
+
+namespace sureload {
+
+/// The file system that a spec's paths are opened in, with its layers put together.
+struct Storage {
+  struct Options {
+    /// Takes the place of the one that the root names.
+    std::shared_ptr<FileSystem> file_system;
+    std::shared_ptr<const Manifest> manifest;
+    /// Look at what is there now, and not at the manifest's offsets or the cache's copies.
+    bool audit = false;
+    /// Shards that are compressed as a whole may be read, which is slow unless it is in order.
+    bool may_stream = false;
+    /// A table names the files, perhaps with the extension in another case.
+    bool from_table = false;
+  };
+
+  /// Throws SpecError or OutageError if the root or a shard cannot be opened.
+  Storage(const Spec& spec, const Options& options);
+
+  std::shared_ptr<FileSystem> file_system;
+  /// Null without `shards`.
+  std::shared_ptr<const ShardFileSystem> shards;
+  /// The files that the manifest lists for this spec; null if there are none.
+  std::shared_ptr<const Manifest> listed;
+  bool can_list = true;
+};
+
+/// Whether it is a URL, and not a folder.
+inline bool IsRemote(std::string_view root) { return root.find("://") != std::string_view::npos; }
+
+}  // namespace sureload

@@ -1,0 +1,176 @@
+"""`sureload check` and `sureload index` on a Ray cluster. docs/scale.md describes them."""
+
+import ctypes
+import dataclasses
+import json
+import os
+import pathlib
+import secrets
+import signal
+import subprocess
+import sys
+import tempfile
+from typing import Any
+
+from sureload._errors import Error, OutageError, SpecError
+from sureload._log import read_log
+from sureload._spec import Path, Source, SpecLike
+
+try:
+    import ray
+except ImportError as error:
+    raise ImportError("sureload.ray needs Ray; install sureload's `ray` extra") from error
+
+__all__ = ["Result", "check", "index"]
+
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """What all parts found together."""
+
+    findings: list[dict[str, Any]]
+    """Log records, in the order of their samples. A file that samples share is in it once."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing was found that no rule keeps or repairs."""
+        return all(finding["event"] != "rejected" for finding in self.findings)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    """All that a worker needs besides the data, so that it need share no disk with the driver."""
+
+    arguments: list[str]
+    folder: str
+    """The target, if that is not a spec."""
+    spec: dict[str, Any]
+    files: dict[str, bytes]
+    """The contents of the spec's table, exclude list and manifest, as far as they exist."""
+
+
+class _Killed(OutageError):
+    """The command ended by a signal, so Ray tries the part again."""
+
+
+def _command(arguments: list[str], errors: dict[str, str]) -> None:
+    """`errors` maps the temporary paths that a message may hold to the user's own."""
+    prctl = ctypes.CDLL(None).prctl
+    done = subprocess.run(
+        [sys.executable, "-m", "sureload", *arguments],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        # It must not outlive a worker that is killed.
+        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+        check=False,
+    )
+    message = done.stderr.rpartition("sureload: ")[2].strip()
+    for temporary, own in errors.items():
+        message = message.replace(temporary, own)
+    if done.returncode == 2:
+        raise Error(message)
+    if done.returncode not in (0, 1) or "Traceback" in done.stderr:
+        raise _Killed(f"sureload ended with status {done.returncode}: {message}")
+
+
+def _run_part(job: _Job, part: str) -> dict[str, bytes]:
+    """Gives the part's log, and its part of the manifest, by their file names."""
+    with tempfile.TemporaryDirectory(prefix="sureload-") as name:
+        scratch, spec, originals = pathlib.Path(name), dict(job.spec), {}
+        for key in {"samples", "exclude", "manifest"} & spec.keys():
+            (scratch / key).mkdir()
+            copy = scratch / key / os.path.basename(spec[key])
+            if key in job.files:
+                copy.write_bytes(job.files[key])
+            originals[str(copy)], spec[key] = spec[key], str(copy)
+        (scratch / "spec.yaml").write_text(json.dumps(spec, ensure_ascii=False), "utf-8", "surrogateescape")
+        target = [job.folder or str(scratch / "spec.yaml")]
+        target += ["--manifest", spec["manifest"]] if job.folder and "manifest" in spec else []
+        _command([*job.arguments, *target, "--shard", part, "--log", str(scratch / "log")], originals)
+        (log,) = (scratch / "log").iterdir()
+        text = log.read_text("utf-8")
+        for temporary, own in originals.items():
+            text = text.replace(*(json.dumps(path, ensure_ascii=False)[1:-1] for path in (temporary, own)))
+        parts = {path.name: path.read_bytes() for path in scratch.glob("manifest/.*.part-*")}
+        return parts | {log.name: text.encode()}
+
+
+def _prepare(arguments: list[str], target: SpecLike, manifest: Path | None) -> _Job:
+    folder, spec = "", {}
+    if isinstance(target, str) and "://" in target:
+        folder = target
+    elif isinstance(target, str | os.PathLike) and os.path.isdir(target):
+        folder = os.path.realpath(target)
+    else:
+        spec = json.loads(Source(target, None, None).spec().to_json())
+    if manifest is not None:
+        spec["manifest"] = os.path.abspath(manifest)
+    files = {}
+    for key in {"samples", "exclude", "manifest"} & spec.keys():
+        if os.path.exists(spec[key]):
+            files[key] = pathlib.Path(spec[key]).read_bytes()
+        elif key != "manifest" or (manifest is not None and arguments[0] == "check"):
+            raise SpecError(f"{spec[key]}: there is no such file")
+    return _Job([*arguments, "--run", f"ray-{arguments[0]}-{secrets.token_hex(4)}"], folder, spec, files)
+
+
+def _run(job: _Job, parts: int | None, cpus: int, log: Path | None) -> tuple[Result, dict[str, bytes]]:
+    if not ray.is_initialized():
+        raise SpecError("call ray.init() first, to say which cluster to use")
+    resources: Any = ray.cluster_resources
+    count = max(int(resources().get("CPU", 1)) // cpus, 1) if parts is None else parts
+    if count < 1 or cpus < 1:
+        raise SpecError(f"parts and cpus must be 1 or more, not {parts} and {cpus}")
+    task: Any = ray.remote(_run_part)
+    task = task.options(num_cpus=cpus, max_retries=5, retry_exceptions=[_Killed], name="sureload")
+    shared = ray.put(dataclasses.replace(job, arguments=[*job.arguments, "--threads", str(cpus)]))
+    pending = [task.remote(shared, f"{part}/{count}") for part in range(count)]
+    try:
+        files = {name: content for made in ray.get(pending) for name, content in made.items()}
+    finally:
+        for reference in pending:
+            ray.cancel(reference, force=True)
+    findings: dict[tuple[Any, ...], dict[str, Any]] = {}
+    with tempfile.TemporaryDirectory(prefix="sureload-") as scratch:
+        logs = {name: files.pop(name) for name in list(files) if name.endswith(".jsonl")}
+        for folder in filter(None, (scratch, log)):
+            os.makedirs(folder, exist_ok=True)
+            for name, content in logs.items():
+                pathlib.Path(folder, name).write_bytes(content)
+        for record in sorted((r for r in read_log(scratch) if "reason" in r), key=lambda r: r["id"]):
+            place = record.get("path_hex") or record["path"] or record["id"], record.get("offset")
+            findings.setdefault((record["event"], record["field"], record["reason"], place), record)
+    return Result(list(findings.values())), files
+
+
+def check(
+    target: SpecLike, *, manifest: Path | None = None, parts: int | None = None, cpus: int = 1, log: Path | None = None
+) -> Result:
+    """Checks a spec or a folder in `parts` tasks of `cpus` each; by default, as many as fit."""
+    return _run(_prepare(["check"], target, manifest), parts, cpus, log)[0]
+
+
+def index(
+    target: SpecLike,
+    *,
+    manifest: Path | None = None,
+    update: bool = False,
+    parts: int | None = None,
+    cpus: int = 1,
+    log: Path | None = None,
+) -> Result:
+    """Checks as `check` does, and writes the manifest on this machine."""
+    job = _prepare(["index", *(["--update"] if update else [])], target, manifest)
+    path = job.spec.get("manifest")
+    if path is None:
+        raise SpecError("say where the manifest goes, with manifest= or in the spec")
+    if not os.access(os.path.dirname(path), os.W_OK):
+        raise OutageError(f"{path}: cannot write the manifest in that folder")
+    result, made = _run(job, parts, cpus, log)
+    for name, content in made.items():
+        pathlib.Path(path).with_name(name).write_bytes(content)
+    _command(["index", job.folder or job.spec["root"], "--manifest", path, "--merge"], {})
+    return result
