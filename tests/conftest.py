@@ -118,7 +118,9 @@ class Mount:
         self.point = Path("mount").resolve()
         self.point.mkdir()
         command = [BUILD / "bin/faulty_mirror", "disk", self.point, "journal", *rules]
-        self.daemon = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        self.daemon = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
         said = "".join(itertools.takewhile("mounted\n".__ne__, self.daemon.stdout))
         if not os.path.ismount(self.point):
             self.kill()

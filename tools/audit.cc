@@ -84,7 +84,7 @@ class Auditor {
 
   AuditResult Run(const std::string& own_file, const SampleObserver& observer) {
     const StopRequest stop;
-    for (const std::string& note : dataset_.index.notes()) PrintNote(note);
+    for (const std::string& note : dataset_.Notes()) PrintNote(note);
     ledger_.Start([this] {
       return JsonLine({{"loader", "check"},
                        {"spec", Describe(dataset_.spec)},

@@ -43,9 +43,9 @@ class Indexer {
             read.fault->reason == Reason::kChecksum || read.fault->reason == Reason::kMissing;
       }
       if (!entry) continue;
-      if (const auto place =
-              dataset.storage.shards ? dataset.storage.shards->Find(read.path) : std::nullopt;
-          place && place->size == entry->size)
+      const auto place =
+          dataset.storage.shards ? dataset.storage.shards->Find(read.path) : std::nullopt;
+      if (place && (!read.fault || entry->shard.empty()) && place->size == entry->size)
         std::tie(entry->shard, entry->offset) = std::pair(place->shard, place->offset);
       Add(read.path, *entry);
     }
@@ -127,6 +127,21 @@ class Indexer {
   std::int64_t removed_ = 0;
 };
 
+// A name has one entry, so taking over another spec's would leave that spec without the sample.
+void RefuseOthersMembers(const Dataset& dataset) {
+  if (!dataset.manifest || !dataset.storage.shards) return;
+  const ShardNames names(dataset.spec);
+  dataset.manifest->ForEach([&](std::string_view path, const ManifestEntry& entry) {
+    const auto here =
+        entry.shard.empty() ? std::nullopt : dataset.storage.shards->index().members->Find(path);
+    if (!here || here->shard == entry.shard || names.Matches(std::string(entry.shard))) return;
+    throw SpecError(
+        fmt::format("{} has {} in {}, and this spec has it in {}; give each spec a manifest of its "
+                    "own or, if the shards were packed anew, use --update",
+                    dataset.spec.manifest, path, entry.shard, here->shard));
+  });
+}
+
 void Publish(Indexer& indexer, const Manifest* old, const std::string& path,
              const std::string& root, const AuditArguments& arguments) {
   Manifest manifest = indexer.Merge(old);
@@ -170,6 +185,7 @@ int RunIndex(const AuditArguments& arguments) {
   Dataset dataset(
       std::move(target.spec),
       {.scan = true, .ignore_checksums = arguments.update, .any_file = target.is_folder});
+  if (!arguments.update) RefuseOthersMembers(dataset);
   Indexer indexer;
   const AuditResult result = Audit(dataset, arguments, path, [&](const Sample& sample) {
     return indexer.Observe(dataset, sample, arguments.update);

@@ -24,6 +24,8 @@ class SURELOAD_API File {
   virtual std::size_t ReadAt(std::uint64_t offset, std::span<std::byte> out) = 0;
   /// How the cache was bypassed, for the log. Empty if it was not.
   [[nodiscard]] virtual std::string_view bypass() const { return {}; }
+  /// Differs whenever the contents may, like an ETag; empty if unknown. Valid after a read.
+  [[nodiscard]] virtual std::string version() const { return {}; }
   /// When the file last changed, if the storage says.
   [[nodiscard]] virtual std::optional<std::chrono::system_clock::time_point> modified() const {
     return std::nullopt;

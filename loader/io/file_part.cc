@@ -20,6 +20,7 @@ class Part : public File {
     return whole_->ReadAt(offset_ + offset, out.first(std::min(out.size(), size_ - offset)));
   }
   [[nodiscard]] std::string_view bypass() const override { return whole_->bypass(); }
+  [[nodiscard]] std::string version() const override { return whole_->version(); }
   [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
     return whole_->modified();
   }

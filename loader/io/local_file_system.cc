@@ -87,6 +87,10 @@ class LocalFile : public File {
     return evicted_ ? "fadvise" : "";
   }
 
+  [[nodiscard]] std::string version() const override {
+    return std::to_string(size_) + " " + std::to_string(written_.count());
+  }
+
   [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
     return std::chrono::system_clock::time_point(changed_);
   }

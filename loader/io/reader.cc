@@ -58,6 +58,7 @@ struct Reader::Attempt {
   std::optional<std::chrono::system_clock::time_point> modified;
   std::optional<Fault> fault;
   bool may_pass = false;
+  bool blames_bytes = false;
   std::chrono::nanoseconds wait_asked{};
 
   void Run(const Options& options, const std::function<void()>& renew) {
@@ -88,6 +89,7 @@ struct Reader::Attempt {
                   ? Fault{Reason::kMissing, "does not exist"}
                   : Fault{Reason::kUnreadable, fmt::format("cannot be read: {}", error.what())};
       if (const auto reason = StorageError::ReasonOf(error)) fault = Fault{*reason, error.what()};
+      blames_bytes = StorageError::ReasonOf(error).has_value();
       wait_asked = StorageError::WaitAskedBy(error);
     }
   }
@@ -210,7 +212,8 @@ void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
   if (!attempt.fault && file.expected) attempt.Verify(*file.expected);
   const bool same = SameBytes(file.bytes, attempt.bytes);
   // Even with no retries, wrong bytes get the one read past the cache that is promised.
-  const bool spent = file.reads > std::max(options_->io.retries, attempt.bytes ? 1 : 0);
+  const bool spent =
+      file.reads > std::max(options_->io.retries, attempt.bytes || attempt.blames_bytes ? 1 : 0);
   if (attempt.fault && !spent) {
     if (!job->suspicion && !file.earlier_fault) file.earlier_fault = attempt.fault;
     const bool unstable = file.bytes && attempt.bytes && !same;

@@ -44,6 +44,12 @@ std::optional<ManifestEntry> Dataset::Expected(const std::string& path) const {
   return std::nullopt;
 }
 
+std::vector<std::string> Dataset::Notes() const {
+  std::vector<std::string> notes = storage.notes;
+  notes.insert(notes.end(), index.notes().begin(), index.notes().end());
+  return notes;
+}
+
 void Dataset::Locate(Finding& finding) const {
   const auto place = storage.shards ? storage.shards->Find(finding.path) : std::nullopt;
   if (!place) return;

@@ -40,6 +40,8 @@ struct Dataset {
   /// What the manifest says of the file, if it is to be verified.
   [[nodiscard]] std::optional<ManifestEntry> Expected(const std::string& path) const;
 
+  /// What the user should be told about how the samples were found.
+  [[nodiscard]] std::vector<std::string> Notes() const;
   /// Adds the shard and the offset, if the finding's file is a member.
   void Locate(Finding& finding) const;
   /// Damage to the shards themselves, with what the policy says to it.

@@ -68,7 +68,7 @@ Engine::Engine(std::shared_ptr<Dataset> dataset, LoaderOptions options, Extras e
                [this](std::int64_t id) { return dataset_->index.ClassOf(id); }}) {
   Validate(options_);
   if (options_.rank != 0) return;
-  for (const std::string& note : dataset_->index.notes()) ledger_.Say(Severity::kInfo, note);
+  for (const std::string& note : dataset_->Notes()) ledger_.Say(Severity::kInfo, note);
 }
 
 Engine::~Engine() {

@@ -1,6 +1,7 @@
 #include "loader/pipeline/replay.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <filesystem>
 #include "loader/log/json_line.h"
@@ -68,6 +69,28 @@ void Replay::Start() {
   job_->Start([this] { finished_.set_value(); });
 }
 
+void Replay::CompareRemedies(std::int64_t position, const Try& tried) {
+  std::multiset<std::string> then;
+  std::multiset<std::string> now;
+  const auto add = [](const Finding& finding, std::multiset<std::string>& all) {
+    if (finding.event != Event::kRecovered)
+      all.insert(fmt::format("{} {} for {}", finding.field, Name(finding.event),
+                             Name(finding.fault.reason)));
+  };
+  for (const LogEntry& entry : past_->faults) {
+    if (entry.position == position && entry.attempt == tried.candidate.attempt)
+      add(ToFinding(entry), then);
+  }
+  for (const Finding& finding : tried.findings) add(finding, now);
+  if (then == now || !past_->reached) return;
+  differs_ = true;
+  const auto words = [](const std::multiset<std::string>& all) {
+    return all.empty() ? "nothing mended" : fmt::format("{}", fmt::join(all, ", "));
+  };
+  changes_.insert(fmt::format("sample {} had {} then, and has {} now",
+                              dataset_.index.Name(tried.candidate.id), words(then), words(now)));
+}
+
 void Replay::Compare() {
   for (const SlotOutcome& slot : result().slots) {
     for (const Try& tried : slot.tries) {
@@ -78,7 +101,11 @@ void Replay::Compare() {
                         "not reproducible",
                         entry->id, slot.position, tried.candidate.id));
       }
-      if (!past_ || entry != nullptr || tried.rejections.empty()) continue;
+      if (!past_ || entry != nullptr) continue;
+      if (tried.rejections.empty()) {
+        CompareRemedies(slot.position, tried);
+        continue;
+      }
       differs_ = true;
       changes_.insert(fmt::format("sample {} passed then, but not now: {}",
                                   dataset_.index.Name(tried.candidate.id),

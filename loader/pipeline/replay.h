@@ -40,13 +40,15 @@ class Replay {
   [[nodiscard]] std::vector<std::string> changes() const {
     return {changes_.begin(), changes_.end()};
   }
-  /// Whether a sample that passed then does not now, so that the batch is certainly another.
+  /// Whether a sample is now rejected or mended otherwise than then, so that the batch is certainly
+  /// another.
   [[nodiscard]] bool differs() const { return differs_; }
 
  private:
   [[nodiscard]] const LogEntry* Logged(std::int64_t position, const Candidate& candidate) const;
   void Start();
   void Witness(const Sample& sample);
+  void CompareRemedies(std::int64_t position, const Try& tried);
   void Compare();
 
   Dataset& dataset_;

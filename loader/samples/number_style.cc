@@ -38,6 +38,7 @@ NumberStyle NumberStyle::Of(const Table& table, int column) {
   std::size_t commas = 0;
   std::size_t points = 0;
   std::optional<std::size_t> doubtful;
+  std::size_t dotted = 0;
   // "1.234" is taken as Python would, unless the table gives cause for doubt.
   bool cause = table.semicolons;
   for (std::size_t row = 0; row < table.rows; ++row) {
@@ -51,14 +52,14 @@ NumberStyle NumberStyle::Of(const Table& table, int column) {
     if (!comma || !point) continue;
     const bool has_comma = cell.text.find(',') != std::string_view::npos;
     // Between semicolons, "1,234" is what a spreadsheet writes for 1.234.
-    if (has_comma && table.semicolons) {
-      ++commas;
-    } else if (!doubtful || (has_comma && !cause)) {
-      doubtful = row;
-      cause |= has_comma;
-    }
+    commas += has_comma && table.semicolons ? 1 : 0;
+    dotted += has_comma ? 0 : 1;
+    if (!doubtful || (has_comma && !cause)) doubtful = row;
+    cause |= has_comma;
   }
-  if (doubtful && (cause || commas > 0) && (commas > 0) == (points > 0)) {
+  // One stray "1,5" must not make thousands of a column of "1.234" and its like.
+  const bool outweighed = !table.semicolons && commas > 0 && dotted > commas;
+  if (doubtful && (outweighed || ((cause || commas > 0) && (commas > 0) == (points > 0)))) {
     throw SpecError(fmt::format(
         "{}: \"{}\" in the column \"{}\" may have a decimal mark or a thousands mark; save numbers "
         "with no "

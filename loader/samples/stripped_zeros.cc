@@ -9,7 +9,6 @@
 #include <string_view>
 #include <system_error>
 #include "loader/io/deadline.h"
-#include "loader/io/retry.h"
 #include "loader/io/walk.h"
 #include "loader/spec/pattern.h"
 #include "loader/spec/text_file.h"
@@ -42,7 +41,7 @@ struct Restorer {
   const Manifest* manifest;
   Table& table;
 
-  [[nodiscard]] bool Absent(const Pattern& pattern, std::size_t row) const {
+  [[nodiscard]] bool MayBeAbsent(const Pattern& pattern, std::size_t row) const {
     std::vector<std::string_view> values;
     for (const std::string& name : pattern.names())
       values.push_back(table.columns[table.Find(name)].cells[row]);
@@ -54,9 +53,9 @@ struct Restorer {
                      storage->Open(whole, Cache::kUse);
                    });
       return false;
-    } catch (const std::system_error& error) {
-      // Any other error is the sample's own, and is met and logged when that loads.
-      return MeansAbsent(error.code().value());
+    } catch (const std::system_error&) {
+      // Whatever the cause, the listing decides, so that a passing error cannot set one rank apart.
+      return true;
     }
   }
 
@@ -89,7 +88,7 @@ struct Restorer {
                                                    std::size_t placeholder) const {
     Column& column = table.columns[table.Find(pattern.names()[placeholder])];
     const auto row = ShortestNumber(column);
-    if (!row || !Absent(pattern, *row)) return std::nullopt;
+    if (!row || !MayBeAbsent(pattern, *row)) return std::nullopt;
     // Only that row's own folder need be listed, and its cells may hold slashes.
     std::vector<std::string> parts;
     for (const std::string& name : pattern.names()) {

@@ -92,7 +92,7 @@ std::optional<std::string> CacheFolder::Get(const std::string& key) const {
   }
   if (bytes.size() < kHeader ||
       !bytes.starts_with(Checksum(key, std::string_view(bytes).substr(kHeader))))
-    throw StorageError(EINVAL, "its copy in the cache is damaged");
+    throw StorageError(EINVAL, "had a damaged copy in the cache", Reason::kChecksum);
   // Only the access time, as a reader takes a new mtime for a write. Failing only ages the copy.
   constexpr std::array<timespec, 2> kNow = {{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
   utimensat(AT_FDCWD, path.c_str(), kNow.data(), 0);

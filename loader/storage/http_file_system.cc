@@ -46,6 +46,9 @@ class HttpFileSystem::Remote : public File {
   [[nodiscard]] std::string_view bypass() const override {
     return cache_ == Cache::kBypass ? "no-cache" : "";
   }
+  [[nodiscard]] std::string version() const override {
+    return window_.empty() ? "" : fmt::format("{} {}", size_.value(), tag_);
+  }
   [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
     return modified_;
   }
@@ -68,10 +71,11 @@ class HttpFileSystem::Remote : public File {
     RequireSuccess(reply);
     const std::uint64_t size =
         reply.status == 206 ? SizeFromRange(reply, offset) : SizeOfWhole(reply, first);
-    if (size_ && (size != size_ || reply.Header("etag") != tag_))
+    const std::string tag = reply.Header(reply.headers.contains("etag") ? "etag" : "last-modified");
+    if (size_ && (size != size_ || tag != tag_))
       throw StorageError(EAGAIN, "it changed on the server meanwhile");
     size_ = size;
-    tag_ = reply.Header("etag");
+    tag_ = tag;
     modified_ = reply.modified;
     window_ = std::move(reply.body);
     if (const std::unique_lock lock(owner_.mutex_, std::try_to_lock); lock)

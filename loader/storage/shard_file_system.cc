@@ -10,6 +10,7 @@
 #include "loader/io/storage_error.h"
 #include "loader/spec/text_file.h"
 #include "loader/storage/inflating_file.h"
+#include "sureload/errors.h"
 
 namespace sureload {
 namespace {
@@ -17,12 +18,22 @@ namespace {
 // A member that ends early has lost its shard's end, which reading again will not bring back.
 class MemberFile : public File {
  public:
-  MemberFile(std::unique_ptr<File> part, const ManifestEntry& place)
-      : part_(std::move(part)), size_(place.size), offset_(place.offset) {}
+  MemberFile(std::unique_ptr<File> part, const ManifestEntry& place, std::string version)
+      : part_(std::move(part)),
+        shard_(place.shard),
+        version_(std::move(version)),
+        size_(place.size),
+        offset_(place.offset) {}
 
   std::uint64_t Size() override { return size_; }
   std::size_t ReadAt(std::uint64_t offset, std::span<std::byte> out) override {
     const std::size_t count = part_->ReadAt(offset, out);
+    if (!version_.empty() && !part_->version().empty() && part_->version() != version_) {
+      throw OutageError(
+          fmt::format("the shard {} has changed during the run, so its members are no longer where "
+                      "they were; start again",
+                      shard_));
+    }
     if (count > 0 || out.empty() || offset >= size_) return count;
     throw StorageError(EINVAL,
                        fmt::format("has {} of its {} bytes, as the shard ends by byte {}", offset,
@@ -36,6 +47,8 @@ class MemberFile : public File {
 
  private:
   std::unique_ptr<File> part_;
+  std::string shard_;
+  std::string version_;
   std::uint64_t size_;
   std::uint64_t offset_;
 };
@@ -54,6 +67,16 @@ std::optional<ManifestEntry> ShardFileSystem::Find(const std::string& member) co
     if (auto place = index_.members->Find(other)) return place;
   }
   return std::nullopt;
+}
+
+std::string ShardFileSystem::VersionOf(std::string_view shard) const {
+  const auto found = index_.versions.find(shard);
+  return found == index_.versions.end() ? "" : found->second;
+}
+
+std::string ShardFileSystem::Identity(const std::string& path) const {
+  const ManifestEntry place = Find(Member(path)).value_or(ManifestEntry{});
+  return fmt::format("{} {} {} {}", place.shard, place.offset, place.size, VersionOf(place.shard));
 }
 
 std::shared_ptr<File> ShardFileSystem::Stream(const std::string& shard, Kind kind) {
@@ -78,7 +101,7 @@ std::unique_ptr<File> ShardFileSystem::Open(const std::string& path, Cache cache
       compressed == index_.compressed.end()
           ? storage_->OpenPart(shard, place->offset, place->size, cache)
           : PartOf(Stream(shard, compressed->second), place->offset, place->size),
-      *place);
+      *place, VersionOf(place->shard));
 }
 
 std::vector<DirectoryEntry> ShardFileSystem::List(const std::string& directory) {

@@ -24,10 +24,13 @@ class ShardFileSystem : public FileSystem {
   bool HasEntries(const std::string& root) override { return storage_->HasEntries(root); }
 
   [[nodiscard]] const ShardIndex& index() const { return index_; }
+  /// Tells the bytes that `path` stands for now from any that it stood for before.
+  [[nodiscard]] std::string Identity(const std::string& path) const;
   /// A member's place, with its extension in either case.
   [[nodiscard]] std::optional<ManifestEntry> Find(const std::string& member) const;
 
  private:
+  [[nodiscard]] std::string VersionOf(std::string_view shard) const;
   [[nodiscard]] std::string Member(std::string_view path) const;
   std::shared_ptr<File> Stream(const std::string& shard, Kind kind);
 

@@ -37,6 +37,7 @@ struct Scan {
   Io io;
   bool may_stream = false;
   Kind kind = Kind::kUnknown;
+  std::string version;
   TarContents contents;
   std::vector<std::pair<std::uint64_t, Fault>> recovered;
 
@@ -45,6 +46,7 @@ struct Scan {
     std::shared_ptr<File> file = storage->Open(path, cache);
     std::array<std::byte, 16> start{};
     kind = Sniff(std::span(start).first(ReadUpTo(*file, 0, start)));
+    version = file->version();
     const std::string_view text = AsText(start);
     if (text.starts_with("BZh91AY") || text.starts_with("\3757zXZ") ||
         (IsCompressed(kind) && !may_stream)) {
@@ -110,21 +112,24 @@ void RunAll(const std::vector<std::shared_ptr<Scan>>& scans, const Io& io, bool 
   if (failure) std::rethrow_exception(failure);
 }
 
+bool IsWanted(const Spec& spec, const std::string& member) {
+  std::vector<std::string_view> values;
+  return std::ranges::any_of(spec.fields, [&](const Field& field) {
+    return std::ranges::any_of(PathPatterns(field), [&](const std::string& pattern) {
+      return Pattern(pattern).Match(member, values);
+    });
+  });
+}
+
 void RefuseRepeat(const Spec& spec, const std::string& name, const std::string& first,
                   const std::string& second) {
-  std::vector<std::string_view> values;
-  for (const Field& field : spec.fields) {
-    for (const std::string& pattern : PathPatterns(field)) {
-      if (!Pattern(pattern).Match(name, values)) continue;
-      FailAt(
-          spec.origin, "shards",
-          first == second
-              ? fmt::format("{} holds {} twice; pack it again with one of them", first, name)
-              : fmt::format(
-                    "{} is in both {} and {}; start each path with {{shard}}/ to keep them apart",
-                    name, first, second));
-    }
-  }
+  if (!IsWanted(spec, name)) return;
+  FailAt(spec.origin, "shards",
+         first == second
+             ? fmt::format("{} holds {} twice; pack it again with one of them", first, name)
+             : fmt::format(
+                   "{} is in both {} and {}; start each path with {{shard}}/ to keep them apart",
+                   name, first, second));
 }
 
 }  // namespace
@@ -142,6 +147,11 @@ ShardIndex ScanShards(const Spec& spec, const ShardNames& names,
   std::vector<std::pair<const TarMember*, std::size_t>> all;
   for (std::size_t i = 0; i < shards.size(); ++i) {
     Scan& scan = *scans[i];
+    index.versions[shards[i]] = scan.version;
+    const std::string prefix = NamesShards(spec) ? names.Label(shards[i]) + "/" : "";
+    std::erase_if(scan.contents.faults, [&](const auto& fault) {
+      return !fault.second.found.empty() && !IsWanted(spec, prefix + fault.second.found);
+    });
     if (IsCompressed(scan.kind)) index.compressed[shards[i]] = scan.kind;
     for (const auto& [event, faults] : {std::pair{Event::kRecovered, &scan.recovered},
                                         {Event::kRejected, &scan.contents.faults}}) {
@@ -153,7 +163,6 @@ ShardIndex ScanShards(const Spec& spec, const ShardNames& names,
                                   .shard = shards[i],
                                   .offset = offset});
     }
-    const std::string prefix = NamesShards(spec) ? names.Label(shards[i]) + "/" : "";
     for (TarMember& member : scan.contents.members) {
       if (std::ranges::any_of(Split(member.name, '/'), IsHidden)) continue;
       member.name.insert(0, prefix);

@@ -17,6 +17,8 @@ struct ShardIndex {
   std::shared_ptr<const Manifest> members;
   /// The shards that are compressed as a whole, whose offsets are of their contents.
   std::map<std::string, Kind, std::less<>> compressed;
+  /// Each shard's File::version when it was scanned. Checksums guard a manifest's offsets instead.
+  std::map<std::string, std::string, std::less<>> versions;
   /// Damage to the shards themselves, and what was recovered from.
   std::vector<Finding> findings;
 };

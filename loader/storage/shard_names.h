@@ -17,6 +17,8 @@ class ShardNames {
   explicit ShardNames(const Spec& spec);
 
   [[nodiscard]] bool Matches(const std::string& shard) const;
+  /// Those that are named with no wildcard.
+  [[nodiscard]] std::vector<std::string> plain() const { return {plain_.begin(), plain_.end()}; }
   /// Their paths from the root, in order. Only wildcards need a listing. Throws SpecError for none.
   [[nodiscard]] std::vector<std::string> Find(const std::shared_ptr<FileSystem>& storage) const;
   /// What {shard} is for this one: its path below the folder that all share, with ":" for "/".

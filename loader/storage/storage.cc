@@ -9,6 +9,7 @@
 #include "loader/spec/validate.h"
 #include "loader/storage/cached_file_system.h"
 #include "loader/storage/s3_file_system.h"
+#include "loader/values/text.h"
 
 namespace sureload {
 namespace {
@@ -45,21 +46,39 @@ Storage::Storage(const Spec& spec, const Options& options)
     file_system = LocalFileSystem();
   }
   RequireRoot(spec, file_system);
-  const std::shared_ptr<FileSystem> uncached = file_system;
-  if (!spec.cache.path.empty() && !options.audit)
-    file_system = WithCache(file_system, spec, origin);
-  if (spec.shards.empty()) {
-    if (options.from_table) file_system = WithEitherExtensionCase(file_system);
-    return;
+  if (!spec.shards.empty()) {
+    OpenShards(spec, options);
+  } else if (options.from_table) {
+    file_system = WithEitherExtensionCase(file_system);
   }
+  if (spec.cache.path.empty() || options.audit) return;
+  file_system = WithCache(file_system, spec, [origin, members = shards](const std::string& path) {
+    return fmt::format("{}\n{}\n{}", origin, path, members ? members->Identity(path) : "");
+  });
+}
+
+void Storage::OpenShards(const Spec& spec, const Options& options) {
   const ShardNames names(spec);
-  const auto placed = MembersIn(options.manifest, names);
+  auto placed = MembersIn(options.manifest, names);
   // A manifest of the same files unpacked has no offsets, but lists and verifies them all the same.
   if (listed && !listed->shards().empty()) listed = placed;
+  if (placed && !options.audit) {
+    // A table may name members that are newer than the manifest.
+    const std::set<std::string_view> known(placed->shards().begin(), placed->shards().end());
+    std::vector<std::string> unknown = options.from_table ? names.Find(file_system) : names.plain();
+    std::erase_if(unknown, [&](const std::string& shard) { return known.contains(shard); });
+    if (!unknown.empty()) {
+      notes.push_back(fmt::format(
+          "{} lacks {}, such as {}, so {}; run `sureload index`", spec.manifest,
+          Count(std::ssize(unknown), "shard"), unknown[0],
+          options.from_table ? "every shard's headers are read" : "those are left out"));
+      if (options.from_table) placed.reset();
+    }
+  }
   const auto members = std::make_shared<ShardFileSystem>(
       file_system, spec.root,
       placed && !options.audit ? ShardIndex{placed}
-                               : ScanShards(spec, names, uncached, options.may_stream));
+                               : ScanShards(spec, names, file_system, options.may_stream));
   file_system = members;
   shards = members;
 }

@@ -29,6 +29,11 @@ struct Storage {
   /// The files that the manifest lists for this spec; null if there are none.
   std::shared_ptr<const Manifest> listed;
   bool can_list = true;
+  /// What the user should be told.
+  std::vector<std::string> notes;
+
+ private:
+  void OpenShards(const Spec& spec, const Options& options);
 };
 
 /// Whether it is a URL, and not a folder.

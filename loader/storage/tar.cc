@@ -206,7 +206,7 @@ class Scanner {
     } else if (!gap_) {
       Report(size, Reason::kTruncated,
              fmt::format("is cut short at byte {}; any members after that are lost", size));
-    } else if (size - *gap_ > 4 * kRecord) {
+    } else if (size - *gap_ >= kRecord + 2 * kBlock) {
       Report(
           *gap_, Reason::kSuspect,
           fmt::format("has only zeros from byte {} on: padding, or a download that did not finish",
@@ -218,16 +218,24 @@ class Scanner {
     if (links_.empty()) return;
     std::unordered_map<std::string, TarMember> by_name;
     for (const TarMember& member : contents_.members) by_name[member.name] = member;
-    for (const auto& [header, name, target] : links_) {
-      if (const auto found = by_name.find(target); found != by_name.end()) {
+    // A link may lead to a later link.
+    constexpr int kLongestChain = 16;
+    for (int pass = 0; pass < kLongestChain; ++pass) {
+      std::erase_if(links_, [&](const auto& link) {
+        const auto& [header, name, target] = link;
+        const auto found = by_name.find(target);
+        if (found == by_name.end()) return false;
         by_name[name] = contents_.members.emplace_back(
             TarMember{name, found->second.offset, found->second.size});
-      } else {
-        Report(header, Reason::kMissing,
-               fmt::format("has a link at byte {} from {} to {}, which is no file in it", header,
-                           name, target));
-      }
+        return true;
+      });
     }
+    for (const auto& [header, name, target] : links_)
+      contents_.faults.emplace_back(
+          header, Fault{Reason::kMissing,
+                        fmt::format("has a link at byte {} from {} to {}, which is no file in it",
+                                    header, name, target),
+                        "", name});
   }
 
   File& file_;

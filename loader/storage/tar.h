@@ -20,7 +20,7 @@ struct TarMember {
 struct TarContents {
   /// Files, and links to files of the same archive. One that the archive ends in is among them.
   std::vector<TarMember> members;
-  /// Each with the offset where it begins.
+  /// Each with the offset where it begins. One that concerns a single name has that in `found`.
   std::vector<std::pair<std::uint64_t, Fault>> faults;
 };
 

@@ -112,7 +112,7 @@ void BindDataset(nb::module_& module) {
              return std::ranges::any_of(
                  dataset.spec.fields, [](const Field& field) { return !field.transform.empty(); });
            })
-      .def("notes", [](const Dataset& dataset) { return ToList(dataset.index.notes()); })
+      .def("notes", [](const Dataset& dataset) { return ToList(dataset.Notes()); })
       .def("classes", [](const Dataset& dataset) {
         nb::dict classes;
         for (const auto& [field, names] : ClassesOf(dataset))

@@ -14,7 +14,7 @@ from typing import Any
 
 from sureload._errors import Error, OutageError, SpecError
 from sureload._log import read_log
-from sureload._spec import Path, Source, SpecLike
+from sureload._spec import Path, Source, SpecLike, to_json
 
 try:
     import ray
@@ -80,20 +80,24 @@ def _run_part(job: _Job, part: str) -> dict[str, bytes]:
     """Gives the part's log, and its part of the manifest, by their file names."""
     with tempfile.TemporaryDirectory(prefix="sureload-") as name:
         scratch, spec, originals = pathlib.Path(name), dict(job.spec), {}
-        for key in {"samples", "exclude", "manifest"} & spec.keys():
+        # A manifest among the data is where the workers are, and must be known for what it is.
+        among_data = job.folder and spec.get("manifest", "").startswith(job.folder + "/")
+        for key in () if among_data else {"samples", "exclude", "manifest"} & spec.keys():
             (scratch / key).mkdir()
             copy = scratch / key / os.path.basename(spec[key])
             if key in job.files:
                 copy.write_bytes(job.files[key])
             originals[str(copy)], spec[key] = spec[key], str(copy)
-        (scratch / "spec.yaml").write_text(json.dumps(spec, ensure_ascii=False), "utf-8", "surrogateescape")
+        (scratch / "spec.yaml").write_text(to_json(spec), "utf-8", "surrogateescape")
         target = [job.folder or str(scratch / "spec.yaml")]
         target += ["--manifest", spec["manifest"]] if job.folder and "manifest" in spec else []
-        _command([*job.arguments, *target, "--shard", part, "--log", str(scratch / "log")], originals)
+        _command(
+            [*job.arguments, *target, "--shard", part, "--log", str(scratch / "log")], originals
+        )
         (log,) = (scratch / "log").iterdir()
         text = log.read_text("utf-8")
         for temporary, own in originals.items():
-            text = text.replace(*(json.dumps(path, ensure_ascii=False)[1:-1] for path in (temporary, own)))
+            text = text.replace(to_json(temporary)[1:-1], to_json(own)[1:-1])
         parts = {path.name: path.read_bytes() for path in scratch.glob("manifest/.*.part-*")}
         return parts | {log.name: text.encode()}
 
@@ -107,17 +111,21 @@ def _prepare(arguments: list[str], target: SpecLike, manifest: Path | None) -> _
     else:
         spec = json.loads(Source(target, None, None).spec().to_json())
     if manifest is not None:
-        spec["manifest"] = os.path.abspath(manifest)
+        spec["manifest"] = os.path.realpath(manifest)
     files = {}
     for key in {"samples", "exclude", "manifest"} & spec.keys():
         if os.path.exists(spec[key]):
             files[key] = pathlib.Path(spec[key]).read_bytes()
         elif key != "manifest" or (manifest is not None and arguments[0] == "check"):
             raise SpecError(f"{spec[key]}: there is no such file")
-    return _Job([*arguments, "--run", f"ray-{arguments[0]}-{secrets.token_hex(4)}"], folder, spec, files)
+    return _Job(
+        [*arguments, "--run", f"ray-{arguments[0]}-{secrets.token_hex(4)}"], folder, spec, files
+    )
 
 
-def _run(job: _Job, parts: int | None, cpus: int, log: Path | None) -> tuple[Result, dict[str, bytes]]:
+def _run(
+    job: _Job, parts: int | None, cpus: int, log: Path | None
+) -> tuple[Result, dict[str, bytes]]:
     if not ray.is_initialized():
         raise SpecError("call ray.init() first, to say which cluster to use")
     resources: Any = ray.cluster_resources
@@ -140,14 +148,21 @@ def _run(job: _Job, parts: int | None, cpus: int, log: Path | None) -> tuple[Res
             os.makedirs(folder, exist_ok=True)
             for name, content in logs.items():
                 pathlib.Path(folder, name).write_bytes(content)
-        for record in sorted((r for r in read_log(scratch) if "reason" in r), key=lambda r: r["id"]):
+        for record in sorted(
+            (r for r in read_log(scratch) if "reason" in r), key=lambda r: r["id"]
+        ):
             place = record.get("path_hex") or record["path"] or record["id"], record.get("offset")
             findings.setdefault((record["event"], record["field"], record["reason"], place), record)
     return Result(list(findings.values())), files
 
 
 def check(
-    target: SpecLike, *, manifest: Path | None = None, parts: int | None = None, cpus: int = 1, log: Path | None = None
+    target: SpecLike,
+    *,
+    manifest: Path | None = None,
+    parts: int | None = None,
+    cpus: int = 1,
+    log: Path | None = None,
 ) -> Result:
     """Checks a spec or a folder in `parts` tasks of `cpus` each; by default, as many as fit."""
     return _run(_prepare(["check"], target, manifest), parts, cpus, log)[0]

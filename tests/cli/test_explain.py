@@ -116,3 +116,23 @@ def test_a_killed_run_is_rebuilt_with_a_caveat(points, write_spec, cli, explain)
     assert same(explain(lines[6]), lines[6])
     assert cli("explain", "--epoch", 0, "--step", 1).stderr == ""
     assert "does not show that the run reached" in cli("explain", "--epoch", 0, "--step", 6).stderr
+
+
+def test_another_repair_than_the_logged_one_is_noticed(points, write_spec, cli, explain):
+    rules = [{"reason": "missing", "action": "fill", "value": 0}]
+    Path("rows.csv").write_text("n\n000\n001\n")
+    spec = write_spec(**points(2), samples="rows.csv", policy={"rules": rules})
+    line = cli("load", spec, "--json").lines[1]
+    Path("points/001.bin").unlink()
+    assert explain(line, status=1)["changed"] == [
+        "sample 001 had nothing mended then, and has p repaired for missing now"
+    ]
+
+
+def test_the_cache_hides_no_change(points, write_spec, cli, explain):
+    spec = write_spec(**points(2), cache={"path": "cache", "bytes": "1MiB"})
+    line = cli("load", spec, "--json").lines[1]
+    shutil.rmtree("cache")
+    Path("points/001.bin").write_bytes(bytes(8))
+    for _ in ("fetched", "cached"):
+        assert "001.bin was changed" in explain(line)["changed"][0]

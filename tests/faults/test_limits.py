@@ -51,7 +51,9 @@ def many_scans():
 
 def huge_npy():
     file = io.BytesIO()
-    np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (1 << 40,)})
+    np.lib.format.write_array_header_1_0(
+        file, {"descr": "<f8", "fortran_order": False, "shape": (1 << 40,)}
+    )
     return file.getvalue()
 
 
@@ -71,14 +73,22 @@ def zstd_bomb():
 FILES = {
     "png pixels": (huge_png, "auto", "limits.pixels"),
     "jpeg pixels": (huge_jpeg, "auto", "limits.pixels"),
-    "bmp pixels": (lambda: image("BMP")[:18] + struct.pack("<ii", 60000, 60000) + image("BMP")[26:], "auto", ""),
+    "bmp pixels": (
+        lambda: image("BMP")[:18] + struct.pack("<ii", 60000, 60000) + image("BMP")[26:],
+        "auto",
+        "",
+    ),
     "jpeg scans": (many_scans, "auto", "500 scans"),
     "npy size": (huge_npy, "auto", "limits.decoded_bytes"),
     "npz size": (huge_npz, "auto", "limits.decoded_bytes"),
     "gzip bomb": (lambda: gzip.compress(bytes(16 << 20)) * 200, "text", "limits.decoded_bytes"),
     "zstd bomb": (zstd_bomb, "text", "limits.decoded_bytes"),
     "json nesting": (lambda: b"[" * 1_000_000, "json", "200"),
-    "json size": (lambda: gzip.compress(b"[" + b"[]," * 45_000_000 + b"0]", 1), "json", "a 16th of limits"),
+    "json size": (
+        lambda: gzip.compress(b"[" + b"[]," * 45_000_000 + b"0]", 1),
+        "json",
+        "a 16th of limits",
+    ),
 }
 
 
@@ -107,11 +117,18 @@ SPECS = {
     "nesting": ("fields: " + "[" * 100_000, "nests too deeply"),
     "stray comma": ("{fields: {x: {path: a}}},", "a stray comma"),
     "cycle": ("fields: &a {<<: *a}", "without end"),
-    "merges": ("fields:\n  a0: &a0 {path: x}\n" + "".join(f"  a{i + 1}: &a{i + 1} {{<<: [{f'*a{i}, ' * 9}]}}\n" for i in range(12)), "a million values"),
+    "merges": (
+        "fields:\n  a0: &a0 {path: x}\n"
+        + "".join(f"  a{i + 1}: &a{i + 1} {{<<: [{f'*a{i}, ' * 9}]}}\n" for i in range(12)),
+        "a million values",
+    ),
     "long text": (fields("{path: " + "x" * 1_000_000 + "}"), "a million values"),
     "spans": (fields("{path: x, transform: [{lut: {0..900000: 1}}]}"), "a million values"),
     "size": ("#" * (17 << 20), "too large to be a spec"),
-    "placeholders": ("fields: {x: {path: '" + "".join(f"{{p{i}}}" for i in range(30)) + ".y'}}", "too many ways"),
+    "placeholders": (
+        "fields: {x: {path: '" + "".join(f"{{p{i}}}" for i in range(30)) + ".y'}}",
+        "too many ways",
+    ),
 }
 
 

@@ -29,26 +29,44 @@ def disk(in_scratch_folder, cli):
 
 
 def native(manifest="manifest", io=None, **options):
-    spec = {"root": "mount", "manifest": manifest, "fields": FIELDS, "io": {"backoff": 0.001} | (io or {})}
+    spec = {
+        "root": "mount",
+        "manifest": manifest,
+        "fields": FIELDS,
+        "io": {"backoff": 0.001} | (io or {}),
+    }
     return sureload.Loader(spec, 2, **options)
 
 
 def guarded(manifest="manifest", **options):
-    return DataLoader(Sweeps(), 2, manifest=manifest and sureload.Manifest(manifest, root="mount"), **options)
+    return DataLoader(
+        Sweeps(), 2, manifest=manifest and sureload.Manifest(manifest, root="mount"), **options
+    )
 
 
 def delivers_the_truth(loader):
     with_ids = [(np.asarray(batch["p"]), loader.last.ids) for batch in loader]
     loader.close()
-    return len(with_ids) == 20 and all(np.array_equal(values, SWEEPS[ids]) for values, ids in with_ids)
+    return len(with_ids) == 20 and all(
+        np.array_equal(values, SWEEPS[ids]) for values, ids in with_ids
+    )
 
 
 def events():
-    return [(r["event"], r["reason"], Path(r["path"]).name) for r in sureload.read_log() if "reason" in r]
+    return [
+        (r["event"], r["reason"], Path(r["path"]).name)
+        for r in sureload.read_log()
+        if "reason" in r
+    ]
 
 
 both = pytest.mark.parametrize("make", [native, guarded])
-FAULTS = [("garbage", "checksum"), ("zeros", "checksum"), ("eio", "unreadable"), ("estale", "unreadable")]
+FAULTS = [
+    ("garbage", "checksum"),
+    ("zeros", "checksum"),
+    ("eio", "unreadable"),
+    ("estale", "unreadable"),
+]
 
 
 @both
@@ -87,13 +105,19 @@ def test_slow_opens_are_no_fault(mount, make):
 def test_a_hung_read_is_abandoned_and_the_loader_closes(mount):
     mounted = mount("hang:1:07.bin")
     assert delivers_the_truth(native(io={"timeout": 1}))
-    assert (mounted.fired(), events()) == ([("hang", "07.bin")], [("recovered", "timeout", "07.bin")])
+    assert (mounted.fired(), events()) == (
+        [("hang", "07.bin")],
+        [("recovered", "timeout", "07.bin")],
+    )
 
 
 def test_a_hung_read_costs_the_guarded_loader_a_worker(mount):
     mounted = mount("hang:1:07.bin")
     assert delivers_the_truth(guarded(num_workers=1, sample_timeout=2))
-    assert (mounted.fired(), events()) == ([("hang", "07.bin")], [("rejected", "timeout", "07.bin")])
+    assert (mounted.fired(), events()) == (
+        [("hang", "07.bin")],
+        [("rejected", "timeout", "07.bin")],
+    )
 
 
 def test_storage_that_hangs_throughout_stops_the_run(mount):

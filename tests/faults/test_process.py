@@ -20,9 +20,13 @@ def command(build):
 
 
 @pytest.mark.parametrize("batches", [1, 70, 400])
-def test_kill_during_load_loses_no_record_of_a_delivered_batch(points, write_spec, cli, command, batches):
+def test_kill_during_load_loses_no_record_of_a_delivered_batch(
+    points, write_spec, cli, command, batches
+):
     spec = write_spec(**points(50, bad=range(0, 50, 5)), policy={"budget": "none"})
-    with subprocess.Popen([command, "load", spec, "--epochs", "9999", "--shuffle", "--json"], stdout=subprocess.PIPE) as run:
+    with subprocess.Popen(
+        [command, "load", spec, "--epochs", "9999", "--shuffle", "--json"], stdout=subprocess.PIPE
+    ) as run:
         lines = [run.stdout.readline() for _ in range(batches)]
         run.kill()
         lines += run.stdout.readlines()
@@ -31,7 +35,12 @@ def test_kill_during_load_loses_no_record_of_a_delivered_batch(points, write_spe
     logged = {(r["epoch"], r["step"]) for r in cli("log", "--json", "--event", "rejected").lines}
     assert {(b["epoch"], b["step"]) for b in delivered if b["replaced"][0]} <= logged
     last = delivered[-1]
-    assert cli("explain", "--epoch", last["epoch"], "--step", last["step"], "--json").lines[0]["digest"] == last["digest"]
+    assert (
+        cli("explain", "--epoch", last["epoch"], "--step", last["step"], "--json").lines[0][
+            "digest"
+        ]
+        == last["digest"]
+    )
 
 
 def test_kill_during_index_leaves_the_old_manifest(points, cli, command):
@@ -47,7 +56,10 @@ def test_kill_during_index_leaves_the_old_manifest(points, cli, command):
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-    assert subprocess.run([command, *index], preexec_fn=limit, capture_output=True).returncode == -signal.SIGXFSZ
+    assert (
+        subprocess.run([command, *index], preexec_fn=limit, capture_output=True).returncode
+        == -signal.SIGXFSZ
+    )
     for number in range(999):
         Path(f"points/{number}.jpg").write_text("no image")
     # Its records fill the pipe, so it is still at work when the signal comes.
@@ -60,14 +72,39 @@ def test_kill_during_index_leaves_the_old_manifest(points, cli, command):
     assert "1978 new" in cli(*index, status=1).stdout
 
 
-@pytest.mark.parametrize(("options", "cause"), [("size=8k", "No space left"), ("ro", "Read-only file system")])
-def test_a_log_that_cannot_be_written_stops_the_run_before_the_batch(points, write_spec, command, options, cause):
-    if subprocess.run(["unshare", "-rm", "mount", "-t", "tmpfs", "none", "."], capture_output=True).returncode:
+@pytest.mark.parametrize(
+    ("options", "cause"), [("size=8k", "No space left"), ("ro", "Read-only file system")]
+)
+def test_a_log_that_cannot_be_written_stops_the_run_before_the_batch(
+    points, write_spec, command, options, cause
+):
+    if subprocess.run(
+        ["unshare", "-rm", "mount", "-t", "tmpfs", "none", "."], capture_output=True
+    ).returncode:
         pytest.skip("mounting a tmpfs in a namespace is not allowed here")
     spec = write_spec(**points(200, bad=range(0, 200, 2)), policy={"budget": "none"})
     Path("logs").mkdir()
-    script = f'mount -t tmpfs -o {options} none logs; "$@"; status=$?; cp -r logs kept; exit $status'
-    run = subprocess.run(["unshare", "-rm", "sh", "-c", script, "-", command, "load", spec, "--log", "logs", "--json"], capture_output=True, text=True)
+    script = (
+        f'mount -t tmpfs -o {options} none logs; "$@"; status=$?; cp -r logs kept; exit $status'
+    )
+    run = subprocess.run(
+        [
+            "unshare",
+            "-rm",
+            "sh",
+            "-c",
+            script,
+            "-",
+            command,
+            "load",
+            spec,
+            "--log",
+            "logs",
+            "--json",
+        ],
+        capture_output=True,
+        text=True,
+    )
     assert run.returncode == 2
     assert "cannot write the log logs" in run.stderr
     assert cause in run.stderr
@@ -77,15 +114,30 @@ def test_a_log_that_cannot_be_written_stops_the_run_before_the_batch(points, wri
 
 
 def test_few_descriptors_never_cost_a_sample(points, write_spec, cli, command):
-    load = ["load", str(write_spec(**points(300))), "--batch-size", "50", "--json", "--threads", "8"]
+    load = [
+        "load",
+        str(write_spec(**points(300))),
+        "--batch-size",
+        "50",
+        "--json",
+        "--threads",
+        "8",
+    ]
     expected = cli(*load).stdout
     statuses = set()
     for most in range(4, 24):
-        run = subprocess.run([command, *load], capture_output=True, text=True, timeout=60,
-                             preexec_fn=lambda most=most: resource.setrlimit(resource.RLIMIT_NOFILE, (most, most)))
+        run = subprocess.run(
+            [command, *load],
+            capture_output=True,
+            text=True,
+            timeout=60,
+            preexec_fn=lambda most=most: resource.setrlimit(resource.RLIMIT_NOFILE, (most, most)),
+        )
         statuses.add(run.returncode)
         assert expected.startswith(run.stdout)
-        assert run.stdout == expected if run.returncode == 0 else "Too many open files" in run.stderr
+        assert (
+            run.stdout == expected if run.returncode == 0 else "Too many open files" in run.stderr
+        )
     assert statuses == {0, 2}
 
 
@@ -136,7 +188,11 @@ def test_odd_entries_cost_at_most_their_own_sample(points, kind):
     Path(os.fsdecode(b"points/bad\xff.bin")).write_bytes(b"cut")
     spec["fields"]["p"]["path"] = "{n**}.bin"
     paths = sorted(Path("points").glob("*.bin"))
-    loader = sureload.Loader(spec, policy="skip") if kind == "native" else DataLoader(Files(paths), policy="skip")
+    loader = (
+        sureload.Loader(spec, policy="skip")
+        if kind == "native"
+        else DataLoader(Files(paths), policy="skip")
+    )
     assert len(list(loader)) == 41
     records = [r for r in sureload.read_log() if "reason" in r]
     assert [r["reason"] for r in records] == ["truncated", "unreadable", "unreadable"]
@@ -156,7 +212,9 @@ def test_a_damaged_manifest_is_refused_by_name(points, write_spec, cli):
     for content in damaged(Path("manifest").read_bytes()):
         Path("manifest").write_bytes(content)
         run = cli("load", spec, "--json", status=None)
-        assert (run.returncode, run.stdout) == (0, expected) or (run.returncode == 2 and "manifest:" in run.stderr)
+        assert (run.returncode, run.stdout) == (0, expected) or (
+            run.returncode == 2 and "manifest:" in run.stderr
+        )
     assert cli("index", spec, status=2)
     assert Path("manifest").read_bytes() == content
 
@@ -165,7 +223,10 @@ def test_a_damaged_checkpoint_is_refused_by_name(points, write_spec, cli):
     load = ["load", write_spec(**points(9)), "--state", "state.json"]
     cli(*load)
     whole = Path("state.json").read_bytes()
-    flipped = [whole.replace(b'"epoch":1', b'"epoch":3'), whole.replace(b'"position":0', b'"position":4')]
+    flipped = [
+        whole.replace(b'"epoch":1', b'"epoch":3'),
+        whole.replace(b'"position":0', b'"position":4'),
+    ]
     for content in [*damaged(whole.strip()), *flipped]:
         if content.count(b'"checksum"') == 0 and content.endswith(b"}"):
             continue  # The flip made it an unknown key, and all that counts is whole.

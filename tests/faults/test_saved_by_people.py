@@ -36,14 +36,18 @@ TABLES = {
     "separator hint": "sep=;\n" + SEMICOLONS,
     "empty cells as rows": TABLE.replace("\nb", "\n,,\nb"),
     "header case and spaces": TABLE.replace("route,frame,speed", " Route ,FRAME, Speed"),
-    "leading zeros lost": TABLE.replace(",0007", ",7").replace(",0010", ",10").replace(",012", ",12"),
+    "leading zeros lost": TABLE.replace(",0007", ",7")
+    .replace(",0010", ",10")
+    .replace(",012", ",12"),
     "leading zeros in a number": TABLE.replace(",2\n", ",002\n").replace(",1.5", ",01.5"),
 }
 
 
 @pytest.fixture
 def load(cli):
-    for number, name in enumerate(["a/x/lidar/0007", "a/x/lidar/0010", "b/x/lidar/0123", "b/x/lidar/0124"]):
+    for number, name in enumerate(
+        ["a/x/lidar/0007", "a/x/lidar/0010", "b/x/lidar/0123", "b/x/lidar/0124"]
+    ):
         Path("data", name).parent.mkdir(parents=True, exist_ok=True)
         Path(f"data/{name}.bin").write_bytes(struct.pack("f", number))
     for name, text in (("spec.yaml", SPEC), ("table.csv", TABLE), ("bad.txt", EXCLUDE)):
@@ -66,7 +70,15 @@ def test_tables(load, way):
     assert load().lines == clean
 
 
-@pytest.mark.parametrize("listing", [SPEC, SPEC.replace("samples: table.csv\n", "").replace("{route}/", "{route**}/").replace("{speed}", "{frame}")])
+@pytest.mark.parametrize(
+    "listing",
+    [
+        SPEC,
+        SPEC.replace("samples: table.csv\n", "")
+        .replace("{route}/", "{route**}/")
+        .replace("{speed}", "{frame}"),
+    ],
+)
 def test_an_extension_in_upper_case_beside_one_in_lower(load, cli, listing):
     Path("spec.yaml").write_text(listing)
     clean = load().lines
@@ -81,7 +93,14 @@ def test_an_extension_in_upper_case_beside_one_in_lower(load, cli, listing):
 
 def test_what_is_truly_ambiguous_is_named(load):
     Path("table.csv").write_text('route,frame,speed\na/x,0007,3\na/x,0010,"1,234"\n')
-    assert 'table.csv:3: "1,234" in the column "speed" may have a decimal mark or' in load(status=2).stderr
+    assert (
+        'table.csv:3: "1,234" in the column "speed" may have a decimal mark or'
+        in load(status=2).stderr
+    )
+    for mark, cells in ((",", ["1.234", "2.500", '"1,5"']), (";", ["1.25", "2.5", "1,234"])):
+        rows = [("route", "frame", "speed"), *(("a/x", "0007", cell) for cell in cells)]
+        Path("table.csv").write_text("\n".join(map(mark.join, rows)))
+        assert "may have a decimal mark" in load(status=2).stderr
     Path("table.csv").write_text(TABLES["leading zeros lost"])
     Path("data/a/x/lidar/007.bin").write_bytes(bytes(4))
     assert "lost its leading zeros, and the files have 3 or 4 digits" in load(status=2).stderr

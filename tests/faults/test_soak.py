@@ -26,8 +26,13 @@ def test_no_wrong_byte_no_lost_record_and_flat_memory(mount, cli, capfd):
     mounted = mount("random:80")
     # No rule can tell these integers from garbage, so all rests on the checksum.
     fields = {"x": {"path": "{n}.bin", "format": "raw", "dtype": "uint32"}}
-    spec = {"root": "mount", "manifest": "manifest", "fields": fields, "io": {"backoff": 0.001, "timeout": 0.3}}
-    # With a sampler, nothing is read beyond the last epoch, so each fault has a step to be logged at.
+    spec = {
+        "root": "mount",
+        "manifest": "manifest",
+        "fields": fields,
+        "io": {"backoff": 0.001, "timeout": 0.3},
+    }
+    # With a sampler, nothing is read beyond the last epoch, so each fault has its step.
     order = list(range(FILES))
     memory = []
     with sureload.Loader(spec, 50, sampler=order) as loader, capfd.disabled():
@@ -42,8 +47,10 @@ def test_no_wrong_byte_no_lost_record_and_flat_memory(mount, cli, capfd):
     fired = collections.Counter(path for _, path in mounted.fired())
     logged = collections.Counter(r["path"] for r in sureload.read_log() if "reason" in r)
     early, late = max(memory[: len(memory) // 2]), max(memory[len(memory) // 2 :])
-    print(f"{stats.delivered} samples, {fired.total()} faults, {stats.recovered} recovered, ", end="")
-    print(f"{stats.rejected} rejected; peak {early:.0f} MiB in the first half, {late:.0f} in the second")
+    print(
+        f"{stats.delivered} samples, {fired.total()} faults, {stats.recovered} recovered, ", end=""
+    )
+    print(f"{stats.rejected} rejected; peak {early:.0f} MiB, and {late:.0f} in the second half")
     assert stats.delivered == SAMPLES
     assert fired.total() >= SAMPLES // 100
     assert fired - logged == {}

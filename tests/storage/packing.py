@@ -11,7 +11,10 @@ def samples(numbers, prefix=""):
     """Each sample is 300 floats of its number, and that number as a class."""
     files = {}
     for n in numbers:
-        files |= {f"{prefix}{n:04}.bin": np.full(300, n, "f4").tobytes(), f"{prefix}{n:04}.cls": b"%d\n" % n}
+        files |= {
+            f"{prefix}{n:04}.bin": np.full(300, n, "f4").tobytes(),
+            f"{prefix}{n:04}.cls": b"%d\n" % n,
+        }
     return files
 
 
@@ -31,7 +34,9 @@ def unpack(folder, files):
 
 
 def files_in(folder):
-    return {str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
+    return {
+        str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()
+    }
 
 
 def pack_drive(folder):

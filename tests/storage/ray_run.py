@@ -33,6 +33,8 @@ threading.Thread(target=kill_the_stuck_worker, daemon=True).start()
 indexed = sureload.ray.index(sys.argv[1], update=True, parts=4, log="logs")
 report = {"killed": len(killed), "ok": indexed.ok, "index": indexed.findings}
 report["check"] = sureload.ray.check("disk").findings
+for _ in range(2):
+    sureload.ray.index("disk/town01", manifest="disk/town01/m", parts=2)
 try:
     sureload.ray.check({"root": "absent", "fields": {"x": {"path": "{n}"}}})
 except sureload.Error as error:

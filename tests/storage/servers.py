@@ -86,7 +86,10 @@ class Proxy(Server):
 
     def answer(self, request):
         self.requests.append((request.path, request.headers, time.monotonic()))
-        fault = next((plan.pop(0) for part, plan in self.faults.items() if part in request.path and plan), None)
+        fault = next(
+            (plan.pop(0) for part, plan in self.faults.items() if part in request.path and plan),
+            None,
+        )
         if isinstance(fault, int):
             return request.reply(fault, {"Retry-After": 1} if fault == 429 else {})
         if isinstance(fault, tuple):
@@ -101,6 +104,13 @@ class Proxy(Server):
         body = answer.read()
         request.close_connection = fault in ("reset", "short")
         if fault == "reset":
-            request.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        request.reply(answer.status, headers, body[::-1] if fault == "garble" else body, len(body) // 2 if request.close_connection else None)
+            request.connection.setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+            )
+        request.reply(
+            answer.status,
+            headers,
+            body[::-1] if fault == "garble" else body,
+            len(body) // 2 if request.close_connection else None,
+        )
         return request.connection.close() if fault == "reset" else None

@@ -35,15 +35,25 @@ def test_connections_are_kept_alive(spec, web):
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [(500, "unreadable"), (503, "unreadable"), ("reset", "unreadable"), ("short", "unreadable"), ("garble", "checksum"), ("hang", "timeout"),
-     ((206, {"Content-Range": "bytes 4-7/1200"}, b"abcd"), "unreadable")],
+    [
+        (500, "unreadable"),
+        (503, "unreadable"),
+        ("reset", "unreadable"),
+        ("short", "unreadable"),
+        ("garble", "checksum"),
+        ("hang", "timeout"),
+        ((206, {"Content-Range": "bytes 4-7/1200"}, b"abcd"), "unreadable"),
+    ],
 )
 def test_a_passing_fault_is_recovered(spec, web, fault, reason):
     web.faults = {"0007.bin": [fault]}
     spec["io"]["timeout"] = 2
     assert labels(spec) == list(range(40))
     assert (web.faults, events()) == ({"0007.bin": []}, [("recovered", reason, "0007.bin")])
-    assert [h["Cache-Control"] for path, h, _ in web.requests if "0007.bin" in path][:2] == [None, "no-cache"]
+    assert [h["Cache-Control"] for path, h, _ in web.requests if "0007.bin" in path][:2] == [
+        None,
+        "no-cache",
+    ]
 
 
 def test_retry_after_is_waited_out(spec, web):
@@ -85,7 +95,10 @@ def test_it_needs_a_manifest_or_a_table(spec, cli, write_spec):
         labels(spec)
     unpack("data", samples([1], "a b+%#?é/") | {"empty": b"", "large": bytes(range(256)) * 80_000})
     assert labels(spec, samples=[{"n": "a b+%#?é/0001"}]) == [1]
-    dataset = sureload.Dataset(spec | {"fields": {"x": {"path": "{n}", "format": "bytes"}}}, samples=[{"n": "empty"}, {"n": "large"}])
+    dataset = sureload.Dataset(
+        spec | {"fields": {"x": {"path": "{n}", "format": "bytes"}}},
+        samples=[{"n": "empty"}, {"n": "large"}],
+    )
     assert [sample["x"] for sample in dataset] == [b"", Path("data/large").read_bytes()]
 
 
@@ -105,11 +118,15 @@ def test_members_come_by_range_requests(spec, web, cli, write_spec, serve, tmp_p
 
 def test_tls_is_verified(spec, serve, tmp_path, monkeypatch):
     make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
-    subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
+    subprocess.run(
+        [*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True
+    )
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("cert.pem", "key.pem")
     server = Files(tmp_path)
-    server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+    server.socket = context.wrap_socket(
+        server.socket, server_side=True, do_handshake_on_connect=False
+    )
     secure = spec | {"root": f"https://127.0.0.1:{serve(server).server_port}/data"}
     with pytest.raises(sureload.OutageError, match="certificate cannot be verified"):
         labels(secure)
@@ -119,7 +136,14 @@ def test_tls_is_verified(spec, serve, tmp_path, monkeypatch):
         labels(secure | {"root": secure["root"].replace("127.0.0.1", "localhost")})
 
 
-@pytest.mark.parametrize("root", ["http://me:hunter2@127.0.0.1:1/", "http://127.0.0.1:1/?token=hunter2", "s3://key:hunter2@bucket"])
+@pytest.mark.parametrize(
+    "root",
+    [
+        "http://me:hunter2@127.0.0.1:1/",
+        "http://127.0.0.1:1/?token=hunter2",
+        "s3://key:hunter2@bucket",
+    ],
+)
 def test_a_login_in_the_root_is_refused_unrepeated(root, cli, write_spec):
     for target in (write_spec(root=root, fields=FIELDS), root):
         message = cli("check", target, status=2).stderr
@@ -130,7 +154,9 @@ def test_a_login_in_the_root_is_refused_unrepeated(root, cli, write_spec):
 def test_forked_workers_make_connections_of_their_own(spec):
     dataset = sureload.Dataset(spec)
     assert dataset[0]["y"] == 0
-    batches = torch.utils.data.DataLoader(dataset, 4, num_workers=2, multiprocessing_context="fork", timeout=60)
+    batches = torch.utils.data.DataLoader(
+        dataset, 4, num_workers=2, multiprocessing_context="fork", timeout=60
+    )
     assert torch.cat([batch["y"] for batch in batches]).tolist() == list(range(40))
     assert dataset[39]["y"] == 39
 
@@ -146,12 +172,15 @@ def test_the_cache_spares_requests_and_is_verified(spec, web):
     damaged.write_bytes(damaged.read_bytes()[:-1] + b"!")
     web.requests.clear()
     # With no manifest, only the cache's own checksum can tell.
-    unverified = spec | {"manifest": None}
+    unverified = spec | {"manifest": None, "io": {"retries": 0}}
     for _ in range(2):
         assert labels(unverified, samples=[{"n": f"{n:04}"} for n in range(40)]) == list(range(40))
     assert sum(path.endswith((".bin", ".cls")) for path, _, _ in web.requests) == 1
     (record,) = [r for r in sureload.read_log() if "reason" in r]
-    assert (record["event"], "copy in the cache is damaged" in record["message"]) == ("recovered", True)
+    assert (record["event"], "damaged copy in the cache" in record["message"]) == (
+        "recovered",
+        True,
+    )
 
 
 def test_bad_bytes_do_not_stay_in_the_cache(spec, web):
@@ -164,8 +193,19 @@ def test_bad_bytes_do_not_stay_in_the_cache(spec, web):
 def test_ranks_share_one_bound_on_the_cache(spec, write_spec, build):
     unpack("cache", {"mine/precious/file": b"x"})
     spec["cache"] = {"path": "cache", "bytes": 20 * 4096}
-    command = [build / "bin/sureload", "load", write_spec(**spec), "--shuffle", "--epochs", "8", "--world-size", "4"]
-    ranks = [subprocess.Popen([*command, "--policy", "fail", "--rank", str(rank)]) for rank in range(4)]
+    command = [
+        build / "bin/sureload",
+        "load",
+        write_spec(**spec),
+        "--shuffle",
+        "--epochs",
+        "8",
+        "--world-size",
+        "4",
+    ]
+    ranks = [
+        subprocess.Popen([*command, "--policy", "fail", "--rank", str(rank)]) for rank in range(4)
+    ]
     assert [rank.wait() for rank in ranks] == [0] * 4
     assert events() == []
     assert 10 < len(copies()) - 1 <= 20

@@ -17,17 +17,34 @@ PREFIXES = (f"set {n}+x" for n in itertools.count())
 def s3(seaweed, serve, monkeypatch):
     """A proxy that can make faults, before the real server. Its `put` gives a new root."""
     proxy = serve(Proxy(seaweed))
-    for name, value in {"ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET, "ENDPOINT_URL": proxy.url}.items():
+    for name, value in {
+        "ACCESS_KEY_ID": KEY,
+        "SECRET_ACCESS_KEY": SECRET,
+        "ENDPOINT_URL": proxy.url,
+    }.items():
         monkeypatch.setenv(f"AWS_{name}", value)
     config = botocore.config.Config(region_name="us-east-1", retries={"max_attempts": 10})
-    client = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{seaweed}", aws_access_key_id=KEY, aws_secret_access_key=SECRET, config=config)
+    client = boto3.client(
+        "s3",
+        endpoint_url=f"http://127.0.0.1:{seaweed}",
+        aws_access_key_id=KEY,
+        aws_secret_access_key=SECRET,
+        config=config,
+    )
     if not client.list_buckets()["Buckets"]:
         client.create_bucket(Bucket="data")
 
     def put(files):
         prefix = next(PREFIXES)
         with concurrent.futures.ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda name: client.put_object(Bucket="data", Key=f"{prefix}/{name}", Body=files[name]), files))
+            list(
+                pool.map(
+                    lambda name: client.put_object(
+                        Bucket="data", Key=f"{prefix}/{name}", Body=files[name]
+                    ),
+                    files,
+                )
+            )
         return f"s3://data/{prefix}"
 
     proxy.put = put
@@ -36,7 +53,11 @@ def s3(seaweed, serve, monkeypatch):
 
 def labels(root, **options):
     spec = {"root": root, "fields": FIELDS, "io": {"backoff": 0.001}}
-    return [label for batch in sureload.Loader(spec, 20, policy="skip", **options) for label in batch["y"].tolist()]
+    return [
+        label
+        for batch in sureload.Loader(spec, 20, policy="skip", **options)
+        for label in batch["y"].tolist()
+    ]
 
 
 def digests(cli, write_spec, drive, **storage):
@@ -52,7 +73,10 @@ def test_files_shards_and_http_give_the_same_batches(drive, web, cli, write_spec
     expected = digests(cli, write_spec, drive)
     assert digests(cli, write_spec, drive, root="shards", shards="drive-*.tar") == expected
     assert digests(cli, write_spec, drive, root=web.url + "/data") == expected
-    assert digests(cli, write_spec, drive, root=web.url + "/shards/", shards="drive-{000..002}.tar") == expected
+    assert (
+        digests(cli, write_spec, drive, root=web.url + "/shards/", shards="drive-{000..002}.tar")
+        == expected
+    )
 
 
 def test_s3_gives_the_same_batches_too(drive, s3, cli, write_spec):
@@ -60,7 +84,15 @@ def test_s3_gives_the_same_batches_too(drive, s3, cli, write_spec):
     loose, packed = s3.put(files_in("data")), s3.put(files_in("shards"))
     for manifest in ({}, {"manifest": "other"}):
         if manifest:
-            cli("index", write_spec(**yaml.safe_load(drive.read_text()) | manifest | {"root": packed, "shards": "*.tar"}), status=1)
+            cli(
+                "index",
+                write_spec(
+                    **yaml.safe_load(drive.read_text())
+                    | manifest
+                    | {"root": packed, "shards": "*.tar"}
+                ),
+                status=1,
+            )
         expected = digests(cli, write_spec, drive, **manifest)
         assert digests(cli, write_spec, drive, root=loose, **manifest) == expected
         assert digests(cli, write_spec, drive, root=packed, shards="*.tar", **manifest) == expected
@@ -79,8 +111,13 @@ def test_faults_on_the_way_are_retried(s3):
     root = s3.put(samples(range(6)))
     s3.faults = {f"000{n}.bin": [fault] for n, fault in enumerate([429, 500, "reset", "short"])}
     assert labels(root, samples=[{"n": f"{n:04}"} for n in range(7)]) == list(range(6))
-    events = sorted((r["path"], r["event"], r["reason"]) for r in sureload.read_log() if "reason" in r)
-    assert events == [*((f"000{n}.bin", "recovered", "unreadable") for n in range(4)), ("0006.bin", "rejected", "missing")]
+    events = sorted(
+        (r["path"], r["event"], r["reason"]) for r in sureload.read_log() if "reason" in r
+    )
+    assert events == [
+        *((f"000{n}.bin", "recovered", "unreadable") for n in range(4)),
+        ("0006.bin", "rejected", "missing"),
+    ]
 
 
 def test_credentials_come_from_the_usual_files(s3, monkeypatch):
@@ -90,7 +127,8 @@ def test_credentials_come_from_the_usual_files(s3, monkeypatch):
     with pytest.raises(sureload.OutageError, match="no credentials were found"):
         labels(root)
     Path(".aws").mkdir()
-    keys = f"[default]\naws_access_key_id = other\n[work]\n; ours\naws_access_key_id={KEY}\naws_secret_access_key = "
+    keys = "[default]\naws_access_key_id = other\n"
+    keys += f"[work]\n; ours\naws_access_key_id={KEY}\naws_secret_access_key = "
     Path(".aws/credentials").write_text(keys + SECRET)
     Path("aws-config").write_text("[profile work]\nregion = eu-north-1\n")
     monkeypatch.setenv("AWS_PROFILE", "work")
@@ -125,5 +163,7 @@ def test_a_refused_login_stops_the_run_and_no_secret_is_shown(s3, monkeypatch, c
     s3.stop()
     said.append(cli("load", spec, status=2).stderr)
     assert "cannot list" in said[-1]
-    everything = "".join(said) + "".join(path.read_text() for path in Path("sureload-logs").iterdir())
+    everything = "".join(said) + "".join(
+        path.read_text() for path in Path("sureload-logs").iterdir()
+    )
     assert not any(secret in everything for secret in (KEY, SECRET, "test-token", s3.url[7:]))

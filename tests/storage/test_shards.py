@@ -28,7 +28,11 @@ def labels(spec, **options):
 
 
 def faults():
-    return [(r["reason"], r["path"], r.get("shard"), r.get("offset")) for r in sureload.read_log() if "reason" in r]
+    return [
+        (r["reason"], r["path"], r.get("shard"), r.get("offset"))
+        for r in sureload.read_log()
+        if "reason" in r
+    ]
 
 
 def overwrite(path, offset, content):
@@ -40,14 +44,28 @@ def overwrite(path, offset, content):
 @pytest.mark.parametrize("form", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
 def test_long_names_links_and_compressed_members(spec, form):
     folder = "./" + "é" * 60 + "/" + "long" * (5 if form == tarfile.USTAR_FORMAT else 50) + "/"
-    files = {name + ".gz": gzip.compress(content) for name, content in samples(range(3), folder).items()}
-    pack("a.tar", files | {folder + "._0000.bin.gz": b"junk", "x.bin.gz": files[folder + "0001.bin.gz"], "x.cls.gz": b"1"}, form=form)
+    files = {
+        name + ".gz": gzip.compress(content) for name, content in samples(range(3), folder).items()
+    }
+    pack(
+        "a.tar",
+        files
+        | {
+            folder + "._0000.bin.gz": b"junk",
+            "x.bin.gz": files[folder + "0001.bin.gz"],
+            "x.cls.gz": b"1",
+        },
+        form=form,
+    )
     with tarfile.open("a.tar", "a", format=form) as archive:
         for kind, extension in ((tarfile.LNKTYPE, "bin.gz"), (tarfile.SYMTYPE, "cls.gz")):
             link = tarfile.TarInfo(f"y.{extension}")
             link.type, link.linkname = kind, f"x.{extension}"
             archive.addfile(link)
-    fields = {name: field | {"path": field["path"].replace("{n}", "{n**}") + ".gz"} for name, field in FIELDS.items()}
+    fields = {
+        name: field | {"path": field["path"].replace("{n}", "{n**}") + ".gz"}
+        for name, field in FIELDS.items()
+    }
     assert (labels(spec(fields=fields)), faults()) == ([1, 1, 0, 1, 2], [])
 
 
@@ -58,7 +76,9 @@ def test_shuffling_is_global_and_the_manifest_spares_the_headers(spec, cli):
     expected = labels({"root": "loose", "fields": FIELDS}, shuffle=True)
     cli("index", spec(shards="s/*.tar", manifest="m"))
     overwrite("s/a.tar", 0, b"no header")
-    assert labels(spec(shards="s/*.tar", manifest="m"), shuffle=True) == expected != sorted(expected)
+    assert (
+        labels(spec(shards="s/*.tar", manifest="m"), shuffle=True) == expected != sorted(expected)
+    )
     assert labels(spec(shards="s/b.tar", manifest="m")) == list(range(10, 20))
     # Nor are the offsets lost when the same files are indexed unpacked.
     assert "40 files: 0 new" in cli("index", "loose", "--manifest", "m").stdout
@@ -81,11 +101,23 @@ def test_a_damaged_member_costs_one_sample(spec, cli):
     ("damage", "kept", "expected"),
     [
         (lambda: os.truncate("a.tar", 3 * SAMPLE), [0, 1, 2], [("truncated", 3 * SAMPLE)]),
-        (lambda: os.truncate("a.tar", 3 * SAMPLE + 100), [0, 1, 2], [("truncated", 3 * SAMPLE + 100)]),
-        (lambda: os.truncate("a.tar", 3 * SAMPLE + 1024), [0, 1, 2], [("truncated", 3 * SAMPLE + 1024)]),
+        (
+            lambda: os.truncate("a.tar", 3 * SAMPLE + 100),
+            [0, 1, 2],
+            [("truncated", 3 * SAMPLE + 100)],
+        ),
+        (
+            lambda: os.truncate("a.tar", 3 * SAMPLE + 1024),
+            [0, 1, 2],
+            [("truncated", 3 * SAMPLE + 1024)],
+        ),
         (lambda: overwrite("a.tar", SAMPLE + 3, b"x"), [0, 2, 3, 4], [("corrupt", SAMPLE)]),
         (lambda: overwrite("a.tar", SAMPLE, bytes(SAMPLE)), [0, 2, 3, 4], [("corrupt", SAMPLE)]),
-        (lambda: overwrite("a.tar", 2 * SAMPLE, bytes(99999)), [0, 1], [("suspect", 2 * SAMPLE)]),
+        (
+            lambda: overwrite("a.tar", 2 * SAMPLE, bytes(5 * SAMPLE)),
+            [0, 1],
+            [("suspect", 2 * SAMPLE)],
+        ),
         (lambda: Path("a.tar").write_text("<html>"), [], [("wrong_format", 0)]),
         (lambda: Path("a.tar").write_text(""), [], [("truncated", 0)]),
     ],
@@ -129,17 +161,25 @@ def test_archives_joined_with_cat_are_whole(spec):
 def test_repeated_names_need_the_shard_in_the_pattern(spec, cli):
     for name in ("x/0.tar", "y/0.tar"):
         pack(name, samples([0]) | {"README": b""})
-    assert "0000.bin is in both x/0.tar and y/0.tar" in cli("load", spec(shards="*/*.tar"), status=2).stderr
+    assert (
+        "0000.bin is in both x/0.tar and y/0.tar"
+        in cli("load", spec(shards="*/*.tar"), status=2).stderr
+    )
     fields = {name: field | {"path": "{shard}/" + field["path"]} for name, field in FIELDS.items()}
     loader = sureload.Loader(spec(shards="*/*.tar", fields=fields), 2)
     next(iter(loader))
     assert loader.last.names == ["x:0.tar/0000", "y:0.tar/0000"]
-    assert "all must start" in cli("load", spec(fields=fields | {"y": FIELDS["y"]}), status=2).stderr
+    assert (
+        "all must start" in cli("load", spec(fields=fields | {"y": FIELDS["y"]}), status=2).stderr
+    )
 
 
 def test_mistakes_in_shards_are_named(spec, cli):
     pack("t-0.tar", samples([0]))
-    assert 'matches "u-*.tar"; it holds files such as' in cli("load", spec(shards="u-*.tar"), status=2).stderr
+    assert (
+        'matches "u-*.tar"; it holds files such as'
+        in cli("load", spec(shards="u-*.tar"), status=2).stderr
+    )
     assert "t-1.tar: No such file" in cli("load", spec(shards="t-{0..1}.tar"), status=2).stderr
     assert "use * for any text" in cli("load", spec(shards="t-{n}.tar"), status=2).stderr
 
@@ -149,9 +189,20 @@ def test_a_compressed_shard_is_checked_but_not_loaded(spec, cli):
     files["0007.bin"] = np.full(300, np.nan, "f4").tobytes()
     pack("a.tgz", files, "w:gz")
     (record,) = cli("check", spec(shards="*.tgz"), "--json", status=1).lines
-    assert (record["shard"], record["path"], record["reason"]) == ("a.tgz", "0007.bin", "non_finite")
+    assert (record["shard"], record["path"], record["reason"]) == (
+        "a.tgz",
+        "0007.bin",
+        "non_finite",
+    )
     for verb in ("load", "index"):
-        assert "unpack it with `gunzip --keep" in cli(verb, spec(shards="*.tgz", manifest="m") if verb == "index" else spec(shards="*.tgz"), status=2).stderr
+        assert (
+            "unpack it with `gunzip --keep"
+            in cli(
+                verb,
+                spec(shards="*.tgz", manifest="m") if verb == "index" else spec(shards="*.tgz"),
+                status=2,
+            ).stderr
+        )
     os.truncate("a.tgz", os.path.getsize("a.tgz") // 2)
     cut = cli("check", spec(shards="*.tgz"), status=1).stdout
     assert "gzip data ends early, near byte" in cut
@@ -161,8 +212,17 @@ def test_a_compressed_shard_is_checked_but_not_loaded(spec, cli):
 def test_many_shards_need_few_descriptors(spec, build):
     for n in range(300):
         pack(f"{n:03}.tar", samples([n]))
-    command = [build / "bin/sureload", "load", spec(io={"concurrency": 8}), "--shuffle", "--batch-size", "50"]
-    text = subprocess.check_output(command, text=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 24)))
+    command = [
+        build / "bin/sureload",
+        "load",
+        spec(io={"concurrency": 8}),
+        "--shuffle",
+        "--batch-size",
+        "50",
+    ]
+    text = subprocess.check_output(
+        command, text=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 24))
+    )
     assert "300 delivered, 0 rejected" in text
 
 
@@ -184,9 +244,13 @@ def test_golden_version_2_manifest_opens(spec, root):
 
 def test_real_shards(real, cli, write_spec):
     text = {"t": {"path": "compressed/{n}.txt.gz", "format": "text"}}
-    loader = sureload.Loader({"root": real / "webdataset", "shards": "*.tar", "fields": text}, 3, policy="fail")
+    loader = sureload.Loader(
+        {"root": real / "webdataset", "shards": "*.tar", "fields": text}, 3, policy="fail"
+    )
     with tarfile.open(real / "webdataset/compressed.tar") as archive:
-        expected = [gzip.decompress(archive.extractfile(m).read()).decode() for m in archive if m.isfile()]
+        expected = [
+            gzip.decompress(archive.extractfile(m).read()).decode() for m in archive if m.isfile()
+        ]
     assert [batch["t"] for batch in loader] == [expected]
 
     fields = {"image": {"path": "{n}.png"}, "label": {"path": "{n}.cls"}}
@@ -197,4 +261,56 @@ def test_real_shards(real, cli, write_spec):
     with tarfile.open("sample.tar") as archive:
         for i in range(90):
             assert dataset[i]["label"] == int(archive.extractfile(dataset.name(i) + ".cls").read())
-            assert np.array_equal(dataset[i]["image"], Image.open(archive.extractfile(dataset.name(i) + ".png")).convert("RGB"))
+            assert np.array_equal(
+                dataset[i]["image"],
+                Image.open(archive.extractfile(dataset.name(i) + ".png")).convert("RGB"),
+            )
+
+
+def test_a_repacked_shard_is_never_read_at_its_old_offsets(spec):
+    cached = spec(cache={"path": "cache", "bytes": "1MiB"}, prefetch={"batches": 1})
+    pack("a.tar", samples(range(8)))
+    assert labels(cached) == list(range(8))
+    pack("a.tar", samples(reversed(range(8))))
+    os.utime("a.tar", (1, 1))
+    assert labels(cached) == list(range(8))
+    batches = iter(sureload.Loader(spec(prefetch={"batches": 1})))
+    next(batches)
+    pack("new", samples(range(8)))
+    os.rename("new", "a.tar")
+    with pytest.raises(sureload.OutageError, match=r"a\.tar has changed during the run"):
+        list(batches)
+
+
+def test_specs_cannot_take_each_others_entries_in_a_shared_manifest(spec, cli):
+    pack("train.tar", samples(range(3)))
+    pack("val.tar", samples(range(2)))
+    cli("index", spec(shards="train.tar", manifest="m"))
+    assert (
+        "a manifest of its own"
+        in cli("index", spec(shards="val.tar", manifest="m"), status=2).stderr
+    )
+    assert labels(spec(shards="train.tar", manifest="m")) == [0, 1, 2]
+
+
+def test_a_shard_that_is_newer_than_the_manifest(spec, cli):
+    pack("0.tar", samples([0]))
+    cli("index", spec(manifest="m"))
+    pack("1.tar", samples([1]))
+    assert (
+        "such as 1.tar, so those are left out"
+        in cli("load", spec(shards="{0..1}.tar", manifest="m")).stderr
+    )
+    assert labels(spec(manifest="m"), samples=[{"n": "0000"}, {"n": "0001"}]) == [0, 1]
+
+
+def test_chains_of_links_resolve_and_only_wanted_ones_may_not_dangle(spec):
+    links = {"a.cls": "b.cls", "b.cls": "0001.cls", "latest": "v1", "c.cls": "absent"}
+    pack("a.tar", samples([1]))
+    with tarfile.open("a.tar", "a") as archive:
+        for name, target in links.items():
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, target
+            archive.addfile(link)
+    assert [batch["y"] for batch in sureload.Loader(spec(fields={"y": FIELDS["y"]}))] == [1, 1, 1]
+    assert faults() == [("missing", "a.tar", "a.tar", SAMPLE + 3 * 512)]

@@ -66,7 +66,7 @@ def _native(folder: pathlib.Path, workload: str, variant: str) -> Any:
         fields["images"]["reduce"] = True
     root = folder / ("damaged" if variant == "damaged" else workload)
     manifest = None if variant == "unverified" else folder / f"{workload}.manifest"
-    spec = {"root": root, "manifest": manifest, "fields": fields}
+    spec: dict[str, Any] = {"root": root, "manifest": manifest, "fields": fields}
     if variant == "http":
         spec["root"] = bench_server.start(root, delay=0.03)
     if workload == "shards":

@@ -39,14 +39,18 @@ def sweep(seed: int) -> bytes:
 def _write_shards(folder: pathlib.Path, photos: list[bytes], command: pathlib.Path) -> None:
     (folder / "shards").mkdir()
     for shard in range(12):
-        with tarfile.open(folder / f"shards/{shard:02}.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
+        with tarfile.open(
+            folder / f"shards/{shard:02}.tar", "w", format=tarfile.USTAR_FORMAT
+        ) as archive:
             for i in range(shard * 400, (shard + 1) * 400):
                 for kind, content in (("jpg", photos[i % len(photos)]), ("cls", b"%d" % (i % 100))):
                     member = tarfile.TarInfo(f"{i:04}.{kind}")
                     member.size = len(content)
                     archive.addfile(member, io.BytesIO(content))
     spec = folder / "shards.yaml"
-    spec.write_text("{root: shards, shards: '*.tar', fields: {x: {path: '{n}.jpg'}, y: {path: '{n}.cls'}}}")
+    spec.write_text(
+        "{root: shards, shards: '*.tar', fields: {x: {path: '{n}.jpg'}, y: {path: '{n}.cls'}}}"
+    )
     index = [command, "index", spec, "--manifest", folder / "shards.manifest"]
     subprocess.run(list(map(str, index)), check=True, stdout=subprocess.DEVNULL)
 

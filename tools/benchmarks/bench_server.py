@@ -1,4 +1,4 @@
-"""A file server on loopback that answers late. It shares the CPUs with the loader, so it is lean."""
+"""A file server on loopback that answers late. It is lean, as it shares the loader's CPUs."""
 
 import os
 import pathlib

@@ -1,4 +1,4 @@
-"""Damages one file of 16 in each way, and prints what each loader then does, as a Markdown table."""
+"""Damages one file of 16 in each way, and prints what each loader does, as a Markdown table."""
 
 import argparse
 import collections
@@ -51,7 +51,7 @@ def mounted(build: pathlib.Path, disk: pathlib.Path, rule: str) -> Iterator[path
     point, journal = disk.with_name("mount"), disk.with_name("journal")
     point.mkdir(exist_ok=True)
     command = [str(part) for part in (build / "bin/faulty_mirror", disk, point, journal, rule)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as daemon:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as daemon:
         if daemon.stdout is None or b"mounted\n" not in daemon.stdout:
             sys.exit("FUSE cannot be mounted here.")
         try:
@@ -85,13 +85,26 @@ def main() -> None:
 
     def run(loader: str, root: pathlib.Path, kind: str) -> Digests | str:
         job = damage_loaders.Job(root, victims[kind], folder / f"{kind}.manifest")
-        return in_child(functools.partial(damage_loaders.digests, loader, job), folder / "errors.txt")
+        return in_child(
+            functools.partial(damage_loaders.digests, loader, job), folder / "errors.txt"
+        )
 
     for kind in victims:
-        index = [build / "bin/sureload", "index", folder / kind, "--manifest", folder / f"{kind}.manifest"]
+        index = [
+            build / "bin/sureload",
+            "index",
+            folder / kind,
+            "--manifest",
+            folder / f"{kind}.manifest",
+        ]
         subprocess.run(list(map(str, index)), check=True, stdout=subprocess.DEVNULL)
-    clean = {(loader, kind): run(loader, folder / kind, kind) for loader in damage_loaders.LOADERS for kind in victims}
-    print(f"| Damage | {' | '.join(damage_loaders.LOADERS)} |\n|---{'|---' * len(damage_loaders.LOADERS)}|")
+    clean = {
+        (loader, kind): run(loader, folder / kind, kind)
+        for loader in damage_loaders.LOADERS
+        for kind in victims
+    }
+    print(f"| Damage | {' | '.join(damage_loaders.LOADERS)} |")
+    print("|---" * (1 + len(damage_loaders.LOADERS)) + "|")
     for label, kind, damage in damage_kinds.KINDS:
         disk, victim = folder / "disk", victims[kind][damage_kinds.VICTIM]
         shutil.rmtree(disk, ignore_errors=True)
@@ -106,7 +119,11 @@ def main() -> None:
                 cells.append("did not run")
                 continue
             on_disk = callable(damage) or damage == "delete"
-            with contextlib.nullcontext(disk) if on_disk else mounted(build, disk, f"{damage}:1:{victim}") as root:
+            with (
+                contextlib.nullcontext(disk)
+                if on_disk
+                else mounted(build, disk, f"{damage}:1:{victim}") as root
+            ):
                 cells.append(verdict(expected, run(loader, root, kind)))
         print(f"| {label} | {' | '.join(cells)} |", flush=True)
 

@@ -40,7 +40,11 @@ KINDS: list[tuple[str, str, Callable[[bytes], bytes] | str]] = [
     ("Deleted after listing", "jpg", "delete"),
     ("PNG cut in half", "png", lambda b: b[: len(b) // 2]),
     ("PNG with half its rows", "png", _half_the_rows),
-    ("Sweep with a garbage tail", "bin", lambda b: b[:-2000] + np.random.default_rng(0).bytes(2000)),
+    (
+        "Sweep with a garbage tail",
+        "bin",
+        lambda b: b[:-2000] + np.random.default_rng(0).bytes(2000),
+    ),
     ("Sweep with a zeroed tail", "bin", lambda b: b[:-2000] + bytes(2000)),
     ("Sweep cut at a row", "bin", lambda b: b[:-2000]),
     ("Sweep: garbage in the page cache", "bin", "garbage"),
@@ -54,7 +58,9 @@ KINDS: list[tuple[str, str, Callable[[bytes], bytes] | str]] = [
 
 def write_datasets(folder: pathlib.Path, real: pathlib.Path | None) -> dict[str, list[str]]:
     """Gives the names of the files in each."""
-    photos = [path.read_bytes() for path in sorted(real.glob("imagenet/*/*"))[:COUNT]] if real else []
+    photos = (
+        [path.read_bytes() for path in sorted(real.glob("imagenet/*/*"))[:COUNT]] if real else []
+    )
     photos = photos or [bench_data.picture(375, 500, "JPEG", seed) for seed in range(COUNT)]
     names = {kind: [f"{i:02}.{kind}" for i in range(COUNT)] for kind in ("jpg", "png", "bin")}
     for kind in names:

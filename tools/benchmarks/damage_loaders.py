@@ -53,14 +53,20 @@ def _torch(job: Job, library: str, forgiving: bool = False) -> Iterator[Any]:
         try:
             if job.raw:
                 return _sweep(path)
-            return cv2.imread(path) if library == "cv2" else np.array(Image.open(path).convert("RGB"))
+            return (
+                cv2.imread(path) if library == "cv2" else np.array(Image.open(path).convert("RGB"))
+            )
         except Exception:
             if not forgiving:
                 raise
             return read(index + 1)
 
-    dataset = type("Files", (), {"__len__": lambda _: len(job.names), "__getitem__": lambda _, i: read(i)})
-    yield from torch.utils.data.DataLoader(dataset(), BATCH_SIZE, collate_fn=list if job.raw else None)
+    dataset = type(
+        "Files", (), {"__len__": lambda _: len(job.names), "__getitem__": lambda _, i: read(i)}
+    )
+    yield from torch.utils.data.DataLoader(
+        dataset(), BATCH_SIZE, collate_fn=list if job.raw else None
+    )
 
 
 def _dali(job: Job) -> Iterator[Any]:
@@ -82,7 +88,11 @@ def _spdl(job: Job) -> Iterator[Any]:
     def image(path: str) -> Any:
         return np.array(spdl.io.to_numpy(spdl.io.load_image(path)))
 
-    builder = spdl.pipeline.PipelineBuilder().add_source(job.paths).pipe(_sweep if job.raw else image, concurrency=2)
+    builder = (
+        spdl.pipeline.PipelineBuilder()
+        .add_source(job.paths)
+        .pipe(_sweep if job.raw else image, concurrency=2)
+    )
     pipeline = builder.aggregate(BATCH_SIZE).add_sink(3).build(num_threads=2)
     with pipeline.auto_stop():
         yield from pipeline
@@ -101,4 +111,6 @@ LOADERS: dict[str, Callable[[Job], Iterator[Any]]] = {
 
 def digests(loader: str, job: Job) -> collections.Counter[bytes]:
     samples = (np.asarray(sample) for batch in LOADERS[loader](job) for sample in batch)
-    return collections.Counter(hashlib.blake2b(sample.tobytes(), digest_size=8).digest() for sample in samples)
+    return collections.Counter(
+        hashlib.blake2b(sample.tobytes(), digest_size=8).digest() for sample in samples
+    )
