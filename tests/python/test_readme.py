@@ -46,11 +46,26 @@ def test_specs_in_the_manual_load(root, drive, cli):
     assert "town01/rgb/0007.jpg" in cli("load", "manual.yaml", status=1).stderr
 
 
+def test_the_slurm_commands_run(root, drive, cli):
+    index, merge, log = blocks(root / "docs/scale.md", "sh")[0].splitlines()
+    lines = [index.replace("$SLURM_ARRAY_TASK_ID", task) for task in "01"] + [merge, log]
+    runs = [cli(*shlex.split(line, comments=True)[1:], status=None) for line in lines]
+    assert [run.returncode for run in runs] == [1, 1, 0, 0]
+    assert "Bad on disk: 8 files" in runs[-1].stdout
+
+
 def test_every_reason_has_its_section(root):
     assert (
         re.findall(r"^## (.+)", (root / "docs/reasons.md").read_text(), re.M)
         == sureload._native.reasons
     )
+
+
+def test_each_promise_names_tests_that_exist(root):
+    names = re.findall(r"`(test_\w+|[A-Z]\w{20,})`", (root / "docs/reliability.md").read_text())
+    sources = "".join(p.read_text() for p in root.glob("tests/*/*") if p.suffix in (".py", ".cc"))
+    assert len(names) > 15
+    assert [name for name in names if not re.search(rf"def {name}\(|, {name}\)", sources)] == []
 
 
 def test_links_lead_somewhere(root):
