@@ -53,8 +53,8 @@ target_compile_definitions(sureload_core
   PUBLIC SURELOAD_VERSION="${PROJECT_VERSION}"
   PRIVATE SURELOAD_LIBDIR="${CMAKE_INSTALL_LIBDIR}" $<$<BOOL:${SURELOAD_XXH_DISPATCH}>:SURELOAD_XXH_DISPATCH>)
 target_link_libraries(sureload_core PUBLIC
-  deps::asio deps::curl deps::deflate deps::fmt deps::highway deps::jpeg deps::json deps::png deps::xxhash
-  deps::yaml deps::zlib deps::zstd Threads::Threads ${CMAKE_DL_LIBS})
+  deps::asio deps::curl deps::deflate deps::fmt deps::highway deps::jpeg deps::json deps::png
+  deps::xxhash deps::yaml deps::zlib deps::zstd Threads::Threads ${CMAKE_DL_LIBS})
 # These loops are left for the compiler to vectorise.
 set_source_files_properties(codecs/pixels.cc codecs/png_fast.cc codecs/png_unfilter.cc
   loader/checks/scan.cc loader/transforms/resample_rgb.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -133,8 +133,7 @@ int RunInfer(const std::string& folder) {
       fmt::format("# A draft by `sureload infer`: {} among {}{}.", Count(pairing.samples, "sample"),
                   Count(std::ssize(census.files), "file"),
                   sampled ? fmt::format(", chosen from {}", census.total) : ""),
-      "# Look over what is marked as a guess. Checks in comments are suggestions, from a few "
-      "files.",
+      "# Look over the guesses. Checks in comments are suggestions, from a few files.",
       "root: " + YamlText(root),
       "# manifest: data.manifest  # for checksums; `sureload index` then writes it",
       "# exclude: bad.txt  # from `sureload log --exclude-list`",
@@ -159,8 +158,7 @@ int RunInfer(const std::string& folder) {
   lines.insert(
       lines.end(),
       {"", "# policy:", "#   on_bad: replace  # or skip, or fail",
-       "#   rules: [{reason: non_finite, action: drop_rows}]  # the first match wins; a rule may "
-       "name a `field`",
+       "#   rules: [{reason: non_finite, action: drop_rows}]  # may name a `field`",
        "#   budget: {fraction: 0.05, window: 1000}  # more rejections than that stop the run"});
   AddLeftovers(pairing, lines);
   for (const std::string& line : lines) PrintLine(PrintableLine(line));

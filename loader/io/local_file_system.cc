@@ -63,6 +63,23 @@ class LocalFile : public File {
     return count;
   }
 
+  [[nodiscard]] std::string_view bypass() const override {
+    if (direct_) return "O_DIRECT";
+    return evicted_ ? "fadvise" : "";
+  }
+
+  [[nodiscard]] std::string version() const override {
+    return std::to_string(size_) + " " + std::to_string(written_.count());
+  }
+
+  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
+    return std::chrono::system_clock::time_point(changed_);
+  }
+
+ private:
+  static constexpr std::size_t kBlock = 4096;
+  static constexpr std::size_t kBounceSize = std::size_t{1} << 20;
+
   std::size_t ReadSome(std::uint64_t offset, std::span<std::byte> out) {
     if (direct_) {
       const std::size_t skip = offset % kBlock;
@@ -81,23 +98,6 @@ class LocalFile : public File {
     if (count < 0) ThrowErrno();
     return count;
   }
-
-  [[nodiscard]] std::string_view bypass() const override {
-    if (direct_) return "O_DIRECT";
-    return evicted_ ? "fadvise" : "";
-  }
-
-  [[nodiscard]] std::string version() const override {
-    return std::to_string(size_) + " " + std::to_string(written_.count());
-  }
-
-  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
-    return std::chrono::system_clock::time_point(changed_);
-  }
-
- private:
-  static constexpr std::size_t kBlock = 4096;
-  static constexpr std::size_t kBounceSize = std::size_t{1} << 20;
 
   ssize_t Read(void* out, std::size_t size, std::uint64_t offset) const {
     return Uninterrupted([&] { return pread(fd_.get(), out, size, static_cast<off_t>(offset)); });

@@ -24,7 +24,6 @@ struct FileRead {
   std::optional<ManifestEntry> expected;
   /// Hash a file that is over the size limit piece by piece, and keep none of it.
   bool may_stream = false;
-
   /// Gives the place that the first try reads to, if it has the expected size. Unless `bytes` ends
   /// up there, an abandoned read may write to it at any later time.
   std::function<Array()> into;

@@ -115,8 +115,8 @@ class Collector : public nlohmann::json_sax<nlohmann::json> {
     entry_.path.clear();
     for (; digits.size() >= 2; digits.remove_prefix(2)) {
       unsigned char byte = 0;
-      if (std::from_chars(digits.data(), digits.data() + 2, byte, 16).ec != std::errc())
-        return false;
+      const std::string_view pair = digits.substr(0, 2);
+      if (std::from_chars(pair.begin(), pair.end(), byte, 16).ec != std::errc()) return false;
       entry_.path += static_cast<char>(byte);
     }
     return digits.empty();

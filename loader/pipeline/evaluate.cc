@@ -47,7 +47,6 @@ Sample PrepareSample(const Dataset& dataset, Candidate candidate) {
           sample.files, [&](const auto& file) { return file.read.path == path; });
       sample.fields[field].files.push_back(known - sample.files.begin());
       if (known != sample.files.end()) continue;
-
       sample.files.push_back({{path, dataset.Expected(path), dataset.any_file},
                               dataset.any_file ? "" : dataset.spec.fields[field].name});
     }

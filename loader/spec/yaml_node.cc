@@ -77,7 +77,8 @@ Node::Node(const YAML::Node& yaml, std::string path, int line, int depth,
 }
 
 void Node::Charge(std::uint64_t values) const {
-  if ((document_->nodes += values) > kMostNodes)
+  document_->nodes += values;
+  if (document_->nodes > kMostNodes)
     Fail("the spec's aliases or spans expand to over a million values");
 }
 

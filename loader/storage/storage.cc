@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <string>
 #include <system_error>
+#include <utility>
 #include "loader/io/deadline.h"
 #include "loader/io/extension_case.h"
 #include "loader/io/retry.h"
@@ -38,7 +39,7 @@ Storage::Storage(const Spec& spec, const Options& options)
   } else if (!file_system &&
              (spec.root.starts_with("http://") || spec.root.starts_with("https://"))) {
     file_system = std::make_shared<HttpFileSystem>(spec);
-    can_list = !spec.shards.empty();
+    can_list = false;
   } else if (!file_system) {
     if (IsRemote(spec.root))
       FailAt(spec.origin, "root",
@@ -59,13 +60,16 @@ Storage::Storage(const Spec& spec, const Options& options)
 
 void Storage::OpenShards(const Spec& spec, const Options& options) {
   const ShardNames names(spec);
+  // Members can be listed even where the shards themselves cannot.
+  const bool lists = std::exchange(can_list, true);
   auto placed = MembersIn(options.manifest, names);
   // A manifest of the same files unpacked has no offsets, but lists and verifies them all the same.
   if (listed && !listed->shards().empty()) listed = placed;
   if (placed && !options.audit) {
     // A table may name members that are newer than the manifest.
     const std::set<std::string_view> known(placed->shards().begin(), placed->shards().end());
-    std::vector<std::string> unknown = options.from_table ? names.Find(file_system) : names.plain();
+    std::vector<std::string> unknown =
+        options.from_table && lists ? names.Find(file_system) : names.plain();
     std::erase_if(unknown, [&](const std::string& shard) { return known.contains(shard); });
     if (!unknown.empty()) {
       notes.push_back(fmt::format(

@@ -110,6 +110,7 @@ def test_members_come_by_range_requests(spec, web, cli, write_spec, serve, tmp_p
     assert labels(spec) == list(range(40))
     spans = [headers["Range"][6:].split("-") for path, headers, _ in web.requests if ".tar" in path]
     assert {int(last) - int(first) + 1 for first, last in spans} == {2, 3, 1200}
+    assert labels(spec | {"shards": "*.tar"}, samples=[{"n": "0007"}]) == [7]
     plain = serve(Files(tmp_path, ranges=False))
     with pytest.raises(sureload.OutageError, match="ignores range requests"):
         labels(spec | {"root": plain.url + "/shards"})
