@@ -1,10 +1,11 @@
 #include "codecs/npz_writer.h"
 
-#include <libdeflate.h>
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <libdeflate.h>
+
 #include <cstdint>
+
 #include "codecs/npy.h"
 
 namespace sureload {

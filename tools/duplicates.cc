@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <span>
 #include <string>
+
 #include "codecs/sniff.h"
 #include "loader/pipeline/evaluate.h"
 #include "loader/spec/text_file.h"

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <vector>
+
 #include "loader/pipeline/dataset.h"
 #include "loader/pipeline/sample.h"
 #include "tools/report/conclusions.h"

@@ -1,13 +1,13 @@
-#include <nlohmann/json.hpp>
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
 #include <span>
@@ -15,6 +15,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
 #include "codecs/npz_writer.h"
 #include "loader/io/atomic_file.h"
 #include "loader/log/json_line.h"

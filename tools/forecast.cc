@@ -1,11 +1,13 @@
 #include "tools/forecast.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <set>
 #include <string_view>
 #include <vector>
+
 #include "loader/values/text.h"
 
 namespace sureload {

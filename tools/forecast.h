@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <unordered_map>
+
 #include "loader/policy/ledger.h"
 #include "tools/report/conclusions.h"
 

@@ -1,6 +1,6 @@
+#include <fmt/format.h>
 #include <unistd.h>
 
-#include <fmt/format.h>
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
@@ -12,6 +12,7 @@
 #include <tuple>
 #include <utility>
 #include <vector>
+
 #include "loader/values/string_table.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"

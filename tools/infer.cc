@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -10,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "loader/io/walk.h"
 #include "loader/spec/validate.h"
 #include "loader/storage/storage.h"

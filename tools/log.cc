@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
@@ -11,6 +12,7 @@
 #include <thread>
 #include <utility>
 #include <vector>
+
 #include "loader/log/json_line.h"
 #include "loader/log/log_reader.h"
 #include "loader/log/wording.h"

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <filesystem>
 #include <map>
 #include <string_view>
 #include <utility>
+
 #include "loader/values/text.h"
 #include "sureload/errors.h"
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <vector>
+
 #include "loader/io/manifest.h"
 
 namespace sureload {

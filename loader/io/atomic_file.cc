@@ -1,11 +1,11 @@
 #include "loader/io/atomic_file.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 
+#include <filesystem>
 #include <random>
 
-#include <fmt/format.h>
-#include <filesystem>
 #include "sureload/errors.h"
 
 namespace sureload {

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+
 #include "loader/io/descriptor.h"
 
 namespace sureload {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <fmt/format.h>
+
 #include <chrono>
 #include <future>
 #include <string>
 #include <system_error>
 #include <thread>
+
 #include "loader/io/cpus.h"
 #include "sureload/errors.h"
 #include "sureload/spec.h"

@@ -2,6 +2,7 @@
 
 #include <system_error>
 #include <utility>
+
 #include "loader/io/retry.h"
 
 namespace sureload {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "sureload/file_system.h"
 
 namespace sureload {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+
 #include "sureload/file_system.h"
 
 namespace sureload {

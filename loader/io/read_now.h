@@ -2,6 +2,7 @@
 
 #include <future>
 #include <memory>
+
 #include "loader/io/reader.h"
 
 namespace sureload {

@@ -6,6 +6,7 @@
 #include <string>
 #include <system_error>
 #include <thread>
+
 #include "loader/io/retry.h"
 #include "sureload/fault.h"
 

@@ -1,13 +1,14 @@
 #include "loader/log/log_entry.h"
 
-#include <charconv>
-#include <nlohmann/json.hpp>
-
 #include <fmt/format.h>
+
 #include <algorithm>
+#include <charconv>
 #include <limits>
+#include <nlohmann/json.hpp>
 #include <string_view>
 #include <utility>
+
 #include "codecs/json.h"
 #include "loader/log/json_line.h"
 #include "sureload/errors.h"

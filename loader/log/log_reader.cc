@@ -1,13 +1,13 @@
 #include "loader/log/log_reader.h"
 
 #include <fcntl.h>
-
-#include <queue>
-
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <filesystem>
+#include <queue>
 #include <string_view>
+
 #include "loader/io/descriptor.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "loader/log/log_entry.h"
 
 namespace sureload {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "loader/log/log_reader.h"
 
 namespace sureload {

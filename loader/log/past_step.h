@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "loader/log/log_entry.h"
 
 namespace sureload {

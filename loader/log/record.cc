@@ -1,5 +1,3 @@
-#include "sureload/record.h"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -10,6 +8,7 @@
 
 #include "loader/log/json_line.h"
 #include "loader/values/text.h"
+#include "sureload/record.h"
 
 namespace sureload {
 namespace {

@@ -1,6 +1,7 @@
 #include "loader/pipeline/dataset.h"
 
 #include <string>
+
 #include "loader/io/extension_case.h"
 #include "loader/policy/decide.h"
 #include "loader/spec/validate.h"

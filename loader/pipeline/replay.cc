@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <filesystem>
+
 #include "loader/log/json_line.h"
 #include "loader/log/wording.h"
 #include "loader/values/names.h"

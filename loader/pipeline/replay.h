@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 #include <vector>
+
 #include "loader/log/past_step.h"
 #include "loader/pipeline/learner.h"
 #include "loader/pipeline/step_job.h"

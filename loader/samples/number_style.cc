@@ -1,9 +1,11 @@
 #include "loader/samples/number_style.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <optional>
 #include <string_view>
+
 #include "loader/values/text.h"
 #include "sureload/errors.h"
 

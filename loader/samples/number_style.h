@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+
 #include "loader/samples/table.h"
 
 namespace sureload {

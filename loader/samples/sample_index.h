@@ -1,9 +1,8 @@
 #pragma once
 
-#include <mutex>
-
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>

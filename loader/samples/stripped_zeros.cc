@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <limits>
 #include <optional>
 #include <set>
 #include <string_view>
 #include <system_error>
+
 #include "loader/io/deadline.h"
 #include "loader/io/walk.h"
 #include "loader/spec/pattern.h"

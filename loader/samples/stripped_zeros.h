@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "loader/io/manifest.h"
 #include "loader/samples/table.h"
 #include "sureload/file_system.h"

@@ -1,11 +1,13 @@
 #include "loader/storage/aws_settings.h"
 
 #include <fmt/format.h>
+
 #include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <optional>
 #include <string_view>
+
 #include "loader/spec/text_file.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"

@@ -1,19 +1,19 @@
 #include "loader/storage/cache_folder.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include <random>
-
-#include <fmt/format.h>
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <random>
 #include <span>
 #include <system_error>
 #include <tuple>
 #include <vector>
+
 #include "loader/io/descriptor.h"
 #include "loader/io/file_part.h"
 #include "loader/io/storage_error.h"

@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 #include <vector>
+
 #include "loader/io/file_part.h"
 #include "loader/storage/cache_folder.h"
 

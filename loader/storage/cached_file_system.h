@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+
 #include "sureload/file_system.h"
 #include "sureload/spec.h"
 

@@ -2,13 +2,14 @@
 
 #include <curl/curl.h>
 #include <dlfcn.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
-#include <fmt/format.h>
 #include <algorithm>
 #include <cmath>
 #include <memory>
 #include <mutex>
+
 #include "loader/io/storage_error.h"
 #include "loader/values/text.h"
 #include "sureload/errors.h"

@@ -1,6 +1,7 @@
 #include "loader/storage/http_file_system.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
@@ -8,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <utility>
+
 #include "loader/io/file_part.h"
 #include "loader/io/storage_error.h"
 #include "loader/values/text.h"

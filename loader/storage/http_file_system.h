@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "loader/storage/http_client.h"
 #include "sureload/file_system.h"
 #include "sureload/spec.h"

@@ -1,10 +1,10 @@
 #include "loader/storage/inflating_file.h"
 
+#include <fmt/format.h>
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
 
-#include <fmt/format.h>
 #include <algorithm>
 #include <cstdint>
 #include <deque>
@@ -15,6 +15,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+
 #include "loader/io/storage_error.h"
 
 namespace sureload {

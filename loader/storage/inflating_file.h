@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+
 #include "codecs/sniff.h"
 #include "sureload/file_system.h"
 

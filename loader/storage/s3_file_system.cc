@@ -1,11 +1,12 @@
 #include "loader/storage/s3_file_system.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <boost/property_tree/xml_parser.hpp>
+#include <optional>
 #include <sstream>
 
-#include <fmt/format.h>
-#include <algorithm>
-#include <optional>
 #include "loader/io/storage_error.h"
 #include "sureload/errors.h"
 

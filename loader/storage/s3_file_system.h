@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "loader/storage/aws_settings.h"
 #include "loader/storage/http_file_system.h"
 

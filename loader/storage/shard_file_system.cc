@@ -1,10 +1,12 @@
 #include "loader/storage/shard_file_system.h"
 
 #include <fmt/format.h>
+
 #include <chrono>
 #include <cstdint>
 #include <span>
 #include <system_error>
+
 #include "loader/io/extension_case.h"
 #include "loader/io/file_part.h"
 #include "loader/io/storage_error.h"

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+
 #include "loader/storage/shard_index.h"
 
 namespace sureload {

@@ -1,11 +1,11 @@
 #include "loader/storage/shard_index.h"
 
-#include <condition_variable>
-
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <condition_variable>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -14,6 +14,7 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
+
 #include "loader/io/blocking_pool.h"
 #include "loader/io/cpus.h"
 #include "loader/io/file_part.h"

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "codecs/sniff.h"
 #include "loader/io/manifest.h"
 #include "loader/storage/shard_names.h"

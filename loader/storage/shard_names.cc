@@ -1,10 +1,11 @@
 #include "loader/storage/shard_names.h"
 
+#include <fmt/format.h>
 #include <fnmatch.h>
 
-#include <fmt/format.h>
 #include <algorithm>
 #include <cstdint>
+
 #include "loader/io/walk.h"
 #include "loader/spec/text_file.h"
 #include "loader/spec/validate.h"

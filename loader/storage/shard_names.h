@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "sureload/file_system.h"
 #include "sureload/spec.h"
 

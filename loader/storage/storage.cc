@@ -1,9 +1,11 @@
 #include "loader/storage/storage.h"
 
 #include <fmt/format.h>
+
 #include <string>
 #include <system_error>
 #include <utility>
+
 #include "loader/io/deadline.h"
 #include "loader/io/extension_case.h"
 #include "loader/io/retry.h"

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string_view>
+
 #include "loader/storage/shard_file_system.h"
 
 namespace sureload {

@@ -1,9 +1,9 @@
 #include "loader/storage/tar.h"
 
-#include <charconv>
-
 #include <fmt/format.h>
+
 #include <algorithm>
+#include <charconv>
 #include <filesystem>
 #include <optional>
 #include <span>
@@ -11,6 +11,7 @@
 #include <system_error>
 #include <tuple>
 #include <unordered_map>
+
 #include "codecs/sniff.h"
 #include "loader/io/file_part.h"
 #include "loader/io/storage_error.h"

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "sureload/fault.h"
 #include "sureload/file_system.h"
 

@@ -1,5 +1,4 @@
 #include "loader/pipeline/engine.h"
-
 #include "loader/values/elements.h"
 #include "python/bindings/convert.h"
 #include "python/bindings/ledger_methods.h"

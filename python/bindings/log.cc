@@ -1,6 +1,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+
 #include "loader/log/log_reader.h"
 #include "loader/pipeline/replay.h"
 #include "python/bindings/convert.h"

@@ -1,4 +1,5 @@
 #include <string>
+
 #include "tests/cpp/harness.h"
 #include "tests/fuzz/targets.h"
 

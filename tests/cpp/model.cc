@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <limits>
 #include <map>
 #include <tuple>
 #include <utility>
+
 #include "loader/values/random.h"
 
 namespace sureload {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <vector>
+
 #include "sureload/sureload.h"
 
 namespace sureload {

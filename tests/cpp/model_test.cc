@@ -1,6 +1,6 @@
-#include "tests/cpp/model.h"
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <array>
 #include <cstdint>
 #include <cstdlib>
@@ -11,9 +11,11 @@
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "loader/spec/validate.h"
 #include "loader/values/random.h"
 #include "tests/cpp/harness.h"
+#include "tests/cpp/model.h"
 
 namespace sureload {
 namespace {

@@ -1,8 +1,10 @@
 #include <fmt/format.h>
+
 #include <chrono>
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "loader/pipeline/engine.h"
 #include "tests/cpp/harness.h"
 

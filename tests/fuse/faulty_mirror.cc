@@ -19,24 +19,23 @@
 #include <fuse3/fuse.h>
 #include <sys/stat.h>
 
-#include <cstdio>
-#include <random>
-#include <span>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <random>
 #include <span>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
+
 #include "loader/io/descriptor.h"
 
 namespace sureload {

@@ -1,13 +1,13 @@
 // libFuzzer's entry. SURELOAD_FUZZ names the corpus folder, and so the target; without it, this
 // lists the targets.
 
-#include <cstdio>
-
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <string>
+
 #include "tests/fuzz/targets.h"
 
 namespace sureload {

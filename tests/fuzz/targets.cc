@@ -1,17 +1,17 @@
 #include "tests/fuzz/targets.h"
 
+#include <fmt/format.h>
 #include <libdeflate.h>
 #include <sys/mman.h>
 
-#include <nlohmann/json.hpp>
-
-#include <fmt/format.h>
 #include <algorithm>
 #include <cstdint>
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <optional>
 #include <string_view>
 #include <utility>
+
 #include "codecs/decode.h"
 #include "codecs/image_header.h"
 #include "codecs/npz.h"

@@ -1,15 +1,16 @@
 #include "tools/infer/field_draft.h"
 
-#include <nlohmann/json.hpp>
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <utility>
+
 #include "codecs/decode.h"
 #include "codecs/json.h"
 #include "codecs/npz.h"

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "loader/io/reader.h"
 #include "tools/infer/pairing.h"
 

@@ -1,6 +1,7 @@
 #include "tools/infer/file_name.h"
 
 #include <algorithm>
+
 #include "codecs/sniff.h"
 #include "loader/values/text.h"
 

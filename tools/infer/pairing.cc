@@ -8,6 +8,7 @@
 #include <tuple>
 #include <unordered_set>
 #include <utility>
+
 #include "codecs/sniff.h"
 #include "loader/spec/pattern.h"
 #include "loader/values/text.h"

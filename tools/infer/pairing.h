@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 #include <vector>
+
 #include "tools/infer/file_name.h"
 
 namespace sureload {

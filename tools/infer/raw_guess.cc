@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+
 #include "loader/values/elements.h"
 
 namespace sureload {

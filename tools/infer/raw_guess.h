@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <vector>
+
 #include "sureload/array.h"
 
 namespace sureload {

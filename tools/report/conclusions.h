@@ -2,6 +2,7 @@
 
 #include <string>
 #include <vector>
+
 #include "tools/report/summary.h"
 
 namespace sureload {

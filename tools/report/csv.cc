@@ -1,11 +1,12 @@
 #include "tools/report/csv.h"
 
-#include <nlohmann/json.hpp>
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <array>
+#include <nlohmann/json.hpp>
 #include <string_view>
+
 #include "loader/values/text.h"
 
 namespace sureload {

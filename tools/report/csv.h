@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+
 #include "loader/log/log_entry.h"
 
 namespace sureload {

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdint>
 #include <utility>
+
 #include "loader/checks/scan.h"
 #include "loader/values/elements.h"
 

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <vector>
+
 #include "sureload/array.h"
 
 namespace sureload {

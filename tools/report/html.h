@@ -2,6 +2,7 @@
 
 #include <string>
 #include <vector>
+
 #include "loader/io/atomic_file.h"
 #include "tools/report/conclusions.h"
 

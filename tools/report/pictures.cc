@@ -1,16 +1,17 @@
 #include "tools/report/pictures.h"
 
-#include <nlohmann/json.hpp>
-
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string_view>
 #include <utility>
+
 #include "codecs/decode.h"
 #include "codecs/png.h"
 #include "codecs/sniff.h"

@@ -3,6 +3,7 @@
 #include <set>
 #include <string>
 #include <vector>
+
 #include "tools/report/summary.h"
 
 namespace sureload {

@@ -1,13 +1,14 @@
 #include "tools/report/summary.h"
 
-#include <nlohmann/json.hpp>
-
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <chrono>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string_view>
 #include <tuple>
+
 #include "loader/io/retry.h"
 #include "loader/log/wording.h"
 #include "loader/values/names.h"

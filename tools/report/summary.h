@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <utility>
 #include <vector>
+
 #include "loader/log/log_entry.h"
 #include "sureload/record.h"
 
