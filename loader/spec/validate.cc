@@ -144,7 +144,9 @@ void FailAt(const Origin& origin, const std::string& key, std::string_view cause
       origin.file.empty()
           ? ""
           : fmt::format("{}:{}: ", origin.file, line == origin.lines.end() ? 1 : line->second);
-  throw SpecError(fmt::format("{}{}{}{}", place, key, key.empty() ? "" : ": ", cause));
+  // A zero byte, as from "\0" in a key, would end the message there.
+  const std::string message = fmt::format("{}{}{}{}", place, key, key.empty() ? "" : ": ", cause);
+  throw SpecError(message.find('\0') == std::string::npos ? message : Printable(message));
 }
 
 std::vector<std::string> PathPatterns(const Field& field) {

@@ -116,6 +116,7 @@ def fields(first):
 SPECS = {
     "nesting": ("fields: " + "[" * 100_000, "nests too deeply"),
     "stray comma": ("{fields: {x: {path: a}}},", "a stray comma"),
+    "zero byte": ('"\\0root": x', "\\x00root: unknown key"),
     "cycle": ("fields: &a {<<: *a}", "without end"),
     "merges": (
         "fields:\n  a0: &a0 {path: x}\n"
