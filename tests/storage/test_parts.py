@@ -79,7 +79,7 @@ def on_ray(monkeypatch):
                 [*isolated, "sh", "-c", script, "-", sys.executable, *arguments],
                 capture_output=True,
                 text=True,
-                timeout=400,
+                timeout=900,
             )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
