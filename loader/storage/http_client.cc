@@ -98,7 +98,8 @@ void Configure(CURL* handle, const HttpRequest& request, double timeout, Transfe
   };
   const auto seconds = static_cast<long>(std::ceil(timeout)) + 1;
   set(CURLOPT_URL, request.url.c_str());
-  set(CURLOPT_PATH_AS_IS, 1L);
+  // Newer releases refuse to sign with it.
+  set(CURLOPT_PATH_AS_IS, request.key.empty() ? 1L : 0L);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_USERAGENT, "sureload/" SURELOAD_VERSION);
   set(CURLOPT_BUFFERSIZE, 1L << 17);
