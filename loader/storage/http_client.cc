@@ -98,8 +98,7 @@ void Configure(CURL* handle, const HttpRequest& request, double timeout, Transfe
   };
   const auto seconds = static_cast<long>(std::ceil(timeout)) + 1;
   set(CURLOPT_URL, request.url.c_str());
-  // Newer releases refuse to sign with it.
-  set(CURLOPT_PATH_AS_IS, request.key.empty() ? 1L : 0L);
+  set(CURLOPT_PATH_AS_IS, 1L);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_USERAGENT, "sureload/" SURELOAD_VERSION);
   set(CURLOPT_BUFFERSIZE, 1L << 17);
@@ -119,11 +118,6 @@ void Configure(CURL* handle, const HttpRequest& request, double timeout, Transfe
         fmt::format("{}-{}", request.range->first, request.range->first + request.range->second - 1)
             .c_str());
   if (!request.authorities.empty()) set(CURLOPT_CAINFO, request.authorities.c_str());
-  if (!request.key.empty()) {
-    set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", request.region).c_str());
-    set(CURLOPT_USERNAME, request.key.c_str());
-    set(CURLOPT_PASSWORD, request.secret.c_str());
-  }
   set(CURLOPT_HEADERFUNCTION, &Transfer::Callback<&Transfer::TakeHeader>);
   set(CURLOPT_WRITEFUNCTION, &Transfer::Callback<&Transfer::TakeBody>);
   set(CURLOPT_HEADERDATA, &transfer);

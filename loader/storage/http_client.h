@@ -22,10 +22,6 @@ struct HttpRequest {
   /// A longer body is left unread, and the reply marked as `cut`.
   std::uint64_t most_bytes = std::uint64_t{64} << 20;
   bool follow_redirects = true;
-  /// With a `key`, the request is signed for S3 in `region`.
-  std::string region;
-  std::string key;
-  std::string secret;
   /// A file of the authorities to trust, in place of the system's.
   std::string authorities;
 };

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "loader/io/storage_error.h"
+#include "loader/storage/aws_signature.h"
 #include "sureload/errors.h"
 
 namespace sureload {
@@ -57,8 +58,6 @@ std::string S3FileSystem::KeyOf(std::string_view path) const {
 }
 
 HttpReply S3FileSystem::SendSigned(const std::string& target, HttpRequest request) {
-  constexpr std::string_view kHashOfNothing =
-      "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
   const AwsSettings& settings = *settings_;
   const std::string amazon = fmt::format("s3.{}.amazonaws.com{}", settings.region,
                                          settings.region.starts_with("cn-") ? ".cn" : "");
@@ -71,13 +70,10 @@ HttpReply S3FileSystem::SendSigned(const std::string& target, HttpRequest reques
                             bucket_);
   request.url = base + (!by_host && target.starts_with('?') ? "" : "/") + target;
   request.follow_redirects = false;
-  request.region = settings.region;
-  request.key = settings.key;
-  request.secret = settings.secret;
   request.authorities = settings.authorities;
   if (!settings.key.empty())
-    request.headers.push_back(fmt::format("x-amz-content-sha256: {}", kHashOfNothing));
-  if (!settings.token.empty()) request.headers.push_back("x-amz-security-token: " + settings.token);
+    std::ranges::copy(SignForS3(request.head ? "HEAD" : "GET", request.url, settings),
+                      std::back_inserter(request.headers));
   HttpReply reply = client.Send(request);
   if (reply.status != 400 && reply.status != 403) return reply;
   // Keys that expire are renewed by rewriting the credentials file.
@@ -113,7 +109,7 @@ HttpReply S3FileSystem::Send(const std::string& path, HttpRequest request) {
 
 HttpReply S3FileSystem::ListPage(const std::string& directory, const std::string& token, int most) {
   const std::string prefix = Relative(directory).empty() ? prefix_ : KeyOf(directory) + "/";
-  // Older releases of libcurl sign the query as it stands, so it must be in order.
+  // The query is signed as it stands, so it must be in order.
   return SendSigned(
       fmt::format("?{}delimiter=%2F&list-type=2&max-keys={}{}",
                   token.empty() ? "" : "continuation-token=" + PercentEncode(token) + "&", most,

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "loader/storage/aws_settings.h"
+
+namespace sureload {
+
+/// The headers that sign an S3 request with no body, by Signature Version 4. The URL's path must be
+/// encoded, and its query encoded and in order. libcurl can sign too, but the release in Debian 13
+/// gets some listings wrong.
+std::vector<std::string> SignForS3(std::string_view method, const std::string& url,
+                                   const AwsSettings& settings);
+
+}  // namespace sureload
