@@ -13,6 +13,7 @@
 #include "codecs/pixels.h"
 #include "codecs/png.h"
 #include "codecs/sniff.h"
+#include "codecs/structure/structure.h"
 #include "loader/values/text.h"
 
 namespace sureload {
@@ -96,8 +97,21 @@ Result<Array> DecodeLabel(const Array& file) {
   return label;
 }
 
+// Someone else decodes these, but a cut shows here, where the file's name is still known.
+Result<Array> DecodeBytes(const Array& file, std::string_view path) {
+  if (auto fault = FindPointer(file.bytes())) return *fault;
+  Probe probe(file.bytes());
+  auto fault = ExamineStructure(probe, WithoutCompression(path)).fault;
+  if (!fault) return file;
+  fault->remains = file;
+  return *fault;
+}
+
 Result<Array> DecodeByContent(const Array& file, const Field& field, const Limits& limits) {
   const Kind kind = Sniff(file.bytes());
+  if (Probe probe(file.bytes()); kind == Kind::kTiff) {
+    if (auto fault = ExamineStructure(probe, "").fault) return *fault;
+  }
   if (IsImage(kind)) return DecodeImage(kind, file.bytes(), field, limits);
   if (kind == Kind::kNpy) return DecodeNpy(file, limits);
   if (kind == Kind::kZip) return DecodeNpz(file, field.key, limits);
@@ -136,9 +150,7 @@ Result<Array> Decode(const Array& file, std::string_view path, const Field& fiel
       }
       return DecodeJson(content.text(), field.key, field.dtype);
     case Format::kText: return DecodeText(content, path);
-    case Format::kBytes:
-      if (auto fault = FindPointer(content.bytes())) return *fault;
-      return content;
+    case Format::kBytes: return DecodeBytes(content, path);
     default:
       return NamesClassLabel(path) ? DecodeLabel(content) : DecodeByContent(content, field, limits);
   }
@@ -148,16 +160,19 @@ Result<std::optional<std::vector<Array>>> DecodeUnknown(const Array& file, std::
                                                         const Limits& limits) {
   using Arrays = std::optional<std::vector<Array>>;
   const bool promised = NamesDecodableFile(path);
-  const std::string name = Lower(path);
-  // Raw data can begin with any format's signature.
-  if (name.ends_with(".bin") || name.ends_with(".raw")) return Arrays();
+  if (NamesRawFile(path)) return Arrays();
   const auto plain = Unwrap(file, limits);
   if (!plain.ok()) {
     if (!promised && plain.fault().reason == Reason::kTooLarge) return Arrays();
     return plain.fault();
   }
   const Kind kind = Sniff(plain.value().bytes());
-  if (!promised && !IsImage(kind) && kind != Kind::kNpy) return Arrays();
+  if (!promised && !IsImage(kind) && kind != Kind::kNpy) {
+    Probe probe(plain.value().bytes());
+    const Examination structure = ExamineStructure(probe, WithoutCompression(path));
+    if (structure.fault) return *structure.fault;
+    return structure.known ? Arrays(std::in_place) : Arrays();
+  }
   std::vector<Array> arrays;
   if (kind == Kind::kZip) {
     const auto members = DecodeWholeNpz(plain.value(), limits);

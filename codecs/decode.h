@@ -14,7 +14,7 @@ Result<Array> Decode(const Array& file, std::string_view path, const Field& fiel
                      const Limits& limits);
 
 /// Decodes all there is in a file that no spec describes. Gives nothing, and no fault, if neither
-/// the content nor the name is of a known format.
+/// the content nor the name is of a known format, and no arrays if only its structure is known.
 Result<std::optional<std::vector<Array>>> DecodeUnknown(const Array& file, std::string_view path,
                                                         const Limits& limits);
 

@@ -129,7 +129,7 @@ class Decoder {
     } else if (color != Color::kRgb && (info_.num_components == 1 || request_.gray_from_luma)) {
       info_.out_color_space = JCS_GRAYSCALE;
     } else {
-      info_.out_color_space = request_.padded ? JCS_EXT_RGBA : JCS_RGB;
+      info_.out_color_space = JCS_RGB;
     }
   }
 

@@ -25,8 +25,6 @@ struct JpegRequest {
   bool stop_early = false;
   /// Make gray from the luma channel, as OpenCV does, and not from RGB, as Pillow does.
   bool gray_from_luma = false;
-  /// Follow each RGB pixel with a fourth byte, of 255.
-  bool padded = false;
 };
 
 struct JpegPart {

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "codecs/byte_view.h"
+#include "codecs/structure/probe.h"
 #include "loader/values/elements.h"
 #include "loader/values/text.h"
 
@@ -82,6 +83,67 @@ Result<Header> ParseHeader(std::string_view text) {
   return header;
 }
 
+// Adds up the sizes of types, which may be strings, dates, or lists of named fields with shapes.
+class Sizer {
+ public:
+  explicit Sizer(std::string_view text) : text_(text) {}
+
+  std::optional<std::uint64_t> Type(int depth = 0) {
+    if (!Take('[')) return SizeOfCode(Quoted());
+    std::uint64_t total = 0;
+    for (; !Take(']'); Take(',')) {
+      if (depth > 16 || !Take('(') || Quoted().empty() || !Take(',')) return std::nullopt;
+      const auto size = Type(depth + 1);
+      const auto count = Take(',') ? Count() : 1;
+      if (!size || !count || !Take(')')) return std::nullopt;
+      total = SaturatedSum(total, SaturatedProduct(*size, *count));
+    }
+    return total;
+  }
+
+  // The product of a tuple.
+  std::optional<std::uint64_t> Count() {
+    const std::size_t end = Take('(') ? text_.find(')') : std::string_view::npos;
+    if (end == std::string_view::npos) return std::nullopt;
+    std::uint64_t count = 1;
+    for (const std::string_view axis : Split(text_.substr(0, end), ',')) {
+      if (Trim(axis).empty()) continue;
+      const auto size = ParseInteger(Trim(axis.substr(0, axis.find('L'))));
+      if (!size || *size < 0) return std::nullopt;
+      count = SaturatedProduct(count, *size);
+    }
+    text_.remove_prefix(end + 1);
+    return count;
+  }
+
+ private:
+  bool Take(char wanted) {
+    text_ = Trim(text_);
+    if (!text_.starts_with(wanted)) return false;
+    text_.remove_prefix(1);
+    return true;
+  }
+
+  // With its quotes.
+  std::string_view Quoted() {
+    text_ = Trim(text_);
+    if (!text_.starts_with('\'') && !text_.starts_with('"')) return {};
+    const std::string_view quoted = text_.substr(0, text_.find(text_[0], 1) + 1);
+    text_.remove_prefix(quoted.size());
+    return quoted;
+  }
+
+  // As in '<f4', '<U12' or '<M8[ns]'. Objects are pickled, and have no size.
+  static std::optional<std::uint64_t> SizeOfCode(std::string_view code) {
+    if (code.size() < 5 || code[2] == 'O') return std::nullopt;
+    const auto size = ParseInteger(code.substr(3, code.find_first_of("['\"", 3) - 3));
+    if (!size || *size < 0) return std::nullopt;
+    return SaturatedProduct(*size, code[2] == 'U' ? 4 : 1);
+  }
+
+  std::string_view text_;
+};
+
 void CopyFromFortranOrder(const std::byte* from, const Array& out) {
   const Shape& shape = out.shape();
   const auto item = static_cast<std::int64_t>(SizeOf(out.dtype()));
@@ -110,6 +172,12 @@ std::string NumpyCode(DType dtype) {
   const char order = std::endian::native == std::endian::little ? '<' : '>';
   return fmt::format("{}{}{}", SizeOf(dtype) == 1 ? '|' : order,
                      kKinds[static_cast<std::size_t>(dtype)], SizeOf(dtype));
+}
+
+std::optional<std::uint64_t> NpyDataSize(std::string_view header) {
+  const auto item = Sizer(ValueOf(header, "descr")).Type();
+  const auto count = Sizer(ValueOf(header, "shape")).Count();
+  return item && count ? std::optional(SaturatedProduct(*item, *count)) : std::nullopt;
 }
 
 Result<Array> DecodeNpy(const Array& file, const Limits& limits) {

@@ -62,24 +62,32 @@ std::string_view Name(Kind kind) {
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
-bool NamesCompressedFile(std::string_view path) {
-  const std::string lower = Lower(path);
-  return lower.ends_with(".gz") || lower.ends_with(".zst");
+std::string EndingOf(std::string_view path) {
+  const std::size_t mark = path.find_last_of("./");
+  return mark == std::string_view::npos || path[mark] == '/' ? "" : Lower(path.substr(mark + 1));
 }
 
-bool NamesClassLabel(std::string_view path) {
-  return Lower(NamesCompressedFile(path) ? path.substr(0, path.rfind('.')) : path)
-      .ends_with(".cls");
+bool NamesCompressedFile(std::string_view path) {
+  const std::string ending = EndingOf(path);
+  return ending == "gz" || ending == "zst";
 }
+
+bool NamesRawFile(std::string_view path) {
+  const std::string ending = EndingOf(path);
+  return ending == "bin" || ending == "raw";
+}
+
+std::string_view WithoutCompression(std::string_view path) {
+  return NamesCompressedFile(path) ? path.substr(0, path.rfind('.')) : path;
+}
+
+bool NamesClassLabel(std::string_view path) { return EndingOf(WithoutCompression(path)) == "cls"; }
 
 bool NamesDecodableFile(std::string_view path) {
-  constexpr auto kExtensions = std::to_array<std::string_view>(
-      {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".pbm", ".pgm",
-       ".ppm", ".pnm", ".npy", ".npz"});
-  const std::string lower =
-      Lower(NamesCompressedFile(path) ? path.substr(0, path.rfind('.')) : path);
-  return std::ranges::any_of(kExtensions,
-                             [&](auto extension) { return lower.ends_with(extension); });
+  constexpr auto kEndings =
+      std::to_array<std::string_view>({"jpg", "jpeg", "jpe", "jfif", "png", "webp", "tif", "tiff",
+                                       "bmp", "pbm", "pgm", "ppm", "pnm", "npy", "npz"});
+  return std::ranges::count(kEndings, EndingOf(WithoutCompression(path))) > 0;
 }
 
 std::optional<Fault> FindPointer(Bytes bytes) {

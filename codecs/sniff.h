@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "codecs/options.h"
@@ -32,6 +33,12 @@ inline bool IsCompressed(Kind kind) { return kind == Kind::kZstd || kind == Kind
 /// Whether the name, less any .gz or .zst, promises an image, npy or npz file.
 bool NamesDecodableFile(std::string_view path);
 bool NamesCompressedFile(std::string_view path);
+/// Raw values, which can begin with any format's signature.
+bool NamesRawFile(std::string_view path);
+/// What follows the last dot of the file's own name, in lower case.
+std::string EndingOf(std::string_view path);
+/// The path less any .gz or .zst.
+std::string_view WithoutCompression(std::string_view path);
 /// WebDataset's .cls, perhaps compressed: digits, which no signature could tell from text.
 bool NamesClassLabel(std::string_view path);
 

@@ -148,7 +148,8 @@ class Auditor {
       ++files_;
       bytes_ += file.read.size;
       verified_ += file.read.expected ? 1 : 0;
-      only_read_ += dataset_.any_file && !file.decoded && sample.passed() ? 1 : 0;
+      if (dataset_.any_file && !file.decoded && sample.passed())
+        ++(file.examined ? only_examined_ : only_read_);
     }
     Try news{sample.outcome.candidate};
     for (const auto* findings : {&sample.outcome.rejections, &sample.outcome.findings}) {
@@ -208,6 +209,11 @@ class Auditor {
     if (!tally_.empty()) Report(arguments_, tally_.ToString());
     if (faults_ > 3 && !arguments_.json)
       Report(arguments_, "Up to three of each kind are shown; --json lists them all.");
+    if (only_examined_ > 0) {
+      Report(arguments_, fmt::format("{} had only the headers checked, which shows a cut but no "
+                                     "other damage.",
+                                     sureload::Count(only_examined_, "file")));
+    }
     if (only_read_ > 0) {
       Report(arguments_,
              fmt::format("{} could only be read, not decoded; a spec can give the format.",
@@ -239,6 +245,7 @@ class Auditor {
   std::int64_t faults_ = 0;
   std::int64_t files_ = 0;
   std::int64_t verified_ = 0;
+  std::int64_t only_examined_ = 0;
   std::int64_t only_read_ = 0;
   std::uint64_t bytes_ = 0;
 };

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "loader/policy/slot_filler.h"
 #include "loader/values/text.h"
 
 namespace sureload {
@@ -25,18 +26,18 @@ void Forecast::Add(const Try& outcome) {
 
 std::string Forecast::Simulate(const Budget& budget, bool shuffle, std::int64_t epochs) const {
   BudgetKeeper keeper(budget);
-  const Finding rejection;
   for (std::int64_t epoch = 0; epoch < epochs; ++epoch) {
     const Plan plan({.shuffle = shuffle}, samples_, epoch);
     keeper.StartEpoch();
     for (std::int64_t position = 0; position < samples_; ++position) {
-      std::vector<Candidate> tried;
-      while (const auto candidate = plan.Next(position, tried)) {
-        const auto bad = rejected_.find(candidate->id);
-        if (keeper.Count(bad == rejected_.end() ? nullptr : &rejection))
+      SlotFiller filler(std::array{Slot{position}}, std::bind_front(&Plan::Next, &plan), false);
+      for (std::optional next = filler.First(0); next;) {
+        Try tried{*next};
+        if (const auto bad = rejected_.find(next->id); bad != rejected_.end())
+          tried.rejections.push_back({.action = bad->second});
+        if (keeper.Count(tried.rejections.empty() ? nullptr : tried.rejections.data()))
           return fmt::format("in epoch {}, at position {}", epoch, position);
-        if (bad == rejected_.end() || bad->second != Action::kReplace) break;
-        tried.push_back(*candidate);
+        next = filler.Settle(0, std::move(tried));
       }
     }
   }

@@ -35,7 +35,7 @@ class Indexer {
       const FileRead& read = file.read;
       auto entry = dataset.manifest ? dataset.manifest->Find(read.path) : std::nullopt;
       if (!read.fault) {
-        entry = ManifestEntry{read.size, read.hash, file.decoded && !file.undecodable};
+        entry = ManifestEntry{read.size, read.hash, file.whole()};
       } else if (entry && update && read.fault->reason == Reason::kMissing) {
         entry = kRemoved;
         ++removed;

@@ -124,20 +124,24 @@ class LogPrinter {
   void PrintExcludeList() {
     std::set<std::string> lines;
     std::int64_t transient = 0;
+    std::int64_t blameless = 0;
     for (const FileSummary* file : summary_.Files()) {
       // A file that a rule mends is left out only if --event asks for it. A shard is no sample.
       if ((file->events[Event::kRejected] == 0 && arguments_.events.empty()) || file->name.empty())
         continue;
-      if (summary_.IsTransient(*file)) {
-        ++transient;
-      } else {
-        lines.insert(QuoteEntry(file->path.empty() ? file->name : file->path));
+      switch (summary_.CauseOf(*file)) {
+        case Cause::kFile: lines.insert(QuoteEntry(file->path.empty() ? file->name : file->path)); break;
+        case Cause::kStorage: ++transient; break;
+        case Cause::kUnknown: ++blameless; break;
       }
     }
     for (const std::string& line : lines) Emit(line);
     if (transient > 0)
       PrintNote(
           fmt::format("left out {} whose faults were only transient", Count(transient, "file")));
+    if (blameless > 0)
+      PrintNote(fmt::format("left out {} with no evidence against any file; the summary lists them",
+                            Count(blameless, "sample")));
   }
 
   void Print(const Section& section) {
@@ -146,12 +150,12 @@ class LogPrinter {
     for (const std::string& line : section.lines) Emit("  " + PrintableLine(line));
   }
 
-  void PrintFiles(std::string_view title, bool transient) {
+  void PrintFiles(std::string_view title, Cause cause) {
     constexpr std::size_t kMostShown = 20;
     Section section;
     std::int64_t count = 0;
     for (const FileSummary* file : summary_.Files()) {
-      if (summary_.IsTransient(*file) != transient) continue;
+      if (summary_.CauseOf(*file) != cause) continue;
       ++count;
       if (arguments_.all || section.lines.size() < kMostShown)
         section.lines.push_back(fmt::format("{} [{}; {}]",
@@ -161,14 +165,15 @@ class LogPrinter {
     if (count > std::ssize(section.lines))
       section.lines.push_back(
           fmt::format("and {} more; --all lists them", count - std::ssize(section.lines)));
-    section.title = fmt::format("{}: {}", title, Count(count, "file"));
+    section.title = fmt::format("{}: {}", title, Count(count, cause == Cause::kUnknown ? "sample" : "file"));
     Print(section);
   }
 
   void PrintSummary() {
     Print(DescribeRuns(summary_));
-    PrintFiles("Bad on disk", false);
-    PrintFiles("Passing faults of the storage", true);
+    PrintFiles("Bad on disk", Cause::kFile);
+    PrintFiles("Passing faults of the storage", Cause::kStorage);
+    PrintFiles("With no evidence against a file", Cause::kUnknown);
     Print(DescribeStorage(summary_));
     Print(DescribeClusters(summary_));
     Print(DescribeThinning(summary_));

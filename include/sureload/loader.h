@@ -81,7 +81,8 @@ class SURELOAD_API Loader {
   /// Returns even while a read hangs.
   ~Loader();
 
-  /// Moves to the start of `epoch`, or keeps the position if the loader is already within it.
+  /// Moves to the start of `epoch`, or keeps the position if the loader is already within it. Just
+  /// after a state of that epoch's very end was restored, it has no batches left.
   Batches Epoch(std::int64_t epoch);
   /// The next batch, or nothing, once, at the end of an epoch; the next epoch follows. Throws
   /// PolicyError or OutageError at the step concerned, after all earlier ones were delivered.

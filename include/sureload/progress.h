@@ -44,6 +44,12 @@ struct Stats {
   double storage_wait = 0;
   double decode_wait = 0;
   double consumer_wait = 0;
+  /// Samples of a Python Dataset that failed by chance, and passed on a second try.
+  std::int64_t retried = 0;
+  /// Reads that matched the manifest.
+  std::int64_t verified = 0;
+  /// Those of the unverified reads that a codec found whole.
+  std::int64_t examined = 0;
 };
 
 }  // namespace sureload

@@ -12,7 +12,7 @@
 
 namespace sureload {
 
-enum class Event : std::uint8_t { kRejected, kRecovered, kRepaired, kKept };
+enum class Event : std::uint8_t { kRejected, kRecovered, kRepaired, kKept, kRetried };
 
 SURELOAD_API std::string_view Name(Event event);
 
@@ -26,13 +26,15 @@ struct Finding {
   /// How often the file was read, and how the last read went past the cache.
   int reads = 0;
   std::string bypass;
-  /// Unset for kRecovered.
+  /// Unset for kRecovered and kRetried.
   std::optional<Action> action;
   /// For an exception in Python code.
   std::string traceback;
   /// For a member of a tar file: that file, and where in it the member's bytes start.
   std::string shard;
   std::uint64_t offset = 0;
+  /// What a Python Dataset read for the sample, where none of it is to blame.
+  std::vector<std::string> files;
 };
 
 /// One line of the rejection log. docs/log.md describes the format.

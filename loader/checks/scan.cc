@@ -153,16 +153,19 @@ Extent Extremes(std::span<const T> values) {
     }
     return {static_cast<double>(min), static_cast<double>(max)};
   }
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (!std::is_integral_v<T> && sizeof(T) <= 8) {
     // With the bits of negatives flipped, floats sort as integers do, NaN and infinity outermost.
-    const auto flip = [](std::int32_t bits) { return bits ^ ((bits >> 31) & 0x7fffffff); };
-    std::int32_t min = std::numeric_limits<std::int32_t>::max();
-    std::int32_t max = std::numeric_limits<std::int32_t>::min();
-    for (const float value : values) {
-      min = std::min(min, flip(std::bit_cast<std::int32_t>(value)));
-      max = std::max(max, flip(std::bit_cast<std::int32_t>(value)));
+    using Bits = hwy::SignedFromSize<sizeof(T)>;
+    const auto flip = [](Bits bits) -> Bits {
+      return bits ^ ((bits >> (8 * sizeof(T) - 1)) & std::numeric_limits<Bits>::max());
+    };
+    Bits min = std::numeric_limits<Bits>::max();
+    Bits max = std::numeric_limits<Bits>::min();
+    for (const T value : values) {
+      min = std::min(min, flip(std::bit_cast<Bits>(value)));
+      max = std::max(max, flip(std::bit_cast<Bits>(value)));
     }
-    const Extent extent{std::bit_cast<float>(flip(min)), std::bit_cast<float>(flip(max))};
+    const Extent extent{Widen(std::bit_cast<T>(flip(min))), Widen(std::bit_cast<T>(flip(max)))};
     if (std::isfinite(extent.min) && std::isfinite(extent.max)) return extent;
   }
   Extent extent;

@@ -31,28 +31,6 @@ std::string Layout::ToString() const {
   return fmt::format("{} {}", Name(dtype), ShapeText(shape));
 }
 
-std::int64_t LayoutVote::total() const {
-  std::int64_t total = 0;
-  for (const auto& [layout, count] : votes_) total += count;
-  return total;
-}
-
-std::vector<std::pair<Layout, std::int64_t>> LayoutVote::Ranked() const {
-  std::vector<std::pair<Layout, std::int64_t>> ranked(votes_.begin(), votes_.end());
-  std::ranges::sort(ranked, [](const auto& a, const auto& b) {
-    return std::tie(b.second, a.first) < std::tie(a.second, b.first);
-  });
-  return ranked;
-}
-
-std::optional<Layout> LayoutVote::Winner() const {
-  const auto ranked = Ranked();
-  if (ranked.empty() ||
-      static_cast<double>(ranked[0].second) + 1e-9 < kQuorum * static_cast<double>(total()))
-    return std::nullopt;
-  return ranked[0].first;
-}
-
 std::size_t Schema::Add(std::string name, Check check) {
   fields_.push_back({std::move(name), std::move(check)});
   return fields_.size() - 1;

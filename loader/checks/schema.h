@@ -27,24 +27,6 @@ struct Layout {
   }
 };
 
-/// Counts layouts, to find the majority's.
-class LayoutVote {
- public:
-  /// The share that must agree before the others count as bad.
-  static constexpr double kQuorum = 0.9;
-
-  void Add(const Layout& layout) { ++votes_[layout]; }
-  [[nodiscard]] std::int64_t total() const;
-  /// Commonest first.
-  [[nodiscard]] std::vector<std::pair<Layout, std::int64_t>> Ranked() const;
-  [[nodiscard]] bool unanimous() const { return votes_.size() == 1; }
-  /// The layout that has the quorum.
-  [[nodiscard]] std::optional<Layout> Winner() const;
-
- private:
-  std::map<Layout, std::int64_t> votes_;
-};
-
 /// The sizes that named axes have in one sample, and the fields that set them.
 struct AxisSize {
   std::int64_t size;

@@ -22,6 +22,7 @@ class Descriptor {
   }
 
   [[nodiscard]] int get() const { return fd_; }
+  [[nodiscard]] int release() { return std::exchange(fd_, -1); }
   [[nodiscard]] bool valid() const { return fd_ >= 0; }
 
   /// Writes all of `bytes`, or returns false with errno set.

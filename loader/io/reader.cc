@@ -7,6 +7,7 @@
 
 #include "codecs/sniff.h"
 #include "loader/io/storage_error.h"
+#include "loader/policy/outage.h"
 #include "loader/spec/text_file.h"
 #include "loader/values/hash.h"
 #include "loader/values/text.h"
@@ -16,9 +17,6 @@ namespace sureload {
 namespace {
 
 constexpr std::int64_t kStreamChunk = std::int64_t{8} << 20;
-
-// Each read in flight may hang, and be retried, before the storage is called down.
-int MostLostThreads(const Io& io) { return std::max(2 * io.concurrency, 2 * io.retries + 16); }
 
 // Runs `step`, and ends the job with anything that it throws.
 template <typename Step>
@@ -30,9 +28,9 @@ void OrFail(const Reader::Done& done, Step step) {
   }
 }
 
-bool SameBytes(const std::optional<Array>& a, const std::optional<Array>& b) {
-  return a && b && a->text() == b->text();
-}
+constexpr std::string_view kReadDifferently =
+    "has read differently before, with the same size and time, so the storage gave wrong bytes "
+    "then or now; `sureload index` would let us tell which";
 
 }  // namespace
 
@@ -50,8 +48,17 @@ struct Reader::Attempt {
   bool may_stream = false;
   bool hashed = false;
   std::function<Array()> into;
+  std::function<Take()> survey;
 
+  Take taken = Take::kWhole;
+  // Whether all that was to be read has been.
+  bool arrived = false;
   std::optional<Array> bytes;
+  Examination structure;
+  std::string version;
+  std::uint64_t key = 0;
+  bool known_good = false;
+  bool differs = false;
   std::uint64_t size = 0;
   std::uint64_t hash = 0;
   std::string bypass;
@@ -63,18 +70,25 @@ struct Reader::Attempt {
 
   void Run(const Options& options, const std::function<void()>& renew) {
     try {
+      if (survey) taken = survey();
+      if (taken == Take::kNothing) return;
       const std::unique_ptr<File> file = options.file_system->Open(path, cache);
       size = file->Size();
-      if (size <= options.limits.file_bytes) {
+      if (taken == Take::kWhole && size > options.limits.file_bytes && may_stream)
+        taken = Take::kStream;
+      if (taken != Take::kWhole) {
+        if (taken == Take::kStream) Stream(*file, renew);
+        if (!fault) ExamineInPlace(*file, renew);
+      } else if (size <= options.limits.file_bytes) {
         ReadWhole(*file);
-      } else if (may_stream) {
-        Stream(*file, renew);
       } else {
         fault =
             Fault{Reason::kTooLarge,
                   fmt::format("is {}, over the limit of {}; raise limits.file_bytes if it is real",
                               ByteCount(size), ByteCount(options.limits.file_bytes))};
       }
+      arrived = !fault;
+      if (options.memory) version = file->version();
       bypass = file->bypass();
       modified = file->modified();
     } catch (const std::system_error& error) {
@@ -131,19 +145,52 @@ struct Reader::Attempt {
     hash = hasher.digest();
   }
 
+  void ExamineInPlace(File& file, const std::function<void()>& renew) {
+    Probe probe(size, [&](std::uint64_t offset, std::span<std::byte> out) {
+      if (fault || !ReadFully(file, offset, out)) std::ranges::fill(out, std::byte{0});
+      renew();
+    });
+    structure = ExamineStructure(probe, path);
+  }
+
+  // Whether it gave what the read before did.
+  [[nodiscard]] bool Repeats(const FileRead& file) const {
+    if (!arrived || !file.arrived || size != file.size) return false;
+    if (bytes && file.bytes) return bytes->text() == file.bytes->text();
+    if (taken != Take::kStructure && file.complete()) return hash == file.hash;
+    return !file.structure.fault == !structure.fault || bytes;
+  }
+
+  // Leaves what it read in `file`.
+  void Deliver(FileRead& file) {
+    file.taken = taken;
+    file.arrived = arrived;
+    file.bytes = std::move(bytes);
+    file.size = size;
+    file.hash = hash;
+    file.structure = structure;
+    file.key = key;
+    file.known_good = known_good;
+    file.modified = modified;
+  }
+
+  // A mount under load may answer with zeros, and again a moment later.
+  [[nodiscard]] bool blank() const {
+    return bytes && bytes->text().find_first_not_of('\0') == std::string_view::npos;
+  }
+
   void Verify(const ManifestEntry& expected) {
-    if (size == expected.size && hash == expected.hash) return;
+    if (size == expected.size && (hash == expected.hash || taken == Take::kStructure)) return;
     std::string message =
         size == expected.size
             ? "differs from the manifest's checksum"
             : fmt::format("has {} bytes, but had {} when indexed", size, expected.size);
-    const bool blank = bytes && bytes->text().find_first_not_of('\0') == std::string_view::npos;
-    if (blank && size > 0) message += " and is all zeros";
+    if (blank() && size > 0) message += " and is all zeros";
     if (const auto wrong = bytes ? FindPlaceholder(bytes->bytes()) : std::nullopt)
       message += "; it " + wrong->message;
-    // A mount under load may answer with zeros, and again a moment later.
-    may_pass = blank && size == expected.size;
-    fault = Fault{Reason::kChecksum, message, Hex(expected.hash), Hex(hash)};
+    may_pass = blank() && size == expected.size;
+    fault = Fault{Reason::kChecksum, message, Hex(expected.hash),
+                  taken == Take::kStructure ? "" : Hex(hash)};
   }
 };
 
@@ -160,6 +207,28 @@ void Reader::Read(FileRead& file, bool urgent, Done done) {
 void Reader::Reread(FileRead& file, const Fault& suspicion, Done done) {
   file.changed = false;
   Try(std::make_shared<Job>(Job{file, std::move(done), true, suspicion}), {});
+}
+
+void Reader::Remember(const FileRead& file, bool examined) const {
+  if (file.key != 0 && !file.fault && !file.doubt && !file.known_good)
+    options_->memory->Add(file.key, {file.hash, examined});
+}
+
+void Reader::Compare(const FileRead& file, Attempt& attempt) const {
+  if (!attempt.arrived) return;
+  if (file.expected) attempt.Verify(*file.expected);
+  if (attempt.fault || !file.may_remember || attempt.version.empty() ||
+      attempt.taken == Take::kStructure)
+    return;
+  attempt.key = ReadMemory::KeyOf(file.path, attempt.size, attempt.version);
+  const auto known = options_->memory->Find(attempt.key);
+  if (!known) return;
+  attempt.differs = !known->Matches(attempt.hash);
+  attempt.known_good = !attempt.differs && known->examined;
+  if (attempt.differs) {
+    attempt.fault = Fault{Reason::kChecksum, "differs from what an earlier read of it gave"};
+    attempt.may_pass = attempt.blank();
+  }
 }
 
 void Reader::NoteHang(const std::string& path) {
@@ -181,7 +250,8 @@ void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay
   const auto attempt = std::make_shared<Attempt>(Attempt{
       JoinPath(options_->root, file.path),
       file.reads == 0 && !HasHung(file.path) ? Cache::kUse : Cache::kBypass, file.may_stream,
-      file.expected || options_->hash_all, file.reads == 0 ? file.into : nullptr});
+      file.expected || file.may_remember || options_->hash_all,
+      file.reads == 0 ? file.into : nullptr, file.survey});
   const auto work = [attempt, options = options_](const std::function<void()>& renew) {
     attempt->Run(*options, renew);
   };
@@ -191,11 +261,7 @@ void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay
   };
   const auto late = [this, job](int lost) {
     OrFail(job->done, [&] {
-      if (lost > MostLostThreads(options_->io)) {
-        throw OutageError(
-            fmt::format("{} reads are hanging, the last of {}; the storage seems to be down", lost,
-                        JoinPath(options_->root, job->file.path)));
-      }
+      RequireFewHangs(lost, options_->io, JoinPath(options_->root, job->file.path));
       NoteHang(job->file.path);
       Attempt hung{.fault = Fault{
                        Reason::kTimeout,
@@ -209,15 +275,17 @@ void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay
 void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
   FileRead& file = job->file;
   ++file.reads;
-  if (!attempt.fault && file.expected) attempt.Verify(*file.expected);
-  const bool same = SameBytes(file.bytes, attempt.bytes);
+  Compare(file, attempt);
+  const bool same = attempt.Repeats(file);
+  const bool excused =
+      file.may_be_absent && attempt.fault && attempt.fault->reason == Reason::kMissing;
   // Even with no retries, wrong bytes get the one read past the cache that is promised.
   const bool spent =
-      file.reads > std::max(options_->io.retries, attempt.bytes || attempt.blames_bytes ? 1 : 0);
-  if (attempt.fault && !spent) {
+      file.reads > std::max(options_->io.retries, attempt.arrived || attempt.blames_bytes ? 1 : 0);
+  if (attempt.fault && !spent && !excused) {
     if (!job->suspicion && !file.earlier_fault) file.earlier_fault = attempt.fault;
-    const bool unstable = file.bytes && attempt.bytes && !same;
-    if (!job->suspicion) file.bytes = attempt.bytes;
+    const bool unstable = file.arrived && attempt.arrived && !same;
+    if (!job->suspicion) attempt.Deliver(file);
     return Try(job, attempt.may_pass || unstable
                         ? std::max(Backoff(options_->io, file.reads - 1), attempt.wait_asked)
                         : std::chrono::nanoseconds{});
@@ -230,41 +298,44 @@ void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
     if (file.changed && !file.earlier_fault) file.earlier_fault = job->suspicion;
   }
   if (!job->suspicion || file.changed) {
+    attempt.Deliver(file);
+    file.fault = attempt.differs ? std::nullopt : attempt.fault;
+    file.doubt.reset();
+    if (attempt.differs) {
+      file.doubt = Fault{Reason::kChecksum, std::string(kReadDifferently)};
+      file.earlier_fault.reset();
+    }
+    file.settled |= attempt.fault.has_value();
+  } else if (same && !file.bytes) {
     file.bytes = std::move(attempt.bytes);
-    file.size = attempt.size;
-    file.hash = attempt.hash;
-    file.modified = attempt.modified;
-    file.fault = attempt.fault;
-    file.settled |= file.fault.has_value();
   }
-  const bool unreachable = attempt.fault && attempt.fault->reason <= Reason::kTimeout;
-  if (unreachable && !options_->root.empty() && !file.path.starts_with('/'))
-    return ProbeRoot(job, 0, {});
+  if (attempt.fault && MayBeOutage(attempt.fault->reason) && !options_->root.empty() &&
+      !file.path.starts_with('/'))
+    return ProbeRoot(options_->root, file.path, job->done);
   job->done(nullptr);
 }
 
-void Reader::ProbeRoot(const std::shared_ptr<Job>& job, int retry, std::chrono::nanoseconds delay) {
+void Reader::ProbeRoot(const std::string& root, const std::string& path, const Done& then,
+                       int retry, std::chrono::nanoseconds delay) {
   const auto problem = std::make_shared<std::string>();
   const auto wait_asked = std::make_shared<std::chrono::nanoseconds>();
-  const auto work = [problem, wait_asked, options = options_](const std::function<void()>&) {
+  const auto work = [=, options = options_](const std::function<void()>&) {
     try {
-      if (!options->file_system->HasEntries(options->root)) *problem = "it is empty";
+      *problem = FindOutage(*options->file_system, root);
     } catch (const std::system_error& error) {
       *problem = error.what();
       *wait_asked = StorageError::WaitAskedBy(error);
     }
   };
-  const auto fail = [this, job](std::string_view cause) {
-    job->done(std::make_exception_ptr(OutageError(
-        fmt::format("the data root {} is gone ({}), noticed while reading {}; is it still {}?",
-                    options_->root, cause, job->file.path,
-                    options_->root.find("://") == std::string::npos ? "mounted" : "up"))));
+  const auto fail = [=](std::string_view cause) {
+    then(std::make_exception_ptr(RootIsGone(root, cause, path)));
   };
-  const auto done = [this, job, problem, wait_asked, retry, fail](const std::exception_ptr& error) {
-    if (error || problem->empty()) return job->done(error);
-    OrFail(job->done, [&] {
+  const auto done = [=, this](const std::exception_ptr& error) {
+    if (error || problem->empty()) return then(error);
+    OrFail(then, [&] {
       retry < options_->io.retries
-          ? ProbeRoot(job, retry + 1, std::max(Backoff(options_->io, retry), *wait_asked))
+          ? ProbeRoot(root, path, then, retry + 1,
+                      std::max(Backoff(options_->io, retry), *wait_asked))
           : fail(*problem);
     });
   };

@@ -10,12 +10,25 @@
 #include <set>
 #include <string>
 
+#include "codecs/structure/structure.h"
 #include "loader/io/blocking_pool.h"
 #include "loader/io/manifest.h"
+#include "loader/io/read_memory.h"
 #include "sureload/file_system.h"
 #include "sureload/spec.h"
 
 namespace sureload {
+
+/// How much of a file a read takes.
+enum class Take : std::uint8_t {
+  /// Its bytes.
+  kWhole,
+  /// Its checksum and its structure, piece by piece.
+  kStream,
+  kStructure,
+  /// It is not even opened.
+  kNothing,
+};
 
 /// A file, and all that reading it has shown so far.
 struct FileRead {
@@ -27,16 +40,33 @@ struct FileRead {
   /// Gives the place that the first try reads to, if it has the expected size. Unless `bytes` ends
   /// up there, an abandoned read may write to it at any later time.
   std::function<Array()> into;
+  /// Decides before each try, on the reading thread and within the deadline. It may fail as a
+  /// FileSystem does, and must own all that it touches.
+  std::function<Take()> survey;
+  /// Its absence needs no second look.
+  bool may_be_absent = false;
+  /// Compare it with the reader's memory.
+  bool may_remember = false;
 
+  Take taken = Take::kWhole;
+  /// The storage gave all that was asked of it, right or wrong.
+  bool arrived = false;
   /// Set also with a `checksum` fault, and unset after streaming.
   std::optional<Array> bytes;
   std::uint64_t size = 0;
-  /// Known if the file was verified or streamed, or the reader hashes all files.
+  /// Known if the file was verified or streamed, may be remembered, or the reader hashes all files.
   std::uint64_t hash = 0;
+  /// Set if the bytes were not kept for someone else to examine.
+  Examination structure;
+  /// The file's key in the memory, or 0; and whether that has these very bytes as examined.
+  std::uint64_t key = 0;
+  bool known_good = false;
   std::optional<std::chrono::system_clock::time_point> modified;
   std::optional<Fault> fault;
   /// What was wrong with an earlier read than the one that gave `bytes`.
   std::optional<Fault> earlier_fault;
+  /// Set if the bytes are steadily other than those remembered. Either may be the right ones.
+  std::optional<Fault> doubt;
   int reads = 0;
   std::string bypass;
   /// Reading again would not help: a read past the cache agreed, or the retries are spent.
@@ -44,7 +74,10 @@ struct FileRead {
   /// The last Reread gave other bytes than before.
   bool changed = false;
 
-  [[nodiscard]] bool verified() const { return expected && !fault; }
+  [[nodiscard]] bool complete() const { return taken == Take::kWhole || taken == Take::kStream; }
+  [[nodiscard]] bool verified() const { return expected && !fault && complete(); }
+  /// These very bytes were decoded in full before, with no fault.
+  [[nodiscard]] bool vouched() const { return known_good || (verified() && expected->decoded); }
 };
 
 /// Reads whole files, with retries, deadlines and checksums. Each try opens the file anew, and all
@@ -59,6 +92,8 @@ class Reader {
     Limits limits;
     int cpus = 1;
     bool hash_all = false;
+    /// May be null.
+    std::shared_ptr<ReadMemory> memory;
   };
 
   /// Called on one of the reader's threads, with an exception if the run cannot go on. Must not
@@ -73,6 +108,13 @@ class Reader {
   void Read(FileRead& file, bool urgent, Done done);
   /// Reads past the cache, because the bytes showed `suspicion`. Sets `changed` or `settled`.
   void Reread(FileRead& file, const Fault& suspicion, Done done);
+  /// Has later reads compared with this one, which was good.
+  void Remember(const FileRead& file, bool examined) const;
+  /// Has the file read past the cache from now on.
+  void NoteHang(const std::string& path);
+  /// Ends with OutageError if `root` is gone, as `path` having failed suggests.
+  void ProbeRoot(const std::string& root, const std::string& path, const Done& then, int retry = 0,
+                 std::chrono::nanoseconds delay = {});
 
  private:
   struct Job;
@@ -80,9 +122,8 @@ class Reader {
 
   void Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay);
   void Judge(const std::shared_ptr<Job>& job, Attempt& attempt);
-  void NoteHang(const std::string& path);
+  void Compare(const FileRead& file, Attempt& attempt) const;
   bool HasHung(const std::string& path);
-  void ProbeRoot(const std::shared_ptr<Job>& job, int retry, std::chrono::nanoseconds delay);
 
   const std::shared_ptr<const Options> options_;
   // Files whose read hung. It may still hold their pages, and any read through the cache would

@@ -61,6 +61,7 @@ class Collector : public nlohmann::json_sax<nlohmann::json> {
     if (At("v")) version_ = value;
     if (At("id")) entry_.id = value;
     if (value < 0) return true;
+    entry_.counts_reads |= At("verified");
     if (At("step")) entry_.step = value;
     if (At("position")) entry_.position = value;
     Assign<std::int64_t>({{"rank", &LogEntry::rank},
@@ -69,6 +70,9 @@ class Collector : public nlohmann::json_sax<nlohmann::json> {
                           {"class_size", &LogEntry::class_size},
                           {"steps", &LogEntry::steps},
                           {"delivered", &LogEntry::delivered},
+                          {"verified", &LogEntry::verified},
+                          {"examined", &LogEntry::examined},
+                          {"unverified", &LogEntry::unverified},
                           {"samples", &LogEntry::samples},
                           {"world_size", &LogEntry::world_size},
                           {"batch_size", &LogEntry::batch_size}},
@@ -78,6 +82,12 @@ class Collector : public nlohmann::json_sax<nlohmann::json> {
 
   bool string(std::string& value) override {
     if (At("path_hex")) return TakeHex(value);
+    if (depth_ == 2 && key_ == "uninspected") entry_.uninspected.push_back(value);
+    constexpr std::size_t kLongestList = 200;
+    if (depth_ == 2 && key_ == "files" && !entry_.files.ends_with("...")) {
+      entry_.files += entry_.files.empty() ? "" : ", ";
+      entry_.files += entry_.files.size() > kLongestList ? "..." : value;
+    }
     Assign<std::string>({{"run", &LogEntry::run},
                          {"event", &LogEntry::event},
                          {"time", &LogEntry::time},
@@ -150,7 +160,7 @@ std::vector<LogEntry> FurtherFaults(const LogEntry& entry) {
   if (!entry.has_also) return {};
   auto record = nlohmann::json::parse(entry.line);
   const auto others = record["also"];
-  for (const char* key : {"also", "path_hex", "shard"}) record.erase(key);
+  for (const char* key : {"also", "path_hex", "shard", "files"}) record.erase(key);
   std::vector<LogEntry> faults;
   for (const auto& other : others) {
     auto merged = record;

@@ -26,6 +26,8 @@ struct LogEntry {
   /// The exact bytes, where the record has them in `path_hex`.
   std::string path;
   std::string shard;
+  /// The first few of the record's `files`, with commas between.
+  std::string files;
   std::string reason;
   std::string message;
   std::string action;
@@ -36,6 +38,12 @@ struct LogEntry {
   /// Of an `epoch` record.
   std::int64_t steps = 0;
   std::int64_t delivered = 0;
+  /// Earlier releases counted only the unverified reads.
+  bool counts_reads = false;
+  std::int64_t verified = 0;
+  std::int64_t examined = 0;
+  std::int64_t unverified = 0;
+  std::vector<std::string> uninspected;
   bool complete = false;
   /// Of a `start` or `epoch` record: tells one order of a sampler from another.
   std::string order;

@@ -27,6 +27,7 @@ void AddFinding(const Finding& finding, Json& json) {
     json["path_hex"] = fmt::format("{:02x}", fmt::join(bytes, ""));
   }
   if (!finding.shard.empty()) json.update({{"shard", finding.shard}, {"offset", finding.offset}});
+  if (!finding.files.empty()) json["files"] = finding.files;
   json["reason"] = Name(finding.fault.reason);
   json["message"] = finding.fault.message;
   add("expected", finding.fault.expected);

@@ -25,7 +25,14 @@ std::string Describe(std::string_view field, std::string_view path, const std::s
 }
 
 std::string Describe(const Finding& finding) {
-  return Describe(finding.field, Where(finding.shard, finding.path), finding.fault.message);
+  constexpr std::size_t kMostShown = 4;
+  std::string text =
+      Describe(finding.field, Where(finding.shard, finding.path), finding.fault.message);
+  const std::span files = finding.files;
+  if (files.empty()) return text;
+  const std::span shown = files.first(std::min(files.size(), kMostShown));
+  return text + PrintableLine(fmt::format(" (the sample read {}{})", fmt::join(shown, ", "),
+                                          files.size() > kMostShown ? " and more" : ""));
 }
 
 std::string Describe(const Record& record, std::string_view substitute_name) {
@@ -37,6 +44,8 @@ std::string Describe(const Record& record, std::string_view substitute_name) {
     text += fmt::format(", replaced by {}", PrintableLine(substitute_name));
   } else if (record.event == Event::kRecovered) {
     text += fmt::format(" on read {}; at first", record.reads);
+  } else if (record.event == Event::kRetried) {
+    text += ", which passed a second try with no byte changed; at first";
   } else if (record.event == Event::kRepaired) {
     text += fmt::format(" by {}", Name(record.action.value()));
   } else if (record.action == Action::kSkip) {
@@ -53,10 +62,21 @@ std::string Describe(const Stats& stats) {
   if (!reasons.empty()) text += fmt::format(" ({})", fmt::join(reasons, ", "));
   for (const auto& [name, count] : {std::pair{"recovered", stats.recovered},
                                     {"repaired", stats.repaired},
-                                    {"kept", stats.kept}}) {
+                                    {"kept", stats.kept},
+                                    {"retried", stats.retried}}) {
     if (count > 0) text += fmt::format(", {} {}", count, name);
   }
   return text;
+}
+
+std::string DescribeReads(std::int64_t verified, std::int64_t examined, std::int64_t unverified) {
+  if (verified == 0 && unverified == 0) return "no read of a file was seen, so none was checked";
+  return fmt::format("reads: {} verified by checksum, {} examined by a codec, {} neither", verified,
+                     examined, unverified - examined);
+}
+
+std::string DescribeUninspected(const std::set<std::string>& fields) {
+  return fields.empty() ? "" : fmt::format("; not inspected: {}", fmt::join(fields, ", "));
 }
 
 void Tally::Add(const Finding& finding) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,10 @@ std::string Describe(std::string_view field, std::string_view path, const std::s
 std::string Describe(const Record& record, std::string_view substitute_name);
 /// As in "61 delivered, 3 rejected (2 truncated, 1 missing), 1 recovered".
 std::string Describe(const Stats& stats);
+/// As in "reads: 60 verified by checksum, 3 examined by a codec, 1 neither".
+std::string DescribeReads(std::int64_t verified, std::int64_t examined, std::int64_t unverified);
+/// As in "; not inspected: graph.handle", or "".
+std::string DescribeUninspected(const std::set<std::string>& fields);
 
 /// Counts findings by event and reason, and keeps a few examples of each.
 class Tally {

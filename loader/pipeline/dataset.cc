@@ -32,6 +32,7 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
             {storage.listed.get(), !storage.listed || (options.scan && storage.can_list),
              options.gone, options.excluded},
             std::move(options.rows)),
+      memory(manifest || options.scan ? nullptr : std::make_shared<ReadMemory>(index.size())),
       usual(spec.fields.size()) {
   for (const Field& field : spec.fields) schema.Add(field.name, field.check);
 }

@@ -7,6 +7,7 @@
 
 #include "loader/checks/schema.h"
 #include "loader/io/manifest.h"
+#include "loader/io/read_memory.h"
 #include "loader/samples/sample_index.h"
 #include "loader/storage/storage.h"
 
@@ -60,6 +61,8 @@ struct Dataset {
   const std::shared_ptr<const Manifest> manifest;
   const Storage storage;
   const SampleIndex index;
+  /// Null where a manifest, or reading each file only once, makes it needless.
+  const std::shared_ptr<ReadMemory> memory;
   Schema schema;
   /// For each field, what most of its files decode to, if that was learnt. `fill` imitates it.
   std::vector<std::optional<Layout>> usual;

@@ -65,7 +65,7 @@ Engine::Engine(std::shared_ptr<Dataset> dataset, LoaderOptions options, Extras e
       ledger_({options_, dataset_->spec.policy.budget, LabelOf(dataset_->spec), extras_.launch,
                dataset_->index.Fingerprint(), dataset_->index.size(),
                [this](std::int64_t id) { return dataset_->index.Name(id); },
-               [this](std::int64_t id) { return dataset_->index.ClassOf(id); }}) {
+               [this](std::int64_t id) { return dataset_->index.ClassOf(id); }, {}, dataset_->spec.manifest}) {
   Validate(options_);
   if (options_.rank != 0) return;
   for (const std::string& note : dataset_->Notes()) ledger_.Say(Severity::kInfo, note);
@@ -148,6 +148,14 @@ void Engine::Restore(const State& state) {
   RequireOwnProcess();
   ledger_.Restore(state);
   Rewind();
+  just_restored_ = true;
+}
+
+bool Engine::ResumeAtEndOf(std::int64_t epoch) {
+  const State& state = ledger_.state();
+  epoch_ended_ = std::exchange(just_restored_, false) && state.position == 0 && epoch >= 0 &&
+                 state.epoch - 1 == epoch;
+  return epoch_ended_;
 }
 
 std::string Engine::Settings() const {
@@ -238,6 +246,7 @@ Engine::Polled Engine::Advance(std::chrono::nanoseconds timeout) {
 Engine::Polled Engine::Poll(std::chrono::nanoseconds timeout) {
   RequireOwnProcess();
   if (failure_) std::rethrow_exception(failure_);
+  just_restored_ = false;
   if (std::exchange(epoch_ended_, false)) return {.epoch_ended = true};
   const auto start = Clock::now();
   Stats& stats = ledger_.stats();

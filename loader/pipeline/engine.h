@@ -43,6 +43,9 @@ class Engine {
   Polled Poll(std::chrono::nanoseconds timeout);
   /// Moves to the start of `epoch`. A cursor that is within it stays, unless `restart` is set.
   void Seek(std::int64_t epoch, bool restart = false);
+  /// If the state that was just restored is of the very end of `epoch`, has the next Poll end that
+  /// epoch again, and returns true.
+  bool ResumeAtEndOf(std::int64_t epoch);
   /// A sampler's ids for this rank and the cursor's epoch.
   void SetOrder(Order order);
   void Restore(const State& state);
@@ -82,6 +85,7 @@ class Engine {
   std::unique_ptr<Prefetcher> prefetcher_;
   bool learnt_ = false;
   bool epoch_ended_ = false;
+  bool just_restored_ = false;
   std::exception_ptr failure_;
   std::optional<std::chrono::steady_clock::time_point> delivered_at_;
 };

@@ -13,10 +13,14 @@ namespace {
 void EvaluateAnyFile(const Dataset& dataset, Sample& sample) {
   Sample::FileState& file = sample.files.at(0);
   std::optional<Fault> fault = file.read.fault;
-  if (!fault && file.read.bytes) {
+  if (!fault && !file.read.bytes) {
+    fault = file.read.structure.fault;
+    file.examined = file.read.structure.known;
+  } else if (!fault) {
     const auto arrays = DecodeUnknown(*file.read.bytes, file.read.path, dataset.spec.limits);
     file.undecodable = !arrays.ok();
-    file.decoded = arrays.ok() && arrays.value();
+    file.examined = arrays.ok() && arrays.value();
+    file.decoded = file.examined && !arrays.value()->empty();
     if (!arrays.ok()) fault = arrays.fault();
     for (const Array& array : file.decoded ? *arrays.value() : std::vector<Array>()) {
       const auto faults = CheckValues({}, array);
@@ -49,6 +53,7 @@ Sample PrepareSample(const Dataset& dataset, Candidate candidate) {
       if (known != sample.files.end()) continue;
       sample.files.push_back({{path, dataset.Expected(path), dataset.any_file},
                               dataset.any_file ? "" : dataset.spec.fields[field].name});
+      sample.files.back().read.may_remember = dataset.memory != nullptr;
     }
   }
   return sample;
@@ -80,7 +85,11 @@ void Conclude(const Dataset& dataset, Sample& sample) {
   if (!sample.passed()) outcome.findings.clear();
   for (const Sample::FileState& file : sample.files) {
     const FileRead& read = file.read;
-    outcome.unverified += !read.expected && !read.fault ? 1 : 0;
+    if (!read.fault) outcome.reads.Add(read.verified(), file.examined || file.whole());
+    if (read.doubt && sample.passed()) {
+      outcome.findings.push_back({Event::kKept, file.field, read.path, *read.doubt});
+      outcome.findings.back().action = Action::kKeep;
+    }
     if (read.earlier_fault && !read.fault &&
         std::ranges::count(outcome.rejections, read.path, &Finding::path) == 0) {
       outcome.findings.push_back({Event::kRecovered, file.field, read.path, *read.earlier_fault});

@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "codecs/decode.h"
 #include "codecs/sniff.h"
 #include "loader/checks/value_rules.h"
+#include "loader/policy/repair.h"
+#include "loader/policy/vote.h"
 #include "loader/spec/validate.h"
 #include "loader/values/elements.h"
 
@@ -23,26 +24,26 @@ FieldBuilder::FieldBuilder(const Dataset& dataset, Sample& sample, std::size_t i
   state_.decoded.reset();
 }
 
-// `part` is null for a fault of the field as a whole.
 Decision FieldBuilder::Handle(Fault fault, const Part* part, Remedies remedies) {
+  const Decision decision = Decide(dataset_.spec.policy, field_.name, fault.reason, remedies);
+  Record(std::move(fault), part, decision.action);
+  return decision;
+}
+
+// `part` is null for a fault of the field as a whole.
+void FieldBuilder::Record(Fault fault, const Part* part, Action action) {
   fault.remains.reset();
   if (part == nullptr) Suspect(index_, fault);
   if (part == nullptr && parts_.size() == 1) part = parts_.data();
   Sample::FileState* file = part != nullptr ? part->file : nullptr;
   if (file != nullptr && !file->suspicion) file->suspicion = fault;
 
-  const Decision decision = Decide(dataset_.spec.policy, field_.name, fault.reason, remedies);
-  Finding finding{Event::kRejected, field_.name, file != nullptr ? file->read.path : "",
+  Finding finding{EventOf(action), field_.name, file != nullptr ? file->read.path : "",
                   std::move(fault)};
-  finding.action = decision.action;
-  if (decision.action <= Action::kFail) {
-    rejected_ = true;
-    sample_.outcome.rejections.push_back(std::move(finding));
-  } else {
-    finding.event = decision.action == Action::kKeep ? Event::kKept : Event::kRepaired;
-    sample_.outcome.findings.push_back(std::move(finding));
-  }
-  return decision;
+  finding.action = action;
+  rejected_ |= Rejects(action);
+  (Rejects(action) ? sample_.outcome.rejections : sample_.outcome.findings)
+      .push_back(std::move(finding));
 }
 
 void FieldBuilder::Suspect(std::size_t field, const Fault& fault) {
@@ -97,9 +98,8 @@ bool FieldBuilder::DecodePartly(Part& part) {
         JpegRequest request =
             Transformer(field_, dataset_.spec.limits, sample_.key, field_.check.finite)
                 .Request(shape);
-        // Stopping early would hide later damage, so the manifest must say that these bytes have
-        // none.
-        request.stop_early = read.verified() && read.expected->decoded;
+        // Stopping early would hide later damage, so these bytes must be known to have none.
+        request.stop_early = read.vouched();
         partial = {shape, {}, request.reduction};
         whole = request.region.height == 0;
         return request;
@@ -239,46 +239,12 @@ bool FieldBuilder::CheckForm(const FieldValue& value) {
 }
 
 bool FieldBuilder::CheckAndRepair(Part& part) {
-  Array& array = part.array.value();
-  std::set<Reason> kept;
-  std::set<Reason> repaired;
-  for (std::vector<Fault> faults = CheckValues(field_.check, array); !faults.empty();) {
-    Fault fault = faults.front();
-    faults.erase(faults.begin());
-    if (kept.contains(fault.reason)) continue;
-    // Each repair gets one try; a fill may itself break a rule.
-    const bool fresh = !repaired.contains(fault.reason);
-    Remedies remedies{.keep = true, .drop_rows = fresh && !array.shape().empty(), .fill = fresh};
-    const Decision wanted = Decide(dataset_.spec.policy, field_.name, fault.reason, remedies);
-    if (wanted.action == Action::kFill && !Holds(array.dtype(), wanted.value)) {
-      fault.message += fmt::format("; they cannot be filled, as {} does not fit {}", wanted.value,
-                                   Name(array.dtype()));
-      remedies.fill = false;
-    }
-    const Decision decision = Handle(fault, &part, remedies);
-    if (decision.action <= Action::kFail) {
-      // A rule that says `fail` for another of these faults still holds.
-      std::erase_if(faults, [&](const Fault& other) {
-        return decision.action == Action::kFail ||
-               Decide(dataset_.spec.policy, field_.name, other.reason, remedies).action !=
-                   Action::kFail;
-      });
-    } else if (decision.action == Action::kKeep) {
-      kept.insert(fault.reason);
-    } else {
-      array = decision.action == Action::kFill
-                  ? FillValues(field_.check, array, fault.reason, decision.value)
-                  : DropRows(field_.check, array, fault.reason);
-      repaired.insert(fault.reason);
-      faults = CheckValues(field_.check, array);
-      if (array.size() == 0 && field_.format == Format::kRaw && !field_.allow_empty) {
-        fault.message += "; no row is left";
-        Handle(fault, &part, {});
-        break;
-      }
-    }
-  }
-  return !repaired.empty();
+  Repair repair =
+      sureload::CheckAndRepair(dataset_.spec.policy, field_.name, field_.check, part.array.value(),
+                               {.to_nothing = field_.format != Format::kRaw || field_.allow_empty});
+  for (Ruling& ruling : repair.rulings) Record(std::move(ruling.fault), &part, ruling.decision.action);
+  if (repair.mended) part.array = repair.mended;
+  return repair.mended.has_value();
 }
 
 void FieldBuilder::CheckWhole(const FieldValue& value, AxisSizes& sizes) {

@@ -37,6 +37,7 @@ class FieldBuilder {
   };
 
   Decision Handle(Fault fault, const Part* part, Remedies remedies);
+  void Record(Fault fault, const Part* part, Action action);
   void Suspect(std::size_t field, const Fault& fault);
   void Accept(Part& part, Result<Array> result);
   void DecodeFile(Part& part);

@@ -6,16 +6,14 @@
 #include <algorithm>
 
 #include "loader/values/elements.h"
-#include "loader/values/random.h"
 #include "loader/values/text.h"
 
 namespace sureload {
 namespace {
 
-// A first round that agrees is enough. A second settles a split vote, and a third looks for any
-// sample at all that has an optional field.
-constexpr std::int64_t kFirstRound = 32;
-constexpr std::int64_t kSecondRound = 128;
+constexpr std::int64_t kFirstRound = kVotingRounds[0];
+constexpr std::int64_t kSecondRound = kVotingRounds[1];
+// Looks for any sample at all that has an optional field.
 constexpr std::int64_t kThirdRound = 1024;
 
 // The layout that the spec itself fixes for a field, if it does.
@@ -93,8 +91,7 @@ bool Learner::Advance(std::chrono::nanoseconds timeout) {
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (!stream_.empty() || pushed_ < target_ || Extend()) {
     for (; pushed_ < target_ && !stream_.full(); ++pushed_) {
-      const std::uint64_t key = RandomKey(Stream::kLearning, 0, {});
-      stream_.Push({0, Permute(key, dataset_.index.size(), pushed_)}, key + pushed_);
+      stream_.Push({0, VoterId(dataset_.index.size(), pushed_)}, VoterKey(pushed_));
     }
     auto sample = stream_.Pop(deadline - std::chrono::steady_clock::now());
     if (!sample) return false;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "loader/pipeline/sample_stream.h"
+#include "loader/policy/vote.h"
 
 namespace sureload {
 

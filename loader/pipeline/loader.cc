@@ -17,7 +17,7 @@ Loader& Loader::operator=(Loader&& other) noexcept = default;
 Loader::~Loader() = default;
 
 Loader::Batches Loader::Epoch(std::int64_t epoch) {
-  engine_->Seek(epoch);
+  if (!engine_->ResumeAtEndOf(epoch)) engine_->Seek(epoch);
   return Batches(this);
 }
 

@@ -35,6 +35,10 @@ struct Sample {
     /// A codec took the file whole, with no fault; or some codec did not.
     bool decoded = false;
     bool undecodable = false;
+    /// If nothing more, its structure was followed.
+    bool examined = false;
+
+    [[nodiscard]] bool whole() const { return decoded && !undecodable; }
   };
 
   Try outcome;

@@ -27,7 +27,7 @@ class SampleLoader::Impl {
              field.check.custom.empty();
     });
     reader_.emplace(Reader::Options{dataset.storage.file_system, spec.root, spec.io, spec.limits,
-                                    threads, hash_all});
+                                    threads, hash_all, dataset.memory});
     try {
       for (int i = 0; i < threads; ++i) {
         threads_.emplace_back([this] {
@@ -133,6 +133,9 @@ class SampleLoader::Impl {
     }
     if (suspects.empty()) {
       Conclude(dataset_, sample);
+      for (const Sample::FileState& file : sample.files) {
+        if (sample.passed()) reader_->Remember(file.read, file.whole());
+      }
       return true;
     }
     job->pending = std::ssize(suspects);

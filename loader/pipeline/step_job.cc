@@ -13,10 +13,9 @@ StepJob::StepJob(const Dataset& dataset, SampleLoader& loader, const Plan& plan,
     : dataset_(dataset),
       loader_(loader),
       plan_(plan),
-      never_empty_(never_empty),
-      result_{plan.Step(index)} {
+      result_{plan.Step(index)},
+      filler_(result_.plan.slots, std::bind_front(&Plan::Next, &plan_), never_empty) {
   const std::vector<Slot>& slots = result_.plan.slots;
-  for (const Slot& slot : slots) result_.slots.push_back({slot.position});
   values_.resize(slots.size());
   extents_.resize(slots.size());
   errors_.resize(slots.size());
@@ -29,7 +28,7 @@ void StepJob::Start(std::function<void()> done) {
   try {
     std::vector<Sample> samples;
     for (std::size_t each = 0; each < values_.size(); ++each)
-      samples.push_back(PrepareNext(each).value());
+      samples.push_back(Prepare(each, filler_.First(each)));
     for (std::size_t field = 0; field < dataset_.spec.fields.size(); ++field)
       rooms_.push_back(Reserve(dataset_, field, samples));
     for (; slot < values_.size(); ++slot) Load(slot, std::move(samples[slot]));
@@ -40,20 +39,15 @@ void StepJob::Start(std::function<void()> done) {
   Release();
 }
 
-std::optional<Sample> StepJob::PrepareNext(std::size_t slot) {
-  const SlotOutcome& outcome = result_.slots[slot];
-  std::vector<Candidate> tried;
-  for (const Try& earlier : outcome.tries) tried.push_back(earlier.candidate);
-  const auto candidate = plan_.Next(outcome.position, tried);
-  if (!candidate) return std::nullopt;
-  Sample sample = PrepareSample(dataset_, *candidate);
-  sample.key = plan_.TransformKey(outcome.position, candidate->attempt);
+Sample StepJob::Prepare(std::size_t slot, Candidate candidate) const {
+  Sample sample = PrepareSample(dataset_, candidate);
+  sample.key = plan_.TransformKey(result_.plan.slots[slot].position, candidate.attempt);
   return sample;
 }
 
 void StepJob::Load(std::size_t slot, Sample prepared) {
   if (const auto rejection =
-          verdict_ ? verdict_(result_.slots[slot].position, prepared.outcome.candidate)
+          verdict_ ? verdict_(result_.plan.slots[slot].position, prepared.outcome.candidate)
                    : std::nullopt) {
     prepared.outcome.rejections = {*rejection};
     return OnSample(slot, prepared, nullptr);
@@ -69,13 +63,6 @@ void StepJob::Load(std::size_t slot, Sample prepared) {
   };
   const bool substitute = prepared.outcome.candidate.attempt > 0;
   loader_.Load({std::move(prepared), substitute, weak_from_this(), done});
-}
-
-bool StepJob::TryNext(std::size_t slot) {
-  auto sample = PrepareNext(slot);
-  if (!sample) return false;
-  Load(slot, std::move(*sample));
-  return true;
 }
 
 // Copies stacked fields into the batch now, while they are in this CPU's cache.
@@ -101,30 +88,12 @@ void StepJob::OnSample(std::size_t slot, Sample& sample, const std::exception_pt
     if (error) std::rethrow_exception(error);
     if (witness_) witness_(sample);
     if (sample.passed()) Place(slot, sample);
-    Try& tried = result_.slots[slot].tries.emplace_back(std::move(sample.outcome));
-    if (!tried.rejections.empty()) {
-      std::optional<Action>& action = tried.rejections[0].action;
-      if (refilling_ && action == Action::kSkip) action = Action::kReplace;
-      if (action == Action::kReplace && TryNext(slot)) return;
-    }
+    if (const auto next = filler_.Settle(slot, std::move(sample.outcome)))
+      return Load(slot, Prepare(slot, *next));
   } catch (...) {
     errors_[slot] = std::current_exception();
   }
   Release();
-}
-
-// Ranks must take equally many steps, so a batch that was skipped whole gets a substitute.
-bool StepJob::Refill() {
-  const auto skipped = [](const SlotOutcome& slot) {
-    return !slot.tries.back().rejections.empty() &&
-           slot.tries.back().rejections[0].action == Action::kSkip;
-  };
-  if (!never_empty_ || refilling_ || !std::ranges::all_of(result_.slots, skipped)) return false;
-  refilling_ = true;
-  open_slots_ = 1;
-  if (TryNext(0)) return true;
-  result_.slots[0].tries.back().rejections[0].action = Action::kReplace;
-  return false;
 }
 
 void StepJob::Release() {
@@ -133,7 +102,11 @@ void StepJob::Release() {
     for (const std::exception_ptr& error : errors_) {
       if (error) std::rethrow_exception(error);
     }
-    if (Refill()) return;
+    if (const auto padding = filler_.Refill()) {
+      open_slots_ = 1;
+      return Load(0, Prepare(0, *padding));
+    }
+    result_.slots = std::move(filler_.outcomes());
     Assemble();
   } catch (...) {
     result_.error = std::current_exception();
@@ -155,7 +128,7 @@ void StepJob::Assemble() {
       result_.extents[field].Add(extents_[slot][field]);
     batch.ids.push_back(candidate.id);
     batch.replaced.push_back(candidate.attempt > 0);
-    batch.padding.push_back(result_.plan.slots[slot].padding || refilling_);
+    batch.padding.push_back(result_.plan.slots[slot].padding || filler_.padded());
     for (std::size_t field = 0; field < by_field.size(); ++field)
       by_field[field].push_back(std::move(values_[slot][field]));
   }

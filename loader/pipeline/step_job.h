@@ -11,8 +11,7 @@
 #include "loader/checks/scan.h"
 #include "loader/pipeline/collate.h"
 #include "loader/pipeline/sample_loader.h"
-#include "loader/policy/ledger.h"
-#include "loader/policy/plan.h"
+#include "loader/policy/slot_filler.h"
 #include "sureload/batch.h"
 
 namespace sureload {
@@ -34,7 +33,7 @@ struct StepResult {
 /// collates them. Destroying it drops the work that is left.
 class StepJob : public std::enable_shared_from_this<StepJob> {
  public:
-  /// With `never_empty`, a batch that `skip` empties gets one sample, flagged as padding.
+  /// `never_empty` is as for SlotFiller.
   StepJob(const Dataset& dataset, SampleLoader& loader, const Plan& plan, std::int64_t index,
           bool never_empty);
 
@@ -53,24 +52,21 @@ class StepJob : public std::enable_shared_from_this<StepJob> {
   [[nodiscard]] StepResult& result() { return result_; }
 
  private:
-  std::optional<Sample> PrepareNext(std::size_t slot);
+  [[nodiscard]] Sample Prepare(std::size_t slot, Candidate candidate) const;
   void Load(std::size_t slot, Sample prepared);
-  bool TryNext(std::size_t slot);
   void OnSample(std::size_t slot, Sample& sample, const std::exception_ptr& error);
   void Place(std::size_t slot, Sample& sample);
   void Release();
-  bool Refill();
   void Assemble();
 
   const Dataset& dataset_;
   SampleLoader& loader_;
   const Plan plan_;
-  bool never_empty_;
-  bool refilling_ = false;
   std::function<void()> done_;
   Verdict verdict_;
   Witness witness_;
   StepResult result_;
+  SlotFiller filler_;
   // By field; and by slot, then field. Only the thread that has a slot's sample touches the slot.
   std::vector<Room> rooms_;
   std::vector<std::vector<FieldValue>> values_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "loader/log/wording.h"
+#include "loader/policy/advice.h"
 
 namespace sureload {
 
@@ -37,8 +38,8 @@ std::string BudgetKeeper::Explain(const std::string& what, std::string_view sett
   for (const Finding& finding : latest_) tally.Add(finding);
   return fmt::format(
       "the rejection budget is spent: {}\n{}\nMend or exclude these files, raise policy.budget.{}, "
-      "or set `budget: none`.",
-      what, tally.ToString(), setting);
+      "or set `budget: none`.{}",
+      what, tally.ToString(), setting, HowToAllow({latest_.begin(), latest_.end()}, syntax_));
 }
 
 }  // namespace sureload

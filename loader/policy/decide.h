@@ -20,6 +20,16 @@ struct Decision {
   double value = 0;
 };
 
+/// Whether the action leaves the sample out.
+inline bool Rejects(Action action) {
+  return action == Action::kReplace || action == Action::kSkip || action == Action::kFail;
+}
+
+inline Event EventOf(Action action) {
+  if (Rejects(action)) return Event::kRejected;
+  return action == Action::kKeep ? Event::kKept : Event::kRepaired;
+}
+
 /// The first rule that matches and whose action is possible, or else `on_bad`.
 Decision Decide(const Policy& policy, std::string_view field, Reason reason, Remedies remedies);
 

@@ -27,6 +27,7 @@ void CountRecord(const Record& record, Stats& stats) {
     case Event::kRecovered: ++stats.recovered; break;
     case Event::kRepaired: ++stats.repaired; break;
     case Event::kKept: ++stats.kept; break;
+    case Event::kRetried: ++stats.retried; break;
   }
 }
 
@@ -41,7 +42,7 @@ Ledger::Ledger(LedgerOptions options)
     : options_(std::move(options)),
       state_{options_.loader.run, options_.dataset, options_.samples, options_.loader.seed,
              options_.loader.shuffle},
-      budget_(options_.budget) {}
+      budget_(options_.budget, options_.syntax) {}
 
 void Ledger::NameTheRun() {
   if (!state_.run.empty()) return;
@@ -71,7 +72,7 @@ void Ledger::Start(const std::function<std::string()>& settings) {
                   {"samples", state_.samples},
                   {"dataset", state_.dataset}});
     start.update(Json::parse(settings()));
-    if (!order_.empty()) start["order"] = order_;
+    if (!open_.order.empty()) start["order"] = open_.order;
     if (!loader.log.empty()) log_.emplace(loader.log, state_.run, loader.rank);
     Write({JsonLine(start)});
   }
@@ -100,7 +101,7 @@ std::optional<std::string> Ledger::CommitSlot(const StepPlan& step, const SlotOu
       return record;
     };
     for (const Finding& finding : tried.findings) add(finding);
-    for (Stats* stats : {&stats_, &unlogged_}) stats->unverified += tried.unverified;
+    CountReads(tried.reads);
     if (tried.rejections.empty()) return budget_.Count(nullptr);
 
     Record& record = add(tried.rejections[0]);
@@ -139,8 +140,8 @@ void Ledger::Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots)
     Flush();
     throw PolicyError(Printable(*stop + (log_ ? "\nThe log is " + log_->path() : "")));
   }
-  for (Stats* stats : {&stats_, &unlogged_}) stats->delivered += delivered;
-  ++unlogged_steps_;
+  for (Stats* stats : {&stats_, &open_.totals}) stats->delivered += delivered;
+  ++open_.steps;
   state_.position = step.end;
   if (step.last) MoveTo(step.epoch + 1, true);
 }
@@ -150,6 +151,21 @@ void Ledger::Note(const Try& tried) {
   for (const Finding& finding : tried.findings)
     records.push_back(MakeRecord(finding, tried.candidate));
   Publish(records);
+}
+
+void Ledger::CountReads(const ReadCounts& reads) {
+  for (Stats* stats : {&stats_, &open_.totals}) {
+    stats->verified += reads.verified;
+    stats->examined += reads.examined;
+    stats->unverified += reads.unverified;
+  }
+}
+
+void Ledger::NoteUninspected(const std::vector<std::string>& fields) {
+  constexpr std::size_t kMostNamed = 100;
+  for (const std::string& field : fields) {
+    if (open_.uninspected.size() < kMostNamed) open_.uninspected.insert(field);
+  }
 }
 
 void Ledger::Write(const std::vector<std::string>& lines) const {
@@ -165,7 +181,7 @@ void Ledger::Publish(const std::vector<Record>& records) {
     Write(lines);
   }
   for (const Record& record : records) {
-    for (Stats* stats : {&stats_, &unlogged_}) CountRecord(record, *stats);
+    for (Stats* stats : {&stats_, &open_.totals}) CountRecord(record, *stats);
     if (options_.loader.on_record) options_.loader.on_record(record);
     int& announced = announced_[{record.event, record.fault.reason}];
     if (announced == kAnnouncedPerKind || record.action == Action::kFail) continue;
@@ -180,9 +196,10 @@ void Ledger::Publish(const std::vector<Record>& records) {
 }
 
 void Ledger::WriteTotals(bool complete) {
-  const Stats totals = std::exchange(unlogged_, {});
-  const std::int64_t steps = std::exchange(unlogged_steps_, 0);
-  const bool eventful = totals.rejected + totals.recovered + totals.repaired + totals.kept > 0;
+  const Stats totals = std::exchange(open_.totals, {});
+  const std::int64_t steps = std::exchange(open_.steps, 0);
+  const std::set<std::string> uninspected = std::exchange(open_.uninspected, {});
+  const bool eventful = totals.rejected + totals.recovered + totals.repaired + totals.kept + totals.retried > 0;
   if (steps == 0 && !eventful) return;
   if (writes()) {
     Json record = Heading(state_, "epoch", options_.loader.rank);
@@ -194,22 +211,63 @@ void Ledger::WriteTotals(bool complete) {
                    {"recovered", totals.recovered},
                    {"repaired", totals.repaired},
                    {"kept", totals.kept},
+                   {"retried", totals.retried},
+                   {"verified", totals.verified},
+                   {"examined", totals.examined},
                    {"unverified", totals.unverified},
                    {"reasons", Json::object()}});
     for (const auto& [reason, count] : totals.reasons)
       record["reasons"][std::string(Name(reason))] = count;
-    if (!order_.empty()) record["order"] = order_;
+    if (!uninspected.empty()) record["uninspected"] = uninspected;
+    if (!open_.order.empty()) record["order"] = open_.order;
     Write({JsonLine(record)});
   }
   if (complete)
     Say(eventful ? Severity::kWarning : Severity::kInfo,
-        fmt::format("epoch {}: {}", state_.epoch, Describe(totals)));
+        fmt::format("epoch {}: {}; {}{}", state_.epoch, Describe(totals), DescribeReads(totals.verified, totals.examined, totals.unverified), DescribeUninspected(uninspected)));
+  if (!options_.manifest.empty() && totals.delivered > 0 && stats_.verified == 0 &&
+      !std::exchange(warned_of_manifest_, true)) {
+    Say(Severity::kWarning,
+        fmt::format("the manifest {} has verified nothing: {}", options_.manifest,
+                    stats_.unverified > 0
+                        ? "it lists none of the files that were read, or they were opened before "
+                          "their samples; is it of this folder?"
+                        : "no sample was seen to read a file"));
+  }
+}
+
+void Ledger::Visit(std::int64_t epoch) {
+  if (epoch == state_.epoch) return;
+  open_.position = state_.position;
+  open_.rejected = budget_.StartEpoch();
+  parked_[state_.epoch] = std::exchange(open_, {});
+  if (auto parked = parked_.extract(epoch)) open_ = std::move(parked.mapped());
+  state_.epoch = epoch;
+  state_.position = open_.position;
+  budget_.StartEpoch(open_.rejected);
+}
+
+void Ledger::Flush() {
+  const std::int64_t present = state_.epoch;
+  WriteTotals(false);
+  std::vector<std::int64_t> others;
+  for (const auto& [epoch, open] : parked_) others.push_back(epoch);
+  for (const std::int64_t epoch : others) {
+    Visit(epoch);
+    WriteTotals(false);
+  }
+  Visit(present);
+  parked_.clear();
 }
 
 void Ledger::MoveTo(std::int64_t epoch, bool complete) {
-  WriteTotals(complete);
-  state_.epoch = epoch;
+  complete ? WriteTotals(true) : Flush();
+  const std::string order = open_.order;
+  Visit(epoch);
+  std::erase_if(parked_, [](const auto& parked) { return parked.second.steps == 0; });
   state_.position = 0;
+  if (open_.steps > 0) return;
+  open_.order = order;
   budget_.StartEpoch();
 }
 
@@ -247,7 +305,7 @@ void Ledger::Restore(const State& state) {
   state_.seed = state.seed;
   state_.epoch = state.epoch;
   state_.position = state.position;
-  budget_ = BudgetKeeper(options_.budget);
+  budget_ = BudgetKeeper(options_.budget, options_.syntax);
   started_ = false;
   log_.reset();
 }

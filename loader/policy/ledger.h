@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,14 +15,26 @@
 
 namespace sureload {
 
+/// How well files that were read have been checked. The members are as in Stats.
+struct ReadCounts {
+  std::int64_t verified = 0;
+  std::int64_t examined = 0;
+  std::int64_t unverified = 0;
+
+  void Add(bool was_verified, bool was_examined) {
+    ++(was_verified ? verified : unverified);
+    examined += was_examined && !was_verified ? 1 : 0;
+  }
+};
+
 /// What came of trying one sample.
 struct Try {
   Candidate candidate;
-  /// What was recovered, repaired or kept.
+  /// What was recovered, repaired, kept or retried.
   std::vector<Finding> findings;
   /// Empty if the sample passed. The first decides its fate.
   std::vector<Finding> rejections;
-  int unverified = 0;
+  ReadCounts reads;
 };
 
 struct SlotOutcome {
@@ -46,6 +59,9 @@ struct LedgerOptions {
   std::function<std::pair<std::string, std::int64_t>(std::int64_t id)> class_of;
   /// Is given each line of the log, even if there is no log file. May be empty.
   std::function<void(const std::string&)> on_line;
+  /// Empty if there is none.
+  std::string manifest;
+  Syntax syntax = Syntax::kSpec;
 };
 
 /// Commits steps in delivery order: logs their faults, spends the budget and moves the cursor. It
@@ -63,11 +79,17 @@ class Ledger {
   void Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots);
   /// Logs findings that belong to no step.
   void Note(const Try& tried);
+  /// Counts reads that no Try holds.
+  void CountReads(const ReadCounts& reads);
+  /// Has the epoch's totals name fields that were delivered with no look inside.
+  void NoteUninspected(const std::vector<std::string>& fields);
 
+  /// Turns to another epoch that is under way at the same time. The present one keeps its totals.
+  void Visit(std::int64_t epoch);
   /// Writes the totals of the epoch so far, and moves to the start of `epoch`.
   void MoveTo(std::int64_t epoch, bool complete = false);
-  /// Writes the totals of an epoch that was left unfinished.
-  void Flush() { WriteTotals(false); }
+  /// Writes the totals of the epochs that were left unfinished.
+  void Flush();
 
   [[nodiscard]] State Save();
   /// Throws SpecError if `state` is of another dataset or order.
@@ -76,13 +98,24 @@ class Ledger {
   void UseSampler() { state_.sampler_world_size = options_.loader.world_size; }
 
   /// Has the log say which order the sampler gave for the present epoch, so that a replay can tell.
-  void NoteOrder(std::string digest) { order_ = std::move(digest); }
+  void NoteOrder(std::string digest) { open_.order = std::move(digest); }
 
   [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] Stats& stats() { return stats_; }
   void Say(Severity severity, const std::string& message) const;
 
  private:
+  // What no `epoch` record holds yet.
+  struct OpenEpoch {
+    Stats totals;
+    std::int64_t steps = 0;
+    std::string order;
+    std::set<std::string> uninspected;
+    // These two are kept here only while another epoch is visited.
+    std::int64_t position = 0;
+    std::int64_t rejected = 0;
+  };
+
   std::optional<std::string> CommitSlot(const StepPlan& step, const SlotOutcome& slot,
                                         std::vector<Record>& records);
   [[nodiscard]] Record MakeRecord(const Finding& finding, const Candidate& candidate) const;
@@ -96,12 +129,11 @@ class Ledger {
   State state_;
   BudgetKeeper budget_;
   bool started_ = false;
-  std::string order_;
+  bool warned_of_manifest_ = false;
   std::optional<LogFile> log_;
   Stats stats_;
-  // What no `epoch` record holds yet.
-  Stats unlogged_;
-  std::int64_t unlogged_steps_ = 0;
+  OpenEpoch open_;
+  std::map<std::int64_t, OpenEpoch> parked_;
   std::map<std::pair<Event, Reason>, int> announced_;
 };
 

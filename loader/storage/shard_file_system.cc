@@ -43,6 +43,7 @@ class MemberFile : public File {
                        Reason::kTruncated);
   }
   [[nodiscard]] std::string_view bypass() const override { return part_->bypass(); }
+  [[nodiscard]] std::string version() const override { return part_->version(); }
   [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
     return part_->modified();
   }

@@ -38,7 +38,7 @@ struct Spelling<Action> {
 template <>
 struct Spelling<Event> {
   static constexpr auto kNames =
-      std::to_array<std::string_view>({"rejected", "recovered", "repaired", "kept"});
+      std::to_array<std::string_view>({"rejected", "recovered", "repaired", "kept", "retried"});
 };
 template <>
 struct Spelling<Format> {

@@ -38,6 +38,18 @@ std::string ToText(nb::handle text) {
   return {bytes.c_str(), bytes.size()};
 }
 
+nb::list ToPython(const std::vector<std::string>& texts) {
+  nb::list list;
+  for (const std::string& text : texts) list.append(ToPython(text));
+  return list;
+}
+
+std::vector<std::string> ToTexts(nb::handle texts) {
+  std::vector<std::string> all;
+  for (const nb::handle text : texts) all.push_back(ToText(text));
+  return all;
+}
+
 nb::object ToPython(const Array& array) {
   if (array.dtype() == DType::kText) return ToPython(array.text());
   if (array.dtype() == DType::kBytes) return nb::bytes(array.bytes().data(), array.size());
@@ -71,10 +83,14 @@ nb::object ToPython(const Finding& finding) {
                        ToPython(fault.found), fault.row, ToPython(Name(finding.event)),
                        ToPython(finding.action ? Name(*finding.action) : ""), finding.reads,
                        ToPython(finding.bypass), ToPython(finding.traceback),
-                       ToPython(finding.shard), finding.offset);
+                       ToPython(finding.shard), finding.offset, ToPython(finding.files));
 }
 
 nb::object ToPython(const Fault& fault) { return ToPython(Finding{.fault = fault}); }
+
+nb::object ToPython(const std::optional<Fault>& fault) {
+  return fault ? ToPython(*fault) : nb::none();
+}
 
 Finding ToFinding(nb::handle finding) {
   const auto text = [&](const char* name) { return ToText(finding.attr(name)); };
@@ -89,13 +105,32 @@ Finding ToFinding(nb::handle finding) {
       text("action").empty() ? std::nullopt : std::optional(ToEnum<Action>(finding.attr("action"))),
       text("traceback"),
       text("shard"),
-      nb::cast<std::uint64_t>(finding.attr("offset"))};
+      nb::cast<std::uint64_t>(finding.attr("offset")), ToTexts(finding.attr("files"))};
 }
 
 nb::list ToPython(const std::vector<Finding>& findings) {
   nb::list list;
   for (const Finding& finding : findings) list.append(ToPython(finding));
   return list;
+}
+
+nb::tuple ToPython(const ReadCounts& reads) {
+  return nb::make_tuple(reads.verified, reads.examined, reads.unverified);
+}
+
+ReadCounts ToReadCounts(nb::handle reads) {
+  const auto count = [&](int kind) { return nb::cast<std::int64_t>(reads[kind]); };
+  return {count(0), count(1), count(2)};
+}
+
+Try ToTry(nb::handle tried) {
+  const auto findings = [&](const char* name) {
+    std::vector<Finding> all;
+    for (const nb::handle finding : tried.attr(name)) all.push_back(ToFinding(finding));
+    return all;
+  };
+  return {{nb::cast<int>(tried.attr("attempt")), nb::cast<std::int64_t>(tried.attr("id"))},
+          findings("findings"), findings("rejections")};
 }
 
 nb::dict ToPython(const Stats& stats) {
@@ -108,6 +143,9 @@ nb::dict ToPython(const Stats& stats) {
   dict["repaired"] = stats.repaired;
   dict["kept"] = stats.kept;
   dict["unverified"] = stats.unverified;
+  dict["retried"] = stats.retried;
+  dict["verified"] = stats.verified;
+  dict["examined"] = stats.examined;
   dict["reasons"] = reasons;
   dict["storage_wait"] = stats.storage_wait;
   dict["decode_wait"] = stats.decode_wait;

@@ -25,6 +25,8 @@ inline constexpr std::chrono::milliseconds kPatience(50);
 /// File names need not be UTF-8, so both ways use the escapes of os.fsdecode.
 nb::str ToPython(std::string_view text);
 std::string ToText(nb::handle text);
+nb::list ToPython(const std::vector<std::string>& texts);
+std::vector<std::string> ToTexts(nb::handle texts);
 
 /// A NumPy array that shares the buffer; str for text, and bytes for bytes.
 nb::object ToPython(const Array& array);
@@ -34,9 +36,14 @@ Array Borrow(nb::handle array);
 /// To and from sureload._findings.Finding.
 nb::object ToPython(const Finding& finding);
 nb::object ToPython(const Fault& fault);
+nb::object ToPython(const std::optional<Fault>& fault);
 Finding ToFinding(nb::handle finding);
 nb::list ToPython(const std::vector<Finding>& findings);
 
+nb::tuple ToPython(const ReadCounts& reads);
+ReadCounts ToReadCounts(nb::handle reads);
+/// From sureload._findings.Try.
+Try ToTry(nb::handle tried);
 nb::dict ToPython(const Stats& stats);
 
 /// Takes the GIL back. A daemon thread that comes for it during finalisation is parked for good,
@@ -85,8 +92,12 @@ LoaderOptions ToOptions(nb::handle settings, const Mailbox& mailbox);
 void BindArrays(nb::module_& module);
 void BindDataset(nb::module_& module);
 void BindEngine(nb::module_& module);
+void BindFetch(nb::module_& module);
+void BindLedger(nb::module_& module);
 void BindLog(nb::module_& module);
 void BindPolicy(nb::module_& module);
 void BindReads(nb::module_& module);
+void BindScan(nb::module_& module);
+void BindWatch(nb::module_& module);
 
 }  // namespace sureload::python

@@ -40,12 +40,6 @@ std::shared_ptr<Dataset> Resolve(const Spec& spec, const std::optional<nb::dict>
   return dataset;
 }
 
-nb::list ToList(const std::vector<std::string>& texts) {
-  nb::list list;
-  for (const std::string& text : texts) list.append(ToPython(text));
-  return list;
-}
-
 // Loads samples one at a time, for sureload.Dataset.
 class Fetcher {
  public:
@@ -64,7 +58,7 @@ class Fetcher {
     return ToPython(findings);
   }
 
-  // Returns the fields, the findings, the rejections and the number of unverified files.
+  // Returns the fields, the findings, the rejections and the counts of reads.
   nb::tuple Fetch(std::int64_t id, std::uint64_t key) {
     SampleStream stream(*dataset_, loader_.Get(*dataset_, 1), SampleStream::Keep::kValues);
     stream.Push({0, id}, key);
@@ -76,7 +70,7 @@ class Fetcher {
           ToPython(sample->fields[i].value.value().Whole());
     }
     return nb::make_tuple(fields, ToPython(sample->outcome.findings),
-                          ToPython(sample->outcome.rejections), sample->outcome.unverified);
+                          ToPython(sample->outcome.rejections), ToPython(sample->outcome.reads));
   }
 
  private:
@@ -98,7 +92,7 @@ void BindDataset(nb::module_& module) {
       .def("to_json", [](const Spec& spec) { return ToPython(JsonLine(Describe(spec))); })
       .def("set_table", [](Spec& spec, nb::handle path) { spec.samples = ToText(path); })
       .def("wanted_columns",
-           [](const Spec& spec) { return ToList(SampleIndex::WantedColumns(spec)); });
+           [](const Spec& spec) { return ToPython(SampleIndex::WantedColumns(spec)); });
 
   nb::class_<Dataset>(module, "Dataset")
       .def_static("resolve", Resolve, nb::arg(), nb::arg().none(), nb::arg())
@@ -106,17 +100,17 @@ void BindDataset(nb::module_& module) {
       .def("name",
            [](const Dataset& dataset, std::int64_t id) { return ToPython(dataset.index.Name(id)); })
       .def("paths",
-           [](const Dataset& dataset, std::int64_t id) { return ToList(dataset.index.Files(id)); })
+           [](const Dataset& dataset, std::int64_t id) { return ToPython(dataset.index.Files(id)); })
       .def("has_transforms",
            [](const Dataset& dataset) {
              return std::ranges::any_of(
                  dataset.spec.fields, [](const Field& field) { return !field.transform.empty(); });
            })
-      .def("notes", [](const Dataset& dataset) { return ToList(dataset.Notes()); })
+      .def("notes", [](const Dataset& dataset) { return ToPython(dataset.Notes()); })
       .def("classes", [](const Dataset& dataset) {
         nb::dict classes;
         for (const auto& [field, names] : ClassesOf(dataset))
-          classes[ToPython(field)] = ToList(names);
+          classes[ToPython(field)] = ToPython(names);
         return classes;
       });
 

@@ -54,4 +54,8 @@ NB_MODULE(_native, module) {
   py::BindEngine(module);
   py::BindPolicy(module);
   py::BindReads(module);
+  py::BindLedger(module);
+  py::BindScan(module);
+  py::BindWatch(module);
+  py::BindFetch(module);
 }

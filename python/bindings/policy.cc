@@ -1,28 +1,21 @@
 // The policy engine's parts, for samples that Python code loads.
 
+#include <nanobind/stl/array.h>
+
 #include <nlohmann/json.hpp>
 
-#include "loader/checks/scan.h"
-#include "loader/checks/schema.h"
 #include "loader/checks/value_rules.h"
 #include "loader/log/json_line.h"
-#include "loader/pipeline/engine.h"
-#include "loader/policy/decide.h"
+#include "loader/policy/repair.h"
+#include "loader/policy/slot_filler.h"
+#include "loader/policy/vote.h"
 #include "loader/spec/describe.h"
 #include "loader/spec/parse.h"
-#include "loader/values/elements.h"
 #include "loader/values/names.h"
 #include "python/bindings/convert.h"
-#include "python/bindings/ledger_methods.h"
 
 namespace sureload::python {
 namespace {
-
-std::vector<Finding> ToFindings(nb::handle findings) {
-  std::vector<Finding> all;
-  for (const nb::handle finding : findings) all.push_back(ToFinding(finding));
-  return all;
-}
 
 nb::list ToList(const std::vector<Fault>& faults) {
   nb::list list;
@@ -30,62 +23,15 @@ nb::list ToList(const std::vector<Fault>& faults) {
   return list;
 }
 
-Reason ToReason(const std::string& name) { return FromName<Reason>(name).value(); }
-
-struct PythonLedger {
-  PythonLedger(nb::handle settings, const Policy& policy, nb::handle label,
-               const std::string& dataset, std::int64_t samples)
-      : own({ToOptions(settings, mailbox), policy.budget, ToText(label),
-             ToText(settings.attr("launch")), dataset, samples,
-             [this](std::int64_t id) { return names[id]; }}) {
-    Validate(ToOptions(settings, mailbox));
-  }
-
-  Ledger& ledger() { return own; }
-
-  // From sureload._findings.Try.
-  Try ToTry(nb::handle tried) {
-    Try result{{nb::cast<int>(tried.attr("attempt")), nb::cast<std::int64_t>(tried.attr("id"))},
-               ToFindings(tried.attr("findings")),
-               ToFindings(tried.attr("rejections")),
-               nb::cast<int>(tried.attr("unverified"))};
-    names[result.candidate.id] = ToText(tried.attr("name"));
-    return result;
-  }
-
-  // `slots` are pairs of a position and its tries.
-  void Commit(std::int64_t step, std::int64_t end, bool last, nb::handle slots) {
-    names.clear();
-    std::vector<SlotOutcome> outcomes;
-    for (const nb::handle slot : slots) {
-      SlotOutcome& outcome = outcomes.emplace_back(SlotOutcome{nb::cast<std::int64_t>(slot[0])});
-      for (const nb::handle tried : slot[1]) outcome.tries.push_back(ToTry(tried));
-    }
-    own.Commit({own.state().epoch, step, {}, end, last}, outcomes);
-  }
-
-  Mailbox mailbox;
-  std::map<std::int64_t, std::string> names;
-  Ledger own;
-};
-
-void BindLedger(nb::module_& module) {
-  nb::class_<PythonLedger> type(module, "Ledger");
-  BindLedgerMethods(type);
-  type.def(nb::init<nb::handle, const Policy&, nb::handle, const std::string&, std::int64_t>())
-      .def("start", [](PythonLedger& self,
-                       const std::string& settings) { self.own.Start([&] { return settings; }); })
-      .def("commit", &PythonLedger::Commit)
-      .def("note", [](PythonLedger& self, nb::handle tried) { self.own.Note(self.ToTry(tried)); })
-      .def("seek",
-           [](PythonLedger& self, std::int64_t epoch, bool restart) {
-             if (restart || epoch != self.own.state().epoch) self.own.MoveTo(epoch);
-           })
-      .def("finish_epoch",
-           [](PythonLedger& self) { self.own.MoveTo(self.own.state().epoch + 1, true); })
-      .def("restore", [](PythonLedger& self,
-                         const std::string& state) { self.own.Restore(State::FromJson(state)); })
-      .def("stop", [](PythonLedger& self) { self.own.Flush(); });
+// Gives the findings, and the mended array or None.
+nb::tuple Mend(const Schema& schema, std::size_t rule, nb::handle field, nb::handle array,
+               const Policy& policy, bool values, bool rows) {
+  const std::string name = ToText(field);
+  const Repair repair = CheckAndRepair(policy, name, schema.check(rule), Borrow(array), {values, rows});
+  std::vector<Finding> findings;
+  for (const auto& [fault, decision] : repair.rulings)
+    findings.push_back({.event = EventOf(decision.action), .field = name, .fault = fault, .action = decision.action});
+  return nb::make_tuple(ToPython(findings), repair.mended ? ToPython(*repair.mended) : nb::none());
 }
 
 void BindSchema(nb::module_& module) {
@@ -110,32 +56,72 @@ void BindSchema(nb::module_& module) {
            [](const Schema& self, std::size_t field, nb::handle array) {
              return ToList(CheckValues(self.check(field), Borrow(array)));
            })
-      .def("drop_rows",
-           [](const Schema& self, std::size_t field, nb::handle array, const std::string& reason) {
-             return ToPython(DropRows(self.check(field), Borrow(array), ToReason(reason)));
-           })
-      .def("fill", [](const Schema& self, std::size_t field, nb::handle array,
-                      const std::string& reason, double value) {
-        const Array view = Borrow(array);
-        return Holds(view.dtype(), value)
-                   ? ToPython(FillValues(self.check(field), view, ToReason(reason), value))
-                   : nb::none();
-      });
-  module.attr("quorum") = LayoutVote::kQuorum;
-  module.def("measure", [](nb::handle array) {
-    const Extent extent = Measure(Borrow(array));
-    return nb::make_tuple(extent.min, extent.max, extent.non_finite);
-  });
+      .def("mend", Mend);
 }
 
-// `tried` and the result are pairs of an attempt and a place in the epoch's order.
+// A Candidate: its attempt, and its place in the epoch's order.
 using Pair = std::pair<int, std::int64_t>;
+
+std::optional<Pair> ToPair(const std::optional<Candidate>& candidate) {
+  return candidate ? std::optional(Pair(candidate->attempt, candidate->id)) : std::nullopt;
+}
+
 std::optional<Pair> NextCandidate(std::uint64_t seed, std::int64_t epoch, std::int64_t length,
                                   std::int64_t position, const std::vector<Pair>& tried) {
   std::vector<Candidate> candidates;
   for (const auto& [attempt, id] : tried) candidates.push_back({attempt, id});
-  const auto next = Plan({.seed = seed}, length, epoch).Next(position, candidates);
-  return next ? std::optional(Pair(next->attempt, next->id)) : std::nullopt;
+  return ToPair(Plan({.seed = seed}, length, epoch).Next(position, candidates));
+}
+
+// The filler only borrows `draw`, so that a step which holds both can be collected.
+void MakeFiller(SlotFiller* self, const std::vector<std::int64_t>& positions, nb::handle draw,
+                bool never_empty) {
+  std::vector<Slot> slots;
+  for (const std::int64_t position : positions) slots.push_back({position});
+  const auto call = [draw](std::int64_t position, std::span<const Candidate> tried) {
+    std::vector<Pair> pairs;
+    for (const Candidate& candidate : tried) pairs.emplace_back(candidate.attempt, candidate.id);
+    const auto next = nb::cast<std::optional<Pair>>(draw(position, pairs));
+    return next ? std::optional(Candidate{next->first, next->second}) : std::nullopt;
+  };
+  new (self) SlotFiller(slots, call, never_empty);
+}
+
+void BindFiller(nb::module_& module) {
+  nb::class_<SlotFiller>(module, "SlotFiller")
+      .def("__init__", MakeFiller)
+      .def("first", [](SlotFiller& self, std::size_t slot) { return ToPair(self.First(slot)); })
+      .def("settle", [](SlotFiller& self, std::size_t slot,
+                        nb::handle tried) { return ToPair(self.Settle(slot, ToTry(tried))); })
+      .def("pass_over", [](SlotFiller& self, std::size_t slot) { return ToPair(self.PassOver(slot)); })
+      .def("refill", [](SlotFiller& self) { return ToPair(self.Refill()); })
+      .def_prop_ro("padded", &SlotFiller::padded)
+      .def("rejections", [](SlotFiller& self, std::size_t slot) {
+        nb::list by_try;
+        for (const Try& tried : self.outcomes().at(slot).tries)
+          by_try.append(ToPython(tried.rejections));
+        return by_try;
+      });
+  module.def("next_candidate", NextCandidate);
+  module.def("random_key",
+             [](std::uint64_t seed, std::int64_t epoch, std::int64_t position, int attempt) {
+               return Plan({.seed = seed}, 1, epoch).TransformKey(position, attempt);
+             });
+}
+
+void BindVotes(nb::module_& module) {
+  module.attr("voting_rounds") = kVotingRounds;
+  module.def("voter_id", VoterId);
+  module.def("voter_key", VoterKey);
+  module.def("has_quorum", HasQuorum);
+  module.def("is_by_design", IsByDesign);
+  module.def("find_majority", [](const std::vector<std::array<std::int64_t, 3>>& counts) {
+    std::vector<Faction> factions;
+    for (const auto& [votes, suspects, precedents] : counts)
+      factions.push_back({votes, suspects, precedents});
+    const Majority majority = FindMajority(factions);
+    return std::pair(majority.winner, majority.split);
+  });
 }
 
 }  // namespace
@@ -149,21 +135,19 @@ void BindPolicy(nb::module_& module) {
                     return policy;
                   })
       .def("to_json", [](const Policy& self) { return JsonLine(Describe(self)); })
-      .def("decide", [](const Policy& self, nb::handle field, const std::string& reason, bool keep,
-                        bool drop_rows, bool fill) {
-        const Decision decision =
-            Decide(self, ToText(field), ToReason(reason), {keep, drop_rows, fill});
-        return nb::make_tuple(ToPython(Name(decision.action)), decision.value);
+      .def("judge", [](const Policy& self, nb::handle fault, bool keepable) {
+        Finding finding = ToFinding(fault);
+        // What a native Dataset's own policy stops the run for stays so.
+        if (finding.action != Action::kFail)
+          finding.action = Decide(self, finding.field, finding.fault.reason, {keepable}).action;
+        finding.event = EventOf(*finding.action);
+        return ToPython(finding);
       });
   module.attr("reasons") =
       std::vector<std::string>(Spelling<Reason>::kNames.begin(), Spelling<Reason>::kNames.end());
-  module.def("next_candidate", NextCandidate);
-  module.def("random_key",
-             [](std::uint64_t seed, std::int64_t epoch, std::int64_t position, int attempt) {
-               return Plan({.seed = seed}, 1, epoch).TransformKey(position, attempt);
-             });
-  BindLedger(module);
+  BindFiller(module);
   BindSchema(module);
+  BindVotes(module);
 }
 
 }  // namespace sureload::python

@@ -1,11 +1,11 @@
 #include <condition_variable>
+#include <filesystem>
 #include <mutex>
 
 #include "codecs/decode.h"
-#include "codecs/jpeg.h"
 #include "codecs/like_imread.h"
 #include "codecs/sniff.h"
-#include "loader/checks/value_rules.h"
+#include "loader/io/manifest_locator.h"
 #include "loader/io/reader.h"
 #include "loader/spec/parse.h"
 #include "python/bindings/convert.h"
@@ -17,6 +17,7 @@ namespace {
 // One file's reads. The reader shares it, because Ctrl-C may end the wait for them.
 struct Reading {
   FileRead file;
+  bool outside = false;
   std::mutex mutex;
   std::condition_variable ended;
   bool busy = false;
@@ -27,10 +28,14 @@ class PythonReader {
  public:
   explicit PythonReader(nb::handle io) : options_{LocalFileSystem(), "", ParseIo(ToText(io))} {}
 
-  std::shared_ptr<Reading> Read(nb::handle path, const Manifest* manifest, nb::handle listed_as) {
+  std::shared_ptr<Reading> Read(nb::handle path, const ManifestLocator* manifest) {
     auto reading = std::make_shared<Reading>();
     reading->file.path = ToText(path);
-    if (manifest != nullptr) reading->file.expected = manifest->Find(ToText(listed_as));
+    if (manifest != nullptr) {
+      const auto place = manifest->Find(std::filesystem::absolute(reading->file.path));
+      reading->file.expected = place.entry;
+      reading->outside = place.outside;
+    }
     Run(reading, [&](Reader& reader, Reader::Done done) {
       reader.Read(reading->file, false, std::move(done));
     });
@@ -80,83 +85,50 @@ struct Handle {
     return result->ok() ? ToPython(result->value()) : ToPython(result->fault());
   }
 
-  // The native codecs' verdict on a file of any kind.
-  [[nodiscard]] nb::object Examine(bool with_values) const {
+  // The fault that decoding all of the file shows, if any.
+  [[nodiscard]] nb::object Examine() const {
     std::optional<Fault> fault;
     WithoutGil([&] {
-      if (Sniff(bytes().bytes()) == Kind::kJpeg) {
-        // Damage shows in the entropy-coded data, which even the smallest decode reads in full.
-        const auto part = DecodeJpegPart(bytes().bytes(), {Color::kStored},
-                                         [](const Shape&) { return JpegRequest{8, {0, 0, 1, 1}}; });
-        if (!part.ok()) fault = part.fault();
-        return;
-      }
       const auto arrays = DecodeUnknown(bytes(), file().path, {});
-      if (!arrays.ok()) {
-        fault = arrays.fault();
-      } else if (!arrays.value()) {
-        fault = bytes().size() == 0 ? DescribeWrongFile({}, "") : FindPointer(bytes().bytes());
-      } else if (with_values) {
-        for (const Array& array : *arrays.value()) {
-          if (const auto faults = CheckValues({}, array); !faults.empty()) fault = faults[0];
-        }
-      }
+      if (!arrays.ok()) fault = arrays.fault();
     });
-    return fault ? ToPython(*fault) : nb::none();
+    return ToPython(fault);
   }
 };
-
-nb::object Optional(const std::optional<Fault>& fault) {
-  return fault ? ToPython(*fault) : nb::none();
-}
 
 }  // namespace
 
 void BindReads(nb::module_& module) {
-  // Pillow keeps colour in four bytes a pixel.
-  module.def("decode_for_pillow", [](nb::handle jpeg) {
-    const Array bytes = Borrow(jpeg);
-    std::optional<Result<JpegPart>> part;
-    WithoutGil([&] {
-      part = DecodeJpegPart(bytes.bytes(), {Color::kStored},
-                            [](const Shape&) { return JpegRequest{.padded = true}; });
-    });
-    return part->ok() ? ToPython(part->value().pixels) : ToPython(part->fault());
-  });
-
-  nb::class_<Manifest>(module, "Manifest")
-      .def_static("read", [](nb::handle path) { return Manifest::Read(ToText(path)); })
-      .def_prop_ro("root", [](const Manifest& manifest) { return ToPython(manifest.root()); })
-      .def("__contains__", [](const Manifest& manifest, nb::handle path) {
-        return manifest.Find(ToText(path)).has_value();
-      });
+  nb::class_<ManifestLocator>(module, "Manifest").def_static("read", [](nb::handle path, nb::handle root) {
+    const auto manifest = std::make_shared<const Manifest>(Manifest::Read(ToText(path)));
+    const auto folder = std::filesystem::weakly_canonical(ToText(path)).parent_path();
+    const std::string data = root.is_none() ? (folder / manifest->root()).lexically_normal().string() : ToText(root);
+    return ManifestLocator(manifest, data, !root.is_none());
+  }, nb::arg(), nb::arg().none())
+  .def_prop_ro("root", [](const ManifestLocator& self) { return ToPython(self.root()); });
 
   nb::class_<PythonReader>(module, "Reader")
       .def(nb::init<nb::handle>())
       .def(
           "read",
-          [](PythonReader& self, nb::handle path, const Manifest* manifest, nb::handle listed_as) {
-            return Handle{self.Read(path, manifest, listed_as)};
+          [](PythonReader& self, nb::handle path, const ManifestLocator* manifest) {
+            return Handle{self.Read(path, manifest)};
           },
-          nb::arg(), nb::arg().none(), nb::arg())
+          nb::arg(), nb::arg().none())
       .def("reread", [](PythonReader& self, const Handle& handle, nb::handle suspicion) {
         self.Reread(handle.reading, suspicion);
       });
 
   nb::class_<Handle>(module, "Reading")
-      .def_prop_ro("fault", [](const Handle& self) { return Optional(self.file().fault); })
+      .def_prop_ro("fault", [](const Handle& self) { return ToPython(self.file().fault); })
       .def_prop_ro("earlier_fault",
-                   [](const Handle& self) { return Optional(self.file().earlier_fault); })
+                   [](const Handle& self) { return ToPython(self.file().earlier_fault); })
       .def_prop_ro("reads", [](const Handle& self) { return self.file().reads; })
       .def_prop_ro("bypass", [](const Handle& self) { return self.file().bypass; })
       .def_prop_ro("settled", [](const Handle& self) { return self.file().settled; })
       .def_prop_ro("changed", [](const Handle& self) { return self.file().changed; })
       .def_prop_ro("listed", [](const Handle& self) { return self.file().expected.has_value(); })
-      .def_prop_ro("has_bytes", [](const Handle& self) { return self.file().bytes.has_value(); })
-      .def_prop_ro("vouched",
-                   [](const Handle& self) {
-                     return self.file().verified() && self.file().expected->decoded;
-                   })
+      .def_prop_ro("outside", [](const Handle& self) { return self.reading->outside; })
       .def("buffer",
            [](const Handle& self) {
              return ToPython(self.bytes().View(DType::kUint8, self.bytes().shape()));
@@ -164,7 +136,7 @@ void BindReads(nb::module_& module) {
       .def("examine", &Handle::Examine)
       .def("placeholder",
            [](const Handle& self, bool pages) {
-             return Optional((pages ? FindPlaceholder : FindPointer)(self.bytes().bytes()));
+             return ToPython((pages ? FindPlaceholder : FindPointer)(self.bytes().bytes()));
            })
       .def("imread",
            [](const Handle& self, int flags) {

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from sureload import _findings, _native
 from sureload._errors import BadSample, bad_sample
-from sureload._findings import Finding
+from sureload._findings import Finding, Try
 from sureload._manifest import Manifest, as_manifest
 from sureload._spec import Path, to_json
 
@@ -21,21 +21,26 @@ def _reader(io: str) -> _native.Reader:
 
 
 class CheckedFile:
-    """A file that has been read. `reading.fault` says if that failed."""
+    """A file that has been read. `reading.fault` says if that failed.
+
+    `decodes` says that its decoder would notice a cut, so that the read counts as examined.
+    """
 
     def __init__(
         self,
         path: Path,
         manifest: Manifest | Path | None,
-        io: Mapping[str, Any] | None = None,
+        io: Mapping[str, Any] | None,
+        decodes: bool,
     ) -> None:
+        self._decodes = decodes
         self.path = os.fsdecode(path)
         self._reader = _reader(to_json(io) if io else "{}")
-        if known := as_manifest(manifest):
-            name = known._listed_as(os.path.abspath(self.path))
-            self.reading = self._reader.read(self.path, known._native, name)
-        else:
-            self.reading = self._reader.read(self.path, None, "")
+        known = as_manifest(manifest)
+        self.reading = self._reader.read(self.path, known._native if known else None)
+        _findings.report(Try(files=[self.path]))
+        if known and self.reading.outside:
+            known._warn_of_outsider(os.path.abspath(self.path))
 
     def locate(self, finding: Finding, event: str = "rejected") -> Finding:
         """The finding, as one about this file."""
@@ -63,13 +68,14 @@ class CheckedFile:
                     error._finding = self.locate(error._finding)
                     raise
             else:
-                self.report()
+                self._report()
                 return result
 
-    def report(self) -> None:
+    def _report(self) -> None:
         earlier = self.reading.earlier_fault
         recovered = [self.locate(earlier, "recovered")] if earlier else []
-        _findings.report(recovered, not self.reading.listed)
+        reads = (1, 0, 0) if self.reading.listed else (0, self._decodes, 1)
+        _findings.report(Try(findings=recovered, reads=reads))
 
 
 def unless_fault(result: T | Finding) -> T:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sureload import _findings, _native
 from sureload._errors import bad_sample
+from sureload._findings import Try
 from sureload._spec import PolicyLike, Rows, Source, SpecLike
 
 
@@ -29,7 +30,7 @@ class Dataset:
         self._native = self._source.open()
         self._fetcher = _native.Fetcher(self._native)
         self._draws = self._native.has_transforms()
-        _findings.report(self._fetcher.prepare())
+        _findings.report(Try(findings=self._fetcher.prepare()))
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("_native", "_fetcher")}
@@ -48,13 +49,11 @@ class Dataset:
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         sample = self._id(index)
-        if (tried := _findings.current.tried) is not None:
-            tried.name = self._native.name(sample)
-            tried.files += self._native.paths(sample)
-        fields, findings, rejections, unverified = self._fetcher.fetch(
+        fields, findings, rejections, reads = self._fetcher.fetch(
             sample, random.getrandbits(64) if self._draws else 0
         )
-        _findings.report(findings, unverified)
+        name, files = self._native.name(sample), self._native.paths(sample)
+        _findings.report(Try(name=name, findings=findings, reads=reads, files=files))
         if rejections:
             raise bad_sample(rejections[0])
         return fields

@@ -27,6 +27,17 @@ class Finding:
     traceback: str = ""
     shard: str = ""
     offset: int = 0
+    files: list[str] = dataclasses.field(default_factory=list)
+
+
+Reads = tuple[int, int, int]
+"""How many were verified, examined and unverified, as in Stats."""
+
+NO_READS = (0, 0, 0)
+
+
+def add_reads(a: Reads, b: Reads) -> Reads:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
 
 
 @dataclasses.dataclass
@@ -38,23 +49,23 @@ class Try:
     name: str = ""
     findings: list[Finding] = dataclasses.field(default_factory=list)
     rejections: list[Finding] = dataclasses.field(default_factory=list)
-    unverified: int = 0
+    reads: Reads = NO_READS
     files: list[str] = dataclasses.field(default_factory=list)
 
 
 class _Current(threading.local):
-    tried: Try | None = None
+    notes: list[Try] | None = None
 
 
 current = _Current()
-"""The sample that a guarded DataLoader is loading on this thread, if any."""
+"""Where our own readers say what they did, while a guarded DataLoader loads on this thread."""
 
 
-def report(findings: list[Finding], unverified: int = 0) -> None:
-    """Hands what was recovered, repaired or kept to the guarded DataLoader, or else to logging."""
-    if current.tried is not None:
-        current.tried.findings += findings
-        current.tried.unverified += unverified
+def report(note: Try) -> None:
+    """Hands what was read, and what was recovered, repaired or kept, to the guarded DataLoader, or
+    else to logging."""
+    if current.notes is not None:
+        current.notes.append(note)
         return
-    for finding in findings:
+    for finding in note.findings:
         logger.warning("%s: %s", finding.event, _native.describe(finding))

@@ -125,6 +125,8 @@ class Loader:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         # A generator does nothing until its first `next`, which Lightning relies on.
+        if self._session.skips_pass():
+            return
         pin = self._pin_memory and _tensors.can_pin()
         number = self._begin_pass()
         while True:
@@ -193,7 +195,7 @@ class Loader:
         order = None
         if (sampler := self._sampler) is not None:
             order = order_as_logged(
-                [sampler], epoch, past, lambda: _draw(sampler), _native.order_digest
+                [sampler], epoch, past, lambda: _draw(sampler), lambda ids, logged: _native.order_digest(ids) == logged
             )
         with self._session.core() as engine:
             polled, changes = engine.replay(past, epoch, step, order)

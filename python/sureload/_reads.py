@@ -12,16 +12,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from sureload import _findings, _native
+from sureload import _native
 from sureload._checked_file import CheckedFile, unless_fault
 from sureload._errors import BadSample, SpecError, bad_sample
 from sureload._manifest import Manifest
 from sureload._spec import Path, to_json
 
 Options = Mapping[str, Any] | None
-
-# Taken now, as a guarded DataLoader wraps it later.
-_numpy_load = np.load
 
 
 @functools.lru_cache(maxsize=64)
@@ -42,13 +39,6 @@ def _apply(schema: _native.Schema, array: npt.NDArray[Any], field: str = "") -> 
         raise bad_sample(finding)
 
 
-def _open(path: Path, manifest: Manifest | Path | None, io: Options) -> CheckedFile:
-    file = CheckedFile(path, manifest, io)
-    if _findings.current.tried is not None:
-        _findings.current.tried.files.append(file.path)
-    return file
-
-
 def read_bytes(path: Path, *, manifest: Manifest | Path | None = None, io: Options = None) -> bytes:
     """The file's bytes. It may be empty, but not a Git LFS pointer."""
 
@@ -56,7 +46,7 @@ def read_bytes(path: Path, *, manifest: Manifest | Path | None = None, io: Optio
         unless_fault(reading.placeholder(False))
         return reading.buffer().tobytes()
 
-    return _open(path, manifest, io).decode(decode)
+    return CheckedFile(path, manifest, io, decodes=False).decode(decode)
 
 
 def fromfile(
@@ -103,7 +93,7 @@ def fromfile(
         _apply(schema, array)
         return np.require(array, requirements="A")
 
-    return _open(file, manifest, io).decode(decode)
+    return CheckedFile(file, manifest, io, decodes=False).decode(decode)
 
 
 def imread(
@@ -126,7 +116,7 @@ def imread(
         _apply(schema, image)
         return image
 
-    return _open(filename, manifest, io).decode(decode)
+    return CheckedFile(filename, manifest, io, decodes=True).decode(decode)
 
 
 def load(
@@ -141,13 +131,13 @@ def load(
 
     def decode(reading: _native.Reading) -> Any:
         try:
-            result = _numpy_load(streams.BytesIO(reading.buffer().data))
+            result = np.load(streams.BytesIO(reading.buffer().data))
             arrays = {"": result} if isinstance(result, np.ndarray) else dict(result)
         except Exception as error:
             # NumPy's parsers raise many types. Ours say more, and know a false size from real need.
             verdict = reading.stored() if reading.buffer()[:2].tobytes() != b"PK" else None
             unless_fault(verdict)
-            unless_fault(reading.examine(False))
+            unless_fault(reading.examine())
             if isinstance(error, MemoryError):
                 raise
             reason = "corrupt" if verdict is None else "wrong_format"
@@ -156,4 +146,4 @@ def load(
             _apply(schema, np.asarray(array), name)
         return result
 
-    return _open(file, manifest, io).decode(decode)
+    return CheckedFile(file, manifest, io, decodes=True).decode(decode)

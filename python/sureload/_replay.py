@@ -17,7 +17,7 @@ def order_as_logged(
     epoch: int,
     past: _native.PastStep | None,
     draw: Callable[[], T],
-    digest: Callable[[T], str],
+    matches: Callable[[T, str], bool],
 ) -> T:
     """Draws the order that the samplers gave in `epoch`, and leaves their own epochs as they are.
 
@@ -33,7 +33,7 @@ def order_as_logged(
             for sampler in settable:
                 sampler.set_epoch(told)
             order = draw()
-            if logged in ("", digest(order)):
+            if not logged or matches(order, logged):
                 return order
     finally:
         for sampler, before in zip(settable, present, strict=True):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -30,6 +29,12 @@ class Stats:
     """Seconds that it waited while they were being decoded."""
     consumer_wait: float = 0.0
     """Seconds that the loader waited for your loop to come back."""
+    retried: int = 0
+    """Samples that failed by chance, and passed a second try with no byte changed."""
+    verified: int = 0
+    """Reads that matched the manifest."""
+    examined: int = 0
+    """Those of the unverified reads that a codec found whole."""
 
     def __getitem__(self, key: str) -> Any:
         return vars(self)[key]
@@ -67,6 +72,8 @@ class BatchInfo:
     _extents: dict[str, Extent] = dataclasses.field(repr=False, compare=False)
     _name_of: Callable[[int], str] = dataclasses.field(repr=False, compare=False)
     _files_of: Callable[[int], list[str]] = dataclasses.field(repr=False, compare=False)
+    uninspected: list[str] = dataclasses.field(default_factory=list, repr=False)
+    """The fields that were delivered with no look inside, as their type allows none."""
 
     @functools.cached_property
     def names(self) -> list[str]:
@@ -90,7 +97,11 @@ class Explanation:
 
     @property
     def clean(self) -> bool:
-        """Whether every value was finite, and would stay so as float16."""
+        """Whether every value was seen to be finite, and would stay so as float16."""
+        return self._finite and not any(batch.uninspected for batch in self.batches)
+
+    @property
+    def _finite(self) -> bool:
         return all(field.fits_float16 for b in self.batches for field in b.fields.values())
 
     def __str__(self) -> str:
@@ -100,6 +111,7 @@ class Explanation:
         for batch in self.batches:
             lines.append(f"epoch {batch.epoch}, step {batch.step}")
             lines += [f"  {name}: {field}" for name, field in batch.fields.items()]
+            lines += [f"  {name}: NOT INSPECTED" for name in batch.uninspected]
             for name, files, replaced in zip(batch.names, batch.files, batch.replaced, strict=True):
                 note = " (a substitute)" if replaced else ""
                 lines.append(f"  sample {name}{note}{': ' if files else ''}{', '.join(files)}")
@@ -108,13 +120,10 @@ class Explanation:
                 "These batches were clean: every value is finite and fits float16. "
                 "A NaN in their steps arose after loading."
             )
+        elif self._finite:
+            lines.append("What could be inspected is finite and fits float16; the rest is unknown.")
         else:
             lines.append("These batches held values that are not finite, or not so as float16.")
         return "\n".join(lines).encode(errors="backslashreplace").decode()
 
     __repr__ = __str__
-
-
-def merge_extents(a: Extent | None, b: Extent) -> Extent:
-    a = a or (math.inf, -math.inf, 0)
-    return min(a[0], b[0]), max(a[1], b[1]), a[2] + b[2]

@@ -62,9 +62,15 @@ class Session(Generic[Core]):
         self.place = (0, 1)
         self.history: collections.deque[BatchInfo] = collections.deque(maxlen=_REMEMBERED_BATCHES)
         self.passes = 0
-        self._pass_epoch: int | None = None
+        self.pass_epoch: int | None = None
         self._chosen_epoch: int | None = None
         self._loaded: str | None = None
+        # The epoch whose very end the loaded state is of, and whether the caller has chosen it.
+        self._ended_epoch: int | None = None
+        self._nothing_left = False
+        self.interruptions = 0
+        """How often the loader was closed or given a state, which ends its iterators."""
+        self.before_stop: Callable[[], None] = lambda: None
         _live.add(self)
 
     @contextlib.contextmanager
@@ -77,8 +83,12 @@ class Session(Generic[Core]):
             try:
                 yield self._core
             finally:
-                for warning, message in self._core.messages():
-                    logger.log(logging.WARNING if warning else logging.INFO, "%s", message)
+                self._log_messages(self._core)
+
+    @staticmethod
+    def _log_messages(core: Core) -> None:
+        for warning, message in core.messages():
+            logger.log(logging.WARNING if warning else logging.INFO, "%s", message)
 
     def _find_place(self) -> None:
         rank, size = place = _ranks.find_place(self._settings.rank, self._settings.world_size)
@@ -93,22 +103,45 @@ class Session(Generic[Core]):
         self._core, self.place = core, place
 
     def set_epoch(self, epoch: int) -> None:
-        self._chosen_epoch = whole("the epoch", epoch, 0, 2**61)
+        self._nothing_left = whole("the epoch", epoch, 0, 2**61) == self._ended_epoch
+        self._chosen_epoch = None if self._nothing_left else int(epoch)
+
+    def skips_pass(self) -> bool:
+        """Whether the coming pass is of an epoch that the loaded state has finished. True once."""
+        skips, self._nothing_left, self._ended_epoch = self._nothing_left, False, None
+        return skips
+
+    @property
+    def resuming(self) -> bool:
+        return self._loaded is not None
+
+    @property
+    def epoch_chosen(self) -> bool:
+        return self._chosen_epoch is not None
 
     @property
     def chosen(self) -> bool:
         """Whether set_epoch or a loaded state decides where the next pass starts."""
-        return self._chosen_epoch is not None or self._loaded is not None
+        return self.epoch_chosen or self.resuming
 
-    def begin_pass(self) -> int:
-        """Moves the cursor to where a new pass starts, and returns the pass's number."""
+    def next_epoch(self) -> int:
+        if self._chosen_epoch is not None:
+            return self._chosen_epoch
         with self.core() as core:
-            epoch = self._chosen_epoch
-            if epoch is None:
-                unfinished = self._loaded is None and core.epoch == self._pass_epoch
-                epoch = core.epoch + unfinished
-            core.seek(epoch, self._loaded is None)
-            self._pass_epoch, self._chosen_epoch, self._loaded = epoch, None, None
+            return core.epoch + (self._loaded is None and core.epoch == self.pass_epoch)
+
+    def begin_pass(self, alone: bool = True) -> int:
+        """Moves the cursor to where a new pass starts, and returns the pass's number.
+
+        Unless it is `alone`, the epochs of the other passes stay open.
+        """
+        with self.core() as core:
+            epoch = self.next_epoch()
+            if alone or self._loaded is not None or not isinstance(core, _native.Ledger):
+                core.seek(epoch, self._loaded is None)
+            else:
+                core.visit(epoch)
+            self.pass_epoch, self._chosen_epoch, self._loaded = epoch, None, None
             self._pid = os.getpid()
             self.passes += 1
             return self.passes
@@ -122,7 +155,7 @@ class Session(Generic[Core]):
     def save(self) -> dict[str, Any]:
         with self.core() as core:
             state: dict[str, Any] = json.loads(core.save())
-        if self._chosen_epoch not in (None, state["epoch"], self._pass_epoch):
+        if self._chosen_epoch not in (None, state["epoch"], self.pass_epoch):
             state.update(epoch=self._chosen_epoch, position=0)
             del state["checksum"]
         return state
@@ -134,7 +167,13 @@ class Session(Generic[Core]):
         with self.core() as core:
             core.restore(text)
             self._loaded, self._chosen_epoch = text, None
-            self.passes += self.passes > 0
+            self._ended_epoch = None if core.position else core.epoch - 1
+            self._nothing_left = False
+            self._interrupt()
+
+    def _interrupt(self) -> None:
+        self.passes += self.passes > 0
+        self.interruptions += 1
 
     def find_step(
         self, loader: str, epoch: int, step: int, run: str | None
@@ -170,8 +209,10 @@ class Session(Generic[Core]):
         """Ends the pass and completes the log."""
         with self._lock:
             if self._core is not None and self._pid == os.getpid():
-                self.passes += self.passes > 0
+                self.before_stop()
+                self._interrupt()
                 self._core.stop()
+                self._log_messages(self._core)
 
     def snapshot(self) -> tuple[dict[str, Any], int | None]:
         """What a pickled copy needs, to go on from here."""

@@ -17,9 +17,9 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _FACTOR = np.array([1 / (255 * s) for s in STD], np.float32)[:, None, None]
 _OFFSET = np.array([-m / s for m, s in zip(MEAN, STD, strict=True)], np.float32)[:, None, None]
 
-_NORMALIZE = [transforms.ToTensor(), transforms.Normalize(MEAN, STD, inplace=True)]
-_PILLOW = transforms.Compose(
-    [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip(), *_NORMALIZE]
+NORMALIZE = [transforms.ToTensor(), transforms.Normalize(MEAN, STD, inplace=True)]
+PILLOW = transforms.Compose(
+    [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip(), *NORMALIZE]
 )
 _TENSORS = v2.Compose(
     [
@@ -30,7 +30,7 @@ _TENSORS = v2.Compose(
     ]
 )
 _CAMERA = transforms.Compose(
-    [transforms.Resize((270, 480)), transforms.CenterCrop((224, 480)), *_NORMALIZE]
+    [transforms.Resize((270, 480)), transforms.CenterCrop((224, 480)), *NORMALIZE]
 )
 
 
@@ -41,7 +41,7 @@ def random_box(height: int, width: int) -> tuple[int, int, int, int]:
 
 
 def photo_with_pillow(path: pathlib.Path) -> Any:
-    return _PILLOW(Image.open(path).convert("RGB")), int(path.parent.name[1:])
+    return PILLOW(Image.open(path).convert("RGB")), int(path.parent.name[1:])
 
 
 def photo_with_torchvision(path: pathlib.Path) -> Any:
@@ -110,7 +110,7 @@ def shard_loader(shards: list[pathlib.Path], batch_size: int, workers: int) -> A
     import webdataset
 
     dataset = webdataset.WebDataset(list(map(str, shards)), shardshuffle=len(shards)).shuffle(1000)
-    dataset = dataset.decode("pil").to_tuple("jpg", "cls").map_tuple(_PILLOW, int)
+    dataset = dataset.decode("pil").to_tuple("jpg", "cls").map_tuple(PILLOW, int)
     return torch.utils.data.DataLoader(
         dataset.batched(batch_size, partial=False).repeat(), None, num_workers=workers
     )

@@ -19,6 +19,7 @@
 #include "loader/checks/schema.h"
 #include "loader/io/read_now.h"
 #include "loader/log/json_line.h"
+#include "loader/policy/vote.h"
 #include "loader/values/elements.h"
 #include "loader/values/random.h"
 #include "loader/values/text.h"

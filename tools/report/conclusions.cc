@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "loader/log/json_line.h"
+#include "loader/log/wording.h"
 #include "loader/values/text.h"
 
 namespace sureload {
@@ -103,10 +104,15 @@ Section DescribeRuns(const Summary& summary) {
         line += fmt::format(
             " ({})", Percent(rejected, rejected + std::min(run.delivered, std::int64_t{1} << 62)));
     }
-    for (const Event event : {Event::kRecovered, Event::kRepaired, Event::kKept}) {
+    for (const Event event : {Event::kRecovered, Event::kRepaired, Event::kKept, Event::kRetried}) {
       if (run.events[event] > 0) line += fmt::format(", {} {}", run.events[event], Name(event));
     }
     section.lines.push_back(line);
+    if (const auto& reads = run.reads; reads && run.delivered > 0) {
+      section.lines.push_back(fmt::format(
+          "  {}{}{}", DescribeReads(reads->verified, reads->examined, reads->unverified),
+          run.has_manifest && reads->verified == 0 ? "; its manifest verified nothing" : "", DescribeUninspected(run.uninspected)));
+    }
     if (!run.stop.empty())
       section.lines.push_back(fmt::format("{} was {}", run.start.run, run.stop));
   }
@@ -115,7 +121,7 @@ Section DescribeRuns(const Summary& summary) {
 
 std::string DescribeFate(const FileSummary& file) {
   std::vector<std::string> parts;
-  for (const Event event : {Event::kRejected, Event::kRepaired, Event::kKept, Event::kRecovered}) {
+  for (const Event event : {Event::kRejected, Event::kRepaired, Event::kKept, Event::kRecovered, Event::kRetried}) {
     const std::int64_t count = file.events[event];
     if (count > 0)
       parts.push_back(
@@ -190,10 +196,15 @@ Section SuggestNextSteps(const Summary& summary, const std::string& log) {
   Counts lasting;
   bool transient = false;
   bool native = false;
+  bool retried = false;
+  bool excludable = false;
   for (const FileSummary* file : summary.Files()) {
-    transient |= summary.IsTransient(*file);
-    if (summary.IsTransient(*file) || file->events[Event::kRejected] == 0) continue;
+    const Cause cause = summary.CauseOf(*file);
+    transient |= cause == Cause::kStorage;
+    retried |= file->events[Event::kRetried] > 0;
+    if (cause == Cause::kStorage || file->events[Event::kRejected] == 0) continue;
     ++lasting[file->reason];
+    excludable |= cause == Cause::kFile;
     native |= summary.runs[file->run].start.loader != "torch";
   }
   Section section{"What to do"};
@@ -230,8 +241,11 @@ Section SuggestNextSteps(const Summary& summary, const std::string& log) {
       fmt::format("To leave the bad files out: `sureload log {} --exclude-list >> bad.txt`, with "
                   "`exclude: bad.txt` in the spec.",
                   ShellWord(log)));
-  say(!native && !lasting.empty() && !log.empty(),
+  say(!native && excludable && !log.empty(),
       "`--exclude-list` prints the bad files, for your Dataset to leave out.");
+  say(retried,
+      "Samples that were `retried` failed by chance, with no fault of the storage: look at the "
+      "Dataset's random steps.");
   say(transient,
       "Do not exclude the files with passing faults. Look at the hosts and mounts named above, and "
       "raise io.retries or io.timeout if samples were lost.");
@@ -240,6 +254,10 @@ Section SuggestNextSteps(const Summary& summary, const std::string& log) {
   say(section.lines.empty(), summary.Files().empty()
                                  ? "Nothing: there were no faults."
                                  : "Nothing: the policy repaired or kept all that was found.");
+  say(std::ranges::any_of(summary.runs,
+                          [](const RunSummary& run) { return run.reads && run.reads->unverified > 0; }),
+      "Some reads had no checksum, so damage that still decodes would have passed. `sureload "
+      "index` records checksums.");
   return section;
 }
 

@@ -26,6 +26,11 @@ std::string Base64(std::string_view bytes) {
   return text;
 }
 
+std::string_view Name(Cause cause) {
+  if (cause == Cause::kUnknown) return "no file";
+  return cause == Cause::kFile ? "on disk" : "storage";
+}
+
 Json Data(const Summary& summary, const std::string& title, const std::vector<Section>& sections) {
   Json data = {{"title", PrintableLine(title)}, {"reasons", summary.reasons}};
   for (const char* list : {"runs", "sections", "files", "pictures"}) data[list] = Json::array();
@@ -50,7 +55,7 @@ Json Data(const Summary& summary, const std::string& title, const std::vector<Se
     data["files"].push_back(
         Json::array({PrintableLine(file->label()), PrintableLine(file->field),
                      PrintableLine(file->reason), PrintableLine(file->message), DescribeFate(*file),
-                     summary.IsTransient(*file) ? "storage" : "on disk"}));
+                     Name(summary.CauseOf(*file))}));
   }
   const Gallery gallery = DrawPictures(summary);
   for (const Picture& picture : gallery.pictures) {

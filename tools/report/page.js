@@ -21,8 +21,11 @@ function showTotals() {
   const loads = data.runs.filter((run) => !run.check);
   total(loads.length ? "samples delivered" : "samples checked", sum((loads.length ? loads : data.runs).map((run) => run.samples)));
   total("files bad on disk", data.files.filter((file) => file[5] === "on disk").length, true);
-  ["rejected", "recovered", "repaired", "kept"].forEach((label, event) =>
-    total(label, sum(data.runs.map((run) => run.events[event])), event === 0));
+  ["rejected", "recovered", "repaired", "kept", "retried"].forEach((label, event) => {
+    const count = sum(data.runs.map((run) => run.events[event]));
+    // Only a Python Dataset is ever retried.
+    if (count || label !== "retried") total(label, count, event === 0);
+  });
 }
 
 function showSteps() {

@@ -52,7 +52,8 @@ void Histogram::Add(std::int64_t value, std::int64_t count) {
 }
 
 std::string FileSummary::label() const {
-  return path.empty() ? "sample " + name : Where(shard, path);
+  if (!path.empty()) return Where(shard, path);
+  return "sample " + name + (files.empty() ? "" : ", which read " + files);
 }
 
 std::string FileSummary::folder() const {
@@ -68,6 +69,11 @@ std::size_t Summary::RunOf(const LogEntry& start) {
     const auto settings = nlohmann::json::parse(start.line);
     const nlohmann::json::json_pointer root("/spec/root");
     if (settings.contains(root) && settings[root].is_string()) run.root = settings[root];
+    for (const char* key : {"/spec/manifest", "/manifest"}) {
+      const nlohmann::json::json_pointer manifest(key);
+      run.has_manifest |= settings.contains(manifest) && settings[manifest].is_string() &&
+                          !settings[manifest].get_ref<const std::string&>().empty();
+    }
     const std::int64_t global = start.batch_size * start.world_size;
     run.steps_per_epoch =
         std::max<std::int64_t>((start.samples + (start.drop_last ? 0 : global - 1)) / global, 1);
@@ -86,6 +92,7 @@ void Summary::AddFile(const LogEntry& entry, Event event, std::size_t run, bool 
   if (added)
     file = {entry.path, entry.shard, entry.name, entry.field, entry.reason, entry.message, {}, run};
   if (shown) ++file.events[event];
+  file.files = entry.files;
   file.recovered_since = event == Event::kRecovered;
   if (file.recovered_since) return;
   file.epochs += std::pair(run, entry.epoch) != std::pair(file.run, file.epoch) ? 1 : 0;
@@ -124,6 +131,16 @@ void Summary::Add(const LogEntry& entry, const LogEntry& start, bool shown) {
   if (entry.event == "epoch") {
     if (shown && __builtin_add_overflow(run.delivered, entry.delivered, &run.delivered))
       run.delivered = 0;
+    if (shown && entry.counts_reads) {
+      ReadCounts& reads = run.reads ? *run.reads : run.reads.emplace();
+      const auto add = [](std::int64_t& total, std::int64_t count) {
+        if (__builtin_add_overflow(total, count, &total)) total = 0;
+      };
+      add(reads.verified, entry.verified);
+      add(reads.examined, entry.examined);
+      add(reads.unverified, entry.unverified);
+    }
+    run.uninspected.insert(entry.uninspected.begin(), entry.uninspected.end());
     if (entry.complete) run.finished[entry.epoch] += 1.0 / static_cast<double>(start.world_size);
     if (entry.rank == 0 && start.time > run.start.time && place > run.stop_place && entry.steps > 0)
       run.stop.clear();
@@ -153,6 +170,10 @@ void Summary::Add(const LogEntry& entry, const LogEntry& start, bool shown) {
 
 bool Summary::IsTransient(const FileSummary& file) const {
   if (file.recovered_since) return true;
+  // With no manifest, this says only that the file has read in two ways.
+  if (file.reason == Name(Reason::kChecksum) && !runs[file.run].has_manifest &&
+      file.events[Event::kRejected] == 0)
+    return true;
   // A shard's own damage is logged once, at the start.
   if (file.name.empty()) return false;
   if (file.epochs == 1 && BlamesStorage(file.reason, file.message)) return true;
@@ -164,6 +185,12 @@ bool Summary::IsTransient(const FileSummary& file) const {
        ++epoch)
     needed -= epoch->second > 1 - 1e-9 ? 1 : 0;
   return needed == 0;
+}
+
+Cause Summary::CauseOf(const FileSummary& file) const {
+  // A spec can exclude a sample by its name, but a Dataset's index is no file.
+  if (file.path.empty() && runs[file.run].start.loader == "torch") return Cause::kUnknown;
+  return IsTransient(file) ? Cause::kStorage : Cause::kFile;
 }
 
 std::vector<const FileSummary*> Summary::Files() const {

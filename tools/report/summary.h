@@ -11,13 +11,15 @@
 #include <vector>
 
 #include "loader/log/log_entry.h"
+#include "loader/policy/ledger.h"
+#include "loader/values/names.h"
 #include "sureload/record.h"
 
 namespace sureload {
 
 /// How many faults there were of each Event.
 struct EventCounts {
-  std::array<std::int64_t, 4> counts{};
+  std::array<std::int64_t, Spelling<Event>::kNames.size()> counts{};
 
   std::int64_t& operator[](Event event) { return counts.at(static_cast<std::size_t>(event)); }
   std::int64_t operator[](Event event) const { return counts.at(static_cast<std::size_t>(event)); }
@@ -40,6 +42,10 @@ struct RunSummary {
   std::set<std::int64_t> ranks;
   std::int64_t last_epoch = 0;
   std::int64_t delivered = 0;
+  /// Unset for a release that did not count them.
+  std::optional<ReadCounts> reads;
+  std::set<std::string> uninspected;
+  bool has_manifest = false;
   EventCounts events;
   /// Over the steps of all epochs or, for `check`, over the samples' ids.
   Histogram rejections;
@@ -67,6 +73,8 @@ struct FileSummary {
   std::int64_t epoch = -1;
   std::int64_t epochs = 0;
   bool recovered_since = false;
+  /// What the sample read, where no file is to blame.
+  std::string files;
 
   [[nodiscard]] std::string label() const;
   [[nodiscard]] std::string folder() const;
@@ -80,6 +88,9 @@ struct ClassSummary {
   std::int64_t lost_in_epoch = 0;
 };
 
+/// Where a fault lies, as far as the log shows.
+enum class Cause : std::uint8_t { kFile, kStorage, kUnknown };
+
 /// What a log comes to. Its memory grows with the distinct files, and not with the records.
 class Summary {
  public:
@@ -89,6 +100,7 @@ class Summary {
 
   /// Whether the storage is to blame and not the file, which has loaded since or is likely to.
   [[nodiscard]] bool IsTransient(const FileSummary& file) const;
+  [[nodiscard]] Cause CauseOf(const FileSummary& file) const;
   /// Those with a record that was shown: the most rejected first, then by name.
   [[nodiscard]] std::vector<const FileSummary*> Files() const;
 

@@ -1,36 +1,20 @@
-"""Checks one sample against the user's rules and what was learnt, and repairs it."""
+"""Holds one sample to the user's rules, and has the policy keep, repair or reject it."""
 
-import dataclasses
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from typing import Any, Literal
-
-import numpy as np
 
 from sureload import _native
 from sureload._errors import BadSample, SpecError
 from sureload._findings import Finding
-from sureload._reports import Extent, merge_extents
 from sureload._spec import to_json
 from sureload.torch import _leaves
-from sureload.torch._learning import Forms, Lessons, Observation, any_item
+from sureload.torch._leaves import Keys, any_item, field_name
 
 Checks = Literal["auto"] | Mapping[Any, Mapping[str, Any]] | Callable[[Any], object] | None
+Ruling = tuple[Finding, Any]
+"""A fault with what the policy said to it, and the leaf that had it."""
 
 _DEFAULT_RULE = 0
-_VALUE_REASONS = ("non_finite", "range", "values", "overflow")
-
-
-@dataclasses.dataclass
-class Inspection:
-    faults: list[Finding] = dataclasses.field(default_factory=list)
-    forms: Forms = dataclasses.field(default_factory=dict)
-    extents: dict[str, Extent] = dataclasses.field(default_factory=dict)
-    unbatchable: list[Finding] = dataclasses.field(default_factory=list)
-    """Those of the faults that no `keep` can deliver."""
-
-    def observation(self) -> Observation:
-        return Observation(self.forms, {name for name, e in self.extents.items() if e[2]})
 
 
 class Checker:
@@ -43,98 +27,132 @@ class Checker:
         self.enabled = checks is not None
         self._schema = _native.Schema()
         self._schema.add("checks", "{}")
-        self.rules: dict[str, int] = {}
-        self._finite_given: set[int] = set()
+        # By field, the rule as it is, and as it is for a field that has NaN by design.
+        self._rules: dict[str, tuple[int, int]] = {}
+        self._finite: dict[str, object] = {}
+        self.looks_at_each = callable(checks)
+        """Whether there is more to check than a scan of the whole batch shows."""
         for key, rule in checks.items() if isinstance(checks, Mapping) else ():
-            name = _leaves.field_name(key if isinstance(key, tuple) else (key,))
-            self.rules[name] = self._schema.add(name, to_json(rule))
+            name = field_name(key if isinstance(key, tuple) else (key,))
+            strict = self._schema.add(name, to_json(rule))
+            self._rules[name] = strict, self._schema.add(name, to_json({"finite": False, **rule}))
+            self.looks_at_each |= bool(rule.keys() - {"finite"})
             if "finite" in rule:
-                self._finite_given.add(self.rules[name])
+                self._finite[name] = rule["finite"]
+        self._parents = {name.rpartition(".")[0] for name in self._rules}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Checker, (self._checks,)
 
-    def _rule(self, keys: _leaves.Keys) -> int:
-        if not self.rules:
-            return _DEFAULT_RULE
-        return self.rules.get(_leaves.field_name(keys)) or self.rules.get(any_item(keys), 0)
+    @property
+    def fields(self) -> Set[str]:
+        return self._rules.keys()
 
-    def require_fields(self, observations: list[Observation]) -> None:
+    def _finite_rule(self, field: str) -> object:
+        return self._finite.get(field, self._finite.get(f"{field}.*"))
+
+    def unexcused(self, non_finite: list[str], by_design: Set[str]) -> list[str]:
+        """Those of a scan's fields in which NaN and Inf are faults, or may be."""
+        return [
+            field
+            for field in non_finite
+            if self.enabled
+            and (rule := self._finite_rule(field)) is not False
+            and (rule is not None or field not in by_design)
+        ]
+
+    def left_to_vote(self, non_finite: list[str]) -> list[str]:
+        return [field for field in non_finite if self.enabled and self._finite_rule(field) is None]
+
+    def _walk(self, sample: Any) -> Iterator[tuple[Keys, Any, str]]:
+        """Each leaf, and the scan's name for it. A list is opened if a rule names its items."""
+        for keys, leaf in _leaves.TYPES.leaves(sample).items():
+            group = any_item(keys)
+            names = {group, field_name(keys)} if keys else {""}
+            if isinstance(leaf, list | tuple) and names & self._parents - {"sample"}:
+                if keys or "sample" not in self._rules:
+                    yield from (((*keys, i), item, group) for i, item in enumerate(leaf))
+                    continue
+            yield keys, leaf, group
+
+    def names_in(self, sample: Any) -> set[str]:
+        """All that a rule could call the sample's leaves."""
+        leaves = _leaves.TYPES.leaves(sample)
+        names = {name(keys) for keys, _, _ in self._walk(sample) for name in (any_item, field_name)}
+        return names | {f"{any_item(k)}.*" for k, leaf in leaves.items() if leaf.__class__ is list}
+
+    def require_fields(self, names: Set[str]) -> None:
         """A rule for a field that no sample has would check nothing, unnoticed."""
-        leaves = {keys for seen in observations for keys in seen.forms}
-        names = sorted({name(keys) for keys in leaves for name in (any_item, _leaves.field_name)})
-        for name in self.rules:
+        for name in self._rules:
             if names and name not in names:
-                hint = _native.suggest(name, names)
+                hint = _native.suggest(name, sorted(names))
                 raise SpecError(
                     f"checks names {name!r}, but the samples have no such field; {hint}"
                 )
 
-    def inspect(self, sample: Any, lessons: Lessons | None) -> Inspection:
-        """With no `lessons` yet, only the user's own rules give faults."""
-        result = Inspection()
-        sizes = _native.AxisSizes() if self.rules else None
-        for keys, leaf in _leaves.flatten(sample).items():
-            result.forms[keys] = _leaves.form_of(leaf)
-            rule, group = self._rule(keys), any_item(keys)
-            extent = self._measure(leaf)
-            if extent is not None:
-                result.extents[group] = merge_extents(result.extents.get(group), extent)
-            strict = rule in self._finite_given or (lessons and group not in lessons.non_finite)
-            if self.enabled and (rule or (strict and extent and extent[2])):
-                for fault in self._check_leaf(leaf, rule, sizes):
-                    fault.field = _leaves.field_name(keys)
-                    if strict or fault.reason != "non_finite":
-                        result.faults.append(fault)
-        if lessons and self.enabled:
-            result.unbatchable = lessons.faults(result.forms)
-            result.faults[:0] = result.unbatchable
-        if callable(self._checks) and not result.faults:
-            result.faults += self._ask(self._checks, sample)
-        return result
+    def apply(
+        self, sample: Any, non_finite: list[str], by_design: Set[str], policy: _native.Policy
+    ) -> tuple[Any, list[Ruling]]:
+        """The sample after any repairs, and its faults. `non_finite` is from a scan of it."""
+        rulings: list[Ruling] = []
+        sizes = _native.AxisSizes()
+        for keys, leaf, group in self._walk(sample) if self.enabled else ():
+            rules = self._rules.get(field_name(keys)) or self._rules.get(any_item(keys))
+            if rules is None and (group not in non_finite or group in by_design):
+                continue
+            rule = rules[group in by_design] if rules else _DEFAULT_RULE
+            findings, mended = self._check_leaf(sample, keys, leaf, rule, policy, sizes)
+            rulings += [(finding, leaf) for finding in findings]
+            if mended is not None:
+                sample = _leaves.replace(sample, keys, _leaves.like(leaf, mended))
+        rejected = any(finding.event == "rejected" for finding, _ in rulings)
+        if callable(self._checks) and not rejected and (fault := self._ask(self._checks, sample)):
+            rulings.append((policy.judge(fault, True), None))
+        return sample, rulings
 
-    @staticmethod
-    def _measure(leaf: Any) -> Extent | None:
-        if isinstance(leaf, float):
-            return (leaf, leaf, 0) if math.isfinite(leaf) else (math.inf, -math.inf, 1)
-        if isinstance(leaf, int):
-            return leaf, leaf, 0
-        array = _leaves.as_array(leaf)
-        return None if array is None else _native.measure(array.ravel("K"))
+    def _check_leaf(
+        self,
+        sample: Any,
+        keys: Keys,
+        leaf: Any,
+        rule: int,
+        policy: _native.Policy,
+        sizes: _native.AxisSizes,
+    ) -> tuple[list[Finding], _leaves.Array | None]:
+        field = field_name(keys)
 
-    def _check_leaf(self, leaf: Any, rule: int, sizes: _native.AxisSizes | None) -> list[Finding]:
+        def judge(faults: list[Finding]) -> list[Finding]:
+            for fault in faults:
+                fault.field = field
+            return [policy.judge(fault, True) for fault in faults]
+
         array = _leaves.as_array(leaf)
+        if array is None and rule == _DEFAULT_RULE:
+            parts = _leaves.describe(leaf)[1] or ()
+            return judge([f for part in parts for f in self._schema.check_values(rule, part)]), None
         if array is None:
             kind = _leaves.form_of(leaf)[0]
-            return [Finding("dtype", f"is {kind}, but its checks are about numbers", found=kind)]
-        array = np.asarray(array, order="C")
-        faults = self._schema.check_form(rule, array, sizes) if sizes else []
-        return faults + self._schema.check_values(rule, array)
+            message = f"is {kind}, but its checks are about numbers"
+            only_finite = not self.looks_at_each or callable(self._checks)
+            return judge([] if only_finite else [Finding("dtype", message, found=kind)]), None
+        findings = judge(self._schema.check_form(rule, array, _native.AxisSizes()))
+        if any(finding.event == "rejected" for finding in findings):
+            return findings, None
+        mendable, rows = _leaves.is_mendable(sample, keys, leaf), not _leaves.is_image(leaf)
+        of_values, mended = self._schema.mend(rule, field, array, policy, mendable, rows)
+        # A repair may have changed the shape, and named axes count as they are delivered.
+        after = self._schema.check_form(rule, array if mended is None else mended, sizes)
+        kept = {finding.reason for finding in findings}
+        return findings + of_values + judge([f for f in after if f.reason not in kept]), mended
 
     @staticmethod
-    def _ask(check: Callable[[Any], object], sample: Any) -> list[Finding]:
+    def _ask(check: Callable[[Any], object], sample: Any) -> Finding | None:
         try:
             verdict = check(sample)
         except BadSample as error:
-            return [error._finding]
+            return error._finding
         if isinstance(verdict, str):
-            return [Finding("custom", verdict)] if verdict else []
+            return Finding("custom", verdict) if verdict else None
         if verdict is None or verdict:
-            return []
-        return [Finding("custom", f"failed the check {getattr(check, '__name__', check)}")]
-
-    def repair(self, sample: Any, fault: Finding, action: str, value: float) -> Any | None:
-        """The sample after `drop_rows` or `fill`, or None if that cannot be done."""
-        for keys, leaf in _leaves.flatten(sample).items() if fault.reason in _VALUE_REASONS else ():
-            array = _leaves.as_array(leaf) if _leaves.field_name(keys) == fault.field else None
-            if array is None:
-                continue
-            arguments = self._rule(keys), np.asarray(array, order="C"), fault.reason
-            if action == "fill":
-                mended = self._schema.fill(*arguments, value)
-            else:
-                has_rows = array.ndim > 0 and not _leaves.is_image(leaf)
-                mended = self._schema.drop_rows(*arguments) if has_rows else None
-            if mended is not None:
-                return _leaves.replace(sample, keys, _leaves.like(leaf, mended))
-        return None
+            return None
+        return Finding("custom", f"failed the check {getattr(check, '__name__', check)}")

@@ -5,14 +5,12 @@ Each of them passes `collate_fn` on, so that is where the guard's arguments trav
 
 import dataclasses
 import functools
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from sureload._errors import Error
-
-_TORCH_FETCHER = os.path.join("torch", "utils", "data", "_utils", "fetch.py")
+from sureload.torch._internals import is_stock_fetcher
 
 
 @dataclasses.dataclass(eq=False)
@@ -28,7 +26,7 @@ class GuardedCollate:
     """The guard of the loader that a framework made, for the original to report on."""
 
     def __call__(self, samples: Any) -> Any:
-        if sys._getframe(1).f_code.co_filename.endswith(_TORCH_FETCHER):
+        if is_stock_fetcher(sys._getframe(1).f_code.co_filename):
             raise Error(
                 "a stock DataLoader was built from the parts of a sureload.torch.DataLoader, so "
                 "nothing checks its samples. Use sureload's loader itself: under Ray, leave out "

@@ -20,6 +20,32 @@ def seed_all(key: int) -> None:
     torch.default_generator.manual_seed(key)
 
 
+def _states() -> tuple[Any, Any, torch.Tensor]:
+    return random.getstate(), np.random.get_state(), torch.get_rng_state()
+
+
+def _restore(states: tuple[Any, Any, torch.Tensor]) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    torch.set_rng_state(states[2])
+
+
+class Private:
+    """A seeded set of the global generators, which takes their place within each `with`."""
+
+    def __init__(self, key: int) -> None:
+        with untouched():
+            seed_all(key)
+            self._others = _states()
+
+    def _swap(self, *exception: object) -> None:
+        present = _states()
+        _restore(self._others)
+        self._others = present
+
+    __enter__ = __exit__ = _swap
+
+
 def _savers(holder: Any, depth: int, seen: set[int]) -> Iterator[Callable[[], object]]:
     if id(holder) in seen or isinstance(holder, type | random.SystemRandom):
         return
@@ -44,13 +70,11 @@ def _savers(holder: Any, depth: int, seen: set[int]) -> Iterator[Callable[[], ob
 @contextlib.contextmanager
 def untouched(*holders: object) -> Iterator[None]:
     """Puts back the global generators, and those found among the holders' attributes."""
-    python, numpy, ours = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    states = _states()
     restorers = list(_savers(holders, _DEEPEST_ATTRIBUTE + 1, set()))
     try:
         yield
     finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
-        torch.set_rng_state(ours)
+        _restore(states)
         for restore in restorers:
             restore()

@@ -1,300 +1,207 @@
-"""Drives the passes of a guarded DataLoader: order, learning, workers and the ledger."""
+"""The state behind a guarded DataLoader: its ledger, its checkpoints and its passes."""
 
-import base64
-import contextlib
 import dataclasses
 import functools
+import itertools
 import json
-import time
-import zlib
-from collections.abc import Iterator, Mapping, Sized
+import weakref
+from collections.abc import Mapping, Sized
 from typing import Any
 
-import torch
-
 from sureload import _native
-from sureload._errors import SpecError
-from sureload._findings import Try, logger
-from sureload._replay import order_as_logged, warn_of_changed_files
+from sureload._findings import Finding, Try, logger
 from sureload._reports import BatchInfo, Stats
 from sureload._session import Session, Settings
-from sureload.torch import _generators, _learning
-from sureload.torch._board import Board
-from sureload.torch._crew import Crew
-from sureload.torch._order import Order, Ticket
+from sureload.torch import _generators, _order_plan
+from sureload.torch._census import Census
+from sureload.torch._messages import PassInfo, Report, name_of
+from sureload.torch._options import Options
+from sureload.torch._order import Order
 from sureload.torch._parts import Parts
-from sureload.torch._stream import Stream
-from sureload.torch._trial import Options, Trial, parse_policy, raise_if_all_failed
-from sureload.torch._worker import Report, Worker
-
-_LEARNT_AT_ONCE = 4
+from sureload.torch._worker_pool import WorkerPool
 
 
-def _make_ledger(dataset: Any, policy: str, settings: Settings) -> _native.Ledger:
-    streams = isinstance(dataset, torch.utils.data.IterableDataset)
-    samples = len(dataset) if isinstance(dataset, Sized) and not streams else 0
-    label = type(dataset).__name__
-    ledger = _native.Ledger(settings, parse_policy(policy), label, label, samples)
+@dataclasses.dataclass
+class Progress:
+    """How far one pass has come. It outlives the pass's iterator."""
+
+    epoch: int
+    order: Order
+    sampler_epoch: int | None
+    steps: int
+    finished: bool = False
+    loop_ended: bool = False
+    """The caller has seen StopIteration."""
+
+
+def _make_ledger(parts: Parts, options: Options, manifest: str, settings: Settings) -> Any:
+    label = type(parts.dataset).__name__
+    ledger = _native.Ledger(settings, options.policy, label, parts.length, manifest)
     ledger.use_sampler()
     return ledger
 
 
 class Guard:
-    """The state behind a guarded DataLoader."""
-
     def __init__(
-        self, parts: Parts, options: Options, settings: Settings, sample_timeout: float | None
+        self,
+        parts: Parts,
+        options: Options,
+        settings: Settings,
+        manifest: str,
+        sample_timeout: float | None,
     ) -> None:
         self.parts = parts
-        self._options = options
+        self.options = options
+        self._manifest = manifest
         self._sample_timeout = sample_timeout
-        self.session = Session(
-            settings, functools.partial(_make_ledger, parts.dataset, options.policy)
+        self.session: Session[_native.Ledger] = Session(
+            settings, functools.partial(_make_ledger, parts, options, manifest)
         )
-        self._lessons: _learning.Lessons | None = None
-        self._crew: Crew | None = None
-        # What it takes to draw the present pass's order again, and the same from a loaded state.
-        self._order_state: dict[str, Any] = {}
-        self._loaded_order: dict[str, Any] = {}
-        self._waits = {"decode_wait": 0.0, "consumer_wait": 0.0}
+        guard = weakref.ref(self)
+        self.session.before_stop = lambda: alive.settle() if (alive := guard()) else None
+        self.census: Census | None = None
+        self.waits = {"decode_wait": 0.0, "consumer_wait": 0.0}
+        self.latest: Progress | None = None
+        """Of the pass that delivered last."""
+        self.epochs_told = 0
+        """How often `set_epoch` was called."""
+        self.loaded_order: dict[str, Any] = {}
+        self.under_way: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._pools: weakref.WeakSet[WorkerPool] = weakref.WeakSet()
+        self._persistent: WorkerPool | None = None
+        self._numbers = itertools.count()
+        self._said: set[str] = set()
+
+    def new_pool(self, **changes: Any) -> WorkerPool:
+        parts = dataclasses.replace(self.parts, settings=self.parts.settings | changes)
+        pool = WorkerPool(parts, self.options, self._sample_timeout)
+        self._pools.add(pool)
+        return pool
+
+    def pool_for_pass(self) -> WorkerPool:
+        if not (self.parts.workers and self.parts.settings["persistent_workers"]):
+            return self.new_pool()
+        if self._persistent is None or not self._persistent.waiting:
+            self._persistent = self.new_pool()
+        return self._persistent
+
+    def pass_info(self, epoch: int) -> PassInfo:
+        with self.session.core() as ledger:
+            return PassInfo(next(self._numbers), epoch, *self.session.place, ledger.seed)
+
+    @property
+    def stride(self) -> int:
+        """The positions that one step takes on all ranks."""
+        return self.parts.batch_size * self.session.place[1]
+
+    def start_log(self, ledger: _native.Ledger) -> None:
+        settings = {"loader": "torch", "policy": json.loads(self.options.policy.to_json())}
+        settings |= {"seeded": self.options.seeded, "manifest": self._manifest}
+        ledger.start(json.dumps(settings))
+
+    def finish(self, progress: Progress) -> None:
+        """Completes the pass's epoch in the log, unless that is done."""
+        with self.session.core() as ledger:
+            if not progress.finished:
+                progress.finished, self.latest = True, progress
+                ledger.visit(progress.epoch)
+                ledger.note_order("" if self.parts.streams else progress.order.digest())
+                ledger.finish_epoch()
+                self.session.pass_epoch = progress.epoch
+
+    def settle(self) -> None:
+        """Brings the ledger up to date. A loop that counts its steps never asks for the end."""
+        progress, indices = self.latest, self.parts.indices
+        if progress is None or progress.finished or self.parts.streams:
+            return
+        with self.session.core() as ledger:
+            ledger.note_order(progress.order.digest())
+        if isinstance(getattr(indices, "sampler", indices), Sized) and isinstance(indices, Sized):
+            with _generators.untouched(*self.parts.own_generators().values()):
+                complete = progress.steps == len(indices)
+            if complete:
+                self.finish(progress)
+
+    def take_note(self, ledger: _native.Ledger, report: Report) -> None:
+        """Logs what a step found out about the dataset as a whole."""
+        for note in report.notes:
+            ledger.note(note)
+        if report.uninspected:
+            ledger.note_uninspected(report.uninspected)
+            if fresh := [name for name in report.uninspected if name not in self._said]:
+                self._said.update(fresh)
+                logger.warning("%s cannot be inspected, and is passed on unchecked", ", ".join(fresh))
+        if report.census is None:
+            return
+        self.census = self.census or report.census
+        for field, count in report.census.by_design.items():
+            if f"finite {field}" not in self._said:
+                self._said.add(f"finite {field}")
+                message = f"may hold NaN or Inf, as {count} samples in a vote did"
+                kept = Finding("non_finite", message, field, event="kept", action="keep")
+                ledger.note(Try(name="every sample", findings=[kept]))
+
+    def remember(self, epoch: int, step: int, keys: list[Any], report: Report) -> None:
+        names, files = report.names, report.files
+        replaced = [False] * len(keys)
+        for place in report.replaced:
+            replaced[place] = True
+        self.session.history.append(
+            BatchInfo(
+                epoch,
+                step,
+                keys,
+                replaced,
+                [report.padding] * len(keys),
+                report.extents,
+                lambda place: names.get(place) or name_of(keys[place]),
+                lambda place: files.get(place, []),
+                report.uninspected,
+            )
+        )
 
     def save(self) -> dict[str, Any]:
-        state = self.session.save()
-        order = self._loaded_order or self._order_state
-        return state | {"order": order} if state["position"] else state
+        self.settle()
+        state, progress = self.session.save(), self.latest
+        if self.session.resuming:
+            order = self.loaded_order if state["position"] or "sampler_epoch" not in self.loaded_order else {}
+        elif state["position"] and progress is not None and not self.parts.streams:
+            size = self.session.place[1]
+            order = _order_plan.save_order(self.parts, progress.order, size, progress.sampler_epoch)
+        else:
+            order = self._between_epochs(progress)
+        return state | {"order": order} if order else state
+
+    def _between_epochs(self, progress: Progress | None) -> dict[str, Any]:
+        order: dict[str, Any] = {}
+        if progress is not None and progress.finished and not progress.loop_ended:
+            if self.parts.own_generators():
+                progress.order.find_end()
+            # A loop that saves within an epoch comes back to that epoch, and tells only the sampler.
+            if progress.sampler_epoch == progress.epoch:
+                order["ended_sampler_epoch"] = progress.epoch
+        stay = self._persistent is not None and self._persistent.waiting
+        return order | _order_plan.save_generators(self.parts, stay)
 
     def load(self, state: Mapping[str, Any]) -> None:
+        if not state:
+            return
         if self.parts.streams and state.get("position"):
             logger.warning("a stream cannot resume mid-epoch, so its epoch starts again")
             state = {k: v for k, v in state.items() if k != "checksum"} | {"position": 0}
-        self.session.load(state)
-        self._loaded_order = dict(state.get("order", {}))
+        self.settle()
+        self.session.load({k: v for k, v in state.items() if k != "order"})
+        self.loaded_order, self.latest = dict(state.get("order", {})), None
+
+    def set_epoch(self, epoch: int) -> None:
+        self.session.set_epoch(epoch)
+        self.parts.set_sampler_epoch(epoch)
+        self.epochs_told += 1
 
     def stats(self) -> Stats:
-        return dataclasses.replace(self.session.stats(), **self._waits)  # type: ignore[arg-type]
+        return dataclasses.replace(self.session.stats(), **self.waits)  # type: ignore[arg-type]
 
     def close(self) -> None:
         self.session.stop()
-        if self._crew is not None:
-            self._crew.close()
-
-    def set_sampler_epoch(self, epoch: int) -> None:
-        for sampler in self.parts.samplers():
-            if hasattr(sampler, "set_epoch"):
-                sampler.set_epoch(epoch)
-
-    def _sampler_epoch(self) -> int | None:
-        epochs = (getattr(s, "epoch", None) for s in reversed(self.parts.samplers()))
-        return next((epoch for epoch in epochs if isinstance(epoch, int)), None)
-
-    def run(self) -> Iterator[Any]:
-        """One pass. Nothing happens until its first batch is asked for."""
-        since = time.perf_counter()
-        saved_epoch = self._loaded_order.get("sampler_epoch")
-        if saved_epoch is not None and (self._sampler_epoch() or 0) > saved_epoch:
-            # The caller has moved the sampler on, so the rest of the saved epoch is not wanted.
-            self.session.set_epoch(self.session.save()["epoch"] + 1)
-        number = self.session.begin_pass()
-        with self.session.core() as ledger:
-            template = Ticket(ledger.epoch, 0, [], 0, *self.session.place, ledger.seed)
-            stride = self.parts.batch_size * template.world_size
-            skip, rest = divmod(ledger.position, stride)
-            if rest:
-                raise SpecError("the state was saved mid-epoch with another batch size")
-            policy = json.loads(parse_policy(self._options.policy).to_json())
-            ledger.start(
-                json.dumps({"loader": "torch", "policy": policy, "seeded": self._options.seeded})
-            )
-        crew = self._crew if self._crew and self._crew.running else self._hire(template, {})
-        self._crew = crew
-        crew.board.epoch = template.epoch
-        tickets, generator, order = self._plan(template, skip, crew.running)
-        with self.session.core() as ledger:
-            ledger.note_order(order.digest() if order else "")
-        try:
-            steps, streamed = 0, 0
-            for ticket, (*batch, report) in crew.run(tickets, generator):
-                ticket = ticket or dataclasses.replace(template, step=steps, first=streamed)
-                steps, streamed = steps + len(batch), streamed + len(report.slots)
-                self._commit(ticket, report, stride)
-                if batch:
-                    self._waits["decode_wait"] += -since + (since := time.perf_counter())
-                    yield batch[0]
-                    self._waits["consumer_wait"] += -since + (since := time.perf_counter())
-                    self.session.require_pass(number)
-            with self.session.core() as ledger:
-                if ledger.epoch == template.epoch:
-                    ledger.finish_epoch()
-        finally:
-            if not crew.running:
-                crew.close()
-            del order
-
-    def replay(self, epoch: int, step: int, run: str | None) -> Any:
-        """Uses workers of its own, and leaves the position, the log and the generators alone."""
-        if not self._options.seeded or self.parts.streams:
-            raise SpecError("replay needs a map-style dataset, and a loader with a seed=")
-        past = self.session.find_step("torch", epoch, step, run)
-        with self.session.core() as ledger:
-            template = Ticket(epoch, 0, [], 0, *self.session.place, ledger.seed)
-
-        def draw() -> tuple[Iterator[Ticket], torch.Generator, Any]:
-            with _generators.untouched(self.parts.indices, self.parts.generator):
-                return self._plan(template, step, workers_stay=False, replaying=True)
-
-        tickets, generator, _order = order_as_logged(
-            self.parts.samplers(), epoch, past, draw, lambda drawn: str(drawn[2].digest())
-        )
-        if (ticket := next(tickets, None)) is None:
-            raise SpecError(f"epoch {epoch} has no step {step}")
-        for position, attempt, _, finding in past.rejections if past else []:
-            ticket.blamed[position // ticket.world_size - ticket.first, attempt] = finding
-        crew = self._hire(template, {"persistent_workers": False})
-        with contextlib.closing(crew), _generators.untouched(self.parts.dataset):
-            ((_, (*batch, report)),) = crew.run(iter([ticket]), generator)
-        for slot, tries in enumerate(report.slots):
-            for tried in tries if past else []:
-                if tried.rejections and (slot, tried.attempt) not in ticket.blamed:
-                    now = _native.describe(tried.rejections[0])
-                    logger.warning("sample %s passed then, but not now: %s", tried.name, now)
-                warn_of_changed_files(tried.files, past)
-        if not batch:
-            raise SpecError(f"epoch {epoch}, step {step} has no batch: no sample is left in it")
-        self._remember(ticket, report)
-        return batch[0]
-
-    def _hire(self, template: Ticket, changes: dict[str, Any]) -> Crew:
-        parts = self.parts
-        board = Board(parts.arguments["num_workers"])
-        common = parts.dataset, self._options, parts.collation, board
-        dataset = (
-            Stream(*common, template, parts.batch_size, parts.drop_last)
-            if parts.streams
-            else Worker(*common)
-        )
-        return Crew(dataset, board, self._sample_timeout, parts.arguments | changes)
-
-    def _plan(
-        self, template: Ticket, skip: int, workers_stay: bool, replaying: bool = False
-    ) -> tuple[Iterator[Ticket], torch.Generator, Order | None]:
-        """Draws from the generators just what stock torch would, and in its order."""
-        parts = self.parts
-        loaded = self._loaded_order if skip and not replaying else {}
-        if loaded.get("sampler_epoch") is not None:
-            self.set_sampler_epoch(loaded["sampler_epoch"])
-        source = parts.generator or torch.default_generator
-        for_workers = torch.Generator(source.device)
-        drawn_from = parts.order_generator()
-        reseed = self._options.seeded and drawn_from is torch.default_generator
-        with (
-            _generators.untouched() if reseed or "generator" in loaded else contextlib.nullcontext()
-        ):
-            if reseed:
-                _generators.seed_all(_native.random_key(template.seed, template.epoch, -1, 0))
-            if "generator" in loaded:
-                drawn_from.set_state(_unpack(loaded["generator"]))
-                workers_stay = loaded["workers_stay"]
-            before = drawn_from.get_state()
-            batches = iter(()) if parts.streams else iter(parts.indices)
-            eager = not torch.equal(before, drawn_from.get_state())
-            for_workers.set_state(source.get_state())
-            # With a seed, the order must not depend on whether workers persist.
-            if not workers_stay and not reseed:
-                torch.empty((), dtype=torch.int64).random_(generator=source)
-            if reseed:
-                for_workers.manual_seed(
-                    _native.random_key(template.seed, template.epoch, -2, template.rank)
-                )
-            if parts.streams:
-                self._loaded_order = {}
-                return iter(()), for_workers, None
-            after_seeding = drawn_from.get_state()
-            order = Order(parts.indices, batches, parts.collation.batched)
-            random_order = eager or not torch.equal(after_seeding, drawn_from.get_state())
-
-        state: dict[str, Any] = {"sampler_epoch": self._sampler_epoch()}
-        if random_order and not reseed:
-            state |= {"generator": _pack(before), "workers_stay": workers_stay}
-        if template.world_size == 1:
-            state["digest"] = order.digest()
-            if loaded.get("digest", order.digest()) != order.digest():
-                raise SpecError(
-                    "the sampler gave another order than when the state was saved, so the epoch "
-                    "cannot be resumed; give the loader a seed=, or make the sampler reproducible"
-                )
-        if not replaying:
-            self._order_state, self._loaded_order = state, {}
-        if self._lessons is None and order.pool:
-            self._lessons = self._learn(template, order.pool)
-        template = dataclasses.replace(template, pool=order.path, lessons=self._lessons)
-        return order.tickets(template, skip), for_workers, order
-
-    def _learn(self, template: Ticket, pool: list[Any]) -> _learning.Lessons:
-        """Uses workers of its own, so that those of the epoch start as stock torch's would."""
-        checker, collation = self._options.checker, self.parts.collation
-        count = min(len(pool), _learning.SECOND_ROUND)
-        spread = [pool[i * len(pool) // count] for i in range(count)]
-        stride = -(-count // _learning.FIRST_ROUND)
-        rounds = [spread[::stride], [key for i, key in enumerate(spread) if i % stride]]
-        crew = self._hire(template, {"persistent_workers": False, "pin_memory": False})
-        trials: list[Trial] = []
-        seen: list[_learning.Observation] = []
-        with _generators.untouched(self.parts.dataset), contextlib.closing(crew):
-            for keys in rounds:
-                if not keys or (seen and not _learning.is_split(seen)):
-                    break
-                starts = range(0, len(keys), _LEARNT_AT_ONCE)
-                tickets = (
-                    dataclasses.replace(
-                        template, step=i, keys=keys[i : i + _LEARNT_AT_ONCE], first=i, blamed={}
-                    )
-                    for i in starts
-                )
-                for _, (report,) in crew.run(tickets, torch.Generator()):
-                    trials += report.trials
-                    raise_if_all_failed(trials, at_least=min(len(pool), _learning.FIRST_ROUND))
-                seen = [trial.inspection.observation() for trial in trials if trial.passed]
-        checker.require_fields(seen)
-        lessons = _learning.learn(
-            seen if checker.enabled else [], collation.stacked, collation.same_sizes
-        )
-        with self.session.core() as ledger:
-            for tried in (trial.tried for trial in trials):
-                recovered = [finding for finding in tried.findings if finding.event == "recovered"]
-                ledger.note(Try(0, tried.id, tried.name, recovered))
-        if checker.enabled:
-            # Letting NaN through is a decision that the user must see.
-            say = logger.warning if lessons.non_finite else logger.info
-            say("learnt from %d samples: %s", len(trials), lessons)
-        return lessons
-
-    def _commit(self, ticket: Ticket, report: Report, stride: int) -> None:
-        if report.learnt:
-            logger.info("%s", report.learnt)
-        slots = [(ticket.position(slot), tries) for slot, tries in enumerate(report.slots)]
-        with self.session.core() as ledger:
-            ledger.commit(ticket.step, (ticket.step + 1) * stride, ticket.last, slots)
-        self._remember(ticket, report)
-
-    def _remember(self, ticket: Ticket, report: Report) -> None:
-        if passed := [tries[-1] for tries in report.slots if not tries[-1].rejections]:
-            self.session.history.append(
-                BatchInfo(
-                    ticket.epoch,
-                    ticket.step,
-                    report.keys,
-                    [tried.attempt > 0 for tried in passed],
-                    [report.padding] * len(passed),
-                    report.extents,
-                    lambda slot: passed[slot].name,
-                    lambda slot: passed[slot].files,
-                )
-            )
-
-
-def _pack(state: torch.Tensor) -> str:
-    return base64.b64encode(zlib.compress(state.numpy().tobytes())).decode()
-
-
-def _unpack(text: str) -> torch.Tensor:
-    return torch.frombuffer(bytearray(zlib.decompress(base64.b64decode(text))), dtype=torch.uint8)
+        for pool in list(self._pools):
+            pool.close()

@@ -1,66 +1,47 @@
-"""Finds the arrays, images and numbers in a sample, however they are nested."""
+"""Finds the arrays, images and numbers in a sample, however they are nested.
+
+The native walk knows Python's own types and plain tensors and arrays, and asks here about the rest.
+"""
 
 import copy
-import dataclasses
+import datetime
+import decimal
+import enum
+import fractions
+import functools
 import numbers
+import pathlib
 import sys
-from collections.abc import Iterable, Mapping
+import types
+import uuid
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import torch
+from numpy import generic, ndarray
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from sureload import _tensors
+from sureload import _native, _tensors
+
+__all__ = ["Tensor", "generic", "ndarray", "to_dlpack"]
 
 Keys = tuple[Any, ...]
 Form = tuple[str, tuple[int, ...]]
 """A leaf's type and shape."""
+Forms = dict[Keys, Form]
+Array = npt.NDArray[Any]
 
-
-def _children(node: Any) -> Iterable[tuple[Any, Any]] | None:
-    if isinstance(node, torch.Tensor | np.ndarray | int | float | str):
-        return None
-    if isinstance(node, Mapping):
-        return node.items()
-    if isinstance(node, tuple) and hasattr(node, "_fields"):
-        return zip(node._fields, node, strict=True)
-    if isinstance(node, tuple | list):
-        return enumerate(node)
-    if dataclasses.is_dataclass(node) and not isinstance(node, type):
-        return ((f.name, getattr(node, f.name, None)) for f in dataclasses.fields(node))
-    return None
-
-
-def flatten(node: Any, keys: Keys = (), leaves: dict[Keys, Any] | None = None) -> dict[Keys, Any]:
-    leaves = {} if leaves is None else leaves
-    children = _children(node)
-    if children is None:
-        leaves[keys] = node
-    for key, child in children or ():
-        flatten(child, (*keys, key), leaves)
-    return leaves
-
-
-def field_name(keys: Keys) -> str:
-    return ".".join(map(str, keys)) or "sample"
-
-
-def replace(node: Any, keys: Keys, leaf: Any) -> Any:
-    """A copy of `node` with another leaf. The dataset may still hold the original."""
-    if not keys:
-        return leaf
-    key, child = keys[0], replace(dict(_children(node) or ())[keys[0]], keys[1:], leaf)
-    if isinstance(node, tuple):
-        if hasattr(node, "_replace"):
-            return node._replace(**{key: child})
-        return (*node[:key], child, *node[key + 1 :])
-    changed = copy.copy(node)
-    if isinstance(node, Mapping | list):
-        changed[key] = child
-    else:
-        object.__setattr__(changed, key, child)
-    return changed
+_WITHOUT_NUMBERS = (
+    *(type, types.FunctionType, types.BuiltinFunctionType, types.MethodType, types.ModuleType),
+    *(enum.Enum, pathlib.PurePath, uuid.UUID, bytearray, range, slice, types.EllipsisType),
+    *(datetime.date, datetime.time, datetime.timedelta, fractions.Fraction),
+    *(np.dtype, torch.dtype, torch.device, torch.layout),
+)
+# A sample may refer to these, but they are not its data.
+_NOT_OPENED = (torch.utils.data.Dataset, torch.nn.Module, memoryview, numbers.Number)
 
 
 def is_image(leaf: Any) -> bool:
@@ -68,15 +49,50 @@ def is_image(leaf: Any) -> bool:
     return module is not None and isinstance(leaf, module.Image)
 
 
+@functools.lru_cache(maxsize=256)
+def _slots_of(kind: type) -> list[Any]:
+    members = (member for base in kind.__mro__[:-1] for member in vars(base).values())
+    declared = any("__slots__" in vars(base) for base in kind.__mro__)
+    return [m for m in members if declared and isinstance(m, types.MemberDescriptorType)]
+
+
+def _attributes(node: Any) -> list[tuple[Any, Any]] | None:
+    found = list(getattr(node, "__dict__", {}).items())
+    for slot in _slots_of(type(node)):  # type: ignore[arg-type]
+        if hasattr(node, slot.__name__):
+            found.append((slot.__name__, slot.__get__(node)))
+    return found or None
+
+
+def children(node: Any) -> tuple[list[tuple[Any, Any]], bool] | None:
+    """A container's keys and items, and whether it is an object. None for a leaf."""
+    if isinstance(node, Tensor | ndarray):
+        holds_objects = isinstance(node, ndarray) and node.dtype == object
+        return (list(enumerate(node.flat)), False) if holds_objects else None
+    if isinstance(node, _WITHOUT_NUMBERS + _NOT_OPENED) or is_image(node):
+        return None
+    if isinstance(node, Mapping):
+        return list(node.items()), False
+    if isinstance(node, tuple) and hasattr(node, "_fields"):
+        return list(zip(node._fields, node, strict=True)), False
+    if isinstance(node, list | tuple | Set) or type(node).__module__ in ("collections", "array"):
+        return (list(enumerate(node)), False) if isinstance(node, Iterable) else None
+    attributes = _attributes(node)
+    return None if attributes is None else (attributes, True)
+
+
 def form_of(leaf: Any) -> Form:
-    if isinstance(leaf, torch.Tensor):
-        return f"{str(leaf.dtype).removeprefix('torch.')} tensor", tuple(leaf.shape)
+    if isinstance(leaf, Tensor):
+        shape = () if leaf.is_nested else tuple(leaf.shape)
+        return f"{str(leaf.dtype).removeprefix('torch.')} tensor", shape
     # Python's 0 and 0.5 batch together, so they count as one type.
     if isinstance(leaf, int | float):
         return "number", ()
     if isinstance(leaf, str | bytes):
         return "text", ()
-    if isinstance(leaf, np.ndarray | np.generic):
+    if isinstance(leaf, list | tuple):
+        return "list", (len(leaf),)
+    if isinstance(leaf, ndarray | generic):
         kind = "text" if leaf.dtype.kind in "SU" else leaf.dtype.name
         return "number" if isinstance(leaf, np.int64) else f"{kind} array", leaf.shape
     if is_image(leaf):
@@ -84,36 +100,143 @@ def form_of(leaf: Any) -> Form:
     return "None" if leaf is None else type(leaf).__name__, ()
 
 
-def as_array(leaf: Any) -> npt.NDArray[Any] | None:
-    """The leaf's numbers as the native checks take them, mostly with no copy, if it has any."""
-    if isinstance(leaf, torch.Tensor):
-        if leaf.layout != torch.strided or leaf.is_quantized or leaf.is_meta:
-            return None
-        leaf = leaf.as_subclass(torch.Tensor)
-        if leaf.dtype == torch.bfloat16:
-            bits = leaf.detach().contiguous().view(torch.int16).numpy(force=True)
-            return np.asarray(bits.view(_tensors.BFLOAT16))
-        if leaf.dtype.is_floating_point and leaf.element_size() == 1:
-            leaf = leaf.float()
-        leaf = leaf.numpy(force=True)
-    elif isinstance(leaf, np.ma.MaskedArray):
-        leaf = leaf.filled(0)
-    elif not isinstance(leaf, np.ndarray | np.generic | numbers.Number) and not is_image(leaf):
+def _tensor_values(tensor: Tensor) -> Array | None:
+    if tensor.is_meta:
         return None
+    tensor = tensor.detach()
+    if tensor.is_nested:
+        tensor = torch.cat([torch.empty(0, dtype=tensor.dtype), *map(torch.flatten, tensor.unbind())])
+    elif tensor.is_quantized:
+        tensor = tensor.dequantize()
+    elif tensor.is_mkldnn:
+        tensor = tensor.to_dense()
+    elif tensor.layout != torch.strided:
+        tensor = (tensor.coalesce() if tensor.is_sparse else tensor).values()
+    tensor = tensor.as_subclass(Tensor)
+    if tensor.dtype == torch.bfloat16:
+        bits = tensor.contiguous().view(torch.int16).numpy(force=True)
+        return np.asarray(bits.view(_tensors.BFLOAT16))
+    if tensor.dtype.is_floating_point and tensor.element_size() == 1:
+        tensor = tensor.float()
+    if tensor.dtype == torch.complex32:
+        tensor = tensor.to(torch.complex64)
+    return tensor.numpy(force=True)
+
+
+def as_array(leaf: Any) -> Array | None:
+    """The leaf's numbers as the native checks take them, mostly with no copy, if it has any."""
+    if isinstance(leaf, Tensor):
+        try:
+            array = _tensor_values(leaf)
+        except (RuntimeError, TypeError):
+            return None  # Its values are not to be had, which makes it an uninspected leaf.
+        return None if array is None else np.asarray(array, order="C")
+    if isinstance(leaf, np.ma.MaskedArray):
+        leaf = leaf.filled(0)
+    elif isinstance(leaf, decimal.Decimal):
+        leaf = float(leaf)
+    elif not isinstance(leaf, ndarray | generic | numbers.Number | list | tuple | memoryview):
+        if not is_image(leaf):
+            return None
     array = np.asarray(leaf)
     if array.dtype.kind not in "biufc":
         return None
-    if array.dtype.isnative and array.flags.aligned:
-        return array
-    return array.astype(array.dtype.newbyteorder("="))
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"]).reshape(array.shape)
 
 
-def like(leaf: Any, array: npt.NDArray[Any]) -> Any:
+def _arrays_of(leaf: Any) -> Sequence[Array] | None:
+    if is_image(leaf):
+        leaf.load()
+        # Eight bits can hold nothing that a check by default would find.
+        if leaf.mode[0] not in "IF":
+            return ()
+    if isinstance(leaf, ndarray | generic) and leaf.dtype.names:
+        parts = [_arrays_of(leaf[name]) for name in leaf.dtype.names]  # type: ignore[index]
+        return None if None in parts else [array for part in parts for array in part or ()]
+    if isinstance(leaf, _WITHOUT_NUMBERS) or (
+        isinstance(leaf, ndarray | generic) and leaf.dtype.kind in "SUTMm"
+    ):
+        return ()
+    array = as_array(leaf)
+    return None if array is None else [array]
+
+
+def describe(leaf: Any) -> tuple[Form, Sequence[Array] | None]:
+    """A leaf's form and its numbers, with None for those if it cannot be inspected."""
+    return form_of(leaf), _arrays_of(leaf)
+
+
+TYPES = _native.SampleTypes(sys.modules[__name__])
+
+
+def forms_of(sample: Any) -> Forms:
+    return {keys: form_of(leaf) for keys, leaf in TYPES.leaves(sample).items()}
+
+
+def field_name(keys: Keys) -> str:
+    return ".".join(map(str, keys)) if keys else "sample"
+
+
+def any_item(keys: Keys) -> str:
+    """The field's name with the places in inner lists left open, as their lengths may vary."""
+    return field_name(tuple("*" if i and isinstance(k, int) else k for i, k in enumerate(keys)))
+
+
+def is_mendable(sample: Any, keys: Keys, leaf: Any) -> bool:
+    """Whether `like` and `replace` can put other values in the leaf's place."""
+    if isinstance(leaf, Tensor) and (
+        leaf.is_nested or leaf.is_quantized or leaf.layout != torch.strided
+    ):
+        return False
+    for key in keys:
+        if isinstance(sample, Set | ndarray):
+            return False
+        sample = _item(sample, key)
+    return True
+
+
+def like(leaf: Any, array: Array) -> Any:
     """A repaired array in the type that `leaf` had."""
-    if isinstance(leaf, torch.Tensor):
+    if isinstance(leaf, Tensor):
         return _tensors.to_tensor(array).to(leaf.device, leaf.dtype)
     if is_image(leaf):
         image = leaf.copy()
         image.frombytes(array.tobytes())
         return image
-    return array if isinstance(leaf, np.ndarray) else type(leaf)(array[()])
+    if isinstance(leaf, list | tuple):
+        return type(leaf)(array.tolist())
+    return array if isinstance(leaf, ndarray) else type(leaf)(array[()])
+
+
+def _by_name(node: Any, key: Any) -> bool:
+    return isinstance(key, str) and not isinstance(node, Mapping)
+
+
+def _item(node: Any, key: Any) -> Any:
+    return getattr(node, key) if _by_name(node, key) else node[key]
+
+
+def replace(node: Any, keys: Keys, leaf: Any) -> Any:
+    """A copy of `node` with another leaf. The dataset may still hold the original."""
+    if not keys:
+        return leaf
+    key, child = keys[0], replace(_item(node, keys[0]), keys[1:], leaf)
+    if isinstance(node, tuple):
+        if hasattr(node, "_replace"):
+            return node._replace(**{key: child})
+        return (*node[:key], child, *node[key + 1 :])
+    changed = copy.copy(node)
+    if _by_name(node, key):
+        object.__setattr__(changed, key, child)
+    else:
+        changed[key] = child
+    return changed
+
+
+def copy_containers(node: Any, depth: int = 3) -> Any:
+    """For a collate function that may take its samples apart, and may have to be called again."""
+    if depth == 0 or type(node) not in (dict, list, tuple):
+        return copy.copy(node) if isinstance(node, Mapping) else node
+    if isinstance(node, dict):
+        return {key: copy_containers(item, depth - 1) for key, item in node.items()}
+    return type(node)(copy_containers(item, depth - 1) for item in node)

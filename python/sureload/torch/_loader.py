@@ -1,21 +1,24 @@
 """The guarded DataLoader."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sized
 from typing import Any, TypeVar
 
 import torch
 
+from sureload import _native
 from sureload._errors import SpecError
 from sureload._manifest import Manifest, as_manifest
 from sureload._reports import BatchInfo, Explanation, Stats
 from sureload._session import Settings, log_folder, whole
 from sureload._spec import Path, PolicyLike, to_json
+from sureload.torch import _internals, _step_replay
 from sureload.torch._checks import Checker, Checks
 from sureload.torch._frameworks import GuardedCollate, guard_accelerate
 from sureload.torch._guard import Guard
+from sureload.torch._options import Collation, Options, parse_policy
 from sureload.torch._parts import Parts
-from sureload.torch._trial import Options, parse_policy
-from sureload.torch._worker import Collation
+from sureload.torch._pass import Pass
+from sureload.torch._watch import FileChecks
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -27,22 +30,29 @@ _DEFAULTS: dict[str, Any] = {
     "seed": None,
     "checked_reads": True,
     "sample_timeout": None,
+    "io": None,
 }
+_STREAM_SAMPLES = 1 << 20
+"""How many a dataset with no length is taken to have, to size the memory of checksums."""
 
 
 class _Batches(Iterator[Any]):
-    """One pass, with the parts of torch's iterator that training loops use."""
+    """A pass, with the parts of torch's iterator that training loops use."""
 
-    def __init__(self, loader: "DataLoader[Any]", batches: Iterator[Any]) -> None:
-        self._loader = loader
-        self._dataset = loader.dataset
-        self._batches = batches
+    def __init__(self, parts: Parts, batches: Pass) -> None:
+        self._parts = parts
+        self._dataset = parts.dataset
+        self.batches = batches
 
     def __next__(self) -> Any:
-        return next(self._batches)
+        return next(self.batches)
 
     def __len__(self) -> int:
-        return len(self._loader)
+        parts = self._parts
+        if not parts.streams:
+            return len(parts.indices)
+        steps, rest = divmod(len(parts.dataset), parts.batch_size)
+        return steps + (rest > 0 and not parts.collation.drop_last)
 
 
 class DataLoader(torch.utils.data.DataLoader[T_co]):
@@ -62,13 +72,15 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         seed: int | None = _DEFAULTS["seed"],
         checked_reads: bool = _DEFAULTS["checked_reads"],
         sample_timeout: float | None = _DEFAULTS["sample_timeout"],
+        io: Mapping[str, Any] | None = _DEFAULTS["io"],
         **kwargs: Any,
     ) -> None:
+        _internals.require_fit()
         super().__init__(dataset, *args, **kwargs)
         given = dict(
             zip(
                 _DEFAULTS,
-                (checks, policy, log, manifest, seed, checked_reads, sample_timeout),
+                (checks, policy, log, manifest, seed, checked_reads, sample_timeout, io),
                 strict=True,
             )
         )
@@ -77,7 +89,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         )
         inherited = vars(self).get("_inherited")
         # Accelerate wraps a stream in a shard of it.
-        wrapped = getattr(dataset, "dataset", None) if self._dataset_kind else dataset
+        wrapped = getattr(dataset, "dataset", None) if isinstance(dataset, torch.utils.data.IterableDataset) else dataset
         if (
             inherited is not None
             and inherited.dataset is not dataset
@@ -100,35 +112,40 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         seed, timeout = own["seed"], own["sample_timeout"]
         if timeout is not None and (not timeout > 0 or self.num_workers == 0):
             raise SpecError("sample_timeout must be above 0, and needs num_workers of 1 or more")
-        options = Options(
-            Checker(own["checks"]),
-            to_json(own["policy"]),
-            as_manifest(own["manifest"]),
-            bool(own["checked_reads"]),
-            seed is not None,
-        )
-        parse_policy(options.policy)
-        parts = self._parts()
+        policy, io = to_json(own["policy"]), to_json(own.get("io") or {})
+        _native.check_io(io)
+        manifest = as_manifest(own["manifest"])
+        streams = isinstance(self.dataset, torch.utils.data.IterableDataset)
+        length = len(self.dataset) if isinstance(self.dataset, Sized) and not streams else 0
+        files = None
+        if own["checked_reads"]:
+            files = FileChecks(io, manifest, parse_policy(policy), length or _STREAM_SAMPLES)
+        options = Options(Checker(own["checks"]), policy, files, seed is not None)
+        parse_policy(policy)
+        parts = self._parts(length)
         settings = Settings(
             parts.batch_size,
             whole("seed", seed or 0, 0, 2**64 - 1),
             log_folder(own["log"]),
             drop_last=self.drop_last,
         )
-        return Guard(parts, options, settings, timeout)
+        self._batches: _Batches | None = None
+        return Guard(parts, options, settings, manifest._path if manifest else "", timeout)
 
-    def _parts(self) -> Parts:
+    def _parts(self, length: int) -> Parts:
         sampler, collate = self.batch_sampler, self.collate_fn
         sizes = (
             getattr(holder, "batch_size", None)
             for holder in (self, sampler, getattr(sampler, "batch_sampler", None))
         )
         size = next((size for size in sizes if isinstance(size, int)), 1)
-        stacked = sampler is not None and collate.function is torch.utils.data.default_collate
+        batched = sampler is not None
+        stacked = batched and collate.function is torch.utils.data.default_collate
         collation = Collation(
-            collate.function, sampler is not None, stacked, collate.same_sizes and size > 1
+            collate.function, batched, stacked, collate.same_sizes and size > 1, self.drop_last
         )
-        return Parts.of(self, collation, size)
+        indices, settings = _internals.index_sampler(self), _internals.settings_of(self)
+        return Parts(self.dataset, length, indices, collation, size, settings)
 
     @property
     def collate_fn(self) -> GuardedCollate:
@@ -148,11 +165,26 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
 
     def __iter__(self) -> _Batches:  # type: ignore[override]
         self.collate_fn.rebuilt = None
-        self._guard.parts = self._parts()
-        return _Batches(self, self._guard.run())
+        guard = self._guard
+        guard.parts = self._parts(guard.parts.length)
+        if not (self.persistent_workers and self.num_workers > 0):
+            return _Batches(guard.parts, Pass(guard))
+        # As in torch, persistent workers serve one iterator, which starts again.
+        if self._batches is None:
+            self._batches = _Batches(guard.parts, Pass(guard))
+        else:
+            guard.under_way.discard(self._batches.batches)
+            self._batches.batches = Pass(guard)
+        return self._batches
+
+    def __enter__(self) -> "DataLoader[T_co]":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k != "_guard"}
+        return {k: v for k, v in vars(self).items() if k not in ("_guard", "_batches")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -180,12 +212,11 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
 
     def replay(self, epoch: int, step: int, *, run: str | None = None) -> Any:
         """That step's batch again, which needs a `seed`. `last` then describes it."""
-        return self._active.replay(epoch, step, run)
+        return _step_replay.replay(self._active, epoch, step, run)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass's epoch, and tells the sampler."""
-        self._guard.session.set_epoch(epoch)
-        self._guard.set_sampler_epoch(epoch)
+        self._guard.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch. JSON-safe."""

@@ -1,99 +1,143 @@
-"""Turns a pass over the user's sampler into tickets, one for each step."""
+"""One pass over the user's sampler. It is read when stock torch would read it, and further only once
+a substitute is needed."""
 
-import dataclasses
-import functools
+import collections
+import contextlib
 import hashlib
 import itertools
-import numbers
-import os
-import pickle
-import tempfile
-import weakref
-from collections.abc import Iterable, Iterator, Sized
+import threading
+from collections.abc import Iterator, Sized
 from typing import Any
 
-from sureload._findings import Finding
-from sureload.torch._learning import Lessons
+import torch
+
+from sureload.torch._messages import sample_id
+from sureload.torch._parts import Parts
 
 # Substitutes are drawn from the start of the epoch, up to this many indices. A sampler with no
 # length may be endless.
 _POOL_IF_SIZED = 1 << 21
 _POOL_IF_ENDLESS = 1 << 14
-
-
-@dataclasses.dataclass
-class Ticket:
-    """All that a worker needs for one step. Workers hold no state."""
-
-    epoch: int
-    step: int
-    keys: list[Any]
-    first: int
-    """How many indices this rank's sampler gave before these."""
-    rank: int
-    world_size: int
-    seed: int
-    pool: str = ""
-    """The file that holds the indices to draw substitutes from."""
-    last: bool = False
-    lessons: Lessons | None = None
-    """None while they are being learnt."""
-    blamed: dict[tuple[int, int], Finding] = dataclasses.field(default_factory=dict)
-    """The slots and attempts that took a worker down."""
-
-    def position(self, slot: int) -> int:
-        return (self.first + slot) * self.world_size + self.rank
-
-
-def sample_id(key: Any) -> int:
-    """The dataset's index for the log, which needs a number, or a stand-in below zero."""
-    if isinstance(key, numbers.Integral) or getattr(key, "ndim", None) == 0:
-        return int(key)
-    return -1 - int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=6).digest(), "big")
-
-
-@functools.lru_cache(maxsize=2)
-def read_pool(path: str) -> list[Any]:
-    with open(path, "rb") as file:
-        pool: list[Any] = pickle.load(file)
-    return pool
-
-
-def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner:
-        os.unlink(path)
+_DIGESTED = 1024
+_WATCHED_READS = 64
 
 
 class Order:
-    """One pass over `batches`, of which the start is read ahead."""
+    """The sampler is used within `shield`, if there is one."""
 
-    def __init__(self, source: Iterable[Any], batches: Iterator[Any], batched: bool) -> None:
-        self._rest = (list(batch) if batched else [batch] for batch in batches)
-        self._head: list[list[Any]] = []
-        self.pool: list[Any] = []
-        sized = isinstance(getattr(source, "sampler", source), Sized)
-        for keys in self._rest:
+    def __init__(self, parts: Parts, shield: Any = None) -> None:
+        self._indices, self._batched = parts.indices, parts.collation.batched
+        self._generator = parts.order_generator()
+        self._shield = shield or contextlib.nullcontext()
+        sized = isinstance(getattr(parts.indices, "sampler", parts.indices), Sized)
+        self._limit = 0 if parts.streams else _POOL_IF_SIZED if sized else _POOL_IF_ENDLESS
+        self._watches = shield is None and not parts.streams
+        # A worker's question is answered on another thread.
+        self._lock = threading.RLock()
+        self._source: Iterator[Any] = iter(())
+        self._ahead: collections.deque[Any] = collections.deque()
+        self._error: Exception | None = None
+        self._head: list[Any] = []
+        self._held = 0
+        self._pool: list[Any] | None = None
+        self.exhausted = False
+        self.origin: torch.Tensor | None = None
+        """The state from which the sampler began to draw, if it drew from a torch generator."""
+        self.drew_at_once = False
+        """It drew as soon as it was iterated, and not at its first index."""
+        self.seed_drawn_between = False
+        """The workers' seed was drawn after that, and before its first index."""
+        self.draws_on = False
+        """It goes on drawing from the global generator, between the training's own draws."""
+
+    def start(self) -> None:
+        """torch calls `iter` on a sampler more than once, and uses the last."""
+        before = self._generator.get_state()
+        with self._shield:
+            self._source = iter(self._indices)
+        self.drew_at_once = self._watches and self._drew_since(before)
+        self.seed_drawn_between = False
+        self.origin = before if self.drew_at_once else None
+
+    def _drew_since(self, state: torch.Tensor) -> bool:
+        return not torch.equal(state, self._generator.get_state())
+
+    def _read(self) -> bool:
+        if self.exhausted or self._error is not None:
+            return False
+        watched = self._watches and len(self._head) < _WATCHED_READS and self._held < _DIGESTED
+        before = self._generator.get_state() if watched else None
+        try:
+            with self._shield:
+                keys = next(self._source)
+        except StopIteration:
+            self.exhausted = True
+            return False
+        except Exception as error:
+            self._error = error  # It is raised at its own step.
+            return False
+        if before is not None and self._drew_since(before):
+            self.draws_on |= bool(self._head) and self._generator is torch.default_generator
+            self.origin = before if self.origin is None and not self._head else self.origin
+        if not self._batched:
+            keys = [keys]
+        elif type(keys) is list or not isinstance(keys, Sized):
+            keys = list(keys)  # The sampler may use its list again.
+        self._ahead.append(keys)
+        if self._held < self._limit:
             self._head.append(keys)
-            self.pool += keys
-            if len(self.pool) >= (_POOL_IF_SIZED if sized else _POOL_IF_ENDLESS):
-                break
-        # Workers may outlive the epoch, so it reaches them as a private file, read only at need.
-        descriptor, self.path = tempfile.mkstemp(prefix="sureload-order-")
-        weakref.finalize(self, _remove, self.path, os.getpid())
-        with open(descriptor, "wb") as file:
-            pickle.dump(self.pool, file)
+            self._held += len(keys)
+        return True
+
+    def take(self) -> Any | None:
+        """The next step's keys, or None at the end."""
+        with self._lock:
+            if self._ahead or self._read():
+                return self._ahead.popleft()
+            if self._error is not None:
+                error, self._error = self._error, None
+                raise error
+            return None
+
+    @property
+    def over(self) -> bool:
+        """Whether it is known to have nothing more to give."""
+        return self.exhausted and not self._ahead
+
+    def find_end(self) -> None:
+        """Lets a sampler that has given its last index finish, with any draws that it makes then."""
+        with self._lock:
+            if not self._ahead:
+                self._read()
+
+    def _read_up_to(self, count: int) -> None:
+        with self._lock:
+            while self._held < min(count, self._limit) and self._read():
+                pass
+
+    @property
+    def has_pool(self) -> bool:
+        return self._pool is not None
+
+    def pool(self) -> list[Any]:
+        """The keys that substitutes are drawn from."""
+        with self._lock:
+            if self._pool is None:
+                self._read_up_to(self._limit)
+                self._pool = list(itertools.chain.from_iterable(self._head))
+            return self._pool
+
+    def _digest_of(self, count: int) -> str:
+        keys = itertools.islice(itertools.chain.from_iterable(self._head), count)
+        return hashlib.blake2b(repr(list(map(sample_id, keys))).encode(), digest_size=8).hexdigest()
 
     def digest(self) -> str:
-        ids = [sample_id(key) for key in self.pool[:1024]]
-        return hashlib.blake2b(repr(ids).encode(), digest_size=8).hexdigest()
+        """Of the first indices. If fewer have been read so far, it starts with their number."""
+        with self._lock:
+            whole = self.exhausted or self._held >= _DIGESTED
+            return ("" if whole else f"{self._held}:") + self._digest_of(min(self._held, _DIGESTED))
 
-    def tickets(self, template: Ticket, skip: int) -> Iterator[Ticket]:
-        first = 0
-        batches = itertools.pairwise(itertools.chain(self._head, self._rest, [None]))
-        for step, (keys, following) in enumerate(batches):
-            assert keys is not None
-            if step >= skip:
-                yield dataclasses.replace(
-                    template, step=step, keys=keys, first=first, last=following is None, blamed={}
-                )
-            first += len(keys)
+    def matches(self, digest: str) -> bool:
+        count, _, text = digest.rpartition(":")
+        self._read_up_to(int(count or _DIGESTED))
+        return self._digest_of(int(count or _DIGESTED)) == text

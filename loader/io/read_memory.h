@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace sureload {
+
+/// Remembers the checksums of good reads, in 20 bytes for each and 4 for each sample of the dataset.
+/// Threads and processes may share one, and any of them may be killed at any time. Once it is full,
+/// at 16 files a sample, it takes no more.
+class ReadMemory {
+ public:
+  struct Entry {
+    /// Without its lowest bit.
+    std::uint64_t hash = 0;
+    /// A codec found these bytes whole.
+    bool examined = false;
+
+    [[nodiscard]] bool Matches(std::uint64_t other) const { return hash >> 1 == other >> 1; }
+  };
+
+  /// The size that a file needs to back the memory. Only pages that are used take up room.
+  static std::size_t SizeFor(std::int64_t samples);
+  /// Tells one version of a file from all others. Never 0.
+  static std::uint64_t KeyOf(std::string_view path, std::uint64_t size, std::string_view version);
+
+  /// Maps the file `descriptor`, which starts as zeros; with -1, memory that only forks share.
+  explicit ReadMemory(std::int64_t samples, int descriptor = -1);
+  ReadMemory(const ReadMemory&) = delete;
+  ReadMemory& operator=(const ReadMemory&) = delete;
+  ~ReadMemory();
+
+  [[nodiscard]] std::optional<Entry> Find(std::uint64_t key) const;
+  /// The first checksum of a key stays.
+  void Add(std::uint64_t key, Entry entry);
+
+ private:
+  struct Pair {
+    std::uint64_t key;
+    std::uint64_t value;
+  };
+
+  [[nodiscard]] Pair* Lookup(std::uint64_t key) const;
+
+  std::span<std::byte> mapping_;
+  // Chains of entries, which count from 1. The key of pairs_[0] says how many there are.
+  std::span<Pair> pairs_;
+  std::span<std::uint32_t> next_;
+  std::span<std::uint32_t> heads_;
+};
+
+}  // namespace sureload

@@ -1,0 +1,77 @@
+#include "loader/watch/awaited_read.h"
+
+#include <cerrno>
+#include <ctime>
+#include <system_error>
+#include <utility>
+
+namespace sureload {
+
+AwaitedRead::AwaitedRead(FileRead file) : state_(std::make_shared<State>(std::move(file))) {
+  sem_init(&state_->ended, 0, 0);
+}
+
+Reader::Done AwaitedRead::Begin(std::function<Take()> survey) {
+  state_->file.survey = std::move(survey);
+  running_ = true;
+  return [state = state_](const std::exception_ptr& error) {
+    state->error = error;
+    sem_post(&state->ended);
+  };
+}
+
+void AwaitedRead::Survey(Reader& reader, std::uint64_t largest) {
+  const auto survey = [found = found_, path = file().path, largest] {
+    struct stat status{};
+    if (stat(path.c_str(), &status) != 0) {
+      // Libraries try text that may be a path, and the open that follows says that it is none.
+      if (errno == ENAMETOOLONG) return Take::kNothing;
+      throw std::system_error(errno, std::generic_category());
+    }
+    const std::scoped_lock lock(found->mutex);
+    found->status = status;
+    return S_ISREG(status.st_mode) && std::cmp_less_equal(status.st_size, largest) ? Take::kWhole
+                                                                                   : Take::kNothing;
+  };
+  reader.Read(file(), false, Begin(survey));
+}
+
+void AwaitedRead::Read(Reader& reader, Take take) {
+  // What came before was no try at these bytes, unless it failed.
+  if (!file().earlier_fault) file().reads = 0;
+  file().settled = false;
+  reader.Read(file(), false, Begin([take] { return take; }));
+}
+
+void AwaitedRead::Reread(Reader& reader, Take take, const Fault& suspicion) {
+  reader.Reread(file(), suspicion, Begin([take] { return take; }));
+}
+
+void AwaitedRead::ProbeRoot(Reader& reader, const std::string& root) {
+  reader.ProbeRoot(root, file().path, Begin(nullptr));
+}
+
+AwaitedRead::Wait AwaitedRead::Await() {
+  if (!running_) return Wait::kDone;
+  constexpr std::int64_t kSecond = 1'000'000'000;
+  timespec until{};
+  clock_gettime(CLOCK_MONOTONIC, &until);
+  until.tv_nsec += kSecond / 20;
+  until = {until.tv_sec + until.tv_nsec / kSecond, until.tv_nsec % kSecond};
+  if (sem_clockwait(&state_->ended, CLOCK_MONOTONIC, &until) != 0)
+    return errno == EINTR ? Wait::kSignalled : Wait::kNotYet;
+  running_ = false;
+  if (state_->error) std::rethrow_exception(state_->error);
+  return Wait::kDone;
+}
+
+struct stat AwaitedRead::status() const {
+  const std::scoped_lock lock(found_->mutex);
+  return found_->status;
+}
+
+void AwaitedRead::AwaitToTheEnd() {
+  while (Await() != Wait::kDone) continue;
+}
+
+}  // namespace sureload

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <semaphore.h>
+#include <sys/stat.h>
+
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "loader/io/reader.h"
+
+namespace sureload {
+
+/// A file's reads, for a thread that waits for each. Dropping it while one runs is fine.
+class AwaitedRead {
+ public:
+  explicit AwaitedRead(FileRead file);
+
+  /// Looks at the file's status, and reads it if it is a regular one of at most `largest` bytes.
+  void Survey(Reader& reader, std::uint64_t largest);
+  void Read(Reader& reader, Take take);
+  void Reread(Reader& reader, Take take, const Fault& suspicion);
+  /// Ends with OutageError if the folder is gone.
+  void ProbeRoot(Reader& reader, const std::string& root);
+
+  enum class Wait : std::uint8_t { kDone, kNotYet, kSignalled };
+  /// Waits briefly. Throws what would stop a run.
+  Wait Await();
+  void AwaitToTheEnd();
+
+  /// These are for between reads.
+  [[nodiscard]] FileRead& file() const { return state_->file; }
+  [[nodiscard]] struct stat status() const;
+
+ private:
+  // What a try leaves besides bytes. One that was abandoned may write to it at any time.
+  struct Found {
+    std::mutex mutex;
+    struct stat status{};
+  };
+  struct State {
+    FileRead file;
+    sem_t ended{};
+    std::exception_ptr error;
+  };
+
+  Reader::Done Begin(std::function<Take()> survey);
+
+  std::shared_ptr<State> state_;
+  std::shared_ptr<Found> found_ = std::make_shared<Found>();
+  bool running_ = false;
+};
+
+}  // namespace sureload

@@ -1,0 +1,189 @@
+#include "loader/watch/watched_file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "codecs/examine.h"
+#include "codecs/sniff.h"
+
+namespace sureload {
+namespace {
+
+bool SameFile(const struct stat& a, const struct stat& b) {
+  return a.st_ino == b.st_ino && a.st_dev == b.st_dev;
+}
+
+}  // namespace
+
+WatchedFile::WatchedFile(std::shared_ptr<Watcher> watcher, std::string path,
+                         const std::optional<ManifestEntry>& expected)
+    : watcher_(std::move(watcher)),
+      read_({.path = std::move(path),
+             .expected = expected,
+             .may_be_absent = !expected,
+             .may_remember = !expected || !expected->decoded}) {}
+
+bool WatchedFile::Is(const struct stat& status) const {
+  return SameFile(status, status_) || (copy_ && SameFile(status, copy_->status()));
+}
+
+Take WatchedFile::FullTake() const {
+  return size() <= Watcher::kLargestCopy ? Take::kWhole : Take::kStream;
+}
+
+// Each stage starts a read or concludes, so a wait that was interrupted can be taken up again.
+bool WatchedFile::Settle(bool interruptible) {
+  if (stage_ == Stage::kNew) {
+    stage_ = Stage::kSurveying;
+    read_.Survey(watcher_->reader(), Watcher::kSmallFile);
+  }
+  while (stage_ != Stage::kChecked) {
+    const AwaitedRead::Wait wait = read_.Await();
+    if (wait == AwaitedRead::Wait::kSignalled && interruptible) return false;
+    if (claim_) watcher_->ExtendTime();
+    if (wait != AwaitedRead::Wait::kDone) continue;
+    if (stage_ == Stage::kSurveying) {
+      Plan();
+    } else {
+      Judge(!std::exchange(rereading_, false) || read().changed);
+    }
+  }
+  return true;
+}
+
+void WatchedFile::Plan() {
+  status_ = read_.status();
+  stage_ = Stage::kReading;
+  if (read().fault || read().taken != Take::kNothing) return Judge(true);
+  if (!regular()) {
+    stage_ = Stage::kChecked;
+  } else if (watcher_->IsReadWhole(read().path, size())) {
+    read_.Read(watcher_->reader(), FullTake());
+  } else {
+    PlanPartialUse();
+  }
+}
+
+void WatchedFile::PlanPartialUse() {
+  once_key_ = ReadMemory::KeyOf(
+      read().path, size(),
+      fmt::format("in part {} {}", status_.st_mtim.tv_sec, status_.st_mtim.tv_nsec));
+  read_.file().may_remember = false;
+  auto known = watcher_->memory().Find(once_key_);
+  fault_ = watcher_->KnownFault(once_key_);
+  if (!known && !fault_ && read().expected) {
+    claim_ = watcher_->Claim(once_key_);
+    known = watcher_->memory().Find(once_key_);
+  }
+  if (!known && !fault_)
+    return read_.Read(watcher_->reader(), read().expected ? Take::kStream : Take::kStructure);
+  verified_ = known && read().expected;
+  examination_.known = known && known->examined;
+  read_.file().settled = fault_.has_value();
+  claim_.reset();
+  kept_ = fault_ && watcher_->Keeps(fault_->reason);
+  stage_ = Stage::kChecked;
+}
+
+// `fresh` says that the bytes have not been examined yet.
+void WatchedFile::Judge(bool fresh) {
+  const FileRead& file = read();
+  if (file.fault || file.taken == Take::kNothing) {
+    examination_ = {};
+  } else if (fresh && file.vouched()) {
+    examination_ = {true};
+  } else if (fresh) {
+    examination_ = file.bytes ? Examine(*file.bytes, file.path) : file.structure;
+  }
+  if (!examination_.fault || file.settled) return Conclude();
+  rereading_ = true;
+  read_.Reread(watcher_->reader(), file.taken, *examination_.fault);
+}
+
+void WatchedFile::Conclude() {
+  const FileRead& file = read();
+  fault_ = file.fault ? file.fault : examination_.fault;
+  kept_ = fault_ && file.arrived && watcher_->Keeps(fault_->reason);
+  verified_ = file.verified();
+  if (once_key_ != 0 && !fault_) watcher_->memory().Add(once_key_, {0, examined()});
+  if (once_key_ != 0 && fault_ && file.arrived) watcher_->NoteFault(once_key_, *fault_);
+  claim_.reset();
+  stage_ = Stage::kChecked;
+}
+
+// Opening a pipe waits for its writer, which may never come.
+Admission WatchedFile::OpenPipe(int flags) {
+  if ((flags & O_NONBLOCK) != 0 || (flags & O_ACCMODE) != O_RDONLY) return {};
+  const std::string& path = read().path;
+  // One with a data file's name is more likely a mistake than a slow writer's.
+  const bool misplaced = NamesRawFile(path) || NamesDecodableFile(path);
+  const double seconds = std::min(watcher_->options().io.timeout, misplaced ? 2.0 : 1e6);
+  Descriptor pipe(open(path.c_str(), flags | O_NONBLOCK));
+  if (!pipe.valid()) return {};
+  pollfd waited{pipe.get(), POLLIN};
+  const int ready = poll(&waited, 1, static_cast<int>(1000 * seconds));
+  if (ready < 0) return {.error = errno};
+  if (ready > 0 && fcntl(pipe.get(), F_SETFL, 0) == 0) return {pipe.release()};
+  fault_ = Fault{Reason::kUnreadable, fmt::format("is a pipe that nothing wrote to within {} s", seconds)};
+  read_.file().settled = true;
+  return {.error = EIO};
+}
+
+Admission WatchedFile::HandOver(int flags) {
+  if (S_ISFIFO(status_.st_mode)) return OpenPipe(flags);
+  // LMDB's writers and readers meet in one file.
+  const bool shared = (flags & O_ACCMODE) != O_RDONLY || (flags & O_NOFOLLOW) != 0 ||
+                      EndingOf(read().path) == "mdb";
+  if (shared) return {};
+  if (!copy_ && read().bytes)
+    copy_ = watcher_->copies().Make(read().path, read().bytes->bytes(), status_);
+  if (copy_) read_.file().bytes.reset();
+  return {copy_ ? copy_->Open(flags) : -1};
+}
+
+Admission WatchedFile::Admit(int flags, bool interruptible) {
+  if (!Settle(interruptible)) return {.error = EINTR};
+  // A library may pad or mend a damaged file that it can write to.
+  kept_ &= (flags & O_ACCMODE) == O_RDONLY;
+  if (!fault_ || kept_) return HandOver(flags);
+  return {.error = fault_->reason == Reason::kMissing ? ENOENT : EIO};
+}
+
+void WatchedFile::Release() {
+  copy_.reset();
+  if (checked()) read_.file().bytes.reset();
+}
+
+bool WatchedFile::Doubt(const Fault& symptom) {
+  Settle(false);
+  if (fault_ || !regular()) return false;
+  const bool recovered_before = read().earlier_fault.has_value();
+  const bool small = size() <= Watcher::kLargestCopy;
+  // The library has read from the cache by itself, so what that holds must be seen before it goes.
+  if (!read().complete() && (small || read().taken == Take::kNothing)) {
+    read_.Read(watcher_->reader(), small ? Take::kWhole : Take::kStructure);
+    read_.AwaitToTheEnd();
+  }
+  if (!read().fault) {
+    read_.Reread(watcher_->reader(), small ? Take::kWhole : Take::kStructure, symptom);
+    read_.AwaitToTheEnd();
+  }
+  const bool changed = read().changed || (read().earlier_fault && !recovered_before);
+  if (changed || read().fault) {
+    stage_ = Stage::kReading;
+    Settle(false);
+  }
+  return changed && !fault_;
+}
+
+void WatchedFile::Remember() const {
+  if (!checked() || fault_ || !regular()) return;
+  watcher_->reader().Remember(read(), examined());
+  watcher_->NoteGood(read().path, status_.st_ctim);
+}
+
+}  // namespace sureload

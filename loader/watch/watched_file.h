@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "loader/watch/awaited_read.h"
+#include "loader/watch/listener.h"
+#include "loader/watch/watcher.h"
+#include "sureload/record.h"
+
+namespace sureload {
+
+/// Checks one file that a sample opens, before the library gets it. Use it from one thread at a time.
+class WatchedFile {
+ public:
+  /// `path` is absolute.
+  WatchedFile(std::shared_ptr<Watcher> watcher, std::string path,
+              const std::optional<ManifestEntry>& expected);
+
+  /// Checks the file unless that is done, and says what to give the library. Throws what would stop
+  /// a run. After EINTR, the next call goes on.
+  Admission Admit(int flags, bool interruptible);
+  /// Frees the bytes, once the sample is over.
+  void Release();
+  /// Reads past the cache, because the sample showed `symptom`, and keeps the bytes for the next
+  /// Admit. Returns whether they changed.
+  bool Doubt(const Fault& symptom);
+  /// Has later reads compared with this one.
+  void Remember() const;
+
+  /// False for folders, devices and pipes, and if the file could not be looked at.
+  [[nodiscard]] bool regular() const { return S_ISREG(status_.st_mode); }
+  [[nodiscard]] bool Is(const struct stat& status) const;
+  [[nodiscard]] std::uint64_t size() const { return status_.st_size; }
+  /// Whether Admit has come to an end. The following are for then.
+  [[nodiscard]] bool checked() const { return stage_ == Stage::kChecked; }
+  [[nodiscard]] const FileRead& read() const { return read_.file(); }
+  [[nodiscard]] const std::optional<Fault>& fault() const { return fault_; }
+  /// The policy lets the library have the file in spite of its fault.
+  [[nodiscard]] bool kept() const { return kept_; }
+  [[nodiscard]] bool verified() const { return verified_; }
+  [[nodiscard]] bool examined() const { return examination_.known; }
+
+ private:
+  enum class Stage : std::uint8_t { kNew, kSurveying, kReading, kChecked };
+
+  bool Settle(bool interruptible);
+  void Plan();
+  void PlanPartialUse();
+  void Judge(bool fresh);
+  void Conclude();
+  [[nodiscard]] Take FullTake() const;
+  [[nodiscard]] Admission OpenPipe(int flags);
+  [[nodiscard]] Admission HandOver(int flags);
+
+  std::shared_ptr<Watcher> watcher_;
+  AwaitedRead read_;
+  Stage stage_ = Stage::kNew;
+  bool rereading_ = false;
+  struct stat status_{};
+  // Set for a file of which samples read only parts, and which is checked once a run.
+  std::uint64_t once_key_ = 0;
+  std::shared_ptr<void> claim_;
+  Examination examination_;
+  std::optional<Fault> fault_;
+  bool kept_ = false;
+  bool verified_ = false;
+  std::shared_ptr<Copy> copy_;
+};
+
+}  // namespace sureload

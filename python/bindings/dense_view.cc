@@ -1,0 +1,99 @@
+#include "python/bindings/dense_view.h"
+
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <span>
+
+#include "loader/values/random.h"
+
+namespace sureload::python {
+namespace {
+
+namespace dlpack = nb::dlpack;
+
+std::optional<DType> TypeOf(dlpack::dtype_code code, std::size_t size) {
+  using Sizes = std::array<std::optional<DType>, 5>;
+  const auto pick = [&](const Sizes& by_size) {
+    return std::has_single_bit(size) && size <= 16 ? by_size.at(std::countr_zero(size)) : std::nullopt;
+  };
+  using enum DType;
+  switch (code) {
+    case dlpack::dtype_code::Bool: return pick({kBool});
+    case dlpack::dtype_code::Int: return pick({kInt8, kInt16, kInt32, kInt64});
+    case dlpack::dtype_code::UInt: return pick({kUint8, kUint16, kUint32, kUint64});
+    case dlpack::dtype_code::Float: return pick({std::nullopt, kFloat16, kFloat32, kFloat64});
+    case dlpack::dtype_code::Bfloat: return pick({std::nullopt, kBfloat16});
+    default: return std::nullopt;
+  }
+}
+
+// `strides` count in `unit`s an element, and are null for row-major order.
+std::optional<DenseView> View(std::optional<DType> dtype, void* data,
+                              std::span<const std::int64_t> shape, const std::int64_t* strides,
+                              std::int64_t unit) {
+  if (!dtype) return std::nullopt;
+  auto form = static_cast<std::uint64_t>(*dtype);
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) {
+    form = Mix(form + 1) + size;
+    count *= size;
+  }
+  // The axes must nest in some order with no gaps.
+  for (std::int64_t covered = 1; strides != nullptr && covered < count;) {
+    std::size_t axis = 0;
+    while (axis < shape.size() && (shape[axis] == 1 || strides[axis] != covered * unit)) ++axis;
+    if (axis == shape.size()) return std::nullopt;
+    covered *= shape[axis];
+  }
+  if (count > 0 && (data == nullptr || reinterpret_cast<std::uintptr_t>(data) % SizeOf(*dtype) != 0))
+    return std::nullopt;
+  return DenseView{{*dtype, {count}, {std::shared_ptr<void>(), static_cast<std::byte*>(data)}}, form};
+}
+
+}  // namespace
+
+std::optional<DenseView> ViewTensor(const SampleTypes& types, nb::handle tensor) {
+  const nb::object capsule = nb::steal(PyObject_CallOneArg(types.to_dlpack.ptr(), tensor.ptr()));
+  const auto* found = static_cast<const dlpack::dltensor*>(
+      capsule.is_valid() ? PyCapsule_GetPointer(capsule.ptr(), "dltensor") : nullptr);
+  if (found == nullptr) {
+    // Sparse, nested and quantised tensors have no such form, and are left to Python.
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  if (found->device.device_type != nb::device::cpu::value || found->dtype.lanes != 1)
+    return std::nullopt;
+  auto view = View(TypeOf(static_cast<dlpack::dtype_code>(found->dtype.code), found->dtype.bits / 8),
+                   static_cast<std::byte*>(found->data) + found->byte_offset,
+                   {found->shape, static_cast<std::size_t>(found->ndim)}, found->strides, 1);
+  if (view) view->form = ~view->form;
+  return view;
+}
+
+std::optional<DenseView> ViewBuffer(nb::handle array) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
+    // Dates have no such form, and are left to Python.
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const std::string_view format = buffer.format;
+  const auto among = [&](std::string_view codes) {
+    return format.size() == 1 && codes.find(format) != std::string_view::npos;
+  };
+  auto code = dlpack::dtype_code::Complex;
+  if (among("?")) code = dlpack::dtype_code::Bool;
+  if (among("bhilq")) code = dlpack::dtype_code::Int;
+  if (among("BHILQ")) code = dlpack::dtype_code::UInt;
+  if (among("efd")) code = dlpack::dtype_code::Float;
+  auto view = View(TypeOf(code, buffer.itemsize), buffer.buf,
+                   {buffer.shape, static_cast<std::size_t>(buffer.ndim)}, buffer.strides,
+                   buffer.itemsize);
+  PyBuffer_Release(&buffer);
+  return view;
+}
+
+}  // namespace sureload::python

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "python/bindings/walk.h"
+
+namespace sureload::python {
+
+/// A tensor's or an array's numbers where they lie, in any order.
+struct DenseView {
+  /// Has one axis, and is valid while the owner is.
+  Array values;
+  /// Equal for two of one library, type and shape.
+  std::uint64_t form = 0;
+};
+
+/// Nothing if the numbers are not side by side in this process's memory, or are of no DType.
+std::optional<DenseView> ViewTensor(const SampleTypes& types, nb::handle tensor);
+std::optional<DenseView> ViewBuffer(nb::handle array);
+
+}  // namespace sureload::python

@@ -1,0 +1,57 @@
+// The loop that calls a dataset for each sample of a batch, under watch.
+
+#include <chrono>
+
+#include "python/bindings/scan.h"
+#include "python/bindings/watch.h"
+
+namespace sureload::python {
+namespace {
+
+// `job` is a sureload.torch._sample_loader.Loading. Each call adds to its `samples`, with None if it
+// raises; the loop then ends with that exception, and can be called again for the rest.
+void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
+  auto samples = nb::cast<nb::list>(job.attr("samples"));
+  const auto traces = nb::cast<nb::dict>(job.attr("traces"));
+  auto notes = nb::cast<nb::list>(job.attr("notes"));
+  auto* const scan = nb::cast<Scan*>(job.attr("scan"));
+  const auto* const watcher = nb::cast<PythonWatcher*>(job.attr("watcher"));
+  const auto* const earlier = nb::cast<Watch*>(job.attr("earlier"));
+  const auto last = nb::cast<bool>(job.attr("last"));
+  const auto first_slot = nb::cast<std::int64_t>(job.attr("first_slot"));
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives addresses as integers.
+  auto* const activity = reinterpret_cast<FileActivity*>(nb::cast<std::uintptr_t>(job.attr("activity")));
+
+  for (std::size_t index = samples.size(); index < items.size(); ++index) {
+    if (activity != nullptr) activity->Begin(first_slot + static_cast<std::int64_t>(index));
+    std::optional<Watch> watch;
+    if (watcher != nullptr) watch = watcher->Begin(earlier, last);
+    nb::object sample = nb::none();
+    std::exception_ptr error;
+    try {
+      sample = nb::steal(PyObject_CallOneArg(get.ptr(), items[index].ptr()));
+      if (!sample.is_valid()) throw nb::python_error();
+      // Pillow decodes late, which must be under watch too.
+      if (scan != nullptr) scan->Add(sample);
+    } catch (const std::exception&) {
+      error = std::current_exception();
+      sample = nb::none();
+    }
+    if (watch) watch->Stop();
+    if (activity != nullptr) activity->since = 0;
+    samples.append(sample);
+    const nb::object outcome = watch ? watch->Finish() : nb::none();
+    if (!outcome.is_none() || notes.size() > 0) {
+      traces[nb::int_(index)] =
+          nb::make_tuple(outcome.is_none() ? nb::none() : nb::cast(*watch), outcome, nb::tuple(notes));
+      notes.clear();
+    }
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+}  // namespace
+
+void BindFetch(nb::module_& module) { module.def("fetch", Fetch); }
+
+}  // namespace sureload::python

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "loader/checks/scan.h"
+#include "python/bindings/walk.h"
+
+namespace sureload::python {
+
+/// One pass over a batch's samples, which says whether any of them needs a closer look.
+class Scan {
+ public:
+  /// The leaves that have one name in all samples. The items of a list share one.
+  struct Field {
+    std::string name;
+    std::uint64_t id = 0;
+    std::optional<Extent> extent;
+    bool uninspected = false;
+    // Keys mostly come in the same order, so the next is tried before the dict is.
+    std::vector<std::pair<nb::object, Field*>> children;
+    std::size_t next = 0;
+    nb::object places;
+    Field* items = nullptr;
+  };
+  struct Place {
+    Field* field;
+    /// Tells the items of a list apart.
+    std::uint64_t path;
+  };
+
+  explicit Scan(const SampleTypes& types) : types_(types), walk_(types_, *this), fields_(1) {}
+  Scan(const Scan&) = delete;
+  Scan& operator=(const Scan&) = delete;
+
+  /// Decodes the sample's lazy images, and throws what that raises.
+  void Add(nb::handle sample);
+
+  /// By field, the least and greatest finite values and the number of the others.
+  [[nodiscard]] nb::dict Extents() const;
+  /// The fields of which something is so.
+  template <typename Test>
+  [[nodiscard]] nb::list Names(Test test) const {
+    nb::list names;
+    for (const Field& field : fields_) {
+      if (test(field)) names.append(NameOf(field));
+    }
+    return names;
+  }
+
+  /// Stands for the first sample's structure, types and shapes.
+  std::optional<std::uint64_t> form;
+  /// All others have the same.
+  bool uniform = true;
+  bool holds_none = false;
+  /// A whole sample is None.
+  bool lacks_sample = false;
+
+  Place Child(const Place& parent, nb::handle key, bool is_item);
+  void Leaf(const Place& place, nb::handle leaf);
+  static void TooDeep(const Place& place) { place.field->uninspected = true; }
+
+ private:
+  static nb::str NameOf(const Field& field);
+  Field& NewField(const Field& parent, const std::string& key);
+  std::uint64_t MeasureLeaf(Field& field, nb::handle leaf);
+
+  SampleTypes types_;
+  Walk<Scan> walk_;
+  std::deque<Field> fields_;
+  std::uint64_t sum_ = 0;
+};
+
+}  // namespace sureload::python

@@ -1,0 +1,104 @@
+"""What a vote among samples says is usual. It is held only once a batch gives rise to a doubt."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable
+
+from sureload import _native
+from sureload.torch._leaves import Form, Forms, Keys
+
+
+@dataclasses.dataclass(frozen=True)
+class Ballot:
+    """One sample that loaded, as far as the vote cares."""
+
+    forms: Forms
+    fields: frozenset[str]
+    """As a scan names them."""
+    non_finite: frozenset[str]
+    names: frozenset[str]
+    """As rules may name them."""
+    lacks_a_file: bool
+
+
+def is_split(ballots: list[Ballot]) -> bool:
+    """Whether more samples should be asked before deciding."""
+    return any(each.forms != ballots[0].forms or each.non_finite for each in ballots)
+
+
+@dataclasses.dataclass(frozen=True)
+class FieldVote:
+    commonest: list[tuple[Form, int]]
+    """The first few, with their votes."""
+    total: int
+    steady_type: bool
+    steady_shape: bool
+    spans: dict[tuple[str, int], list[tuple[int, int]]]
+    """For each type and rank among samples that lacked no file, each axis's least and most."""
+
+    @classmethod
+    def of(cls, forms: list[Form], of_whole_samples: list[Form]) -> "FieldVote":
+        def steady(parts: Iterable[object]) -> bool:
+            return _native.has_quorum(max(collections.Counter(parts).values()), len(forms))
+
+        shapes = collections.defaultdict(list)
+        for kind, shape in of_whole_samples:
+            shapes[kind, len(shape)].append(shape)
+        spans = {
+            key: [(min(axis), max(axis)) for axis in zip(*each, strict=True)]
+            for key, each in shapes.items()
+        }
+        kinds, sizes = zip(*forms, strict=True)
+        commonest = collections.Counter(forms).most_common(3)
+        return cls(commonest, len(forms), steady(kinds), steady(sizes), spans)
+
+    def covers(self, form: Form) -> bool:
+        spans = self.spans.get((form[0], len(form[1])))
+        return spans is not None and all(
+            least <= size <= most for size, (least, most) in zip(form[1], spans, strict=True)
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Census:
+    voters: int
+    by_design: dict[str, str]
+    """The fields that may hold NaN or Inf, each with the count that says so."""
+    fields: dict[Keys, FieldVote]
+    structure: frozenset[Keys] | None
+    """The leaves that nearly all samples have, if they agree."""
+    names: frozenset[str]
+    files_are_optional: bool
+
+    @classmethod
+    def of(cls, ballots: list[Ballot], clean_before: int = 0) -> "Census":
+        """`clean_before` further samples are known only to have been finite."""
+        holding = collections.Counter(name for each in ballots for name in each.fields)
+        odd = collections.Counter(name for each in ballots for name in each.non_finite)
+        by_design = {
+            name: f"{count} of {holding[name] + clean_before}"
+            for name, count in sorted(odd.items())
+            if _native.is_by_design(count, holding[name] + clean_before)
+        }
+        forms: dict[Keys, tuple[list[Form], list[Form]]] = collections.defaultdict(lambda: ([], []))
+        for ballot in ballots:
+            for keys, form in ballot.forms.items():
+                for votes in forms[keys][: 1 if ballot.lacks_a_file else 2]:
+                    votes.append(form)
+        structures = collections.Counter(frozenset(each.forms) for each in ballots).most_common(1)
+        agreed = [keys for keys, votes in structures if _native.has_quorum(votes, len(ballots))]
+        return cls(
+            len(ballots),
+            by_design,
+            {keys: FieldVote.of(*votes) for keys, votes in forms.items()},
+            agreed[0] if agreed else None,
+            frozenset(name for each in ballots for name in each.names),
+            _native.is_by_design(sum(each.lacks_a_file for each in ballots), len(ballots)),
+        )
+
+    def is_usual(self, forms: Forms) -> bool:
+        """Whether each field has its commonest form."""
+        return all(
+            keys in self.fields and self.fields[keys].commonest[0][0] == form
+            for keys, form in forms.items()
+        )

@@ -1,0 +1,166 @@
+"""Wraps the few decoders whose calls say what no file can: that bytes in memory are an image, and
+what type a raw file's values have. The wrappers are in place only while samples are being loaded."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+import importlib.util
+import io
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from sureload import _findings, _native
+from sureload._errors import bad_sample
+from sureload._findings import Finding, Try
+
+_LARGEST_IMAGE = 1 << 30
+# Pillow reports damage to the other formats by itself.
+_PILLOW_FORMATS = ("JPEG", "MPO", "PNG", "BMP", "PPM")
+
+
+@dataclasses.dataclass
+class RawRead(Try):
+    """A note of the type that a file's bytes were taken for."""
+
+    path: str = ""
+    dtype: Any = None
+
+
+def _object_to(fault: Finding | None) -> None:
+    if fault is not None and _native.object_to(fault):
+        raise bad_sample(fault)
+
+
+def _examine(encoded: Any) -> None:
+    _object_to(_native.examine_image(np.ascontiguousarray(encoded).reshape(-1).view(np.uint8)))
+
+
+def _name_of(file: Any) -> str | None:
+    return os.fsdecode(file) if isinstance(file, str | bytes | os.PathLike) else None
+
+
+def _fromfile(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    values = stock(*arguments, **options)
+    given = dict(zip(("file", "dtype", "count", "sep", "offset"), arguments, strict=False)) | options
+    path = _name_of(given["file"])
+    size = None if path is None else _native.watched_size(path)
+    if path is None or size is None or given.get("count", -1) >= 0 or given.get("sep"):
+        return values
+    if _findings.current.notes is not None:
+        _findings.current.notes.append(RawRead(path=path, dtype=values.dtype))
+    item, left = np.dtype(given.get("dtype", float)), size - given.get("offset", 0)
+    fault = None
+    if size == 0:
+        remedy = "if that is valid, add the rule {reason: empty, action: keep}"
+        fault = Finding("empty", f"is empty (0 bytes); {remedy}")
+    elif item.itemsize > 1:
+        fault = _native.find_placeholder(values.reshape(-1)[:256].view(np.uint8))
+        if fault is None and left % item.itemsize:
+            fault = Finding("truncated", f"{left} bytes are no whole number of {item} values")
+    _object_to(fault and dataclasses.replace(fault, path=path))
+    return values
+
+
+def _imdecode(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    encoded = arguments[0] if arguments else options.get("buf")
+    if isinstance(encoded, np.ndarray) and encoded.itemsize == 1:
+        _examine(encoded)
+    return stock(*arguments, **options)
+
+
+def _decode_tensor(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    encoded = arguments[0] if arguments else None
+    if isinstance(encoded, torch.Tensor) and encoded.dtype == torch.uint8 and encoded.is_cpu:
+        _examine(encoded.numpy())
+    return stock(*arguments, **options)
+
+
+def _pillow_load(stock: Callable[..., Any], image: Any) -> Any:
+    if image.tile and image.fp is not None and image.format in _PILLOW_FORMATS:
+        file = image.fp
+        name = _name_of(getattr(file, "name", None))
+        if isinstance(file, io.BytesIO):
+            _examine(np.frombuffer(file.getvalue(), np.uint8))
+        elif name is None or not _native.has_examined(name):
+            position, size = file.tell(), file.seek(0, os.SEEK_END) or file.tell()
+            file.seek(0)
+            encoded = file.read(size) if size <= _LARGEST_IMAGE else b""
+            file.seek(position)
+            _examine(np.frombuffer(encoded, np.uint8))
+    return stock(image)
+
+
+_Hook = Callable[..., Any]
+
+# The module that must have been imported, the way from it to the function's holder, and its name.
+_TARGETS: list[tuple[str, Callable[[Any], Any], str, _Hook]] = [
+    ("numpy", lambda module: module, "fromfile", _fromfile),
+    ("cv2", lambda module: module, "imdecode", _imdecode),
+    ("PIL.ImageFile", lambda module: module.ImageFile, "load", _pillow_load),
+    *(
+        ("torchvision.io.image", lambda _: torch.ops.image, name, _decode_tensor)
+        for name in ("decode_image", "decode_jpeg", "decode_png", "decode_webp")
+    ),
+]
+_MODULES = frozenset(module for module, _, _, _ in _TARGETS)
+
+
+@functools.lru_cache(maxsize=32)
+def _wrap(stock: Callable[..., Any], hook: _Hook) -> Callable[..., Any]:
+    @functools.wraps(stock)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        if _native.is_watched():
+            return hook(stock, *arguments, **options)
+        return stock(*arguments, **options)
+
+    return wrapper
+
+
+@functools.cache
+def _import_pillow() -> None:
+    """Pillow imports this as it opens its first image, which would be too late for that one."""
+    if importlib.util.find_spec("PIL"):
+        importlib.import_module("PIL.ImageFile")
+
+
+class _Patches:
+    """The wrappers are in place while any thread loads samples."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._stock: dict[tuple[str, str], tuple[Any, str, Any]] = {}
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
+
+    @contextlib.contextmanager
+    def in_place(self) -> Iterator[Callable[[], bool]]:
+        """Gives a test of whether a decoder was imported meanwhile, and so went unwrapped."""
+        _import_pillow()
+        with self._lock:
+            self._users += 1
+            for module_name, find, name, hook in _TARGETS:
+                module = sys.modules.get(module_name)
+                if module is None or (module_name, name) in self._stock:
+                    continue
+                holder = find(module)
+                if stock := getattr(holder, name, None):
+                    self._stock[module_name, name] = holder, name, stock
+                    setattr(holder, name, _wrap(stock, hook))
+        absent = [module for module in _MODULES if module not in sys.modules]
+        try:
+            yield lambda: any(module in sys.modules for module in absent)
+        finally:
+            with self._lock:
+                self._users -= 1
+                while self._users == 0 and self._stock:
+                    setattr(*self._stock.popitem()[1])
+
+
+wrapped = _Patches().in_place

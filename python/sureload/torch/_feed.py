@@ -1,0 +1,92 @@
+"""Turns a pass's order into tickets, and answers the fetchers' questions about it."""
+
+import collections
+from collections.abc import Iterator
+from typing import Any
+
+from sureload import _native
+from sureload.torch._census import Census
+from sureload.torch._messages import Candidate, PassInfo, Ticket, sample_id
+from sureload.torch._order import Order
+from sureload.torch._parts import Parts
+
+
+class Feed:
+    """The steps of one pass, from step `skip` on. Unless it is `started`, torch's iterator starts
+    the order, as it would the sampler."""
+
+    def __init__(
+        self, parts: Parts, order: Order, info: PassInfo, started: bool, skip: int = 0
+    ) -> None:
+        self.order = order
+        self.info = info
+        self.census: Census | None = None
+        self.out: collections.deque[Ticket] = collections.deque()
+        """The tickets that have not come back. A stream's are not kept."""
+        self.started = started
+        self._parts = parts
+        self._step = 0
+        self._first = 0
+        self._skip = skip
+        self._ended = False
+
+    def tickets(self) -> Iterator[Ticket]:
+        """After a restart of the workers, those that were out come again."""
+        if not self.started:
+            self.order.start()
+        return _Tickets(self, list(self.out))
+
+    def issue(self) -> Ticket:
+        while not self._ended and (keys := self.order.take()) is not None:
+            ticket = Ticket(self.info, self._step, keys, self._first, self.census)
+            self._step, self._first = self._step + 1, self._first + len(keys)
+            if ticket.step >= self._skip:
+                if not self._parts.streams:
+                    self.out.append(ticket)
+                return ticket
+        raise StopIteration
+
+    def end(self) -> None:
+        """Issues no further ticket."""
+        self._ended = True
+
+    def take_back(self, step: int) -> Ticket:
+        """Earlier ones that are still out have raised."""
+        while (ticket := self.out.popleft()).step != step:
+            pass
+        return ticket
+
+    def needs_to_read_ahead(self, question: str) -> bool:
+        return not self.order.has_pool and (question != "voters" or self._fixed_range() is None)
+
+    def substitute(
+        self, number: int, step: int, position: int, tried: list[Candidate]
+    ) -> tuple[Candidate, Any] | None:
+        pool = self.order.pool()
+        drawn = _native.next_candidate(self.info.seed, self.info.epoch, len(pool), position, tried)
+        return None if drawn is None else (drawn, pool[drawn[1]])
+
+    def _fixed_range(self) -> int | None:
+        """The dataset's length, if its indices vote whatever this rank's sampler yields."""
+        keys = self.out[0].keys if self.out else ()
+        plain = all(sample_id(key) >= 0 for key in keys)
+        fixed = plain and (self.info.world_size > 1 or self._parts.covers_the_dataset())
+        return self._parts.length if fixed and self._parts.length else None
+
+    def voters(self, number: int, step: int) -> list[Any]:
+        """Ranks must ask the same samples. A lone rank leaves out those that its sampler does."""
+        length = self._fixed_range()
+        keys: Any = range(length) if length else sorted(self.order.pool(), key=sample_id)
+        count = min(len(keys), _native.voting_rounds[-1])
+        return [keys[_native.voter_id(len(keys), index)] for index in range(count)]
+
+
+class _Tickets(Iterator[Ticket]):
+    """No generator, since a sampler that has raised may go on."""
+
+    def __init__(self, feed: Feed, again: list[Ticket]) -> None:
+        self._feed = feed
+        self._again = collections.deque(again)
+
+    def __next__(self) -> Ticket:
+        return self._again.popleft() if self._again else self._feed.issue()

@@ -1,0 +1,132 @@
+"""What the fetchers of map-style datasets and of streams share."""
+
+import contextlib
+import weakref
+from collections.abc import Set
+from typing import Any
+
+from sureload import _native
+from sureload._findings import Finding, Try, add_reads
+from sureload.torch import _generators, _leaves
+from sureload.torch._activity import Entry
+from sureload.torch._census import Ballot, Census
+from sureload.torch._messages import Report, Ticket
+from sureload.torch._misfits import Misfit, MisfitFinder
+from sureload.torch._options import Collation, Options
+from sureload.torch._sample_loader import Loading, SampleLoader
+from sureload.torch._trial import OPENED, Trial
+
+
+class BaseFetcher:
+    """Makes the steps of one pass in one process. Each is a list of the batch, if there is one, and
+    then its Report."""
+
+    def __init__(self, options: Options, collation: Collation, entry: Entry | None) -> None:
+        self.options = options
+        self.collation = collation
+        self.loader = SampleLoader(options, entry)
+        self.report = Report(0)
+        self._in_main = entry is None
+        self._census: Census | None = None
+        self._unmatched = set(options.checker.fields)
+        self.misfits = MisfitFinder(collation, _weak(self.census))
+
+    def fetch(self, ticket: Ticket) -> list[Any]:
+        self.report = Report(ticket.step)
+        self._census = self._census or ticket.census
+        shielded = self.options.seeded and self._in_main
+        with _generators.untouched() if shielded else contextlib.nullcontext():
+            batch = self._step(ticket)
+        report = self.report
+        report.reads = add_reads(report.reads, (0, 0, self.loader.unseen))
+        self.loader.unseen = 0
+        return [*batch, report]
+
+    def _step(self, ticket: Ticket) -> list[Any]:
+        """The batch in a list, or an empty one."""
+        raise NotImplementedError
+
+    def _hold_vote(self) -> Census:
+        raise NotImplementedError
+
+    def census(self) -> Census:
+        if self._census is None:
+            self._census = self.report.census = self._hold_vote()
+        return self._census
+
+    def ballot(self, trial: Trial) -> Ballot:
+        scan = scan_of([trial.sample])
+        return Ballot(
+            trial.forms,
+            frozenset(scan.extents()),
+            frozenset(self.options.checker.left_to_vote(scan.non_finite())),
+            frozenset(self.options.checker.names_in(trial.sample) if self._unmatched else ()),
+            bool(trial.lacking(OPENED)),
+        )
+
+    def by_design(self, non_finite: list[str], may_vote: bool) -> Set[str]:
+        if may_vote and self.options.checker.left_to_vote(non_finite):
+            self.census()
+        return self._census.by_design.keys() if self._census else frozenset()
+
+    def match_rules(self, samples: list[Any]) -> None:
+        """Raises if a rule names a field that neither these samples nor the voters have."""
+        for sample in samples:
+            if self._unmatched and sample is not None:
+                self._unmatched -= self.options.checker.names_in(sample)
+        if self._unmatched and any(sample is not None for sample in samples):
+            matched = self.options.checker.fields - self._unmatched
+            self.options.checker.require_fields(self.census().names | matched)
+            self._unmatched.clear()
+
+    def is_plainly_good(self, loading: Loading, scan: _native.Scan) -> bool:
+        """Whether the scan of a whole batch leaves no doubt."""
+        checker = self.options.checker
+        if scan.lacks_sample or checker.looks_at_each:
+            return False
+        for trial in loading.trials.values():
+            if trial.failure or trial.verdicts or trial.tried.findings:
+                return False
+            if trial.absent and checker.enabled and trial.lacking(OPENED):
+                return False
+        if checker.enabled and self.collation.stacked and (scan.holds_none or not scan.uniform):
+            return False
+        non_finite = scan.non_finite()
+        return not checker.unexcused(non_finite, self.by_design(non_finite, may_vote=False))
+
+    def deliver(self, trials: dict[int, Trial], scan: _native.Scan, first_sample: Any) -> None:
+        """Reports on a batch. `trials` go by their place in it, and may leave out plain ones."""
+        report = self.report
+        report.extents, report.uninspected = scan.extents(), scan.uninspected()
+        for place, trial in trials.items():
+            tried = trial.tried
+            self.loader.accept(trial)
+            report.reads = add_reads(report.reads, tried.reads)
+            if tried.files:
+                report.files[place] = tried.files
+            if tried.name:
+                report.names[place] = tried.name
+        self.misfits.note_batch(scan.form, first_sample)
+
+    def reject_misfit(self, misfit: Misfit) -> None:
+        # A file is not at fault for having one of the sizes that the dataset is made of.
+        leaf = None if self.misfits.is_common(misfit) else misfit.leaf
+        self.loader.reject(misfit.trial, misfit.fault, leaf)
+
+    def note_recoveries(self, tried: Try, findings: list[Finding]) -> None:
+        """For a sample that was loaded for no slot."""
+        if recovered := [finding for finding in findings if finding.event == "recovered"]:
+            self.report.notes.append(Try(0, tried.id, tried.name, recovered))
+
+
+def scan_of(samples: list[Any]) -> _native.Scan:
+    scan = _native.Scan(_leaves.TYPES)
+    for sample in samples:
+        scan.add(sample)
+    return scan
+
+
+def _weak(method: Any) -> Any:
+    """So that a fetcher, and the iterator of a stream with it, goes as soon as its pass does."""
+    reference = weakref.WeakMethod(method)
+    return lambda: reference()()  # type: ignore[misc]

@@ -1,0 +1,109 @@
+"""A thread that notices a dead or stuck worker even while the main thread trains, and that answers
+the workers' questions."""
+
+import dataclasses
+import multiprocessing.connection
+import signal
+import threading
+import time
+from multiprocessing.connection import Connection
+from typing import Any
+
+from sureload._findings import Finding
+from sureload.torch._activity import Activity, ActivityTable
+from sureload.torch._feed import Feed
+from sureload.torch._internals import Workers
+
+_TICK = 0.05
+_TICK_WHILE_ASKED = 0.005
+_LONGEST_TICK = 0.25
+"""Longer than this, and the job was suspended, which counts against no sample."""
+
+
+@dataclasses.dataclass
+class Desk:
+    """What the main thread shares with the monitor. It refers to no iterator, so that dropping one
+    stops its workers."""
+
+    feed: Feed | None = None
+    awaited: int | None = None
+    """The step that the main thread is waiting for."""
+
+
+Incident = tuple[Finding, Activity | None]
+
+
+class Monitor(threading.Thread):
+    def __init__(
+        self,
+        workers: Workers,
+        table: ActivityTable,
+        lines: list[tuple[Connection, Connection]],
+        desk: Desk,
+        sample_timeout: float | None,
+    ) -> None:
+        super().__init__(name="sureload-monitor", daemon=True)
+        self.incident: Incident | None = None
+        self._workers = workers
+        self._table = table
+        # Holding the workers' ends too keeps ours from ever reading as closed.
+        self._lines = dict(lines)
+        self._desk = desk
+        self._sample_timeout = sample_timeout
+        self._questions: dict[Connection, tuple[Any, ...]] = {}
+        # By worker, when its sample began, and for how long we have seen it run.
+        self._running: dict[int, tuple[float, float]] = {}
+        self.start()
+
+    def run(self) -> None:
+        alive = {process.sentinel: n for n, process in enumerate(self._workers.processes)}
+        before = time.monotonic()
+        while alive and self.incident is None and not self._workers.dropped:
+            tick = _TICK_WHILE_ASKED if self._questions else _TICK
+            for ready in multiprocessing.connection.wait([*alive, *self._lines], tick):
+                if isinstance(ready, Connection):
+                    self._questions[ready] = ready.recv()
+                else:
+                    self._on_exit(alive.pop(ready))
+            self._answer()
+            elapsed = min(-before + (before := time.monotonic()), _LONGEST_TICK)
+            for number in alive.values() if self._sample_timeout else ():
+                self._time(number, elapsed)
+        if self.incident is not None:
+            self._workers.kill()
+
+    def _answer(self) -> None:
+        for line, (question, number, step, *rest) in list(self._questions.items()):
+            feed = self._desk.feed
+            if feed is None or feed.info.number != number or self._workers.dismissed:
+                line.send(None)
+            elif feed.needs_to_read_ahead(question) and self._desk.awaited != step:
+                # A sampler may draw from the global generators. Only while the main thread waits
+                # for this very step is that the same in every run.
+                continue
+            else:
+                line.send(getattr(feed, question)(number, step, *rest))
+            del self._questions[line]
+
+    def _time(self, number: int, elapsed: float) -> None:
+        activity = self._table.read(number)
+        if activity is None or self._sample_timeout is None:
+            return
+        since, seconds = self._running.get(number, (0, 0))
+        seconds = seconds + elapsed if since == activity.since else 0
+        self._running[number] = activity.since, seconds
+        if seconds > self._sample_timeout * activity.samples:
+            message = f"was not loaded within {self._sample_timeout} s (sample_timeout)"
+            self.incident = Finding("timeout", message, path=activity.waiting_for), activity
+
+    def _on_exit(self, number: int) -> None:
+        process, activity = self._workers.processes[number], self._table.read(number)
+        if self._workers.dismissed:
+            return
+        process.join(1)
+        code = process.exitcode or 0
+        if not self._workers.dismissed and (code or activity) and self.incident is None:
+            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+            files = activity.files if activity else []
+            path = files[0] if len(files) == 1 else ""
+            self.incident = Finding("crash", f"its worker died: {cause}", path=path), activity

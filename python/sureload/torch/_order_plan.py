@@ -1,0 +1,95 @@
+"""Sets up the order of a pass that has a seed or is resumed, and saves what that takes."""
+
+import base64
+import contextlib
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from sureload import _native
+from sureload._errors import SpecError
+from sureload.torch import _generators
+from sureload.torch._messages import PassInfo
+from sureload.torch._order import Order
+from sureload.torch._parts import Parts
+
+_ORDER_POSITION, _WORKERS_POSITION = -1, -2
+
+
+def _pack(state: torch.Tensor) -> str:
+    return base64.b64encode(zlib.compress(state.numpy().tobytes())).decode()
+
+
+def _unpack(text: str) -> torch.Tensor:
+    return torch.frombuffer(bytearray(zlib.decompress(base64.b64decode(text))), dtype=torch.uint8)
+
+
+def save_generators(parts: Parts, workers_stay: bool) -> dict[str, Any]:
+    """The loader's and the sampler's own generators, as they are."""
+    states = {name: _pack(g.get_state()) for name, g in parts.own_generators().items()}
+    return {"generators": states, "workers_wait": workers_stay} if states else {}
+
+
+def save_order(parts: Parts, order: Order, world_size: int, sampler_epoch: int | None) -> Any:
+    """What it takes to draw an unfinished pass's order again."""
+    state: dict[str, Any] = {"sampler_epoch": sampler_epoch}
+    if order.origin is not None:
+        state |= {"generator": _pack(order.origin), "workers_stay": not order.seed_drawn_between}
+    if world_size == 1 and not order.draws_on:
+        state["digest"] = order.digest()
+    own = parts.own_generators()
+    if "loader" in own:
+        state["generators"] = {"loader": _pack(own["loader"].get_state())}
+    return state
+
+
+def _draw_workers_seed(source: torch.Generator) -> None:
+    torch.empty((), dtype=torch.int64).random_(generator=source)
+
+
+def plan_order(
+    parts: Parts, info: PassInfo, seeded: bool, saved: Mapping[str, Any], workers_stay: bool
+) -> tuple[Order, torch.Generator]:
+    """The order, started, and the generator for torch to seed the workers from."""
+    if saved.get("sampler_epoch") is not None:
+        parts.set_sampler_epoch(saved["sampler_epoch"])
+    source, drawn_from = parts.generator or torch.default_generator, parts.order_generator()
+    for_workers = torch.Generator(source.device)
+    if seeded and drawn_from is torch.default_generator:
+        key = _native.random_key(info.seed, info.epoch, _ORDER_POSITION, 0)
+        order = Order(parts, _generators.Private(key))
+        order.start()
+        for_workers.manual_seed(_native.random_key(info.seed, info.epoch, _WORKERS_POSITION, info.rank))
+    else:
+        order = Order(parts)
+        mid_epoch = "sampler_epoch" in saved
+        if not mid_epoch:
+            _restore_generators(parts, saved)
+        with _generators.untouched() if "generator" in saved else contextlib.nullcontext():
+            if "generator" in saved:
+                drawn_from.set_state(_unpack(saved["generator"]))
+            order.start()
+            for_workers.set_state(source.get_state())
+            if not saved.get("workers_stay", saved.get("workers_wait", workers_stay)):
+                _draw_workers_seed(source)
+                order.seed_drawn_between = order.drew_at_once
+                if parts.workers and not seeded and not mid_epoch:
+                    order.start()
+            if "generator" in saved:
+                order.pool()
+        if mid_epoch:
+            _restore_generators(parts, saved)
+    if "digest" in saved and not order.matches(saved["digest"]):
+        raise SpecError(
+            "the sampler gave another order than when the state was saved, so the epoch "
+            "cannot be resumed; give the loader a seed=, or make the sampler reproducible"
+        )
+    return order, for_workers
+
+
+def _restore_generators(parts: Parts, saved: Mapping[str, Any]) -> None:
+    for name, generator in parts.own_generators().items():
+        if name in saved.get("generators", {}):
+            generator.set_state(_unpack(saved["generators"][name]))
