@@ -176,9 +176,10 @@ Extent Extremes(std::span<const T> values) {
   return extent;
 }
 
-Extent MeasureKernel(const Array& array) {
-  return VisitScalar(array.dtype(),
-                     [&]<typename T>(T) { return Extremes<T>(Scalars<const T>(array)); });
+Extent MeasureKernel(DType dtype, std::span<const std::byte> bytes) {
+  return VisitScalar(dtype, [&]<typename T>(T) {
+    return Extremes<T>({reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)});
+  });
 }
 
 bool AllWithinKernel(const Array& array, std::span<const Bounds> columns) {
@@ -215,7 +216,7 @@ HWY_EXPORT(AllInSpansKernel);
 HWY_EXPORT(CountNonzeroKernel);
 HWY_EXPORT(MeasureKernel);
 
-Extent Measure(const Array& array) { return HWY_DYNAMIC_DISPATCH(MeasureKernel)(array); }
+Extent Measure(DType dtype, std::span<const std::byte> bytes) { return HWY_DYNAMIC_DISPATCH(MeasureKernel)(dtype, bytes); }
 bool AllWithin(const Array& array, std::span<const Bounds> columns) {
   return HWY_DYNAMIC_DISPATCH(AllWithinKernel)(array, columns);
 }

@@ -35,6 +35,7 @@ struct Extent {
     *this = {std::min(min, other.min), std::max(max, other.max), non_finite + other.non_finite};
   }
 };
-Extent Measure(const Array& array);
+Extent Measure(DType dtype, std::span<const std::byte> bytes);
+inline Extent Measure(const Array& array) { return Measure(array.dtype(), array.bytes()); }
 
 }  // namespace sureload

@@ -9,6 +9,7 @@
 
 #include "loader/io/descriptor.h"
 #include "loader/io/file_part.h"
+#include "loader/io/file_version.h"
 #include "loader/values/random.h"
 #include "sureload/file_system.h"
 
@@ -22,11 +23,6 @@ auto Uninterrupted(Call call) {
   auto result = call();
   while (result < 0 && errno == EINTR) result = call();
   return result;
-}
-
-std::chrono::nanoseconds Since1970(const timespec& time) {
-  return std::chrono::seconds(std::clamp<std::int64_t>(time.tv_sec, 0, std::int64_t{1} << 33)) +
-         std::chrono::nanoseconds(time.tv_nsec);
 }
 
 class LocalFile : public File {
@@ -44,6 +40,7 @@ class LocalFile : public File {
     // Unlike mtime, this moves when `mv` or `cp -p` puts another file in this one's place.
     changed_ = Since1970(status.st_ctim);
     written_ = Since1970(status.st_mtim);
+    version_ = VersionOf(status);
     if (cache == Cache::kBypass) Bypass(offset, size);
   }
   LocalFile(const LocalFile&) = delete;
@@ -68,9 +65,7 @@ class LocalFile : public File {
     return evicted_ ? "fadvise" : "";
   }
 
-  [[nodiscard]] std::string version() const override {
-    return std::to_string(size_) + " " + std::to_string(written_.count());
-  }
+  [[nodiscard]] std::string version() const override { return version_; }
 
   [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
     return std::chrono::system_clock::time_point(changed_);
@@ -123,6 +118,7 @@ class LocalFile : public File {
   std::uint64_t size_ = 0;
   std::chrono::nanoseconds changed_{};
   std::chrono::nanoseconds written_{};
+  std::string version_;
   void* bounce_ = MAP_FAILED;
   bool direct_ = false;
   bool evicted_ = false;

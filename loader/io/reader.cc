@@ -68,11 +68,11 @@ struct Reader::Attempt {
   bool blames_bytes = false;
   std::chrono::nanoseconds wait_asked{};
 
-  void Run(const Options& options, const std::function<void()>& renew) {
+  void Run(const Options& options, const std::function<void()>& renew, std::unique_ptr<File> file = nullptr) {
     try {
       if (survey) taken = survey();
       if (taken == Take::kNothing) return;
-      const std::unique_ptr<File> file = options.file_system->Open(path, cache);
+      if (!file) file = options.file_system->Open(path, cache);
       size = file->Size();
       if (taken == Take::kWhole && size > options.limits.file_bytes && may_stream)
         taken = Take::kStream;
@@ -202,6 +202,16 @@ Reader::Reader(Options options)
 
 void Reader::Read(FileRead& file, bool urgent, Done done) {
   Try(std::make_shared<Job>(Job{file, std::move(done), urgent}), {});
+}
+
+bool Reader::ReadAtOnce(FileRead& file, std::unique_ptr<File> open) {
+  Attempt attempt{.path = file.path, .hashed = true};
+  attempt.Run(*options_, [] {}, std::move(open));
+  Compare(file, attempt);
+  if (attempt.fault) return false;
+  attempt.Deliver(file);
+  file.reads = 1;
+  return true;
 }
 
 void Reader::Reread(FileRead& file, const Fault& suspicion, Done done) {

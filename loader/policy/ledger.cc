@@ -92,6 +92,7 @@ Record Ledger::MakeRecord(const Finding& finding, const Candidate& candidate) co
 
 std::optional<std::string> Ledger::CommitSlot(const StepPlan& step, const SlotOutcome& slot,
                                               std::vector<Record>& records) {
+  if (slot.tries.empty()) return budget_.Count(nullptr);
   for (std::size_t i = 0; i < slot.tries.size(); ++i) {
     const Try& tried = slot.tries[i];
     const auto add = [&](const Finding& finding) -> Record& {
@@ -133,7 +134,7 @@ void Ledger::Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots)
   for (const SlotOutcome& slot : slots) {
     stop = CommitSlot(step, slot, records);
     if (stop) break;
-    delivered += !slot.tries.empty() && slot.tries.back().rejections.empty() ? 1 : 0;
+    delivered += slot.tries.empty() || slot.tries.back().rejections.empty() ? 1 : 0;
   }
   Publish(records);
   if (stop) {

@@ -40,6 +40,7 @@ struct Try {
 struct SlotOutcome {
   std::int64_t position = 0;
   /// All but the last were rejected. If the last was too, its action says why the slot is empty.
+  /// With none, its sample passed, and there is nothing to say of it.
   std::vector<Try> tries;
 };
 

@@ -20,14 +20,19 @@ Reader::Done AwaitedRead::Begin(std::function<Take()> survey) {
   };
 }
 
-void AwaitedRead::Survey(Reader& reader, std::uint64_t largest) {
-  const auto survey = [found = found_, path = file().path, largest] {
+void AwaitedRead::Survey(Reader& reader, const std::shared_ptr<CachedLocalFiles>& cached, std::uint64_t largest) {
+  if (auto open = cached->Open(file().path, found_->status)) {
+    file().taken = Take::kNothing;
+    if (open->Size() > largest || reader.ReadAtOnce(file(), std::move(open))) return;
+  }
+  const auto survey = [cached, found = found_, path = file().path, largest] {
     struct stat status{};
     if (stat(path.c_str(), &status) != 0) {
       // Libraries try text that may be a path, and the open that follows says that it is none.
       if (errno == ENAMETOOLONG) return Take::kNothing;
       throw std::system_error(errno, std::generic_category());
     }
+    if (S_ISREG(status.st_mode)) cached->Learn(path, status);
     const std::scoped_lock lock(found->mutex);
     found->status = status;
     return S_ISREG(status.st_mode) && std::cmp_less_equal(status.st_size, largest) ? Take::kWhole
@@ -36,10 +41,14 @@ void AwaitedRead::Survey(Reader& reader, std::uint64_t largest) {
   reader.Read(file(), false, Begin(survey));
 }
 
-void AwaitedRead::Read(Reader& reader, Take take) {
+void AwaitedRead::Read(Reader& reader, CachedLocalFiles* cached, Take take) {
   // What came before was no try at these bytes, unless it failed.
   if (!file().earlier_fault) file().reads = 0;
   file().settled = false;
+  if (struct stat status{}; cached != nullptr && take == Take::kWhole && file().reads == 0) {
+    auto open = cached->Open(file().path, status);
+    if (open && reader.ReadAtOnce(file(), std::move(open))) return;
+  }
   reader.Read(file(), false, Begin([take] { return take; }));
 }
 

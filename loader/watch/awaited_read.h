@@ -9,6 +9,7 @@
 #include <mutex>
 #include <string>
 
+#include "loader/io/cached_local_files.h"
 #include "loader/io/reader.h"
 
 namespace sureload {
@@ -19,8 +20,9 @@ class AwaitedRead {
   explicit AwaitedRead(FileRead file);
 
   /// Looks at the file's status, and reads it if it is a regular one of at most `largest` bytes.
-  void Survey(Reader& reader, std::uint64_t largest);
-  void Read(Reader& reader, Take take);
+  void Survey(Reader& reader, const std::shared_ptr<CachedLocalFiles>& cached, std::uint64_t largest);
+  /// `cached` may be null.
+  void Read(Reader& reader, CachedLocalFiles* cached, Take take);
   void Reread(Reader& reader, Take take, const Fault& suspicion);
   /// Ends with OutageError if the folder is gone.
   void ProbeRoot(Reader& reader, const std::string& root);

@@ -29,7 +29,7 @@ class FileListener {
 };
 
 /// Has `listener`, which may be null, hear this thread and those that were started while it had one.
-/// With `all_threads` it hears all others too. Returns the one before. A forked child has none.
+/// From the first call with `all_threads` on, it hears all others too. Returns the one before. A forked child has none.
 std::shared_ptr<FileListener> Listen(std::shared_ptr<FileListener> listener, bool all_threads);
 
 /// This thread's listener, if it has one. While this lasts, the thread is heard no further.

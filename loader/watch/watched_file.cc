@@ -9,6 +9,7 @@
 
 #include "codecs/examine.h"
 #include "codecs/sniff.h"
+#include "loader/io/file_version.h"
 
 namespace sureload {
 namespace {
@@ -39,7 +40,7 @@ Take WatchedFile::FullTake() const {
 bool WatchedFile::Settle(bool interruptible) {
   if (stage_ == Stage::kNew) {
     stage_ = Stage::kSurveying;
-    read_.Survey(watcher_->reader(), Watcher::kSmallFile);
+    read_.Survey(watcher_->reader(), watcher_->cached(), Watcher::kSmallFile);
   }
   while (stage_ != Stage::kChecked) {
     const AwaitedRead::Wait wait = read_.Await();
@@ -62,16 +63,14 @@ void WatchedFile::Plan() {
   if (!regular()) {
     stage_ = Stage::kChecked;
   } else if (watcher_->IsReadWhole(read().path, size())) {
-    read_.Read(watcher_->reader(), FullTake());
+    read_.Read(watcher_->reader(), watcher_->cached().get(), FullTake());
   } else {
     PlanPartialUse();
   }
 }
 
 void WatchedFile::PlanPartialUse() {
-  once_key_ = ReadMemory::KeyOf(
-      read().path, size(),
-      fmt::format("in part {} {}", status_.st_mtim.tv_sec, status_.st_mtim.tv_nsec));
+  once_key_ = ReadMemory::KeyOf(read().path, size(), "in part " + VersionOf(status_));
   read_.file().may_remember = false;
   auto known = watcher_->memory().Find(once_key_);
   fault_ = watcher_->KnownFault(once_key_);
@@ -80,7 +79,7 @@ void WatchedFile::PlanPartialUse() {
     known = watcher_->memory().Find(once_key_);
   }
   if (!known && !fault_)
-    return read_.Read(watcher_->reader(), read().expected ? Take::kStream : Take::kStructure);
+    return read_.Read(watcher_->reader(), nullptr, read().expected ? Take::kStream : Take::kStructure);
   verified_ = known && read().expected;
   examination_.known = known && known->examined;
   read_.file().settled = fault_.has_value();
@@ -165,7 +164,7 @@ bool WatchedFile::Doubt(const Fault& symptom) {
   const bool small = size() <= Watcher::kLargestCopy;
   // The library has read from the cache by itself, so what that holds must be seen before it goes.
   if (!read().complete() && (small || read().taken == Take::kNothing)) {
-    read_.Read(watcher_->reader(), small ? Take::kWhole : Take::kStructure);
+    read_.Read(watcher_->reader(), nullptr, small ? Take::kWhole : Take::kStructure);
     read_.AwaitToTheEnd();
   }
   if (!read().fault) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/io/cached_local_files.h"
 #include "loader/io/manifest_locator.h"
 #include "loader/io/reader.h"
 #include "loader/watch/copies.h"
@@ -58,6 +59,7 @@ class Watcher {
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] Reader& reader() ;
   [[nodiscard]] ReadMemory& memory() { return *memory_; }
+  [[nodiscard]] const std::shared_ptr<CachedLocalFiles>& cached() const { return cached_; }
   [[nodiscard]] Copies& copies() { return copies_; }
 
   /// False for code, fonts, settings and the like, unless the manifest lists them.
@@ -85,6 +87,7 @@ class Watcher {
  private:
   Options options_;
   std::shared_ptr<ReadMemory> memory_;
+  std::shared_ptr<CachedLocalFiles> cached_ = std::make_shared<CachedLocalFiles>();
   Copies copies_;
   std::mutex mutex_;
   std::map<std::pair<std::string, int>, bool> read_whole_;

@@ -48,17 +48,42 @@ std::optional<DenseView> View(std::optional<DType> dtype, void* data,
     if (axis == shape.size()) return std::nullopt;
     covered *= shape[axis];
   }
-  if (count > 0 && (data == nullptr || reinterpret_cast<std::uintptr_t>(data) % SizeOf(*dtype) != 0))
+  const std::size_t size = SizeOf(*dtype);
+  if (count > 0 && (data == nullptr || (reinterpret_cast<std::uintptr_t>(data) & (size - 1)) != 0))
     return std::nullopt;
-  return DenseView{{*dtype, {count}, {std::shared_ptr<void>(), static_cast<std::byte*>(data)}}, form};
+  return DenseView{*dtype, {static_cast<const std::byte*>(data), count * size}, form};
+}
+
+// The start of DLPackExchangeAPI, whose layout is fixed for each major version.
+struct Exchange {
+  std::uint32_t major;
+  std::uint32_t minor;
+  void* earlier_version;
+  std::array<void*, 3> other_functions;
+  int (*view_tensor)(void* object, dlpack::dltensor* out);
+};
+
+const Exchange* ExchangeOf(const SampleTypes& types) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  if (PyCapsule_IsValid(types.exchange.ptr(), kName) == 0) return nullptr;
+  const auto* table = static_cast<const Exchange*>(PyCapsule_GetPointer(types.exchange.ptr(), kName));
+  return table->major == 1 && table->view_tensor != nullptr ? table : nullptr;
 }
 
 }  // namespace
 
 std::optional<DenseView> ViewTensor(const SampleTypes& types, nb::handle tensor) {
-  const nb::object capsule = nb::steal(PyObject_CallOneArg(types.to_dlpack.ptr(), tensor.ptr()));
-  const auto* found = static_cast<const dlpack::dltensor*>(
-      capsule.is_valid() ? PyCapsule_GetPointer(capsule.ptr(), "dltensor") : nullptr);
+  dlpack::dltensor own;
+  nb::object capsule;
+  const dlpack::dltensor* found = nullptr;
+  // The capsule costs as much as a small sample does to fetch.
+  static const Exchange* const exchange = ExchangeOf(types);
+  if (exchange != nullptr) {
+    if (exchange->view_tensor(tensor.ptr(), &own) == 0) found = &own;
+  } else {
+    capsule = nb::steal(PyObject_CallOneArg(types.to_dlpack.ptr(), tensor.ptr()));
+    if (capsule.is_valid()) found = static_cast<const dlpack::dltensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  }
   if (found == nullptr) {
     // Sparse, nested and quantised tensors have no such form, and are left to Python.
     PyErr_Clear();

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "python/bindings/walk.h"
 
@@ -9,8 +10,9 @@ namespace sureload::python {
 
 /// A tensor's or an array's numbers where they lie, in any order.
 struct DenseView {
-  /// Has one axis, and is valid while the owner is.
-  Array values;
+  DType dtype;
+  /// Valid while the owner is.
+  std::span<const std::byte> bytes;
   /// Equal for two of one library, type and shape.
   std::uint64_t form = 0;
 };

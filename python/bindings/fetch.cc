@@ -22,12 +22,13 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives addresses as integers.
   auto* const activity = reinterpret_cast<FileActivity*>(nb::cast<std::uintptr_t>(job.attr("activity")));
 
-  for (std::size_t index = samples.size(); index < items.size(); ++index) {
+  std::optional<Listening> watch;
+  std::exception_ptr error;
+  for (std::size_t index = samples.size(); index < items.size() && !error; ++index) {
     if (activity != nullptr) activity->Begin(first_slot + static_cast<std::int64_t>(index));
-    std::optional<Watch> watch;
-    if (watcher != nullptr) watch = watcher->Begin(earlier, last);
-    nb::object sample = nb::none();
-    std::exception_ptr error;
+    // A watch that has seen nothing serves the next sample too.
+    if (watcher != nullptr && !watch) watch.emplace(*watcher, earlier, last);
+    nb::object sample;
     try {
       sample = nb::steal(PyObject_CallOneArg(get.ptr(), items[index].ptr()));
       if (!sample.is_valid()) throw nb::python_error();
@@ -37,17 +38,17 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
       error = std::current_exception();
       sample = nb::none();
     }
-    if (watch) watch->Stop();
     if (activity != nullptr) activity->since = 0;
     samples.append(sample);
-    const nb::object outcome = watch ? watch->Finish() : nb::none();
-    if (!outcome.is_none() || notes.size() > 0) {
-      traces[nb::int_(index)] =
-          nb::make_tuple(outcome.is_none() ? nb::none() : nb::cast(*watch), outcome, nb::tuple(notes));
-      notes.clear();
-    }
-    if (error) std::rethrow_exception(error);
+    const bool used_files = watch && !watch->sample()->idle();
+    if (!used_files && notes.size() == 0) continue;
+    const Watch over{used_files ? watch->sample() : nullptr};
+    if (used_files) watch.reset();
+    traces[nb::int_(index)] = nb::make_tuple(used_files ? nb::cast(over) : nb::none(),
+                                             used_files ? over.Finish() : nb::none(), nb::tuple(notes));
+    notes.clear();
   }
+  if (error) std::rethrow_exception(error);
 }
 
 }  // namespace

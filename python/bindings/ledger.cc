@@ -39,10 +39,8 @@ struct PythonLedger {
       for (const nb::handle tried : tries)
         outcomes.at(nb::cast<std::size_t>(slot)).tries.push_back(Named(tried));
     }
-    for (SlotOutcome& outcome : outcomes) {
+    for (SlotOutcome& outcome : outcomes)
       outcome.position = std::exchange(first_position, first_position + stride);
-      if (outcome.tries.empty()) outcome.tries.emplace_back();
-    }
     own.CountReads(ToReadCounts(reads));
     own.Commit({own.state().epoch, step, {}, end}, outcomes);
   }

@@ -90,7 +90,7 @@ std::uint64_t Scan::MeasureLeaf(Field& field, nb::handle leaf) {
     view = ViewBuffer(leaf);
   }
   if (view) {
-    extent().Add(Measure(view->values));
+    extent().Add(Measure(view->dtype, view->bytes));
     return view->form;
   }
   const nb::object described = types_.describe(leaf);

@@ -17,7 +17,8 @@ struct SampleTypes {
         scalar(module.attr("generic")),
         to_dlpack(module.attr("to_dlpack")),
         children(module.attr("children")),
-        describe(module.attr("describe")) {}
+        describe(module.attr("describe")),
+        exchange(nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none())) {}
 
   nb::object tensor;
   nb::object array;
@@ -27,6 +28,8 @@ struct SampleTypes {
   nb::object children;
   /// Gives a leaf's form and its arrays, or None for those if it cannot be inspected.
   nb::object describe;
+  /// DLPack's table of C functions, if this torch has one.
+  nb::object exchange;
 };
 
 inline bool IsNumber(PyObject* object) { return PyLong_Check(object) || PyFloat_Check(object); }

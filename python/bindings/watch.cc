@@ -22,15 +22,14 @@ PythonWatcher::~PythonWatcher() {
   if (owner_ == getpid()) delete shared_;
 }
 
-Watch PythonWatcher::Begin(const Watch* earlier, bool last) const {
-  auto sample = std::make_shared<SampleWatch>(*shared_, earlier != nullptr ? earlier->sample : nullptr, last);
-  return {sample, Listen(sample, all_threads_), all_threads_};
-}
+Listening::Listening(const PythonWatcher& watcher, const Watch* earlier, bool last)
+    : sample_(std::make_shared<SampleWatch>(watcher.watcher(), earlier != nullptr ? earlier->sample : nullptr, last)),
+      outer_(Listen(sample_, watcher.all_threads())) {}
 
-void Watch::Stop() { Listen(std::move(outer), all_threads); }
+// NOLINTNEXTLINE(bugprone-exception-escape): it allocates only the first time on a thread.
+Listening::~Listening() { Listen(std::move(outer_), false); }
 
 nb::object Watch::Finish() const {
-  if (sample->idle()) return nb::none();
   // Only a thread of the sample that is still opening a file can make this wait, and not on the GIL.
   const SampleWatch::Outcome outcome = sample->Finish();
   nb::list absent;
@@ -99,7 +98,7 @@ void BindWatcher(nb::module_& module) {
           nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
           nb::arg())
       .def("note_hang", [](const PythonWatcher& self, nb::handle path) {
-        self.watcher().reader().NoteHang(ToText(path));
+        self.watcher()->reader().NoteHang(ToText(path));
       });
 }
 

@@ -12,13 +12,8 @@ namespace sureload::python {
 /// One try at a sample, as Python holds it.
 struct Watch {
   std::shared_ptr<SampleWatch> sample;
-  /// The listener of a sample that this one is loaded within.
-  std::shared_ptr<FileListener> outer;
-  bool all_threads = false;
 
-  /// Stops listening. Call it on the thread that began.
-  void Stop();
-  /// None if no file was used, and otherwise the members of SampleWatch::Outcome.
+  /// The members of SampleWatch::Outcome.
   [[nodiscard]] nb::object Finish() const;
 };
 
@@ -29,14 +24,30 @@ class PythonWatcher {
   PythonWatcher& operator=(const PythonWatcher&) = delete;
   ~PythonWatcher();
 
-  /// Starts listening. The arguments are SampleWatch's.
-  [[nodiscard]] Watch Begin(const Watch* earlier, bool last) const;
-  [[nodiscard]] Watcher& watcher() const { return **shared_; }
+  [[nodiscard]] const std::shared_ptr<Watcher>& watcher() const { return *shared_; }
+  [[nodiscard]] bool all_threads() const { return all_threads_; }
 
  private:
   std::shared_ptr<Watcher>* shared_;
   pid_t owner_ = getpid();
   bool all_threads_;
+};
+
+/// While it lasts, a new SampleWatch hears the thread that made it.
+class Listening {
+ public:
+  /// `earlier` and `last` are as for SampleWatch.
+  Listening(const PythonWatcher& watcher, const Watch* earlier, bool last);
+  Listening(const Listening&) = delete;
+  Listening& operator=(const Listening&) = delete;
+  ~Listening();
+
+  [[nodiscard]] const std::shared_ptr<SampleWatch>& sample() const { return sample_; }
+
+ private:
+  std::shared_ptr<SampleWatch> sample_;
+  // That of a sample which this one is loaded within.
+  std::shared_ptr<FileListener> outer_;
 };
 
 }  // namespace sureload::python

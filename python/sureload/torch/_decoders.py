@@ -1,7 +1,6 @@
 """Wraps the few decoders whose calls say what no file can: that bytes in memory are an image, and
 what type a raw file's values have. The wrappers are in place only while samples are being loaded."""
 
-import contextlib
 import dataclasses
 import functools
 import importlib
@@ -10,7 +9,7 @@ import io
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -109,7 +108,7 @@ _TARGETS: list[tuple[str, Callable[[Any], Any], str, _Hook]] = [
         for name in ("decode_image", "decode_jpeg", "decode_png", "decode_webp")
     ),
 ]
-_MODULES = frozenset(module for module, _, _, _ in _TARGETS)
+_MODULES = tuple(dict.fromkeys(module for module, _, _, _ in _TARGETS))
 
 
 @functools.lru_cache(maxsize=32)
@@ -130,37 +129,47 @@ def _import_pillow() -> None:
         importlib.import_module("PIL.ImageFile")
 
 
+@functools.lru_cache(maxsize=4)
+def _targets(imported: tuple[bool, ...]) -> list[tuple[Any, str, _Hook]]:
+    """The functions that there are, given which of the modules have been imported."""
+    found = [
+        (find(sys.modules[module]), name, hook)
+        for module, find, name, hook in _TARGETS
+        if imported[_MODULES.index(module)]
+    ]
+    return [each for each in found if hasattr(each[0], each[1])]
+
+
+def imported() -> tuple[bool, ...]:
+    """This changes when a decoder is imported, which a sample in progress then uses unwrapped."""
+    return tuple(map(sys.modules.__contains__, _MODULES))
+
+
 class _Patches:
-    """The wrappers are in place while any thread loads samples."""
+    """The wrappers are in place while any thread is within this context."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._stock: dict[tuple[str, str], tuple[Any, str, Any]] = {}
+        self._stock: dict[tuple[int, str], tuple[Any, str, Any]] = {}
         os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
 
-    @contextlib.contextmanager
-    def in_place(self) -> Iterator[Callable[[], bool]]:
-        """Gives a test of whether a decoder was imported meanwhile, and so went unwrapped."""
+    def __enter__(self) -> tuple[bool, ...]:
         _import_pillow()
         with self._lock:
             self._users += 1
-            for module_name, find, name, hook in _TARGETS:
-                module = sys.modules.get(module_name)
-                if module is None or (module_name, name) in self._stock:
-                    continue
-                holder = find(module)
-                if stock := getattr(holder, name, None):
-                    self._stock[module_name, name] = holder, name, stock
+            for holder, name, hook in _targets(modules := imported()):
+                if (id(holder), name) not in self._stock:
+                    stock = getattr(holder, name)
+                    self._stock[id(holder), name] = holder, name, stock
                     setattr(holder, name, _wrap(stock, hook))
-        absent = [module for module in _MODULES if module not in sys.modules]
-        try:
-            yield lambda: any(module in sys.modules for module in absent)
-        finally:
-            with self._lock:
-                self._users -= 1
-                while self._users == 0 and self._stock:
-                    setattr(*self._stock.popitem()[1])
+        return modules
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            while self._users == 0 and self._stock:
+                setattr(*self._stock.popitem()[1])
 
 
-wrapped = _Patches().in_place
+wrapped = _Patches()

@@ -71,7 +71,7 @@ class BaseFetcher:
 
     def match_rules(self, samples: list[Any]) -> None:
         """Raises if a rule names a field that neither these samples nor the voters have."""
-        for sample in samples:
+        for sample in samples if self._unmatched else ():
             if self._unmatched and sample is not None:
                 self._unmatched -= self.options.checker.names_in(sample)
         if self._unmatched and any(sample is not None for sample in samples):

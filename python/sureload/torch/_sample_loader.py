@@ -1,9 +1,8 @@
 """Calls the dataset under watch, and doubts the storage before it has a sample judged."""
 
-import contextlib
 import ctypes
 import dataclasses
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 from typing import Any, Protocol
 
 from sureload import _findings, _native
@@ -68,36 +67,21 @@ class SampleLoader:
         if (entry := self._entry) is not None:
             entry.step, entry.attempt, entry.samples = step, attempt, samples
 
-    @contextlib.contextmanager
-    def _watching(self, loading: Loading) -> Iterator[None]:
-        outer, _findings.current.notes = _findings.current.notes, loading.notes
-        try:
-            if self.watcher is None:
-                yield
-                return
-            complete = _watch.install()
-            with _decoders.wrapped() as missed_one:
-                yield
-                self.unseen += len(loading.samples) if missed_one() or not complete else 0
-        finally:
-            _findings.current.notes = outer
-
     def load(self, get: Get, items: list[Any], loading: Loading, streams: bool = False) -> Loading:
         """Calls `get` for each item, with no checks. A stream stops at its first exception."""
         loading.watcher, loading.activity = self.watcher, self._address
-        with self._watching(loading):
-            while len(loading.samples) < len(items):
-                try:
-                    _native.fetch(get, items, loading)
-                except BaseException as error:
-                    if streams and isinstance(error, StopIteration):
-                        loading.ended = True
-                        break
-                    if is_no_fault_of_a_sample(error):
-                        raise
-                    loading.trial(len(loading.samples) - 1).failure = Failure.of(error)
-                    if streams:
-                        break
+        outer, _findings.current.notes = _findings.current.notes, loading.notes
+        try:
+            if self.watcher is None:
+                _call_each(get, items, loading, streams)
+            else:
+                complete = _watch.install()
+                with _decoders.wrapped as imported:
+                    _call_each(get, items, loading, streams)
+                if not complete or imported != _decoders.imported():
+                    self.unseen += len(loading.samples)
+        finally:
+            _findings.current.notes = outer
         for index, trace in loading.traces.items():
             self._absorb(loading.trial(index), *trace)
         return loading
@@ -234,6 +218,21 @@ class SampleLoader:
                 and finding.path not in blamed
                 and finding.reason in ("unreadable", "timeout", "checksum", "missing")
             ]
+
+
+def _call_each(get: Get, items: list[Any], loading: Loading, streams: bool) -> None:
+    while len(loading.samples) < len(items):
+        try:
+            _native.fetch(get, items, loading)
+        except BaseException as error:
+            if streams and isinstance(error, StopIteration):
+                loading.ended = True
+                return
+            if is_no_fault_of_a_sample(error):
+                raise
+            loading.trial(len(loading.samples) - 1).failure = Failure.of(error)
+            if streams:
+                return
 
 
 def _deciding(rulings: list[Ruling]) -> Ruling:
