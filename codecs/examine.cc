@@ -28,7 +28,9 @@ Examination ExamineJpeg(Bytes bytes) {
   return part.ok() ? VerdictOf(part) : VerdictOf(DecodeJpeg(bytes, {Color::kStored}));
 }
 
-bool IsBlank(Bytes bytes) { return AsText(bytes).find_first_not_of('\0') == std::string_view::npos; }
+bool IsBlank(Bytes bytes) {
+  return AsText(bytes).find_first_not_of('\0') == std::string_view::npos;
+}
 
 }  // namespace
 
@@ -46,7 +48,8 @@ Examination Examine(const Array& file, std::string_view path) {
   // Raw values may begin with a signature as short as these.
   const bool promised = NamesDecodableFile(path) || EndingOf(path).empty();
   const std::string_view tag = AsText(bytes).substr(std::min<std::size_t>(6, bytes.size()), 4);
-  if (kind == Kind::kJpeg && (promised || tag == "JFIF" || tag == "Exif")) return ExamineJpeg(bytes);
+  if (kind == Kind::kJpeg && (promised || tag == "JFIF" || tag == "Exif"))
+    return ExamineJpeg(bytes);
   if (kind == Kind::kPng) return VerdictOf(DecodePng(bytes, PngExpansion::kNone, {}));
   if (kind == Kind::kWebp || (promised && (kind == Kind::kBmp || kind == Kind::kPnm)))
     return VerdictOf(ReadImageHeader(kind, bytes));
@@ -70,9 +73,9 @@ Examination ExamineSuspect(const Array& file, std::string_view path) {
   }
   const auto arrays = DecodeUnknown(file, path, {});
   // NumPy's reader takes archives with members of any kind, and bytes after an array.
-  const bool tolerated = !arrays.ok() && quick.known &&
-                         (arrays.fault().reason == Reason::kWrongFormat ||
-                          arrays.fault().reason == Reason::kSuspect);
+  const bool tolerated =
+      !arrays.ok() && quick.known &&
+      (arrays.fault().reason == Reason::kWrongFormat || arrays.fault().reason == Reason::kSuspect);
   if (!tolerated && (!arrays.ok() || arrays.value())) return VerdictOf(arrays);
   return quick;
 }

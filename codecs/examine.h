@@ -14,7 +14,8 @@ namespace sureload {
 /// decoded, and other formats have their structure followed.
 Examination Examine(const Array& file, std::string_view path);
 
-/// For a file that a sample failed on. It decodes all that we can, and holds the name to its promise.
+/// For a file that a sample failed on. It decodes all that we can, and holds the name to its
+/// promise.
 Examination ExamineSuspect(const Array& file, std::string_view path);
 
 }  // namespace sureload

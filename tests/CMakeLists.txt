@@ -20,7 +20,8 @@ target_include_directories(faulty_mirror PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(faulty_mirror PRIVATE ${FUSE_LIBRARY} Threads::Threads)
 
 # It links only with clang, in the build that `./run fuzz` makes.
-add_executable(sureload_fuzz EXCLUDE_FROM_ALL fuzz/main.cc fuzz/targets.cc cpp/fixtures.cc)
+add_executable(sureload_fuzz EXCLUDE_FROM_ALL fuzz/main.cc fuzz/targets.cc cpp/fixtures.cc
+  cpp/structured_files.cc)
 target_compile_definitions(sureload_fuzz PRIVATE SURELOAD_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
 target_link_libraries(sureload_fuzz PRIVATE sureload_core)
 target_link_options(sureload_fuzz PRIVATE -fsanitize=fuzzer)

@@ -13,8 +13,9 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SURELOAD_BUILD", ROOT / "build"))
 
-sys.path.insert(0, str(BUILD / "python"))
+sys.path[:0] = [str(BUILD / "python"), str(ROOT / "tests/python")]
 os.environ["PYTHONPATH"] = os.pathsep.join([str(BUILD / "python"), str(ROOT / "tests/python")])
+os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
 

@@ -130,7 +130,9 @@ class LogPrinter {
       if ((file->events[Event::kRejected] == 0 && arguments_.events.empty()) || file->name.empty())
         continue;
       switch (summary_.CauseOf(*file)) {
-        case Cause::kFile: lines.insert(QuoteEntry(file->path.empty() ? file->name : file->path)); break;
+        case Cause::kFile:
+          lines.insert(QuoteEntry(file->path.empty() ? file->name : file->path));
+          break;
         case Cause::kStorage: ++transient; break;
         case Cause::kUnknown: ++blameless; break;
       }
@@ -165,7 +167,8 @@ class LogPrinter {
     if (count > std::ssize(section.lines))
       section.lines.push_back(
           fmt::format("and {} more; --all lists them", count - std::ssize(section.lines)));
-    section.title = fmt::format("{}: {}", title, Count(count, cause == Cause::kUnknown ? "sample" : "file"));
+    section.title =
+        fmt::format("{}: {}", title, Count(count, cause == Cause::kUnknown ? "sample" : "file"));
     Print(section);
   }
 

@@ -2,9 +2,9 @@
 
 #include "codecs/structure/probe.h"
 
-// Each follows one format's structure, and tells the probe what the file must hold. It returns false
-// if the file is not of that format. `named` says that the file's name promises the format, so that
-// a weak signature will do.
+// Each follows one format's structure, and tells the probe what the file must hold. It returns
+// false if the file is not of that format. `named` says that the file's name promises the format,
+// so that a weak signature will do.
 
 namespace sureload {
 

@@ -25,8 +25,8 @@ struct Element {
 
 int SizeOfType(std::string_view type) {
   static const std::map<std::string_view, int> sizes = {
-      {"char", 1},   {"int8", 1},  {"short", 2}, {"int16", 2},   {"int", 4},
-      {"int32", 4},  {"int64", 8}, {"float", 4}, {"float32", 4}, {"float64", 8},
+      {"char", 1},   {"int8", 1},  {"short", 2},  {"int16", 2},   {"int", 4},
+      {"int32", 4},  {"int64", 8}, {"float", 4},  {"float32", 4}, {"float64", 8},
       {"double", 8}, {"half", 2},  {"float16", 2}};
   const auto found = sizes.find(type.substr(type.starts_with('u') ? 1 : 0));
   return found == sizes.end() ? 0 : found->second;

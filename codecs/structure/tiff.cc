@@ -69,7 +69,8 @@ class Walk {
       const std::uint64_t tag = file_.Number(at, 2);
       const std::uint64_t type = file_.Number(at + 2, 2);
       // Readers pass over a private tag that they cannot read.
-      if (tag > kLastImageTag || type >= kWidthOfType.size() || kWidthOfType.at(type) == 0) continue;
+      if (tag > kLastImageTag || type >= kWidthOfType.size() || kWidthOfType.at(type) == 0)
+        continue;
       Values values{at + 4 + word_, file_.Number(at + 4, word_), kWidthOfType.at(type)};
       const std::uint64_t size = SaturatedProduct(values.count, values.width);
       if (size > static_cast<std::uint64_t>(word_)) values.at = file_.Number(values.at, word_);

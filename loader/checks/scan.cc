@@ -216,7 +216,9 @@ HWY_EXPORT(AllInSpansKernel);
 HWY_EXPORT(CountNonzeroKernel);
 HWY_EXPORT(MeasureKernel);
 
-Extent Measure(DType dtype, std::span<const std::byte> bytes) { return HWY_DYNAMIC_DISPATCH(MeasureKernel)(dtype, bytes); }
+Extent Measure(DType dtype, std::span<const std::byte> bytes) {
+  return HWY_DYNAMIC_DISPATCH(MeasureKernel)(dtype, bytes);
+}
 bool AllWithin(const Array& array, std::span<const Bounds> columns) {
   return HWY_DYNAMIC_DISPATCH(AllWithinKernel)(array, columns);
 }

@@ -42,7 +42,8 @@ class CachedFile : public File {
 // Fails unless every step of the path is in the kernel's cache.
 Descriptor OpenCached(const std::string& path, std::uint64_t flags) {
   const open_how how{.flags = flags | O_CLOEXEC, .resolve = RESOLVE_CACHED};
-  return Descriptor(static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
+  return Descriptor(
+      static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
 }
 
 }  // namespace
@@ -86,7 +87,8 @@ std::unique_ptr<File> CachedLocalFiles::Open(const std::string& path, struct sta
   if (!file.valid() || fstat(file.get(), &status) != 0 || status.st_dev != device ||
       !S_ISREG(status.st_mode))
     return nullptr;
-  return std::make_unique<CachedFile>(std::move(file), status, disk == Disk::kLocal ? RWF_NOWAIT : 0);
+  return std::make_unique<CachedFile>(std::move(file), status,
+                                      disk == Disk::kLocal ? RWF_NOWAIT : 0);
 }
 
 }  // namespace sureload

@@ -2,18 +2,18 @@
 
 #include <sys/stat.h>
 
+#include <map>
 #include <memory>
 #include <mutex>
-#include <map>
 #include <string>
 
 #include "sureload/file_system.h"
 
 namespace sureload {
 
-/// Reaches files of local disks that the kernel has cached, in ways that cannot wait for a device or
-/// a server. That needs no deadline, and so no change of thread, which would cost more than the read.
-/// Thread-safe.
+/// Reaches files of local disks that the kernel has cached, in ways that cannot wait for a device
+/// or a server. That needs no deadline, and so no change of thread, which would cost more than the
+/// read. Thread-safe.
 class CachedLocalFiles {
  public:
   /// Finds out whether the file's disk is a local one, unless that is known. This may hang.

@@ -8,9 +8,9 @@
 
 namespace sureload {
 
-/// Remembers the checksums of good reads, in 20 bytes for each and 4 for each sample of the dataset.
-/// Threads and processes may share one, and any of them may be killed at any time. Once it is full,
-/// at 16 files a sample, it takes no more.
+/// Remembers the checksums of good reads, in 20 bytes for each and 4 for each sample of the
+/// dataset. Threads and processes may share one, and any of them may be killed at any time. Once it
+/// is full, at 16 files a sample, it takes no more.
 class ReadMemory {
  public:
   struct Entry {

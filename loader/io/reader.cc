@@ -68,7 +68,8 @@ struct Reader::Attempt {
   bool blames_bytes = false;
   std::chrono::nanoseconds wait_asked{};
 
-  void Run(const Options& options, const std::function<void()>& renew, std::unique_ptr<File> file = nullptr) {
+  void Run(const Options& options, const std::function<void()>& renew,
+           std::unique_ptr<File> file = nullptr) {
     try {
       if (survey) taken = survey();
       if (taken == Take::kNothing) return;
@@ -257,11 +258,11 @@ bool Reader::HasHung(const std::string& path) {
 
 void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay) {
   const FileRead& file = job->file;
-  const auto attempt = std::make_shared<Attempt>(Attempt{
-      JoinPath(options_->root, file.path),
-      file.reads == 0 && !HasHung(file.path) ? Cache::kUse : Cache::kBypass, file.may_stream,
-      file.expected || file.may_remember || options_->hash_all,
-      file.reads == 0 ? file.into : nullptr, file.survey});
+  const auto attempt = std::make_shared<Attempt>(
+      Attempt{JoinPath(options_->root, file.path),
+              file.reads == 0 && !HasHung(file.path) ? Cache::kUse : Cache::kBypass,
+              file.may_stream, file.expected || file.may_remember || options_->hash_all,
+              file.reads == 0 ? file.into : nullptr, file.survey});
   const auto work = [attempt, options = options_](const std::function<void()>& renew) {
     attempt->Run(*options, renew);
   };
@@ -343,10 +344,9 @@ void Reader::ProbeRoot(const std::string& root, const std::string& path, const D
   const auto done = [=, this](const std::exception_ptr& error) {
     if (error || problem->empty()) return then(error);
     OrFail(then, [&] {
-      retry < options_->io.retries
-          ? ProbeRoot(root, path, then, retry + 1,
-                      std::max(Backoff(options_->io, retry), *wait_asked))
-          : fail(*problem);
+      retry < options_->io.retries ? ProbeRoot(root, path, then, retry + 1,
+                                               std::max(Backoff(options_->io, retry), *wait_asked))
+                                   : fail(*problem);
     });
   };
   pool_.Run({work, done, [fail](int) { fail("it does not answer"); }}, true, delay);

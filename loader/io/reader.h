@@ -106,7 +106,8 @@ class Reader {
 
   /// Fills in `file`, which the caller must keep alive and leave alone until `done`.
   void Read(FileRead& file, bool urgent, Done done);
-  /// A first read of `open`, on this thread. Unless all is well, it returns false with `file` as it was.
+  /// A first read of `open`, on this thread. Unless all is well, it returns false with `file` as it
+  /// was.
   bool ReadAtOnce(FileRead& file, std::unique_ptr<File> open);
   /// Reads past the cache, because the bytes showed `suspicion`. Sets `changed` or `settled`.
   void Reread(FileRead& file, const Fault& suspicion, Done done);

@@ -62,10 +62,16 @@ Engine::Engine(std::shared_ptr<Dataset> dataset, LoaderOptions options, Extras e
     : dataset_(std::move(dataset)),
       options_(std::move(options)),
       extras_(std::move(extras)),
-      ledger_({options_, dataset_->spec.policy.budget, LabelOf(dataset_->spec), extras_.launch,
-               dataset_->index.Fingerprint(), dataset_->index.size(),
+      ledger_({options_,
+               dataset_->spec.policy.budget,
+               LabelOf(dataset_->spec),
+               extras_.launch,
+               dataset_->index.Fingerprint(),
+               dataset_->index.size(),
                [this](std::int64_t id) { return dataset_->index.Name(id); },
-               [this](std::int64_t id) { return dataset_->index.ClassOf(id); }, {}, dataset_->spec.manifest}) {
+               [this](std::int64_t id) { return dataset_->index.ClassOf(id); },
+               {},
+               dataset_->spec.manifest}) {
   Validate(options_);
   if (options_.rank != 0) return;
   for (const std::string& note : dataset_->Notes()) ledger_.Say(Severity::kInfo, note);

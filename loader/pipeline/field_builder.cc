@@ -242,7 +242,8 @@ bool FieldBuilder::CheckAndRepair(Part& part) {
   Repair repair =
       sureload::CheckAndRepair(dataset_.spec.policy, field_.name, field_.check, part.array.value(),
                                {.to_nothing = field_.format != Format::kRaw || field_.allow_empty});
-  for (Ruling& ruling : repair.rulings) Record(std::move(ruling.fault), &part, ruling.decision.action);
+  for (Ruling& ruling : repair.rulings)
+    Record(std::move(ruling.fault), &part, ruling.decision.action);
   if (repair.mended) part.array = repair.mended;
   return repair.mended.has_value();
 }

@@ -23,7 +23,9 @@ class BudgetKeeper {
   /// the message to stop with.
   std::optional<std::string> Count(const Finding* rejection);
   /// Ends the count for one epoch, which it returns, and takes up another's.
-  std::int64_t StartEpoch(std::int64_t rejected = 0) { return std::exchange(epoch_total_, rejected); }
+  std::int64_t StartEpoch(std::int64_t rejected = 0) {
+    return std::exchange(epoch_total_, rejected);
+  }
 
  private:
   [[nodiscard]] std::string Explain(const std::string& what, std::string_view setting) const;

@@ -200,7 +200,8 @@ void Ledger::WriteTotals(bool complete) {
   const Stats totals = std::exchange(open_.totals, {});
   const std::int64_t steps = std::exchange(open_.steps, 0);
   const std::set<std::string> uninspected = std::exchange(open_.uninspected, {});
-  const bool eventful = totals.rejected + totals.recovered + totals.repaired + totals.kept + totals.retried > 0;
+  const bool eventful =
+      totals.rejected + totals.recovered + totals.repaired + totals.kept + totals.retried > 0;
   if (steps == 0 && !eventful) return;
   if (writes()) {
     Json record = Heading(state_, "epoch", options_.loader.rank);
@@ -225,7 +226,9 @@ void Ledger::WriteTotals(bool complete) {
   }
   if (complete)
     Say(eventful ? Severity::kWarning : Severity::kInfo,
-        fmt::format("epoch {}: {}; {}{}", state_.epoch, Describe(totals), DescribeReads(totals.verified, totals.examined, totals.unverified), DescribeUninspected(uninspected)));
+        fmt::format("epoch {}: {}; {}{}", state_.epoch, Describe(totals),
+                    DescribeReads(totals.verified, totals.examined, totals.unverified),
+                    DescribeUninspected(uninspected)));
   if (!options_.manifest.empty() && totals.delivered > 0 && stats_.verified == 0 &&
       !std::exchange(warned_of_manifest_, true)) {
     Say(Severity::kWarning,

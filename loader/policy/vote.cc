@@ -29,7 +29,7 @@ Majority FindMajority(std::span<const Faction> factions) {
             faction.suspects == winner->suspects;
   }
   return {static_cast<std::size_t>(winner - factions.begin()),
-          tied || (total - winner->votes > 1 && !HasQuorum(winner->votes, total))};
+          tied || (total - winner->votes > 1 && IsByDesign(total - winner->votes, total))};
 }
 
 std::int64_t LayoutVote::total() const {

@@ -20,7 +20,8 @@ Reader::Done AwaitedRead::Begin(std::function<Take()> survey) {
   };
 }
 
-void AwaitedRead::Survey(Reader& reader, const std::shared_ptr<CachedLocalFiles>& cached, std::uint64_t largest) {
+void AwaitedRead::Survey(Reader& reader, const std::shared_ptr<CachedLocalFiles>& cached,
+                         std::uint64_t largest) {
   if (auto open = cached->Open(file().path, found_->status)) {
     file().taken = Take::kNothing;
     if (open->Size() > largest || reader.ReadAtOnce(file(), std::move(open))) return;

@@ -20,7 +20,8 @@ class AwaitedRead {
   explicit AwaitedRead(FileRead file);
 
   /// Looks at the file's status, and reads it if it is a regular one of at most `largest` bytes.
-  void Survey(Reader& reader, const std::shared_ptr<CachedLocalFiles>& cached, std::uint64_t largest);
+  void Survey(Reader& reader, const std::shared_ptr<CachedLocalFiles>& cached,
+              std::uint64_t largest);
   /// `cached` may be null.
   void Read(Reader& reader, CachedLocalFiles* cached, Take take);
   void Reread(Reader& reader, Take take, const Fault& suspicion);

@@ -16,8 +16,8 @@
 #include "loader/watch/listener.h"
 #include "loader/watch/rebinder.h"
 
-// A hook calls the function that it stands for by its plain name. Our own library is not rebound, so
-// that reaches the C library, or whatever was preloaded before it. The 64-bit twins are the same
+// A hook calls the function that it stands for by its plain name. Our own library is not rebound,
+// so that reaches the C library, or whatever was preloaded before it. The 64-bit twins are the same
 // functions on the processors that we support.
 
 namespace sureload {

@@ -7,8 +7,8 @@
 #include <system_error>
 #include <utility>
 
-// Hooks may run within malloc or a signal handler, where a library's thread_local may not be touched
-// for the first time. So this uses pthread keys.
+// Hooks may run within malloc or a signal handler, where a library's thread_local may not be
+// touched for the first time. So this uses pthread keys.
 
 namespace sureload {
 namespace {
@@ -31,7 +31,8 @@ struct Keys {
   static const Keys& Get() {
     static const Keys keys = [] {
       Keys made;
-      int error = pthread_key_create(&made.member, [](void* own) { delete static_cast<Member*>(own); });
+      int error =
+          pthread_key_create(&made.member, [](void* own) { delete static_cast<Member*>(own); });
       if (error == 0) error = pthread_key_create(&made.busy, nullptr);
       if (error != 0) throw std::system_error(error, std::generic_category(), "pthread_key_create");
       // The family's lock may be held by a thread that did not come along, so it is left behind.

@@ -28,8 +28,9 @@ class FileListener {
   virtual void NoteRead(int descriptor, std::uint64_t bytes, int error) = 0;
 };
 
-/// Has `listener`, which may be null, hear this thread and those that were started while it had one.
-/// From the first call with `all_threads` on, it hears all others too. Returns the one before. A forked child has none.
+/// Has `listener`, which may be null, hear this thread and those that were started while it had
+/// one. From the first call with `all_threads` on, it hears all others too. Returns the one before.
+/// A forked child has none.
 std::shared_ptr<FileListener> Listen(std::shared_ptr<FileListener> listener, bool all_threads);
 
 /// This thread's listener, if it has one. While this lasts, the thread is heard no further.

@@ -63,7 +63,8 @@ class Library {
         const std::int64_t type = ELF64_R_TYPE(entries[i].r_info);
         if (type != kCallSlot && type != kAddressSlot) continue;
         const auto& symbol = symbols[ELF64_R_SYM(entries[i].r_info)];
-        if (symbol.st_shndx == SHN_UNDEF) visit(names + symbol.st_name, base_ + entries[i].r_offset);
+        if (symbol.st_shndx == SHN_UNDEF)
+          visit(names + symbol.st_name, base_ + entries[i].r_offset);
       }
     };
     // The relative ones come first, and may be millions.

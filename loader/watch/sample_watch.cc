@@ -46,7 +46,8 @@ Finding About(const std::string& name, const FileRead& read, Event event, const 
 
 }  // namespace
 
-SampleWatch::SampleWatch(std::shared_ptr<Watcher> watcher, std::shared_ptr<SampleWatch> earlier, bool last)
+SampleWatch::SampleWatch(std::shared_ptr<Watcher> watcher, std::shared_ptr<SampleWatch> earlier,
+                         bool last)
     : watcher_(std::move(watcher)), earlier_(std::move(earlier)), last_(last) {}
 
 // Nothing may be thrown through a library's C code, so Finish throws it.
@@ -124,9 +125,11 @@ Admission SampleWatch::Admit(int directory, const char* path, int flags, bool by
   Admission admission{.error = EIO};
   Guarded([&] {
     const std::string absolute = Absolute(directory, path);
-    const bool data = *path != '\0' && (flags & (O_DIRECTORY | O_PATH)) == 0 && watcher_->IsData(absolute);
-    admission = data ? AdmitData(directory == AT_FDCWD ? path : absolute, absolute, flags, by_interpreter)
-                     : Admission{};
+    const bool data =
+        *path != '\0' && (flags & (O_DIRECTORY | O_PATH)) == 0 && watcher_->IsData(absolute);
+    admission =
+        data ? AdmitData(directory == AT_FDCWD ? path : absolute, absolute, flags, by_interpreter)
+             : Admission{};
     const std::scoped_lock lock(mutex_);
     by_descriptor_.clear();
   });
@@ -141,7 +144,8 @@ void SampleWatch::NoteAbsent(const char* path, bool by_interpreter) {
     if (finished_) return;
     Entry& entry = EntryFor(path, absolute);
     entry.absent = true;
-    if (by_interpreter && !EndingOf(absolute).empty()) entry.want = std::max(entry.want, Want::kAskedFor);
+    if (by_interpreter && !EndingOf(absolute).empty())
+      entry.want = std::max(entry.want, Want::kAskedFor);
   });
 }
 
@@ -222,7 +226,8 @@ bool SampleWatch::Object(Finding finding) {
 
 const WatchedFile* SampleWatch::Find(const std::string& name) {
   std::unique_lock lock(mutex_);
-  const auto found = std::ranges::find_if(entries_, [&](const auto& each) { return each->name == name; });
+  const auto found =
+      std::ranges::find_if(entries_, [&](const auto& each) { return each->name == name; });
   if (found == entries_.end()) return nullptr;
   Entry& entry = **found;
   lock.unlock();
@@ -232,7 +237,8 @@ const WatchedFile* SampleWatch::Find(const std::string& name) {
 
 bool SampleWatch::HasExamined(const std::string& name) {
   const WatchedFile* file = Find(name);
-  return file != nullptr && (file->examined() || file->kept()) && file->read().taken == Take::kWhole;
+  return file != nullptr && (file->examined() || file->kept()) &&
+         file->read().taken == Take::kWhole;
 }
 
 std::optional<std::uint64_t> SampleWatch::SizeOf(const std::string& name) {
@@ -254,10 +260,12 @@ void SampleWatch::Report(Entry& entry, Outcome& outcome) {
   const std::optional<Fault> fault = file != nullptr ? file->fault() : std::nullopt;
   if (entry.read_error != 0) {
     const std::string cause = std::generic_category().message(entry.read_error);
-    outcome.verdicts.push_back(
-        {.path = entry.name, .fault = {Reason::kUnreadable, "cannot be read: " + cause}, .reads = 1});
+    outcome.verdicts.push_back({.path = entry.name,
+                                .fault = {Reason::kUnreadable, "cannot be read: " + cause},
+                                .reads = 1});
   }
-  if (fault ? fault->reason == Reason::kMissing : file == nullptr && entry.absent && !entry.unseen) {
+  if (fault ? fault->reason == Reason::kMissing
+            : file == nullptr && entry.absent && !entry.unseen) {
     const auto& manifest = watcher_->options().manifest;
     const bool listed = file != nullptr ? file->read().expected.has_value()
                                         : manifest && manifest->Find(entry.path).entry;

@@ -28,8 +28,9 @@ class SampleWatch : public FileListener {
 
   /// For encoded bytes that are about to be decoded.
   std::optional<Finding> ExamineImage(const Array& bytes);
-  /// Takes a fault that only the way of decoding shows. Returns whether it rejects the sample, as it
-  /// does before the last try whatever the policy says, since the storage comes under doubt first.
+  /// Takes a fault that only the way of decoding shows. Returns whether it rejects the sample, as
+  /// it does before the last try whatever the policy says, since the storage comes under doubt
+  /// first.
   bool Object(Finding finding);
   /// Whether the file was opened by this name, and a codec has seen it.
   bool HasExamined(const std::string& name);

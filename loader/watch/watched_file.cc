@@ -79,7 +79,8 @@ void WatchedFile::PlanPartialUse() {
     known = watcher_->memory().Find(once_key_);
   }
   if (!known && !fault_)
-    return read_.Read(watcher_->reader(), nullptr, read().expected ? Take::kStream : Take::kStructure);
+    return read_.Read(watcher_->reader(), nullptr,
+                      read().expected ? Take::kStream : Take::kStructure);
   verified_ = known && read().expected;
   examination_.known = known && known->examined;
   read_.file().settled = fault_.has_value();
@@ -127,7 +128,8 @@ Admission WatchedFile::OpenPipe(int flags) {
   const int ready = poll(&waited, 1, static_cast<int>(1000 * seconds));
   if (ready < 0) return {.error = errno};
   if (ready > 0 && fcntl(pipe.get(), F_SETFL, 0) == 0) return {pipe.release()};
-  fault_ = Fault{Reason::kUnreadable, fmt::format("is a pipe that nothing wrote to within {} s", seconds)};
+  fault_ = Fault{Reason::kUnreadable,
+                 fmt::format("is a pipe that nothing wrote to within {} s", seconds)};
   read_.file().settled = true;
   return {.error = EIO};
 }

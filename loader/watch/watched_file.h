@@ -12,7 +12,8 @@
 
 namespace sureload {
 
-/// Checks one file that a sample opens, before the library gets it. Use it from one thread at a time.
+/// Checks one file that a sample opens, before the library gets it. Use it from one thread at a
+/// time.
 class WatchedFile {
  public:
   /// `path` is absolute.

@@ -30,7 +30,8 @@ void FileActivity::Begin(std::int64_t new_slot) {
 }
 
 void FileActivity::RestartClock() {
-  since = std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+  since =
+      std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
 Watcher::Watcher(Options options)
@@ -48,9 +49,9 @@ Reader& Watcher::reader() {
 }
 
 bool Watcher::IsData(const std::string& absolute_path) const {
-  constexpr auto kSystem =
-      std::to_array<std::string_view>({"/proc/", "/sys/", "/dev/", "/etc/", "/lib/", "/lib64/",
-                                       "/usr/lib/", "/usr/lib64/", "/usr/share/", "/usr/local/lib/"});
+  constexpr auto kSystem = std::to_array<std::string_view>(
+      {"/proc/", "/sys/", "/dev/", "/etc/", "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/",
+       "/usr/share/", "/usr/local/lib/"});
   constexpr auto kEndings = std::to_array<std::string_view>(
       {"py", "pyc", "so", "ttf", "otf", "ttc", "lock", "db-wal", "db-shm", "db-journal"});
   if (std::ranges::count(kEndings, EndingOf(absolute_path)) > 0) return false;
@@ -64,7 +65,8 @@ bool Watcher::IsData(const std::string& absolute_path) const {
 bool Watcher::Keeps(Reason reason) const { return std::ranges::count(options_.kept, reason) > 0; }
 
 void Watcher::ExtendTime() const {
-  if (options_.activity != nullptr && options_.activity->since != 0) options_.activity->RestartClock();
+  if (options_.activity != nullptr && options_.activity->since != 0)
+    options_.activity->RestartClock();
 }
 
 bool Watcher::IsReadWhole(const std::string& path, std::uint64_t size) {

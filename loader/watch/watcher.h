@@ -57,7 +57,7 @@ class Watcher {
   explicit Watcher(Options options);
 
   [[nodiscard]] const Options& options() const { return options_; }
-  [[nodiscard]] Reader& reader() ;
+  [[nodiscard]] Reader& reader();
   [[nodiscard]] ReadMemory& memory() { return *memory_; }
   [[nodiscard]] const std::shared_ptr<CachedLocalFiles>& cached() const { return cached_; }
   [[nodiscard]] Copies& copies() { return copies_; }
@@ -68,7 +68,8 @@ class Watcher {
   /// Restarts the sample's time, during work that has a deadline of its own and is done only once.
   void ExtendTime() const;
 
-  /// Whether samples read such a file whole, going by the last one of its ending and about its size.
+  /// Whether samples read such a file whole, going by the last one of its ending and about its
+  /// size.
   bool IsReadWhole(const std::string& path, std::uint64_t size);
   void NoteUse(const std::string& path, std::uint64_t size, std::uint64_t bytes_read);
 

@@ -105,7 +105,8 @@ Finding ToFinding(nb::handle finding) {
       text("action").empty() ? std::nullopt : std::optional(ToEnum<Action>(finding.attr("action"))),
       text("traceback"),
       text("shard"),
-      nb::cast<std::uint64_t>(finding.attr("offset")), ToTexts(finding.attr("files"))};
+      nb::cast<std::uint64_t>(finding.attr("offset")),
+      ToTexts(finding.attr("files"))};
 }
 
 nb::list ToPython(const std::vector<Finding>& findings) {
@@ -130,7 +131,8 @@ Try ToTry(nb::handle tried) {
     return all;
   };
   return {{nb::cast<int>(tried.attr("attempt")), nb::cast<std::int64_t>(tried.attr("id"))},
-          findings("findings"), findings("rejections")};
+          findings("findings"),
+          findings("rejections")};
 }
 
 nb::dict ToPython(const Stats& stats) {

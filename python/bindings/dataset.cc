@@ -99,8 +99,8 @@ void BindDataset(nb::module_& module) {
       .def("__len__", [](const Dataset& dataset) { return dataset.index.size(); })
       .def("name",
            [](const Dataset& dataset, std::int64_t id) { return ToPython(dataset.index.Name(id)); })
-      .def("paths",
-           [](const Dataset& dataset, std::int64_t id) { return ToPython(dataset.index.Files(id)); })
+      .def("paths", [](const Dataset& dataset,
+                       std::int64_t id) { return ToPython(dataset.index.Files(id)); })
       .def("has_transforms",
            [](const Dataset& dataset) {
              return std::ranges::any_of(

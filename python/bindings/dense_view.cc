@@ -17,7 +17,8 @@ namespace dlpack = nb::dlpack;
 std::optional<DType> TypeOf(dlpack::dtype_code code, std::size_t size) {
   using Sizes = std::array<std::optional<DType>, 5>;
   const auto pick = [&](const Sizes& by_size) {
-    return std::has_single_bit(size) && size <= 16 ? by_size.at(std::countr_zero(size)) : std::nullopt;
+    return std::has_single_bit(size) && size <= 16 ? by_size.at(std::countr_zero(size))
+                                                   : std::nullopt;
   };
   using enum DType;
   switch (code) {
@@ -66,7 +67,8 @@ struct Exchange {
 const Exchange* ExchangeOf(const SampleTypes& types) {
   constexpr const char* kName = "dlpack_exchange_api";
   if (PyCapsule_IsValid(types.exchange.ptr(), kName) == 0) return nullptr;
-  const auto* table = static_cast<const Exchange*>(PyCapsule_GetPointer(types.exchange.ptr(), kName));
+  const auto* table =
+      static_cast<const Exchange*>(PyCapsule_GetPointer(types.exchange.ptr(), kName));
   return table->major == 1 && table->view_tensor != nullptr ? table : nullptr;
 }
 
@@ -82,7 +84,8 @@ std::optional<DenseView> ViewTensor(const SampleTypes& types, nb::handle tensor)
     if (exchange->view_tensor(tensor.ptr(), &own) == 0) found = &own;
   } else {
     capsule = nb::steal(PyObject_CallOneArg(types.to_dlpack.ptr(), tensor.ptr()));
-    if (capsule.is_valid()) found = static_cast<const dlpack::dltensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+    if (capsule.is_valid())
+      found = static_cast<const dlpack::dltensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
   }
   if (found == nullptr) {
     // Sparse, nested and quantised tensors have no such form, and are left to Python.
@@ -91,9 +94,10 @@ std::optional<DenseView> ViewTensor(const SampleTypes& types, nb::handle tensor)
   }
   if (found->device.device_type != nb::device::cpu::value || found->dtype.lanes != 1)
     return std::nullopt;
-  auto view = View(TypeOf(static_cast<dlpack::dtype_code>(found->dtype.code), found->dtype.bits / 8),
-                   static_cast<std::byte*>(found->data) + found->byte_offset,
-                   {found->shape, static_cast<std::size_t>(found->ndim)}, found->strides, 1);
+  auto view =
+      View(TypeOf(static_cast<dlpack::dtype_code>(found->dtype.code), found->dtype.bits / 8),
+           static_cast<std::byte*>(found->data) + found->byte_offset,
+           {found->shape, static_cast<std::size_t>(found->ndim)}, found->strides, 1);
   if (view) view->form = ~view->form;
   return view;
 }
@@ -114,9 +118,9 @@ std::optional<DenseView> ViewBuffer(nb::handle array) {
   if (among("bhilq")) code = dlpack::dtype_code::Int;
   if (among("BHILQ")) code = dlpack::dtype_code::UInt;
   if (among("efd")) code = dlpack::dtype_code::Float;
-  auto view = View(TypeOf(code, buffer.itemsize), buffer.buf,
-                   {buffer.shape, static_cast<std::size_t>(buffer.ndim)}, buffer.strides,
-                   buffer.itemsize);
+  auto view =
+      View(TypeOf(code, buffer.itemsize), buffer.buf,
+           {buffer.shape, static_cast<std::size_t>(buffer.ndim)}, buffer.strides, buffer.itemsize);
   PyBuffer_Release(&buffer);
   return view;
 }

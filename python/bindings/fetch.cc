@@ -8,8 +8,8 @@
 namespace sureload::python {
 namespace {
 
-// `job` is a sureload.torch._sample_loader.Loading. Each call adds to its `samples`, with None if it
-// raises; the loop then ends with that exception, and can be called again for the rest.
+// `job` is a sureload.torch._sample_loader.Loading. Each call adds to its `samples`, with None if
+// it raises; the loop then ends with that exception, and can be called again for the rest.
 void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
   auto samples = nb::cast<nb::list>(job.attr("samples"));
   const auto traces = nb::cast<nb::dict>(job.attr("traces"));
@@ -20,7 +20,8 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
   const auto last = nb::cast<bool>(job.attr("last"));
   const auto first_slot = nb::cast<std::int64_t>(job.attr("first_slot"));
   // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives addresses as integers.
-  auto* const activity = reinterpret_cast<FileActivity*>(nb::cast<std::uintptr_t>(job.attr("activity")));
+  auto* const activity =
+      reinterpret_cast<FileActivity*>(nb::cast<std::uintptr_t>(job.attr("activity")));
 
   std::optional<Listening> watch;
   std::exception_ptr error;
@@ -44,8 +45,9 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
     if (!used_files && notes.size() == 0) continue;
     const Watch over{used_files ? watch->sample() : nullptr};
     if (used_files) watch.reset();
-    traces[nb::int_(index)] = nb::make_tuple(used_files ? nb::cast(over) : nb::none(),
-                                             used_files ? over.Finish() : nb::none(), nb::tuple(notes));
+    traces[nb::int_(index)] =
+        nb::make_tuple(used_files ? nb::cast(over) : nb::none(),
+                       used_files ? over.Finish() : nb::none(), nb::tuple(notes));
     notes.clear();
   }
   if (error) std::rethrow_exception(error);

@@ -27,10 +27,14 @@ nb::list ToList(const std::vector<Fault>& faults) {
 nb::tuple Mend(const Schema& schema, std::size_t rule, nb::handle field, nb::handle array,
                const Policy& policy, bool values, bool rows) {
   const std::string name = ToText(field);
-  const Repair repair = CheckAndRepair(policy, name, schema.check(rule), Borrow(array), {values, rows});
+  const Repair repair =
+      CheckAndRepair(policy, name, schema.check(rule), Borrow(array), {values, rows});
   std::vector<Finding> findings;
   for (const auto& [fault, decision] : repair.rulings)
-    findings.push_back({.event = EventOf(decision.action), .field = name, .fault = fault, .action = decision.action});
+    findings.push_back({.event = EventOf(decision.action),
+                        .field = name,
+                        .fault = fault,
+                        .action = decision.action});
   return nb::make_tuple(ToPython(findings), repair.mended ? ToPython(*repair.mended) : nb::none());
 }
 
@@ -93,7 +97,8 @@ void BindFiller(nb::module_& module) {
       .def("first", [](SlotFiller& self, std::size_t slot) { return ToPair(self.First(slot)); })
       .def("settle", [](SlotFiller& self, std::size_t slot,
                         nb::handle tried) { return ToPair(self.Settle(slot, ToTry(tried))); })
-      .def("pass_over", [](SlotFiller& self, std::size_t slot) { return ToPair(self.PassOver(slot)); })
+      .def("pass_over",
+           [](SlotFiller& self, std::size_t slot) { return ToPair(self.PassOver(slot)); })
       .def("refill", [](SlotFiller& self) { return ToPair(self.Refill()); })
       .def_prop_ro("padded", &SlotFiller::padded)
       .def("rejections", [](SlotFiller& self, std::size_t slot) {

@@ -99,13 +99,19 @@ struct Handle {
 }  // namespace
 
 void BindReads(nb::module_& module) {
-  nb::class_<ManifestLocator>(module, "Manifest").def_static("read", [](nb::handle path, nb::handle root) {
-    const auto manifest = std::make_shared<const Manifest>(Manifest::Read(ToText(path)));
-    const auto folder = std::filesystem::weakly_canonical(ToText(path)).parent_path();
-    const std::string data = root.is_none() ? (folder / manifest->root()).lexically_normal().string() : ToText(root);
-    return ManifestLocator(manifest, data, !root.is_none());
-  }, nb::arg(), nb::arg().none())
-  .def_prop_ro("root", [](const ManifestLocator& self) { return ToPython(self.root()); });
+  nb::class_<ManifestLocator>(module, "Manifest")
+      .def_static(
+          "read",
+          [](nb::handle path, nb::handle root) {
+            const auto manifest = std::make_shared<const Manifest>(Manifest::Read(ToText(path)));
+            const auto folder = std::filesystem::weakly_canonical(ToText(path)).parent_path();
+            const std::string data = root.is_none()
+                                         ? (folder / manifest->root()).lexically_normal().string()
+                                         : ToText(root);
+            return ManifestLocator(manifest, data, !root.is_none());
+          },
+          nb::arg(), nb::arg().none())
+      .def_prop_ro("root", [](const ManifestLocator& self) { return ToPython(self.root()); });
 
   nb::class_<PythonReader>(module, "Reader")
       .def(nb::init<nb::handle>())

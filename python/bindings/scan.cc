@@ -42,7 +42,8 @@ nb::str Scan::NameOf(const Field& field) {
 }
 
 Scan::Field& Scan::NewField(const Field& parent, const std::string& key) {
-  return fields_.emplace_back(Field{parent.id == 0 ? key : parent.name + "." + key, fields_.size()});
+  return fields_.emplace_back(
+      Field{parent.id == 0 ? key : parent.name + "." + key, fields_.size()});
 }
 
 Scan::Place Scan::Child(const Place& parent, nb::handle key, bool is_item) {
@@ -65,7 +66,9 @@ Scan::Place Scan::Child(const Place& parent, nb::handle key, bool is_item) {
 
 // Returns what stands for the leaf's type and shape.
 std::uint64_t Scan::MeasureLeaf(Field& field, nb::handle leaf) {
-  const auto extent = [&]() -> Extent& { return field.extent ? *field.extent : field.extent.emplace(); };
+  const auto extent = [&]() -> Extent& {
+    return field.extent ? *field.extent : field.extent.emplace();
+  };
   PyObject* object = leaf.ptr();
   holds_none |= leaf.is_none();
   if (leaf.is_none()) return kNone;
@@ -140,8 +143,9 @@ void BindScan(nb::module_& module) {
       .def("extents", &Scan::Extents)
       .def("non_finite",
            [](const Scan& self) {
-             return self.Names(
-                 [](const Scan::Field& field) { return field.extent && field.extent->non_finite > 0; });
+             return self.Names([](const Scan::Field& field) {
+               return field.extent && field.extent->non_finite > 0;
+             });
            })
       .def("uninspected",
            [](const Scan& self) {

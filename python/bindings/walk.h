@@ -69,10 +69,11 @@ class Walk {
     PyObject* object = node.ptr();
     const bool sequence = PyList_CheckExact(object) || PyTuple_CheckExact(object);
     const bool plain = sequence || PyDict_CheckExact(object);
-    if (plain ? sequence && IsFlat(object)
-              : node.type().is(types_.tensor) || node.type().is(types_.array) || node.is_none() ||
-                    IsNumber(object) || IsString(object) ||
-                    PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(types_.scalar.ptr())))
+    if (plain
+            ? sequence && IsFlat(object)
+            : node.type().is(types_.tensor) || node.type().is(types_.array) || node.is_none() ||
+                  IsNumber(object) || IsString(object) ||
+                  PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(types_.scalar.ptr())))
       return visitor_.Leaf(place, node);
     if (std::ranges::count(open_, object) > 0 || objects_.contains(object)) return;
     const nb::object found = plain ? nb::object() : types_.children(node);

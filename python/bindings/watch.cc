@@ -1,5 +1,6 @@
 // The watch on the files that Python code reads during a sample.
 
+#include "python/bindings/watch.h"
 #include "codecs/decode.h"
 #include "codecs/examine.h"
 #include "codecs/npz.h"
@@ -9,7 +10,6 @@
 #include "loader/watch/libc_hooks.h"
 #include "loader/watch/sample_watch.h"
 #include "python/bindings/convert.h"
-#include "python/bindings/watch.h"
 
 namespace sureload::python {
 
@@ -23,14 +23,16 @@ PythonWatcher::~PythonWatcher() {
 }
 
 Listening::Listening(const PythonWatcher& watcher, const Watch* earlier, bool last)
-    : sample_(std::make_shared<SampleWatch>(watcher.watcher(), earlier != nullptr ? earlier->sample : nullptr, last)),
+    : sample_(std::make_shared<SampleWatch>(watcher.watcher(),
+                                            earlier != nullptr ? earlier->sample : nullptr, last)),
       outer_(Listen(sample_, watcher.all_threads())) {}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): it allocates only the first time on a thread.
 Listening::~Listening() { Listen(std::move(outer_), false); }
 
 nb::object Watch::Finish() const {
-  // Only a thread of the sample that is still opening a file can make this wait, and not on the GIL.
+  // Only a thread of the sample that is still opening a file can make this wait, and not on the
+  // GIL.
   const SampleWatch::Outcome outcome = sample->Finish();
   nb::list absent;
   for (const auto& [name, want] : outcome.absent)
@@ -67,8 +69,8 @@ nb::tuple Suspect(const Watch& watch, nb::handle name) {
   if (!examination.fault && read.bytes)
     WithoutGil([&] { examination = ExamineSuspect(*read.bytes, read.path); });
   const Kind kind = read.bytes ? Sniff(read.bytes->bytes()) : Kind::kUnknown;
-  const bool decoded = (IsImage(kind) && kind != Kind::kTiff) || kind == Kind::kNpy ||
-                       EndingOf(read.path) == "npz";
+  const bool decoded =
+      (IsImage(kind) && kind != Kind::kTiff) || kind == Kind::kNpy || EndingOf(read.path) == "npz";
   return nb::make_tuple(ToPython(examination.fault),
                         examination.known && !examination.fault && decoded);
 }
@@ -87,8 +89,10 @@ void BindWatcher(nb::module_& module) {
           [](PythonWatcher* self, nb::handle io, const ManifestLocator* manifest, int memory,
              std::int64_t samples, nb::handle not_data, nb::handle kept, std::uintptr_t activity,
              bool all_threads) {
-            Watcher::Options options{ParseIo(ToText(io)), nullptr, memory, samples, ToTexts(not_data)};
-            if (manifest != nullptr) options.manifest = std::make_shared<ManifestLocator>(*manifest);
+            Watcher::Options options{ParseIo(ToText(io)), nullptr, memory, samples,
+                                     ToTexts(not_data)};
+            if (manifest != nullptr)
+              options.manifest = std::make_shared<ManifestLocator>(*manifest);
             for (const std::string& reason : ToTexts(kept))
               options.kept.push_back(FromName<Reason>(reason).value());
             // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives addresses as integers.
@@ -160,8 +164,9 @@ void BindWatch(nb::module_& module) {
       .def("reads",
            [](const Watch& self, nb::handle name) -> nb::tuple {
              const WatchedFile* file = self.sample->Find(ToText(name));
-             return file == nullptr ? nb::make_tuple(0, ToPython(std::string_view()))
-                                    : nb::make_tuple(file->read().reads, ToPython(file->read().bypass));
+             return file == nullptr
+                        ? nb::make_tuple(0, ToPython(std::string_view()))
+                        : nb::make_tuple(file->read().reads, ToPython(file->read().bypass));
            })
       .def("bytes", [](const Watch& self, nb::handle name) {
         const WatchedFile* file = self.sample->Find(ToText(name));

@@ -195,7 +195,11 @@ class Loader:
         order = None
         if (sampler := self._sampler) is not None:
             order = order_as_logged(
-                [sampler], epoch, past, lambda: _draw(sampler), lambda ids, logged: _native.order_digest(ids) == logged
+                [sampler],
+                epoch,
+                past,
+                lambda: _draw(sampler),
+                lambda ids, logged: _native.order_digest(ids) == logged,
             )
         with self._session.core() as engine:
             polled, changes = engine.replay(past, epoch, step, order)

@@ -112,8 +112,15 @@ class Ledger(_Core):
     ) -> None: ...
     def start(self, settings: str, /) -> None: ...
     def commit(
-        self, step: int, end: int, first_position: int, stride: int, slots: int,
-        eventful: dict[int, list[Try]], reads: Reads, /
+        self,
+        step: int,
+        end: int,
+        first_position: int,
+        stride: int,
+        slots: int,
+        eventful: dict[int, list[Try]],
+        reads: Reads,
+        /,
     ) -> None: ...
     def note(self, tried: Try, /) -> None: ...
     def note_uninspected(self, fields: list[str], /) -> None: ...
@@ -128,8 +135,11 @@ class Policy:
 
 class SlotFiller:
     def __init__(
-        self, positions: list[int], draw: Callable[[int, list[_Candidate]], _Candidate | None],
-        never_empty: bool, /
+        self,
+        positions: list[int],
+        draw: Callable[[int, list[_Candidate]], _Candidate | None],
+        never_empty: bool,
+        /,
     ) -> None: ...
     padded: bool
     def first(self, slot: int, /) -> _Candidate: ...
@@ -155,8 +165,16 @@ class Scan:
 
 class Watcher:
     def __init__(
-        self, io: str, manifest: Manifest | None, memory: int, samples: int, not_data: list[str],
-        kept: list[str], activity: int, all_threads: bool, /
+        self,
+        io: str,
+        manifest: Manifest | None,
+        memory: int,
+        samples: int,
+        not_data: list[str],
+        kept: list[str],
+        activity: int,
+        all_threads: bool,
+        /,
     ) -> None: ...
     def note_hang(self, path: str, /) -> None: ...
 

@@ -102,21 +102,31 @@ def test_slow_opens_are_no_fault(mount, make):
     assert (len(mounted.fired()), events()) == (40, [])
 
 
-def test_a_hung_read_is_abandoned_and_the_loader_closes(mount):
+@both
+def test_a_hung_read_is_abandoned_and_the_loader_closes(mount, make):
     mounted = mount("hang:1:07.bin")
-    assert delivers_the_truth(native(io={"timeout": 1}))
+    assert delivers_the_truth(make(io={"timeout": 1}))
     assert (mounted.fired(), events()) == (
         [("hang", "07.bin")],
         [("recovered", "timeout", "07.bin")],
     )
 
 
-def test_a_hung_read_costs_the_guarded_loader_a_worker(mount):
-    mounted = mount("hang:1:07.bin")
-    assert delivers_the_truth(guarded(num_workers=1, sample_timeout=2))
+@pytest.mark.parametrize(("opens", "event"), [(1, "recovered"), (999, "rejected")])
+def test_a_read_that_outlasts_sample_timeout_gets_one_more_worker(mount, opens, event):
+    mounted = mount(f"hang:{opens}:07.bin")
+    assert delivers_the_truth(guarded(num_workers=1, sample_timeout=1))
+    assert (mounted.fired(), events()) == ([("hang", "07.bin")], [(event, "timeout", "07.bin")])
+
+
+@both
+def test_zeros_in_a_later_epoch_are_noticed_with_no_manifest(mount, make):
+    mounted = mount("late:3:07.bin")
+    loader = make(manifest=None)
+    assert all(delivers_the_truth(loader) for _ in range(4))
     assert (mounted.fired(), events()) == (
-        [("hang", "07.bin")],
-        [("rejected", "timeout", "07.bin")],
+        [("zeros", "07.bin")],
+        [("recovered", "checksum", "07.bin")],
     )
 
 

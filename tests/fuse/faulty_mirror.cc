@@ -9,7 +9,7 @@
 //   garbage  the second half is 0xff        eio, estale  reads fail
 //   zeros    all is zero, with no error     slow         the open takes 30 ms
 //   hang     a read never returns           stall        a read takes 400 ms
-//   long     a read takes 3 s
+//   long     a read takes 3 s                late         as zeros, but only at open number OPENS
 //
 // `hang` on a folder's path stops its listing. It prints "mounted" when it is ready.
 
@@ -79,6 +79,8 @@ struct Mirror {
               .first;
     }
     if (found == incidents.end()) return nullptr;
+    if (found->second->fault == "late")
+      return --found->second->opens == 0 ? std::make_shared<Incident>(Incident{"zeros"}) : nullptr;
     if (found->second->opens-- > 0) return found->second;
     // The open after a random fault is always good, so that no two faults run together.
     if (one_in > 0) incidents.erase(found);

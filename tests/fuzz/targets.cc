@@ -16,6 +16,7 @@
 #include "codecs/image_header.h"
 #include "codecs/npz.h"
 #include "codecs/png_fast.h"
+#include "codecs/structure/structure.h"
 #include "loader/io/descriptor.h"
 #include "loader/io/manifest.h"
 #include "loader/log/json_line.h"
@@ -29,6 +30,7 @@
 #include "sureload/errors.h"
 #include "sureload/progress.h"
 #include "tests/cpp/fixtures.h"
+#include "tests/cpp/structured_files.h"
 
 namespace sureload {
 namespace {
@@ -184,6 +186,20 @@ void FuzzSpec(const std::string& text) {
   MayRefuse([&] { JsonLine(Describe(Spec::FromYaml(text))); });
 }
 
+// Through a small window and in memory, the verdict must be the same.
+void FuzzStructure(const std::string& bytes, const std::string& name) {
+  const Array file = FileOf(bytes);
+  Probe whole(file.bytes());
+  Probe windowed(bytes.size(), [&](std::uint64_t offset, std::span<std::byte> out) {
+    Require(offset + out.size() <= bytes.size(), "a read past the end");
+    std::ranges::copy(file.bytes().subspan(offset, out.size()), out.begin());
+  });
+  const auto message = [&](Probe& probe) {
+    return ExamineStructure(probe, name).fault.value_or(Fault{}).message;
+  };
+  Require(message(whole) == message(windowed), "the window changes the verdict");
+}
+
 std::string Golden(const std::string& name) {
   return ReadWholeFile(SURELOAD_GOLDEN "/" + name, "golden file");
 }
@@ -197,7 +213,7 @@ std::vector<FuzzTarget> MakeTargets() {
                           TarEntry("l", "", '2') + std::string(1024, '\0');
   const std::string exif =
       "II*\0\x08\0\0\0\x03\0\0\1\3\0\1\0\0\0\7\0\0\0\1\1\3\0\1\0\0\0\5\0\0\0\x12\1\3\0\1\0\0\0\6\0\0\0\0\0\0\0"s;
-  return {
+  std::vector<FuzzTarget> targets = {
       {"npy",
        [](const std::string& bytes) {
          if (Sniff(FileOf(bytes).bytes()) == Kind::kNpy) DecodeAs(bytes, {});
@@ -250,6 +266,12 @@ std::vector<FuzzTarget> MakeTargets() {
         "[0, 0, 2, 2]}, {random_resized_crop: {size: 4, scale: [0.1, 1]}}]}\n"
         "  b: {<<: *a, collate: pad}\nlimits: {file_bytes: 2GiB}\n"}},
   };
+  for (const auto& [ending, seeds] : StructuredFiles()) {
+    targets.push_back(
+        {"structure_" + ending,
+         [name = "x." + ending](const std::string& bytes) { FuzzStructure(bytes, name); }, seeds});
+  }
+  return targets;
 }
 
 }  // namespace

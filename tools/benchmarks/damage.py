@@ -79,7 +79,7 @@ def main() -> None:
     shutil.rmtree(folder, ignore_errors=True)
     real = os.environ.get("SURELOAD_REAL_DATA")
     victims = damage_kinds.write_datasets(folder, pathlib.Path(real) if real else None)
-    for module in ("cv2", "torch", "sureload", "nvidia.dali", "spdl.io"):
+    for module in ("cv2", "torchvision", "sureload.torch", "nvidia.dali", "spdl.io"):
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
 

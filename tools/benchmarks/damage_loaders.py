@@ -69,6 +69,27 @@ def _torch(job: Job, library: str, forgiving: bool = False) -> Iterator[Any]:
     )
 
 
+def _image_folder(job: Job, verified: bool) -> Iterator[Any]:
+    import sureload.torch
+    from torchvision import datasets
+
+    class Listed(datasets.ImageFolder):  # type: ignore[misc]
+        """Its files were listed before the damage was done."""
+
+        def find_classes(self, directory: str) -> Any:
+            return ["any"], {"any": 0}
+
+        def make_dataset(self, *arguments: Any, **options: Any) -> Any:
+            return [(path, 0) for path in job.paths]
+
+    dataset = Listed(job.root, np.array, **({"loader": _sweep} if job.raw else {}))
+    manifest = sureload.Manifest(job.manifest, root=job.root) if verified else None
+    for batch in sureload.torch.DataLoader(
+        dataset, BATCH_SIZE, collate_fn=list, manifest=manifest, io={"timeout": 2}, log=None
+    ):
+        yield [sample for sample, _ in batch]
+
+
 def _dali(job: Job) -> Iterator[Any]:
     from nvidia.dali import Pipeline, fn
 
@@ -101,6 +122,8 @@ def _spdl(job: Job) -> Iterator[Any]:
 LOADERS: dict[str, Callable[[Job], Iterator[Any]]] = {
     "sureload": functools.partial(_sureload, verified=True),
     "No manifest": functools.partial(_sureload, verified=False),
+    "Guarded ImageFolder": functools.partial(_image_folder, verified=True),
+    "That, no manifest": functools.partial(_image_folder, verified=False),
     "OpenCV": functools.partial(_torch, library="cv2"),
     "Pillow": functools.partial(_torch, library="pillow"),
     "try/except": functools.partial(_torch, library="pillow", forgiving=True),

@@ -16,7 +16,8 @@ import guard_workloads
 import sureload.torch
 import torch
 
-STOCK, GUARDED = torch.utils.data.DataLoader, sureload.torch.DataLoader
+STOCK: Any = torch.utils.data.DataLoader
+GUARDED: Any = sureload.torch.DataLoader
 
 
 def cpu_seconds() -> float:
@@ -83,7 +84,9 @@ def race_to_first_batch(folder: pathlib.Path, rounds: int) -> str:
             process = context.Process(target=first_batch, args=(kind, folder, results))
             process.start()
             process.join()
-        ratios.append([ours / stock for stock, ours in zip(results.get(), results.get(), strict=True)])
+        ratios.append(
+            [ours / stock for stock, ours in zip(results.get(), results.get(), strict=True)]
+        )
     seconds, memory = (statistics.median(column) for column in zip(*ratios, strict=True))
     return (
         f"With 200 MB samples, the first batch takes {seconds:.2f} times stock's time, "

@@ -37,9 +37,7 @@ class Calls(torch.utils.data.Dataset[Any]):
 
 
 def write_files(folder: pathlib.Path) -> None:
-    members: dict[str, Any] = {
-        f"a{i}": np.full((64, 1024), i, np.float32) for i in range(MEMBERS)
-    }
+    members: dict[str, Any] = {f"a{i}": np.full((64, 1024), i, np.float32) for i in range(MEMBERS)}
     (folder / "npz").mkdir()
     np.savez(folder / "npz/shard.npz", **members)
     np.save(folder / "large.npy", np.ones(50_000_000, np.float32))

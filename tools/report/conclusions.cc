@@ -111,7 +111,8 @@ Section DescribeRuns(const Summary& summary) {
     if (const auto& reads = run.reads; reads && run.delivered > 0) {
       section.lines.push_back(fmt::format(
           "  {}{}{}", DescribeReads(reads->verified, reads->examined, reads->unverified),
-          run.has_manifest && reads->verified == 0 ? "; its manifest verified nothing" : "", DescribeUninspected(run.uninspected)));
+          run.has_manifest && reads->verified == 0 ? "; its manifest verified nothing" : "",
+          DescribeUninspected(run.uninspected)));
     }
     if (!run.stop.empty())
       section.lines.push_back(fmt::format("{} was {}", run.start.run, run.stop));
@@ -121,7 +122,8 @@ Section DescribeRuns(const Summary& summary) {
 
 std::string DescribeFate(const FileSummary& file) {
   std::vector<std::string> parts;
-  for (const Event event : {Event::kRejected, Event::kRepaired, Event::kKept, Event::kRecovered, Event::kRetried}) {
+  for (const Event event :
+       {Event::kRejected, Event::kRepaired, Event::kKept, Event::kRecovered, Event::kRetried}) {
     const std::int64_t count = file.events[event];
     if (count > 0)
       parts.push_back(
@@ -254,8 +256,9 @@ Section SuggestNextSteps(const Summary& summary, const std::string& log) {
   say(section.lines.empty(), summary.Files().empty()
                                  ? "Nothing: there were no faults."
                                  : "Nothing: the policy repaired or kept all that was found.");
-  say(std::ranges::any_of(summary.runs,
-                          [](const RunSummary& run) { return run.reads && run.reads->unverified > 0; }),
+  say(std::ranges::any_of(
+          summary.runs,
+          [](const RunSummary& run) { return run.reads && run.reads->unverified > 0; }),
       "Some reads had no checksum, so damage that still decodes would have passed. `sureload "
       "index` records checksums.");
   return section;

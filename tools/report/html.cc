@@ -52,10 +52,9 @@ Json Data(const Summary& summary, const std::string& title, const std::vector<Se
     for (const std::string& line : section.lines) item["lines"].push_back(PrintableLine(line));
   }
   for (const FileSummary* file : summary.Files()) {
-    data["files"].push_back(
-        Json::array({PrintableLine(file->label()), PrintableLine(file->field),
-                     PrintableLine(file->reason), PrintableLine(file->message), DescribeFate(*file),
-                     Name(summary.CauseOf(*file))}));
+    data["files"].push_back(Json::array({PrintableLine(file->label()), PrintableLine(file->field),
+                                         PrintableLine(file->reason), PrintableLine(file->message),
+                                         DescribeFate(*file), Name(summary.CauseOf(*file))}));
   }
   const Gallery gallery = DrawPictures(summary);
   for (const Picture& picture : gallery.pictures) {

@@ -56,7 +56,12 @@ class ActivityTable:
         waiting = paths[entry.waiting_for :].partition(b"\0")[0] if entry.waiting_for >= 0 else b""
         files = [os.fsdecode(path) for path in paths.split(b"\0")[:-1]]
         return Activity(
-            entry.since, entry.step, entry.slot, entry.attempt, entry.samples, files,
+            entry.since,
+            entry.step,
+            entry.slot,
+            entry.attempt,
+            entry.samples,
+            files,
             os.fsdecode(waiting),
         )
 

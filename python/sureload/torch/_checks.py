@@ -39,7 +39,7 @@ class Checker:
             self.looks_at_each |= bool(rule.keys() - {"finite"})
             if "finite" in rule:
                 self._finite[name] = rule["finite"]
-        self._parents = {name.rpartition(".")[0] for name in self._rules}
+        self._parents = {name.rpartition(".")[0] for name in self._rules if name != "sample"}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Checker, (self._checks,)
@@ -69,11 +69,10 @@ class Checker:
         for keys, leaf in _leaves.TYPES.leaves(sample).items():
             group = any_item(keys)
             names = {group, field_name(keys)} if keys else {""}
-            if isinstance(leaf, list | tuple) and names & self._parents - {"sample"}:
-                if keys or "sample" not in self._rules:
-                    yield from (((*keys, i), item, group) for i, item in enumerate(leaf))
-                    continue
-            yield keys, leaf, group
+            if isinstance(leaf, list | tuple) and names & self._parents:
+                yield from (((*keys, i), item, group) for i, item in enumerate(leaf))
+            else:
+                yield keys, leaf, group
 
     def names_in(self, sample: Any) -> set[str]:
         """All that a rule could call the sample's leaves."""

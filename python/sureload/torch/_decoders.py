@@ -1,5 +1,5 @@
 """Wraps the few decoders whose calls say what no file can: that bytes in memory are an image, and
-what type a raw file's values have. The wrappers are in place only while samples are being loaded."""
+what type a raw file's values have. The wrappers are in place only while samples load."""
 
 import dataclasses
 import functools
@@ -47,7 +47,9 @@ def _name_of(file: Any) -> str | None:
 
 def _fromfile(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     values = stock(*arguments, **options)
-    given = dict(zip(("file", "dtype", "count", "sep", "offset"), arguments, strict=False)) | options
+    given = (
+        dict(zip(("file", "dtype", "count", "sep", "offset"), arguments, strict=False)) | options
+    )
     path = _name_of(given["file"])
     size = None if path is None else _native.watched_size(path)
     if path is None or size is None or given.get("count", -1) >= 0 or given.get("sep"):

@@ -87,7 +87,7 @@ class BaseFetcher:
         for trial in loading.trials.values():
             if trial.failure or trial.verdicts or trial.tried.findings:
                 return False
-            if trial.absent and checker.enabled and trial.lacking(OPENED):
+            if trial.absent and (trial.lacking(OPENED) or self.loader.stood_in_for(trial)):
                 return False
         if checker.enabled and self.collation.stacked and (scan.holds_none or not scan.uniform):
             return False

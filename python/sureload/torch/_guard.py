@@ -130,7 +130,9 @@ class Guard:
             ledger.note_uninspected(report.uninspected)
             if fresh := [name for name in report.uninspected if name not in self._said]:
                 self._said.update(fresh)
-                logger.warning("%s cannot be inspected, and is passed on unchecked", ", ".join(fresh))
+                logger.warning(
+                    "%s cannot be inspected, and is passed on unchecked", ", ".join(fresh)
+                )
         if report.census is None:
             return
         self.census = self.census or report.census
@@ -164,7 +166,11 @@ class Guard:
         self.settle()
         state, progress = self.session.save(), self.latest
         if self.session.resuming:
-            order = self.loaded_order if state["position"] or "sampler_epoch" not in self.loaded_order else {}
+            order = (
+                self.loaded_order
+                if state["position"] or "sampler_epoch" not in self.loaded_order
+                else {}
+            )
         elif state["position"] and progress is not None and not self.parts.streams:
             size = self.session.place[1]
             order = _order_plan.save_order(self.parts, progress.order, size, progress.sampler_epoch)
@@ -177,7 +183,7 @@ class Guard:
         if progress is not None and progress.finished and not progress.loop_ended:
             if self.parts.own_generators():
                 progress.order.find_end()
-            # A loop that saves within an epoch comes back to that epoch, and tells only the sampler.
+            # A loop that saves within an epoch comes back to it, and may tell only the sampler.
             if progress.sampler_epoch == progress.epoch:
                 order["ended_sampler_epoch"] = progress.epoch
         stay = self._persistent is not None and self._persistent.waiting

@@ -74,7 +74,7 @@ def _types() -> tuple[Any, Any]:
 
         def _get_iterator(self) -> Any:
             if self.num_workers > 0:
-                self.check_worker_number_rationality()  # type: ignore[no-untyped-call]
+                self.check_worker_number_rationality()
                 return WithWorkers(self)
             iterator: Any = super()._get_iterator()
             iterator._dataset_fetcher = _guarded(iterator._dataset_fetcher)
@@ -87,7 +87,11 @@ def settings_of(loader: Any) -> dict[str, Any]:
     """All that torch's iterators read of a loader, as it is now."""
     hidden = {"_DataLoader__multiprocessing_context", "_dataset_kind"}
     names = {*inspect.signature(torch.utils.data.DataLoader.__init__).parameters, *hidden}
-    return {name: value for name, value in vars(loader).items() if name in names and name != "collate_fn"}
+    return {
+        name: value
+        for name, value in vars(loader).items()
+        if name in names and name != "collate_fn"
+    }
 
 
 def index_sampler(loader: Any) -> Iterable[Any]:
@@ -122,7 +126,9 @@ class Workers:
 class InnerLoader:
     """A stock loader with the given settings, which hands `tickets` to the maker's fetchers."""
 
-    def __init__(self, settings: dict[str, Any], tickets: Iterable[Any], maker: FetcherMaker) -> None:
+    def __init__(
+        self, settings: dict[str, Any], tickets: Iterable[Any], maker: FetcherMaker
+    ) -> None:
         self._loader = object.__new__(_types()[0])
         vars(self._loader).update(
             settings,
@@ -169,13 +175,13 @@ def says_a_worker_died(error: BaseException) -> bool:
 
 
 def came_from_a_fetcher(error: BaseException, workers: int) -> bool:
-    """Whether the step that it was raised for is over, unlike after a timeout or a sampler's error."""
+    """Whether its step is over, unlike after a timeout or a sampler's error."""
     functions = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
     return ("reraise" if workers else "fetch") in functions
 
 
 def is_stock_fetcher(code_file: str) -> bool:
-    return code_file == _module._utils.fetch.__file__
+    return bool(code_file == _module._utils.fetch.__file__)
 
 
 class PortableError:

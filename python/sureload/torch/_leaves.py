@@ -40,6 +40,7 @@ _WITHOUT_NUMBERS = (
     *(datetime.date, datetime.time, datetime.timedelta, fractions.Fraction),
     *(np.dtype, torch.dtype, torch.device, torch.layout),
 )
+_NUMERIC = (ndarray, generic, numbers.Number, list, tuple, memoryview)
 # A sample may refer to these, but they are not its data.
 _NOT_OPENED = (torch.utils.data.Dataset, torch.nn.Module, memoryview, numbers.Number)
 
@@ -66,10 +67,7 @@ def _attributes(node: Any) -> list[tuple[Any, Any]] | None:
 
 def children(node: Any) -> tuple[list[tuple[Any, Any]], bool] | None:
     """A container's keys and items, and whether it is an object. None for a leaf."""
-    if isinstance(node, Tensor | ndarray):
-        holds_objects = isinstance(node, ndarray) and node.dtype == object
-        return (list(enumerate(node.flat)), False) if holds_objects else None
-    if isinstance(node, _WITHOUT_NUMBERS + _NOT_OPENED) or is_image(node):
+    if isinstance(node, (Tensor, ndarray, *_WITHOUT_NUMBERS, *_NOT_OPENED)) or is_image(node):
         return None
     if isinstance(node, Mapping):
         return list(node.items()), False
@@ -105,7 +103,9 @@ def _tensor_values(tensor: Tensor) -> Array | None:
         return None
     tensor = tensor.detach()
     if tensor.is_nested:
-        tensor = torch.cat([torch.empty(0, dtype=tensor.dtype), *map(torch.flatten, tensor.unbind())])
+        tensor = torch.cat(
+            [torch.empty(0, dtype=tensor.dtype), *map(torch.flatten, tensor.unbind())]
+        )
     elif tensor.is_quantized:
         tensor = tensor.dequantize()
     elif tensor.is_mkldnn:
@@ -135,13 +135,16 @@ def as_array(leaf: Any) -> Array | None:
         leaf = leaf.filled(0)
     elif isinstance(leaf, decimal.Decimal):
         leaf = float(leaf)
-    elif not isinstance(leaf, ndarray | generic | numbers.Number | list | tuple | memoryview):
-        if not is_image(leaf):
-            return None
+    elif not isinstance(leaf, _NUMERIC) and not is_image(leaf):
+        return None
     array = np.asarray(leaf)
     if array.dtype.kind not in "biufc":
         return None
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"]).reshape(array.shape)
+
+
+def _is_text(items: list[Any]) -> bool:
+    return all(isinstance(item, str | bytes) for item in items)
 
 
 def _arrays_of(leaf: Any) -> Sequence[Array] | None:
@@ -150,9 +153,13 @@ def _arrays_of(leaf: Any) -> Sequence[Array] | None:
         # Eight bits can hold nothing that a check by default would find.
         if leaf.mode[0] not in "IF":
             return ()
-    if isinstance(leaf, ndarray | generic) and leaf.dtype.names:
-        parts = [_arrays_of(leaf[name]) for name in leaf.dtype.names]  # type: ignore[index]
+    if isinstance(leaf, ndarray | generic) and (leaf.dtype.names or leaf.dtype == object):
+        whole: Any = leaf
+        inner = [whole[name] for name in whole.dtype.names or ()] or [*whole.flat]
+        parts = [_arrays_of(part) for part in TYPES.leaves({"": inner}).values()]
         return None if None in parts else [array for part in parts for array in part or ()]
+    if isinstance(leaf, str | bytes | None) or (type(leaf) is list and _is_text(leaf)):
+        return ()
     if isinstance(leaf, _WITHOUT_NUMBERS) or (
         isinstance(leaf, ndarray | generic) and leaf.dtype.kind in "SUTMm"
     ):
@@ -189,7 +196,7 @@ def is_mendable(sample: Any, keys: Keys, leaf: Any) -> bool:
     ):
         return False
     for key in keys:
-        if isinstance(sample, Set | ndarray):
+        if isinstance(sample, Set):
             return False
         sample = _item(sample, key)
     return True

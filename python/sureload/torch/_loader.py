@@ -89,7 +89,11 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         )
         inherited = vars(self).get("_inherited")
         # Accelerate wraps a stream in a shard of it.
-        wrapped = getattr(dataset, "dataset", None) if isinstance(dataset, torch.utils.data.IterableDataset) else dataset
+        wrapped = (
+            getattr(dataset, "dataset", None)
+            if isinstance(dataset, torch.utils.data.IterableDataset)
+            else dataset
+        )
         if (
             inherited is not None
             and inherited.dataset is not dataset

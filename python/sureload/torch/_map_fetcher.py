@@ -13,7 +13,7 @@ from sureload._errors import bad_sample
 from sureload._findings import Finding, Try
 from sureload.torch import _generators, _leaves
 from sureload.torch._activity import VOTER, WHOLE_BATCH, Entry
-from sureload.torch._census import Census, is_split
+from sureload.torch._census import Ballot, Census, is_split
 from sureload.torch._fetcher import BaseFetcher, scan_of
 from sureload.torch._messages import Asker, Ticket, name_of, sample_id
 from sureload.torch._options import Collation, Options
@@ -42,7 +42,12 @@ def _has_getitem(dataset: Any) -> bool:
 
 class MapFetcher(BaseFetcher):
     def __init__(
-        self, dataset: Any, options: Options, collation: Collation, entry: Entry | None, asker: Asker
+        self,
+        dataset: Any,
+        options: Options,
+        collation: Collation,
+        entry: Entry | None,
+        asker: Asker,
     ) -> None:
         super().__init__(options, collation, entry)
         self.asker = asker
@@ -135,14 +140,16 @@ class MapFetcher(BaseFetcher):
         return loading, made
 
     def _passes_whole(self, loading: Loading, scan: _native.Scan) -> bool:
-        """Checks samples that came in one call. If any is faulted, each is loaded again by itself."""
+        """Checks samples that came in one call. After a fault, each is loaded again by itself."""
         whole = loading.trials.get(0)
         if scan.lacks_sample or (whole and (whole.failure or whole.verdicts)):
             return False
         non_finite, checker = scan.non_finite(), self.options.checker
         by_design = self.by_design(non_finite, may_vote=True)
         policy = self.options.policy
-        if any(checker.apply(sample, non_finite, by_design, policy)[1] for sample in loading.samples):
+        if any(
+            checker.apply(sample, non_finite, by_design, policy)[1] for sample in loading.samples
+        ):
             return False
         trials = [Trial(Try(), sample) for sample in loading.samples]
         trials[0].absent = whole.absent if whole else {}
@@ -156,8 +163,10 @@ class MapFetcher(BaseFetcher):
     def collate(self, trials: list[Trial], keys: list[Any]) -> Any:
         if self._ready_made:
             return self.collation.function(self._dataset.__getitems__(keys))
-        keep = (lambda sample: sample) if self.collation.stacked else _leaves.copy_containers
-        return self.collation.apply([keep(trial.sample) for trial in trials])
+        samples = [trial.sample for trial in trials]
+        return self.collation.apply(
+            samples if self.collation.stacked else _leaves.copy_containers(samples, 4)
+        )
 
     @property
     def compares_samples(self) -> bool:
@@ -206,7 +215,8 @@ class MapFetcher(BaseFetcher):
 
     def _hold_vote(self) -> Census:
         keys = self.asker.voters(self.ticket.info.number, self.ticket.step) or []
-        ballots, failures, attempt = [], [], self.loader.attempt
+        ballots: list[Ballot] = []
+        failures, attempt = [], self.loader.attempt
         with _generators.untouched(self._dataset):
             for number, key in enumerate(keys):
                 if number == _native.voting_rounds[0] and not is_split(ballots):

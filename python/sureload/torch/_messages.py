@@ -65,7 +65,7 @@ class Report:
 
 
 class Asker(Protocol):
-    """How a fetcher asks what only the sampler's order can tell. None means that the pass is over."""
+    """How a fetcher asks what only the sampler's order can tell. None: the pass is over."""
 
     def substitute(
         self, number: int, step: int, position: int, tried: list[Candidate]

@@ -51,7 +51,9 @@ def _other_leaves(trial: Trial, wanted: list[Keys]) -> Misfit:
     return Misfit(trial, Finding("shape", message, field_name((lacks or extra)[0])))
 
 
-def _compare(trial: Trial, wanted: Forms, fits: Callable[[Keys, Form, Form], bool]) -> Misfit | None:
+def _compare(
+    trial: Trial, wanted: Forms, fits: Callable[[Keys, Form, Form], bool]
+) -> Misfit | None:
     if trial.forms.keys() != wanted.keys():
         return _other_leaves(trial, list(wanted))
     for keys, form in trial.forms.items():
@@ -96,7 +98,11 @@ class MisfitFinder:
             return False
         vote = self._census().fields.get(misfit.keys)
         votes = dict(vote.commonest).get(misfit.trial.forms[misfit.keys], 0) if vote else 0
-        return vote is not None and votes > 1 and not _native.has_quorum(vote.total - votes, vote.total)
+        return (
+            vote is not None
+            and votes > 1
+            and not _native.has_quorum(vote.total - votes, vote.total)
+        )
 
     def find(self, trials: list[Trial], fixed: list[Trial]) -> list[Misfit]:
         """Of samples that passed by themselves. Those in `fixed` have their places already."""
@@ -135,7 +141,9 @@ class MisfitFinder:
             for keys, form in trial.forms.items():
                 if form[0] == "None":
                     message = "is None, which the default collate function cannot batch"
-                    yield Misfit(trial, Finding("dtype", message, field_name(keys), found="None"), keys)
+                    yield Misfit(
+                        trial, Finding("dtype", message, field_name(keys), found="None"), keys
+                    )
                     break
 
     def _majority(self, trials: list[Trial]) -> tuple[Forms, bool]:
@@ -150,7 +158,9 @@ class MisfitFinder:
         winner, split = _native.find_majority(counts)
         if split and not any(precedents for _, _, precedents in counts):
             usual = [self._census().is_usual(each[0].forms) for each in members]
-            winner, _ = _native.find_majority([(*c[:2], u) for c, u in zip(counts, usual, strict=True)])
+            winner, _ = _native.find_majority(
+                [(*c[:2], u) for c, u in zip(counts, usual, strict=True)]
+            )
         return members[winner][0].forms, split
 
     def _promotes(self, keys: Keys, found: Form, wanted: Form) -> bool:
@@ -198,7 +208,7 @@ class MisfitFinder:
         return None
 
     def uncollatable(self, trials: list[Trial]) -> list[Misfit]:
-        """Those without which the collate function takes the batch. Empty if it is not their fault."""
+        """Those without which the collate function takes the batch, if there are such."""
         alone = [Misfit(t, fault) for t in trials if (fault := self._refusal([t]))]
         if len(trials) == 1 and (self._batches > 0 or not self._census().is_usual(trials[0].forms)):
             return alone
@@ -211,7 +221,9 @@ class MisfitFinder:
     def _minorities(self, trials: list[Trial]) -> Iterator[list[Misfit]]:
         """Odd types and ranks first, since sizes may vary by design."""
         for outline in (lambda form: (form[0], len(form[1])), lambda form: form):
-            votes: dict[Keys, collections.Counter[Any]] = collections.defaultdict(collections.Counter)
+            votes: dict[Keys, collections.Counter[Any]] = collections.defaultdict(
+                collections.Counter
+            )
             for trial in trials:
                 for keys, form in trial.forms.items():
                     votes[keys][outline(form)] += 1
@@ -225,9 +237,13 @@ class MisfitFinder:
             }
             found = []
             for trial in trials:
-                odd = [k for k in usual if k in trial.forms and outline(trial.forms[k]) != usual[k][0]]
+                odd = [
+                    k for k in usual if k in trial.forms and outline(trial.forms[k]) != usual[k][0]
+                ]
                 if odd:
-                    found.append(_differs(trial, odd[0], examples[odd[0]], "the others in its batch"))
+                    found.append(
+                        _differs(trial, odd[0], examples[odd[0]], "the others in its batch")
+                    )
                 elif usual.keys() - trial.forms.keys():
                     found.append(_other_leaves(trial, list(usual)))
             yield found

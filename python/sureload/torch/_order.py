@@ -1,5 +1,5 @@
-"""One pass over the user's sampler. It is read when stock torch would read it, and further only once
-a substitute is needed."""
+"""One pass over the user's sampler. It is read when stock torch would read it, and further only
+once a substitute is needed."""
 
 import collections
 import contextlib
@@ -105,7 +105,7 @@ class Order:
         return self.exhausted and not self._ahead
 
     def find_end(self) -> None:
-        """Lets a sampler that has given its last index finish, with any draws that it makes then."""
+        """Lets a sampler that has given its last index finish, with the draws that it makes."""
         with self._lock:
             if not self._ahead:
                 self._read()

@@ -61,7 +61,9 @@ def plan_order(
         key = _native.random_key(info.seed, info.epoch, _ORDER_POSITION, 0)
         order = Order(parts, _generators.Private(key))
         order.start()
-        for_workers.manual_seed(_native.random_key(info.seed, info.epoch, _WORKERS_POSITION, info.rank))
+        for_workers.manual_seed(
+            _native.random_key(info.seed, info.epoch, _WORKERS_POSITION, info.rank)
+        )
     else:
         order = Order(parts)
         mid_epoch = "sampler_epoch" in saved

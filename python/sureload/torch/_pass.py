@@ -53,7 +53,10 @@ class Pass:
     def _begin(self) -> Progress:
         guard, session, parts = self._guard, self._guard.session, self._guard.parts
         saved, resuming = guard.loaded_order, session.resuming
-        if saved.get("sampler_epoch") is not None and (parts.sampler_epoch() or 0) > saved["sampler_epoch"]:
+        if (
+            saved.get("sampler_epoch") is not None
+            and (parts.sampler_epoch() or 0) > saved["sampler_epoch"]
+        ):
             # The caller has moved the sampler on, so the rest of the saved epoch is not wanted.
             session.set_epoch(session.save()["epoch"] + 1)
         guard.settle()
@@ -66,13 +69,18 @@ class Pass:
             guard.start_log(ledger)
         guard.loaded_order, guard.latest = {}, None
         info = guard.pass_info(epoch)
-        stale = (self._interruptions, self._epoch_told) != (session.interruptions, guard.epochs_told)
+        stale = (self._interruptions, self._epoch_told) != (
+            session.interruptions,
+            guard.epochs_told,
+        )
         self._interruptions = session.interruptions
         if guard.options.seeded or resuming:
             self._warn_if_sharing_generators()
             saved = saved if skip or "sampler_epoch" not in saved else {}
             pool = guard.pool_for_pass()
-            order, generator = _order_plan.plan_order(parts, info, guard.options.seeded, saved, pool.waiting)
+            order, generator = _order_plan.plan_order(
+                parts, info, guard.options.seeded, saved, pool.waiting
+            )
             self._start(Feed(parts, order, info, started=True, skip=skip), generator, pool)
         elif stale or self._feed is None:
             self._start_as_stock()
@@ -84,7 +92,12 @@ class Pass:
     def _warn_if_sharing_generators(self) -> None:
         guard = self._guard
         alone = threading.current_thread() is threading.main_thread()
-        if guard.options.seeded and not guard.parts.workers and not alone and guard.session.passes == 1:
+        if (
+            guard.options.seeded
+            and not guard.parts.workers
+            and not alone
+            and guard.session.passes == 1
+        ):
             logger.warning(
                 "with seed= and no workers, samples draw from the global generators, which this "
                 "thread shares with the others; for reproducible batches, use num_workers=1 or more"
@@ -101,7 +114,9 @@ class Pass:
                 self._progress = self._begin()
             elif self._interruptions != guard.session.interruptions:
                 self._over = True
-                raise RuntimeError("this iterator has ended, as its loader was closed or given a state")
+                raise RuntimeError(
+                    "this iterator has ended, as its loader was closed or given a state"
+                )
             else:
                 guard.waits["consumer_wait"] += began - self._since
             assert self._pool is not None
@@ -138,12 +153,21 @@ class Pass:
         with guard.session.core() as ledger:
             ledger.visit(progress.epoch)
             # A sampler may yield more than its length said.
-            progress.finished, guard.latest, guard.session.pass_epoch = False, progress, progress.epoch
+            progress.finished, guard.latest, guard.session.pass_epoch = (
+                False,
+                progress,
+                progress.epoch,
+            )
             guard.take_note(ledger, report)
             position = first * info.world_size + info.rank
             ledger.commit(
-                step, (step + 1) * guard.stride, position, info.world_size, report.slots,
-                report.eventful, report.reads,
+                step,
+                (step + 1) * guard.stride,
+                position,
+                info.world_size,
+                report.slots,
+                report.eventful,
+                report.reads,
             )
         progress.steps = step + (delivers or not streams)
         feed.census = guard.census

@@ -1,19 +1,23 @@
 """Calls the dataset under watch, and doubts the storage before it has a sample judged."""
 
+import collections
 import ctypes
 import dataclasses
+import os
 from collections.abc import Callable, Set
 from typing import Any, Protocol
 
 from sureload import _findings, _native
 from sureload._findings import Finding, Try, add_reads
-from sureload.torch import _decoders, _leaves, _watch
+from sureload.torch import _decoders, _generators, _leaves, _watch
 from sureload.torch._activity import Entry
 from sureload.torch._blame import blame, ending_of
 from sureload.torch._checks import Ruling
-from sureload.torch._failing_call import FailingCall
 from sureload.torch._options import Options
-from sureload.torch._trial import Failure, Trial, is_no_fault_of_a_sample
+from sureload.torch._traced_call import TracedCall
+from sureload.torch._trial import ASKED_FOR, Failure, Trial, is_no_fault_of_a_sample
+
+_MOST_FALSE_ALARMS = 3
 
 Get = Callable[[Any], Any]
 
@@ -58,6 +62,7 @@ class SampleLoader:
         files = options.files
         self.watcher = files.watcher(self._address, entry is not None) if files else None
         self._often_absent: set[str] = set()
+        self._false_alarms: collections.Counter[str] = collections.Counter()
         self.attempt = 0
         self.unseen = 0
         """Calls whose reads could not be watched, since this was last reset."""
@@ -115,6 +120,28 @@ class SampleLoader:
         trial.doubted = True
         return trial.watch.doubt(symptom)
 
+    def stood_in_for(self, trial: Trial) -> str | None:
+        """An absent file in whose place the sample may have read another of its kind."""
+        for name in trial.lacking(ASKED_FOR):
+            ending, own = ending_of(name), os.path.basename(name)
+            others = (file for file in trial.tried.files if os.path.basename(file) != own)
+            if self._false_alarms[ending] < _MOST_FALSE_ALARMS and ending in map(ending_of, others):
+                return name
+        return None
+
+    def _object_to_swap(self, trial: Trial, get: Get, item: Any, slot: int) -> None:
+        """Many datasets, such as timm's, catch an error and quietly give the next sample."""
+        if trial.loading_fault() or (name := self.stood_in_for(trial)) is None:
+            return
+        traced = TracedCall(get, name)
+        with _generators.untouched():
+            self.load(traced, [item], Loading(None, slot))
+        if traced.swapped:
+            message = "does not exist, and the dataset gave another sample in its place"
+            trial.verdicts.append(Finding("missing", message, path=name, reads=2))
+        else:
+            self._false_alarms[ending_of(name)] += 1
+
     def _rule_on(self, trial: Trial, votes: Votes, may_vote: bool) -> tuple[Any, list[Ruling]]:
         policy = self._options.policy
         if fault := trial.loading_fault():
@@ -130,6 +157,8 @@ class SampleLoader:
     def judge(self, trial: Trial, votes: Votes, again: tuple[Get, Any, int] | None) -> Trial:
         """Checks the sample, and gives the trial that counts. `again` is what it takes to load it a
         second time: the function, its item and the slot."""
+        if again is not None and trial.absent:
+            self._object_to_swap(trial, *again)
         sample, rulings = self._rule_on(trial, votes, may_vote=False)
         changed = self.doubt(trial, _deciding(rulings)[0]) if rulings else []
         # Only NaN that the storage stands by is worth a vote.
@@ -155,10 +184,12 @@ class SampleLoader:
 
     def reload(self, first: Trial, get: Get, item: Any, slot: int) -> Trial:
         """The second try, on the bytes that were read past the cache."""
-        traced = FailingCall(get)
+        traced = TracedCall(get)
         scan = _native.Scan(_leaves.TYPES)
         loading = Loading(scan, slot, last=True, earlier=first.watch)
-        trial = self.load(traced if first.failure and first.watch else get, [item], loading).trial(0)
+        trial = self.load(traced if first.failure and first.watch else get, [item], loading).trial(
+            0
+        )
         tried = trial.tried
         tried.attempt, tried.id = first.tried.attempt, first.tried.id
         tried.name = tried.name or first.tried.name
@@ -170,7 +201,7 @@ class SampleLoader:
     def _explain_second_try(
         self, first: Trial, ruling: Ruling, changed: list[Finding], second: Trial
     ) -> None:
-        """Says why a sample passed the second time. Only with evidence is it the storage's doing."""
+        """Says why a sample passed the second time. Only on evidence is the storage blamed."""
         findings = second.tried.findings
         failed_reads = [v for v in first.verdicts if v.reason in ("unreadable", "missing")]
         failed_reads += [

@@ -95,7 +95,9 @@ class StepFiller:
             key = self._drawn[candidate[1]]
             trial = fetcher.try_sample(slot, candidate[0], key)
             compared = trial.passed and fetcher.compares_samples
-            misfits = fetcher.misfits.find([trial], list(self._passed().values())) if compared else []
+            misfits = (
+                fetcher.misfits.find([trial], list(self._passed().values())) if compared else []
+            )
             if misfits and not trial.absent and fetcher.misfits.varies(misfits[0]):
                 fetcher.note_recoveries(trial.tried, trial.tried.findings)
                 candidate = self._filler.pass_over(slot)

@@ -33,7 +33,7 @@ class StreamFetcher(BaseFetcher):
         self._items = items
         self._taken = 0
         self._ended = False
-        # Items that were loaded and are yet to be judged; the one being judged; and those that passed.
+        # Items that are yet to be judged; the one being judged; and those that passed.
         self._ahead: collections.deque[Trial] = collections.deque()
         self._judged: list[Trial] = []
         self._batch: list[Trial] = []
@@ -171,13 +171,19 @@ class StreamFetcher(BaseFetcher):
         cause = _native.describe(trial.tried.rejections[0])
         if trial.failure.ended_a_generator and not self._ahead:
             # The rest of the epoch would be lost with no sign.
-            self._fatal = trial, (
-                f"by the dataset's iterator at item {trial.tried.id}, and it cannot go on: {cause}. "
-                "To drop an item, catch the exception and yield None"
+            self._fatal = (
+                trial,
+                (
+                    f"by the dataset's iterator at item {trial.tried.id}, and it cannot go on: "
+                    f"{cause}. To drop an item, catch the exception and yield None"
+                ),
             )
-        elif self._failures_in_a_row == _native.voting_rounds[0] == self._taken - len(self._ahead):
-            self._dropped.clear()
-            self._fatal = trial, f"for item {trial.tried.id}, as for all that were tried: {cause}"
+        elif self._failures_in_a_row == _native.voting_rounds[0]:
+            # That is a bug, or an iterator that is broken for good, and no fault of the items.
+            del self._dropped[-self._failures_in_a_row :]
+            self._failures_in_a_row = 0
+            where = f"for item {trial.tried.id}, as for all that were tried in a row: {cause}"
+            self._fatal = trial, where
 
     def _drop(self, trial: Trial) -> None:
         for rejection in trial.tried.rejections:
@@ -219,9 +225,7 @@ class StreamFetcher(BaseFetcher):
         self._dropped = []
         report.slots = len(tries)
         report.eventful = {
-            slot: [tried]
-            for slot, tried in enumerate(tries)
-            if tried.findings or tried.rejections
+            slot: [tried] for slot, tried in enumerate(tries) if tried.findings or tried.rejections
         }
         report.keys = [trial.tried.id for trial in delivered]
         self._delivered += len(delivered)

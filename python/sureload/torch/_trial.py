@@ -93,7 +93,7 @@ class Trial:
         return _leaves.forms_of(self.sample)
 
     def lacking(self, want: int) -> list[str]:
-        """The absent files that were wanted at least so much, unless they are too many to matter."""
+        """The absent files that were wanted at least so much, unless they are too many."""
         names = [name for name, how in self.absent.items() if how >= want]
         return names if len(names) <= _MOST_ABSENT else []
 

@@ -1,4 +1,4 @@
-"""Runs torch's own iterator, with or without workers, and starts those again if one dies or hangs."""
+"""Runs torch's own iterator, and starts its workers again if one dies or hangs."""
 
 import dataclasses
 import multiprocessing
@@ -79,7 +79,9 @@ class WorkerPool:
         self._desk = Desk()
         table = ActivityTable(parts.workers) if parts.workers else None
         self._maker = _Maker(options, parts.collation, table, [])
-        self._inner = _internals.InnerLoader(parts.settings, _PresentTickets(self._desk), self._maker)
+        self._inner = _internals.InnerLoader(
+            parts.settings, _PresentTickets(self._desk), self._maker
+        )
         self._monitor: Monitor | None = None
         self._generator: torch.Generator | None = None
 
@@ -109,7 +111,9 @@ class WorkerPool:
         if not self._parts.workers or self.waiting:
             self._inner.start(generator)
             return
-        pairs = [multiprocessing.Pipe() for _ in range(0 if self._parts.streams else self._parts.workers)]
+        pairs = [
+            multiprocessing.Pipe() for _ in range(0 if self._parts.streams else self._parts.workers)
+        ]
         self._maker.lines = [theirs for _, theirs in pairs]
         self._inner.start(generator)
         assert self._maker.table is not None
@@ -168,7 +172,9 @@ class WorkerPool:
                 read = ", ".join(activity.files) or "no file"
                 item = activity.step + activity.slot * self._parts.workers
                 where = f" at item {item}, which read {read},"
-            raise OutageError(f"the stream{where} cannot go on from where it was: {finding.message}")
+            raise OutageError(
+                f"the stream{where} cannot go on from where it was: {finding.message}"
+            )
         for ticket in feed.out:
             if activity is not None and ticket.step == activity.step:
                 ticket.strikes = ticket.strikes or {}

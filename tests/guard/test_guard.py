@@ -2,7 +2,6 @@ import collections
 import dataclasses
 import functools
 import json
-import logging
 import multiprocessing
 import os
 import pickle
@@ -164,17 +163,17 @@ def test_nested_ragged_samples_under_a_custom_collate(caplog):
     policy = {"on_bad": "skip", "rules": [{"field": "target.pair.boxes", "action": "drop_rows"}]}
     loader = DataLoader(Calls(frame, range(40)), 40, collate_fn=list, checks=checks, policy=policy)
     (batch,) = loader
-    assert reasons() == {4: "shape", 6: "non_finite", 8: "values"}
+    assert reasons() == {6: "non_finite", 8: "values"}
     assert batch[3].target["pair"].boxes.shape == (3, 4)
-    assert "target.velocity may hold NaN" in caplog.text
+    assert batch[4].target["pair"].boxes.shape == (4,)
+    assert [r["field"] for r in sureload.read_log() if r["event"] == "kept"] == ["target.velocity"]
+    assert "target.velocity: may hold NaN" in caplog.text
     assert not loader.explain().clean
 
 
-def test_checks_by_position_and_by_function(caplog):
+def test_checks_by_position_and_by_function():
     dataset = data.TensorDataset(torch.arange(40.0), torch.arange(40))
-    caplog.set_level(logging.INFO)
     assert len(list(DataLoader(dataset, checks={1: {"range": [0, 37]}}, policy="skip"))) == 38
-    assert "0 is float32 tensor" in caplog.text
     assert len(list(DataLoader(dataset, checks=lambda s: s[0] != 5, policy="skip"))) == 39
     assert reasons() == {5: "custom", 38: "range", 39: "range"}
     with pytest.raises(ValueError, match="no such field"):
@@ -193,7 +192,7 @@ def test_sizes_that_vary_need_only_agree_within_a_batch():
     ]
     assert reasons() == {1: "shape"}
     with pytest.raises(ValueError, match="varies"):
-        list(DataLoader(dataset, 4))
+        next(iter(DataLoader(dataset, 4, sampler=[0, 10, 2, 11, *range(12, 20), *range(3, 10)])))
 
 
 def test_batched_fetching_and_other_keys():
@@ -326,13 +325,14 @@ def test_borrowing_a_collate_function_leaves_its_owner_alone():
     assert (train.state_dict()["position"], train.stats.delivered) == (4, 4)
 
 
-def test_getitems_that_batches_by_itself_is_refused():
+def test_getitems_that_batches_by_itself_is_checked_too():
     class Ready(Items):
         def __getitems__(self, keys):
-            return torch.tensor(keys), torch.tensor(keys)
+            return torch.stack([self[key] for key in keys]), torch.tensor(keys)
 
-    with pytest.raises(ValueError, match="one sample for each index"):
-        list(DataLoader(Ready(), 2, collate_fn=tuple))
+    batches = list(DataLoader(Ready(odd={5: NAN}), 2, collate_fn=tuple, policy="skip"))
+    assert [int(key) for _, keys in batches for key in keys] == [*range(5), *range(6, 40)]
+    assert reasons() == {5: "non_finite"}
 
 
 def test_repair_that_cannot_be_done_gives_way_to_the_next_rule():
