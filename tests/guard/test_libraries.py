@@ -91,7 +91,7 @@ def reading(ending, write, read):
 def with_torchvision_io(path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return torchvision.io.decode_image(path)
+        return torchvision.io.read_image(path)
 
 
 CASES = {

@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import inspect
 import pickle
+import time
 import traceback
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -19,6 +20,9 @@ import torch
 from sureload._errors import Error
 
 _module: Any = torch.utils.data.dataloader
+
+_DEATH = "DataLoader worker (pid"
+_LONGEST_WAIT = 0.5
 
 
 class Fetcher(Protocol):
@@ -64,6 +68,16 @@ def _types() -> tuple[Any, Any]:
                 torch._C._remove_worker_pids(id(self))
                 self._worker_pids_set = False
             super()._reset(loader, first_iter)
+
+        def _try_get_data(self, timeout: float = _LONGEST_WAIT) -> tuple[bool, Any]:
+            # A killed worker stays alive for as long as the kernel holds one of its reads.
+            deadline = time.monotonic() + timeout
+            while not vars(self).get("killed"):
+                left = max(deadline - time.monotonic(), 0)
+                result: tuple[bool, Any] = super()._try_get_data(min(left, _LONGEST_WAIT))
+                if result[0] or left <= _LONGEST_WAIT:
+                    return result
+            raise RuntimeError(f"{_DEATH}s) were killed")
 
     class Inner(torch.utils.data.DataLoader[Any]):
         tickets: Iterable[Any]
@@ -117,6 +131,8 @@ class Workers:
         return self._iterator() is None
 
     def kill(self) -> None:
+        if (iterator := self._iterator()) is not None:
+            iterator.killed = True
         for process in self.processes:
             process.kill()
         # With no writer left, the main thread wakes even from half a message.
@@ -171,7 +187,7 @@ class InnerLoader:
 
 
 def says_a_worker_died(error: BaseException) -> bool:
-    return isinstance(error, RuntimeError) and str(error).startswith("DataLoader worker (pid")
+    return isinstance(error, RuntimeError) and str(error).startswith(_DEATH)
 
 
 def came_from_a_fetcher(error: BaseException, workers: int) -> bool:
@@ -238,6 +254,7 @@ def _find_misfit() -> str | None:
     for function, names in (
         (many.__init__, "_workers _worker_result_queue _index_queues _shutdown _reset"),
         (many.__init__, "_worker_pids_set _pin_memory_thread _pin_memory_thread_done_event"),
+        (many._get_data, "_try_get_data"),
         (many._shutdown_workers, "_remove_worker_pids"),
         (_module._utils.worker._worker_loop, "_DatasetKind create_fetcher fetch"),
     ):
