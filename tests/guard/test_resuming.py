@@ -101,6 +101,12 @@ def test_last_and_the_state_follow_the_iterator_that_delivered_last():
     ]
 
 
+def test_pass_after_two_zipped_ones_takes_a_third_epoch():
+    loader = DataLoader(Items(), 4, shuffle=True, seed=2)
+    assert len(list(zip(loader, loader, strict=False))) == 10
+    assert {loader.last.epoch for _ in loader} == {2}
+
+
 def test_peeks_do_not_shift_the_epochs_of_a_seeded_run():
     def run(peeks):
         loader = DataLoader(Items(), 4, shuffle=True, seed=2)

@@ -109,6 +109,19 @@ class Guard:
                 ledger.finish_epoch()
                 self.session.pass_epoch = progress.epoch
 
+    def end_loop(self, progress: Progress) -> None:
+        """The next pass follows the last epoch that was finished, whatever was peeked at since."""
+        self.settle()
+        other = self.latest
+        self.finish(progress)
+        progress.loop_ended = True
+        if other is None or other is progress:
+            return
+        self.latest = other if other.finished and other.epoch > progress.epoch else progress
+        self.session.pass_epoch = self.latest.epoch
+        with self.session.core() as ledger:
+            ledger.seek(self.latest.epoch + 1, ledger.position > 0)
+
     def settle(self) -> None:
         """Brings the ledger up to date. A loop that counts its steps never asks for the end."""
         progress, indices = self.latest, self.parts.indices

@@ -129,8 +129,7 @@ class Pass:
                     return batch[0]
         except StopIteration:
             if self._progress is not None:
-                guard.finish(self._progress)
-                self._progress.loop_ended = True
+                guard.end_loop(self._progress)
             self._end()
             raise
         except Error:
