@@ -14,7 +14,7 @@ bool ProbeNifti(Probe& file, bool named) {
   const bool second = header == 540;
   // With another magic word, the volume is in a file of its own.
   const bool single = second ? file.Holds(4, "n+2\0"sv) : file.Holds(344, "n+1\0"sv);
-  if (!single && !(named && file.size() < header)) return false;
+  if (!single && (!named || file.size() >= header)) return false;
   if (!file.Require(0, header)) return true;
   const int width = second ? 8 : 2;
   const std::uint64_t axes = second ? 16 : 40;

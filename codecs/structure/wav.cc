@@ -6,7 +6,7 @@ namespace sureload {
 bool ProbeWav(Probe& file, bool named) {
   const bool wide = file.Holds(0, "RF64") || file.Holds(0, "BW64");
   if (!wide && !file.Holds(0, "RIFF") && !file.Holds(0, "RIFX")) return false;
-  if (!file.Holds(8, "WAVE") && !(named && file.size() < 12)) return false;
+  if (!file.Holds(8, "WAVE") && (!named || file.size() >= 12)) return false;
   file.set_big_endian(file.Holds(0, "RIFX"));
   for (std::uint64_t at = 12; file.Require(at, 8);) {
     const std::uint64_t size = file.Number(at + 4, 4);

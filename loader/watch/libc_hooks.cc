@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -117,6 +119,39 @@ std::size_t HookFread(void* out, std::size_t size, std::size_t items, FILE* stre
   return count;
 }
 
+// A file that a sample renames into place is one that it has written.
+int HookRename(const char* from, const char* to) {
+  return Open(AT_FDCWD, to, O_WRONLY, false, [&] { return rename(from, to); });
+}
+
+void Reveal(int descriptor, bool only_if_contended) {
+  if (const CurrentListener listener; listener.get() != nullptr)
+    listener.get()->Reveal(descriptor, only_if_contended);
+}
+
+// HDF5 takes a shared lock on every file, and should still get the checked bytes.
+int HookFlock(int descriptor, int operation) {
+  if ((operation & LOCK_UN) == 0) Reveal(descriptor, (operation & LOCK_SH) != 0);
+  return flock(descriptor, operation);
+}
+
+int HookFcntl(int descriptor, int command, ...) {
+  va_list rest;
+  va_start(rest, command);
+  void* const argument = va_arg(rest, void*);
+  va_end(rest);
+  if (command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK ||
+      command == F_OFD_SETLKW)
+    Reveal(descriptor, false);
+  return fcntl(descriptor, command, argument);
+}
+
+void* HookMmap(void* address, std::size_t size, int protection, int flags, int descriptor,
+               off_t offset) {
+  if (descriptor >= 0 && (flags & MAP_SHARED) != 0) Reveal(descriptor, false);
+  return mmap(address, size, protection, flags, descriptor, offset);
+}
+
 // Python finds its way into a library that it has just loaded through this. A hook on dlopen would
 // change whose search path that uses.
 void* HookDlsym(void* library, const char* symbol) {
@@ -149,6 +184,8 @@ Hooks MakeHooks() {
       {"pread", address(&HookRead<pread, off_t>)},
       {"pread64", address(&HookRead<pread64, off64_t>)},
       {"fread", address(&HookFread)},
+      {"rename", address(&HookRename)},
+      {"flock", address(&HookFlock)},
       {"pthread_create", address(&StartHeardThread)},
   };
 }
@@ -161,6 +198,11 @@ void* Choose(std::string_view library, std::string_view symbol) {
   if (symbol == "dlsym" &&
       (interpreter || library.starts_with("_ctypes.") || library.starts_with("_cffi_backend.")))
     return reinterpret_cast<void*>(&HookDlsym);
+  // Allocators and drivers use these too, and are best left alone.
+  if (interpreter || library.starts_with("mmap.") || library.starts_with("fcntl.")) {
+    if (symbol == "mmap" || symbol == "mmap64") return reinterpret_cast<void*>(&HookMmap);
+    if (symbol == "fcntl" || symbol == "fcntl64") return reinterpret_cast<void*>(&HookFcntl);
+  }
   const Hooks& hooks = interpreter ? for_interpreter : for_libraries;
   const auto found = hooks.find(symbol);
   return found == hooks.end() ? nullptr : found->second;

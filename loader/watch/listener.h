@@ -26,6 +26,9 @@ class FileListener {
   virtual void NoteAbsent(const char* path, bool by_interpreter) = 0;
   /// `error` is an errno, or 0.
   virtual void NoteRead(int descriptor, std::uint64_t bytes, int error) = 0;
+  /// Puts the file itself behind a descriptor that stands for it, since others may change the file.
+  /// `only_if_contended` leaves it alone unless a writer holds the file's lock or has been at it.
+  virtual void Reveal(int descriptor, bool only_if_contended) = 0;
 };
 
 /// Has `listener`, which may be null, hear this thread and those that were started while it had

@@ -79,8 +79,8 @@ void SampleWatch::Announce(Entry& entry) {
   activity->length += static_cast<std::int32_t>(entry.name.size()) + 1;
 }
 
-std::shared_ptr<WatchedFile> SampleWatch::StartWatching(const std::string& path) {
-  if (earlier_) {
+std::shared_ptr<WatchedFile> SampleWatch::StartWatching(const std::string& path, bool anew) {
+  if (earlier_ && !anew) {
     const auto known = earlier_->by_path_.find(path);
     auto file = known == earlier_->by_path_.end() ? nullptr : known->second->file;
     if (file && file->checked() && file->regular() && !file->fault()) return file;
@@ -111,8 +111,9 @@ Admission SampleWatch::AdmitData(const std::string& name, const std::string& pat
 
   const std::scoped_lock own(entry.mutex);
   // A file that was absent may have been fetched since, and a pipe gives one descriptor an open.
-  if (!entry.file || (entry.file->checked() && !entry.file->regular())) {
-    auto file = StartWatching(path);
+  if (!entry.file ||
+      (entry.file->checked() && (!entry.file->regular() || entry.file->Outdated()))) {
+    auto file = StartWatching(path, entry.file != nullptr);
     const std::scoped_lock again(mutex_);
     entry.file = std::move(file);
   }
@@ -183,6 +184,16 @@ void SampleWatch::NoteRead(int descriptor, std::uint64_t bytes, int error) {
     entry->bytes_read += bytes;
     if (error != 0 && error != EINTR && error != EAGAIN && error != EBADF && MayPass(error))
       entry->read_error = error;
+  });
+}
+
+void SampleWatch::Reveal(int descriptor, bool only_if_contended) {
+  Guarded([&] {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& entry : entries_) {
+      const std::unique_lock own(entry->mutex, std::try_to_lock);
+      if (own && entry->file) entry->file->Reveal(descriptor, only_if_contended);
+    }
   });
 }
 
@@ -303,6 +314,7 @@ SampleWatch::Outcome SampleWatch::Finish() {
   for (const auto& entry : entries_) {
     const std::scoped_lock own(entry->mutex);
     if (!entry->written) Report(*entry, outcome);
+    if (entry->file) entry->file->RevealToKeptHandles();
     // A second try's bytes may yet have to tell which file is to blame.
     if (entry->file && !earlier_) entry->file->Release();
   }

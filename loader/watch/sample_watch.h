@@ -25,6 +25,7 @@ class SampleWatch : public FileListener {
   Admission Admit(int directory, const char* path, int flags, bool by_interpreter) override;
   void NoteAbsent(const char* path, bool by_interpreter) override;
   void NoteRead(int descriptor, std::uint64_t bytes, int error) override;
+  void Reveal(int descriptor, bool only_if_contended) override;
 
   /// For encoded bytes that are about to be decoded.
   std::optional<Finding> ExamineImage(const Array& bytes);
@@ -102,7 +103,7 @@ class SampleWatch : public FileListener {
   Entry* Identify(int descriptor);
   Admission AdmitData(const std::string& name, const std::string& path, int flags,
                       bool by_interpreter);
-  std::shared_ptr<WatchedFile> StartWatching(const std::string& path);
+  std::shared_ptr<WatchedFile> StartWatching(const std::string& path, bool anew = false);
   void Report(Entry& entry, Outcome& outcome);
   template <typename Work>
   void Guarded(Work work);

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <utility>
@@ -143,7 +145,29 @@ Admission WatchedFile::HandOver(int flags) {
   if (!copy_ && read().bytes)
     copy_ = watcher_->copies().Make(read().path, read().bytes->bytes(), status_);
   if (copy_) read_.file().bytes.reset();
-  return {copy_ ? copy_->Open(flags) : -1};
+  return {copy_ ? handed_over_.emplace_back(copy_->Open(flags)) : -1};
+}
+
+bool WatchedFile::Outdated() const {
+  struct stat now{};
+  return stat(read().path.c_str(), &now) == 0 &&
+         (!SameFile(now, status_) || VersionOf(now) != VersionOf(status_));
+}
+
+void WatchedFile::Reveal(int descriptor, bool only_if_contended) const {
+  struct stat status{};
+  if (!copy_ || read().expected || read().earlier_fault || fstat(descriptor, &status) != 0 ||
+      !SameFile(status, copy_->status()))
+    return;
+  const Descriptor file(open(read().path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.valid() || fstat(file.get(), &status) != 0 || !SameFile(status, status_)) return;
+  if (only_if_contended && flock(file.get(), LOCK_SH | LOCK_NB) == 0 && !Outdated()) return;
+  lseek(file.get(), lseek(descriptor, 0, SEEK_CUR), SEEK_SET);
+  dup3(file.get(), descriptor, (fcntl(descriptor, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
+}
+
+void WatchedFile::RevealToKeptHandles() {
+  for (const int descriptor : std::exchange(handed_over_, {})) Reveal(descriptor, false);
 }
 
 Admission WatchedFile::Admit(int flags, bool interruptible) {

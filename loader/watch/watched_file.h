@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "loader/watch/awaited_read.h"
 #include "loader/watch/listener.h"
@@ -23,6 +24,12 @@ class WatchedFile {
   /// Checks the file unless that is done, and says what to give the library. Throws what would stop
   /// a run. After EINTR, the next call goes on.
   Admission Admit(int flags, bool interruptible);
+  /// Whether the path has been written to, or given to another file, since the check.
+  [[nodiscard]] bool Outdated() const;
+  /// As FileListener's. A file that is in the manifest, or was recovered, keeps its checked bytes.
+  void Reveal(int descriptor, bool only_if_contended) const;
+  /// A handle that outlasts its sample must show what is written to the file later.
+  void RevealToKeptHandles();
   /// Frees the bytes, once the sample is over.
   void Release();
   /// Reads past the cache, because the sample showed `symptom`, and keeps the bytes for the next
@@ -69,6 +76,7 @@ class WatchedFile {
   bool kept_ = false;
   bool verified_ = false;
   std::shared_ptr<Copy> copy_;
+  std::vector<int> handed_over_;
 };
 
 }  // namespace sureload

@@ -19,9 +19,9 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
   const auto* const earlier = nb::cast<Watch*>(job.attr("earlier"));
   const auto last = nb::cast<bool>(job.attr("last"));
   const auto first_slot = nb::cast<std::int64_t>(job.attr("first_slot"));
+  const auto address = nb::cast<std::uintptr_t>(job.attr("activity"));
   // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives addresses as integers.
-  auto* const activity =
-      reinterpret_cast<FileActivity*>(nb::cast<std::uintptr_t>(job.attr("activity")));
+  auto* const activity = reinterpret_cast<FileActivity*>(address);
 
   std::optional<Listening> watch;
   std::exception_ptr error;
@@ -42,7 +42,7 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
     if (activity != nullptr) activity->since = 0;
     samples.append(sample);
     const bool used_files = watch && !watch->sample()->idle();
-    if (!used_files && notes.size() == 0) continue;
+    if (!used_files && notes.empty()) continue;
     const Watch over{used_files ? watch->sample() : nullptr};
     if (used_files) watch.reset();
     traces[nb::int_(index)] =

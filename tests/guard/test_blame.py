@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import random
+import signal
 from pathlib import Path
 
 import cv2
@@ -48,6 +49,10 @@ def label_after_a_file_that_no_codec_knows(index):
     return scale * LABELS[index]
 
 
+def label_on_the_line_of_a_file_that_no_codec_knows(index):
+    return Path(f"{index}.txt").read_text(), LABELS[index]
+
+
 def label_that_names_the_photo(index):
     image = photo(index)
     if index not in LABELS:
@@ -74,6 +79,7 @@ def refusal(index):
     [
         label_on_the_same_line,
         label_after_a_file_that_no_codec_knows,
+        label_on_the_line_of_a_file_that_no_codec_knows,
         label_that_names_the_photo,
         nan_from_memory,
         shape_from_memory,
@@ -187,10 +193,49 @@ class TakesTheNext(Calls):
             return self[index + 1]
 
 
-def test_missing_file_is_named_though_the_dataset_takes_the_next(faults):
+class LoopsToTheNext(Calls):
+    def __getitem__(self, index):
+        while not os.path.exists(f"{index}.jpg"):
+            index += 1
+        return photo(index)
+
+
+class StepsToTheNext(Calls):
+    def __getitem__(self, index):
+        if not os.path.exists(f"{index}.jpg"):
+            index += 1
+        return photo(index)
+
+
+@pytest.mark.parametrize("kind", [TakesTheNext, LoopsToTheNext, StepsToTheNext])
+def test_missing_file_is_named_though_the_dataset_takes_the_next(faults, kind):
     os.remove(f"{ODD}.jpg")
-    assert len(list(DataLoader(TakesTheNext(None, range(COUNT)), policy="skip"))) == COUNT - 1
+    assert len(list(DataLoader(kind(None, range(COUNT)), policy="skip"))) == COUNT - 1
     assert [(r["reason"], r["path"]) for r in faults()] == [("missing", f"{ODD}.jpg")]
+
+
+class LooksInACacheFirst(Calls):
+    def __getitem__(self, index):
+        if os.path.exists(f"cache/{index}.jpg"):
+            return photo(f"cache/{index}")
+        index = self.arguments[index]
+        return photo(index)
+
+
+def test_new_index_after_a_miss_in_a_cache_is_no_swap(faults):
+    assert len(list(DataLoader(LooksInACacheFirst(None, range(COUNT)[::-1])))) == COUNT
+    assert faults() == []
+
+
+def test_kill_from_outside_names_no_file(faults):
+    def read(index):
+        image = photo(index)
+        if index == ODD:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return image
+
+    assert ODD not in run(read, num_workers=1)
+    assert [(r["reason"], r["path"], r["files"]) for r in faults()] == [("crash", None, ["7.jpg"])]
 
 
 def test_file_with_a_default_of_its_kind_is_optional(faults):

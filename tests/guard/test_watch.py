@@ -134,16 +134,18 @@ def test_the_library_gets_the_bytes_that_were_verified(cli):
     assert Path(path).read_text() == "bad"
 
 
-def test_copies_that_a_dataset_holds_on_to_are_bounded():
+def test_copies_that_a_dataset_holds_on_to_are_bounded(cli):
+    os.mkdir("data")
     for i in range(100):
-        np.save(f"{i}.npy", np.full(9, i))
+        np.save(f"data/{i}.npy", np.full(9, i))
+    cli("index", "data", "--manifest", "manifest")
     held = []
 
     def read(index):
-        held.append(np.load(f"{index}.npy", mmap_mode="r"))
+        held.append(np.load(f"data/{index}.npy", mmap_mode="r"))
         return index
 
-    assert len(list(guarded(read, range(100)))) == 100
+    assert len(list(guarded(read, range(100), manifest="manifest"))) == 100
     assert [int(array[8]) for array in held] == list(range(100))
     assert 0 < Path("/proc/self/maps").read_text().count("memfd:sureload:") <= 32
 

@@ -224,3 +224,5 @@ class Guard:
         self.session.stop()
         for pool in list(self._pools):
             pool.close()
+        if self.options.files is not None:
+            self.options.files.close()

@@ -22,7 +22,7 @@ from sureload._errors import Error
 _module: Any = torch.utils.data.dataloader
 
 _DEATH = "DataLoader worker (pid"
-_LONGEST_WAIT = 0.5
+_LONGEST_WAIT = 0.02
 
 
 class Fetcher(Protocol):
@@ -38,7 +38,7 @@ class FetcherMaker:
 
 
 def _guarded(fetcher: Any) -> Any:
-    if not isinstance(fetcher.collate_fn, FetcherMaker):
+    if not isinstance(getattr(fetcher, "collate_fn", None), FetcherMaker):
         return fetcher
     return fetcher.collate_fn.make_fetcher(fetcher.dataset, getattr(fetcher, "dataset_iter", None))
 
@@ -67,12 +67,14 @@ def _types() -> tuple[Any, Any]:
             if vars(self).get("_worker_pids_set"):
                 torch._C._remove_worker_pids(id(self))
                 self._worker_pids_set = False
+            self.while_waiting = loader.while_waiting
             super()._reset(loader, first_iter)
 
         def _try_get_data(self, timeout: float = _LONGEST_WAIT) -> tuple[bool, Any]:
             # A killed worker stays alive for as long as the kernel holds one of its reads.
             deadline = time.monotonic() + timeout
             while not vars(self).get("killed"):
+                self.while_waiting()
                 left = max(deadline - time.monotonic(), 0)
                 result: tuple[bool, Any] = super()._try_get_data(min(left, _LONGEST_WAIT))
                 if result[0] or left <= _LONGEST_WAIT:
@@ -143,12 +145,17 @@ class InnerLoader:
     """A stock loader with the given settings, which hands `tickets` to the maker's fetchers."""
 
     def __init__(
-        self, settings: dict[str, Any], tickets: Iterable[Any], maker: FetcherMaker
+        self,
+        settings: dict[str, Any],
+        tickets: Iterable[Any],
+        maker: FetcherMaker,
+        while_waiting: Callable[[], None] = lambda: None,
     ) -> None:
         self._loader = object.__new__(_types()[0])
         vars(self._loader).update(
             settings,
             tickets=tickets,
+            while_waiting=while_waiting,
             collate_fn=maker,
             worker_init_fn=_StartWorker(settings["worker_init_fn"]),
             in_order=True,

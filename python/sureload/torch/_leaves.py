@@ -3,6 +3,8 @@
 The native walk knows Python's own types and plain tensors and arrays, and asks here about the rest.
 """
 
+import collections
+import contextlib
 import copy
 import datetime
 import decimal
@@ -37,7 +39,7 @@ Array = npt.NDArray[Any]
 _WITHOUT_NUMBERS = (
     *(type, types.FunctionType, types.BuiltinFunctionType, types.MethodType, types.ModuleType),
     *(enum.Enum, pathlib.PurePath, uuid.UUID, bytearray, range, slice, types.EllipsisType),
-    *(datetime.date, datetime.time, datetime.timedelta, fractions.Fraction),
+    *(datetime.date, datetime.time, datetime.timedelta, fractions.Fraction, collections.UserString),
     *(np.dtype, torch.dtype, torch.device, torch.layout),
 )
 _NUMERIC = (ndarray, generic, numbers.Number, list, tuple, memoryview)
@@ -58,9 +60,12 @@ def _slots_of(kind: type) -> list[Any]:
 
 
 def _attributes(node: Any) -> list[tuple[Any, Any]] | None:
-    found = list(getattr(node, "__dict__", {}).items())
+    found: list[tuple[Any, Any]] = []
+    # An object's own `__getattr__` may raise anything for a name that it lacks.
+    with contextlib.suppress(AttributeError):
+        found += object.__getattribute__(node, "__dict__").items()
     for slot in _slots_of(type(node)):  # type: ignore[arg-type]
-        if hasattr(node, slot.__name__):
+        with contextlib.suppress(AttributeError):
             found.append((slot.__name__, slot.__get__(node)))
     return found or None
 

@@ -22,6 +22,7 @@ from sureload.torch._step_filler import StepFiller
 from sureload.torch._trial import Failure, Trial, is_no_fault_of_a_sample
 
 DEATHS_TO_BLAME = 2
+_MOST_READY_MADE = 5
 
 
 def _has_own_getitems(dataset: Any) -> bool:
@@ -162,11 +163,26 @@ class MapFetcher(BaseFetcher):
 
     def collate(self, trials: list[Trial], keys: list[Any]) -> Any:
         if self._ready_made:
-            return self.collation.function(self._dataset.__getitems__(keys))
+            return self.collation.function(self._make_batch(keys, trials[0].tried))
         samples = [trial.sample for trial in trials]
         return self.collation.apply(
             samples if self.collation.stacked else _leaves.copy_containers(samples, 4)
         )
+
+    def _make_batch(self, keys: list[Any], first: Try) -> Any:
+        """Has `__getitems__` put together samples that passed one by one, and checks that too."""
+        call = self._dataset.__getitems__, keys, WHOLE_BATCH
+        for _ in range(_MOST_READY_MADE):
+            self.loader.announce(self.ticket.step, 0, len(keys))
+            loading = self.loader.load(call[0], [keys], Loading(scan_of([]), WHOLE_BATCH))
+            trial = self.loader.judge(loading.trial(0), self, call)
+            if trial.passed:
+                first.findings += [f for f in trial.tried.findings if f.event == "retried"]
+                return trial.sample
+            fault = trial.tried.rejections[0]
+            first.findings.append(dataclasses.replace(fault, event="retried", action=""))
+        message = f"{fault.message}; __getitems__ gives that for {keys}, but for none of them alone"
+        raise bad_sample(dataclasses.replace(fault, message=message))
 
     @property
     def compares_samples(self) -> bool:

@@ -18,6 +18,8 @@ _TICK = 0.05
 _TICK_WHILE_ASKED = 0.005
 _LONGEST_TICK = 0.25
 """Longer than this, and the job was suspended, which counts against no sample."""
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
+"""What a decoder dies of. A kill from outside says nothing against a file."""
 
 
 @dataclasses.dataclass
@@ -28,6 +30,14 @@ class Desk:
     feed: Feed | None = None
     awaited: int | None = None
     """The step that the main thread is waiting for."""
+    asking: set[tuple[int, int]] = dataclasses.field(default_factory=set)
+    """The passes and steps whose questions wait for the sampler to be read ahead."""
+
+    def read_ahead_if_asked(self) -> None:
+        """For the main thread, to which a sampler may be tied. It may also draw from the global
+        generators, which is the same in every run only during the wait for the asking step."""
+        if self.feed is not None and (self.feed.info.number, self.awaited) in self.asking:
+            self.feed.order.pool()
 
 
 Incident = tuple[Finding, Activity | None]
@@ -77,13 +87,13 @@ class Monitor(threading.Thread):
             feed = self._desk.feed
             if feed is None or feed.info.number != number or self._workers.dismissed:
                 line.send(None)
-            elif feed.needs_to_read_ahead(question) and self._desk.awaited != step:
-                # A sampler may draw from the global generators. Only while the main thread waits
-                # for this very step is that the same in every run.
+            elif feed.needs_to_read_ahead(question):
+                self._desk.asking.add((number, step))
                 continue
             else:
                 line.send(getattr(feed, question)(number, step, *rest))
             del self._questions[line]
+            self._desk.asking.discard((number, step))
 
     def _time(self, number: int, elapsed: float) -> None:
         activity = self._table.read(number)
@@ -105,5 +115,5 @@ class Monitor(threading.Thread):
         if not self._workers.dismissed and (code or activity) and self.incident is None:
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
             files = activity.files if activity else []
-            path = files[0] if len(files) == 1 else ""
+            path = files[0] if len(files) == 1 and -code in _CRASHES else ""
             self.incident = Finding("crash", f"its worker died: {cause}", path=path), activity

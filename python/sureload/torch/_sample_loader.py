@@ -4,6 +4,7 @@ import collections
 import ctypes
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Set
 from typing import Any, Protocol
 
@@ -62,7 +63,7 @@ class SampleLoader:
         files = options.files
         self.watcher = files.watcher(self._address, entry is not None) if files else None
         self._often_absent: set[str] = set()
-        self._false_alarms: collections.Counter[str] = collections.Counter()
+        self._false_alarms = files.false_alarms if files else collections.Counter()
         self.attempt = 0
         self.unseen = 0
         """Calls whose reads could not be watched, since this was last reset."""
@@ -136,7 +137,9 @@ class SampleLoader:
         traced = TracedCall(get, name)
         with _generators.untouched():
             self.load(traced, [item], Loading(None, slot))
-        if traced.swapped:
+        # A cache that is looked up by one index, and its source by another, differ in their names.
+        alike = _unnumbered(name) in map(_unnumbered, trial.tried.files)
+        if traced.started_over or (traced.reindexed and alike):
             message = "does not exist, and the dataset gave another sample in its place"
             trial.verdicts.append(Finding("missing", message, path=name, reads=2))
         else:
@@ -264,6 +267,10 @@ def _call_each(get: Get, items: list[Any], loading: Loading, streams: bool) -> N
             loading.trial(len(loading.samples) - 1).failure = Failure.of(error)
             if streams:
                 return
+
+
+def _unnumbered(path: str) -> str:
+    return re.sub(r"\d+", "", path)
 
 
 def _deciding(rulings: list[Ruling]) -> Ruling:

@@ -10,6 +10,7 @@ from sureload import _native
 from sureload._findings import Try, add_reads
 from sureload.torch import _generators, _leaves
 from sureload.torch._activity import Entry
+from sureload.torch._blame import ending_of
 from sureload.torch._census import Census
 from sureload.torch._fetcher import BaseFetcher, scan_of
 from sureload.torch._messages import Ticket
@@ -19,6 +20,10 @@ from sureload.torch._sample_loader import Loading
 from sureload.torch._trial import Trial, is_no_fault_of_a_sample
 
 _MOST_DROPPED_AT_ONCE = 100
+
+
+def _endings(files: list[str]) -> collections.Counter[str]:
+    return collections.Counter(map(ending_of, files))
 
 
 class StreamFetcher(BaseFetcher):
@@ -39,6 +44,7 @@ class StreamFetcher(BaseFetcher):
         self._batch: list[Trial] = []
         self._dropped: list[Try] = []
         self._delivered = 0
+        self._last_files: list[str] = []
         self._failures_in_a_row = 0
         self._fatal: tuple[Trial, str] | None = None
         self._damaged_end: Trial | None = None
@@ -158,6 +164,7 @@ class StreamFetcher(BaseFetcher):
     def _judge(self, trial: Trial) -> None:
         trial.tried.name = trial.tried.name or str(trial.tried.id)
         self._judged = [trial]
+        self._split_off_skipped_files(trial)
         self.loader.judge(trial, self, None)
         self._judged = []
         self._failures_in_a_row = self._failures_in_a_row + 1 if trial.failure else 0
@@ -184,6 +191,26 @@ class StreamFetcher(BaseFetcher):
             self._failures_in_a_row = 0
             where = f"for item {trial.tried.id}, as for all that were tried in a row: {cause}"
             self._fatal = trial, where
+
+    def _split_off_skipped_files(self, trial: Trial) -> None:
+        """A stream may pass over a damaged file by itself. The item that it gave instead is good if
+        it has read as many sound files of each kind as its neighbours do."""
+        damaged = {verdict.path for verdict in trial.verdicts}
+        if not damaged or "" in damaged or trial.failure or trial.sample is None:
+            return
+        self._look_ahead(2)
+        others = [t.tried.files for t in (*self._batch, *self._ahead) if not t.loading_fault()]
+        usual = _endings(others[0] if others else self._last_files)
+        sound = [name for name in trial.tried.files if name not in damaged]
+        if usual and _endings(sound) >= usual:
+            tried = Try(0, trial.tried.id, trial.tried.name)
+            skipped = Trial(tried, watch=trial.watch, verdicts=trial.verdicts)
+            self._drop(self.loader.judge(skipped, self, None))
+            trial.verdicts, trial.tried.files = [], sound
+
+    def deliver(self, trials: dict[int, Trial], scan: _native.Scan, first_sample: Any) -> None:
+        self._last_files = trials[max(trials)].tried.files if trials else []
+        super().deliver(trials, scan, first_sample)
 
     def _drop(self, trial: Trial) -> None:
         for rejection in trial.tried.rejections:

@@ -1,8 +1,9 @@
 """Traces a sample's second try, for what only the dataset's own lines can show."""
 
+import dis
 import sys
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any
 
 from sureload import _native
@@ -19,11 +20,18 @@ def _is_called_by_itself(frame: FrameType) -> bool:
     )
 
 
+def _came_from_a_call(trace: TracebackType) -> bool:
+    """Unlike a lookup or a sum that only shares its line with a read."""
+    operation = dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]]
+    return trace.tb_next is not None or "CALL" in operation
+
+
 class TracedCall:
     """Calls `get`. If that raises, `files` are those used by the innermost line of the dataset's
     own that the exception passed through.
 
-    `swapped` says that a `__getitem__` took another index once it had found `absent` to be so.
+    `reindexed` says that a `__getitem__` took another index once it had found `absent` to be so,
+    and `started_over` that it then called itself, or went back to the line that had found that.
     """
 
     def __init__(self, get: Callable[[Any], Any], absent: str = "") -> None:
@@ -31,7 +39,8 @@ class TracedCall:
         self._get = get
         self._error: BaseException | None = None
         self.files: list[str] = []
-        self.swapped = False
+        self.reindexed = False
+        self.started_over = False
 
     def __call__(self, item: Any) -> Any:
         before = sys.gettrace()
@@ -51,15 +60,19 @@ class TracedCall:
             return None
         indexed = bool(self._absent) and code.co_name == "__getitem__" and code.co_argcount > 1
         if indexed and self._has_met_absence():
-            self.swapped |= _is_called_by_itself(frame)
-        indices: list[Any] = []
+            self.started_over |= _is_called_by_itself(frame)
+        indices: list[str] = []
+        line = 0
         line_began = _native.watch_clock()
 
         def on_event(frame: FrameType, event: str, argument: Any) -> Any:
-            nonlocal line_began
+            nonlocal line, line_began
             if indexed and self._has_met_absence():
-                indices.append(frame.f_locals.get(code.co_varnames[1]))
-                self.swapped |= indices[-1] is not indices[0]
+                indices.append(repr(frame.f_locals.get(code.co_varnames[1])))
+                self.reindexed |= (moved := indices[-1] != indices[0])
+                self.started_over |= moved and event == "line" and frame.f_lineno == line
+            else:
+                line = frame.f_lineno
             if event == "line":
                 line_began = _native.watch_clock()
             elif event == "exception" and argument[1] is not self._error:
@@ -67,7 +80,8 @@ class TracedCall:
                 if self._error is None or argument[1].__context__ is not self._error:
                     self.files = []
                 self._error = argument[1]
-                self.files = self.files or _native.used_since(line_began)
+                if _came_from_a_call(argument[2]):
+                    self.files = self.files or _native.used_since(line_began)
             return on_event
 
         return on_event

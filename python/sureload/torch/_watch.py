@@ -1,5 +1,6 @@
 """Sets up the native watch on files, in each process that loads samples."""
 
+import collections
 import functools
 import multiprocessing.reduction
 import os
@@ -64,6 +65,11 @@ class FileChecks:
         self._kept = [r for r in _KEEPABLE if policy.judge(Finding(r, ""), True).event == "kept"]
         self._memory = _SharedMemory(samples)
         self._watcher: tuple[int, _native.Watcher] | None = None
+        self.false_alarms: collections.Counter[str] = collections.Counter()
+        """By ending, how often an absent file has turned out to be an optional one."""
+
+    def close(self) -> None:
+        self._watcher = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_watcher": None, "_warned": _warned}

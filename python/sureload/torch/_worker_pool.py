@@ -80,7 +80,7 @@ class WorkerPool:
         table = ActivityTable(parts.workers) if parts.workers else None
         self._maker = _Maker(options, parts.collation, table, [])
         self._inner = _internals.InnerLoader(
-            parts.settings, _PresentTickets(self._desk), self._maker
+            parts.settings, _PresentTickets(self._desk), self._maker, self._desk.read_ahead_if_asked
         )
         self._monitor: Monitor | None = None
         self._generator: torch.Generator | None = None
