@@ -36,7 +36,6 @@ class Entry:
 WORKLOADS = {
     "imagenet": [
         Entry("PyTorch, Pillow", "torch", "photo_with_pillow", WORKERS),
-        Entry("PyTorch, Pillow, guarded", "guarded", "photo_with_pillow", WORKERS),
         Entry("PyTorch, torchvision.io", "torch", "photo_with_torchvision", WORKERS),
         Entry("PyTorch, OpenCV", "torch", "photo_with_opencv", WORKERS),
         Entry("DALI, CPU", "peer", "dali", THREADS),

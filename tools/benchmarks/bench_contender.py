@@ -91,7 +91,7 @@ def _batches(
     else:
         import bench_torch
 
-        loader = bench_torch.loader(paths, variant, size, workers, kind == "guarded")
+        loader = bench_torch.loader(paths, variant, size, workers)
     while True:
         yield from loader
 

@@ -84,17 +84,10 @@ class Files(torch.utils.data.Dataset[Any]):
         return self.read(self.paths[index])
 
 
-def loader(
-    paths: list[pathlib.Path], reader: str, batch_size: int, workers: int, guarded: bool
-) -> Any:
+def loader(paths: list[pathlib.Path], reader: str, batch_size: int, workers: int) -> Any:
     cv2.setNumThreads(0)
-    kind: Any = torch.utils.data.DataLoader
-    if guarded:
-        import sureload.torch
-
-        kind = sureload.torch.DataLoader
     dataset, collate = Files(paths, globals()[reader]), torch.cat if reader == "sweep" else None
-    return kind(
+    return torch.utils.data.DataLoader(
         dataset,
         batch_size,
         True,
