@@ -2,10 +2,12 @@ import itertools
 import json
 import os
 import re
+import secrets
 import socket
 import struct
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -73,6 +75,45 @@ def python(tmp_path):
         result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
         assert result.returncode == 0, result.stdout + result.stderr
         return result
+
+    return run
+
+
+@pytest.fixture
+def on_ray(monkeypatch):
+    """Runs a script with a Ray cluster of its own, which can reach nothing but its own loopback."""
+    isolated = [
+        "unshare",
+        "--map-root-user",
+        "--net",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+    ]
+    if subprocess.run([*isolated, "ip", "link", "set", "lo", "up"], capture_output=True).returncode:
+        pytest.skip("a network namespace cannot be made here")
+    start = "ray start --head --node-ip-address=127.0.0.1 --num-cpus=3"
+    start += " --include-dashboard=false --disable-usage-stats --object-store-memory=100000000"
+
+    def run(*arguments):
+        # Ray's sockets need a short path.
+        with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+            monkeypatch.setenv("RAY_TMPDIR", scratch)
+            monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+            monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+            monkeypatch.setenv("RAY_AUTH_MODE", "token")
+            monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+            monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6379")
+            script = f'ip link set lo up && {Path(sys.executable).parent}/{start} >&2 && "$@"'
+            done = subprocess.run(
+                [*isolated, "sh", "-c", script, "-", sys.executable, *arguments],
+                capture_output=True,
+                text=True,
+                timeout=900,
+            )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
     return run
 

@@ -18,6 +18,7 @@ constexpr const char* kExamples = R"(Examples:
   sureload load photos.yaml --batch-size 8     run it as training would
   sureload log sureload-logs                   see what was dropped, why, and what to do
   sureload explain sureload-logs --epoch 80 --step 1370
+  sureload run train.py                        guard the DataLoaders of a PyTorch script
 
 A small spec:
   root: /data/photos
@@ -184,8 +185,13 @@ int Dispatch(int argc, const char* const* argv) {
   const CLI::App* log_verb = AddLog(app, log);
   ExplainArguments explain;
   const CLI::App* explain_verb = AddExplain(app, explain);
+  // The Python package's command takes this verb before it gets here.
+  const CLI::App* run =
+      app.add_subcommand("run", "Run a Python script with every torch DataLoader guarded");
   app.footer(kExamples);
 
+  if (argc > 1 && argv[1] == run->get_name())
+    throw SpecError("`run` needs the Python package; install it, and use `python -m sureload run`");
   if (argc > 1 && argv[1][0] != '-') {
     std::vector<std::string_view> verbs;
     for (const CLI::App* verb : app.get_subcommands({})) verbs.emplace_back(verb->get_name());

@@ -10,6 +10,7 @@
 #include "loader/spec/describe.h"
 #include "loader/spec/parse.h"
 #include "loader/spec/validate.h"
+#include "loader/spec/yaml_node.h"
 #include "loader/values/text.h"
 #include "python/bindings/convert.h"
 #include "python/bindings/per_process.h"
@@ -78,6 +79,24 @@ class Fetcher {
   PerProcess<SampleLoader> loader_;
 };
 
+// Numbers stay text, which the spec's parser takes as well.
+nb::object PlainValue(const Node& node) {
+  if (node.is_null()) return nb::none();
+  if (node.is_list()) {
+    nb::list items;
+    for (const Node& item : node.Items()) items.append(PlainValue(item));
+    return items;
+  }
+  if (!node.is_map()) return ToPython(node.Text());
+  nb::dict entries;
+  for (const auto& [key, value] : node.Entries()) {
+    // The guard reads this one flag in Python.
+    const bool flag = key == "finite" && !value.is_map();
+    entries[ToPython(key)] = flag ? nb::bool_(value.Bool()) : PlainValue(value);
+  }
+  return entries;
+}
+
 }  // namespace
 
 void BindDataset(nb::module_& module) {
@@ -119,6 +138,10 @@ void BindDataset(nb::module_& module) {
       .def("prepare", &Fetcher::Prepare)
       .def("fetch", &Fetcher::Fetch);
 
+  module.def("read_yaml", [](nb::handle name, nb::handle text) {
+    Origin origin{.file = "--" + ToText(name)};
+    return PlainValue(Node::Parse(ToText(text), origin));
+  });
   module.def("suggest", [](nb::handle word, const std::vector<std::string>& choices) {
     return ToPython(
         Suggest(ToText(word), std::vector<std::string_view>(choices.begin(), choices.end())));

@@ -69,8 +69,13 @@ void BindLedger(nb::module_& module) {
       .def("visit", [](PythonLedger& self, std::int64_t epoch) { self.own.Visit(epoch); })
       .def("finish_epoch",
            [](PythonLedger& self) { self.own.MoveTo(self.own.state().epoch + 1, true); })
-      .def("restore", [](PythonLedger& self,
-                         const std::string& state) { self.own.Restore(State::FromJson(state)); })
+      .def("restore",
+           [](PythonLedger& self, const std::string& text) {
+             State state = State::FromJson(text);
+             // Between epochs a Dataset may grow or shrink, as it may under stock torch.
+             if (state.position == 0) state.samples = self.own.state().samples;
+             self.own.Restore(state);
+           })
       .def("stop", [](PythonLedger& self) { self.own.Flush(); });
 }
 

@@ -3,10 +3,12 @@
 import signal
 import sys
 
-from sureload import _native
+from sureload import _native, _run
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        _run.main(sys.argv[2:])
     # Python's handlers would wait for native code to return.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -11,6 +11,7 @@ import numpy.typing as npt
 from sureload import _native, _tensors
 from sureload._errors import SpecError
 from sureload._findings import logger
+from sureload._order_check import ascends
 from sureload._replay import order_as_logged
 from sureload._reports import BatchInfo, Explanation, Stats
 from sureload._session import SamplerEpochs, Session, Settings, log_folder, whole
@@ -100,6 +101,8 @@ class Loader:
         self._session = Session(self._settings, make)
         self._sampler_epochs = SamplerEpochs(self._sampler)
         self.sampler = _EpochHandle(self._session)
+        in_order = self._sampler is None and not self._settings.shuffle
+        self._session.goes_in_order = lambda: in_order
         if self._settings.rank is not None and self._settings.world_size is not None:
             self._session.stats()  # Makes the engine, which refuses a rank outside the world.
 
@@ -148,7 +151,10 @@ class Loader:
             logger.warning("each rank takes all that its sampler yields, so give each its own part")
         with self._session.core() as engine:
             self._sampler_epochs.tell(engine.epoch, chosen)
-            engine.set_order(_draw(self._sampler))
+            order = _draw(self._sampler)
+            engine.set_order(order)
+        in_order = ascends(order)
+        self._session.goes_in_order = lambda: in_order
         return number
 
     def _deliver(self, polled: tuple[Any, ...], pin: bool) -> dict[str, Any]:

@@ -13,7 +13,10 @@ Extent = tuple[float, float, int]
 
 @dataclasses.dataclass(frozen=True)
 class Stats:
-    """Totals for this rank, over all epochs. `stats["rejected"]` works too."""
+    """Totals for this rank, over all epochs. `stats["rejected"]` works too.
+
+    `dict(stats)` holds only numbers, for a logger: each reason is a key, as in `rejected_corrupt`.
+    """
 
     delivered: int = 0
     rejected: int = 0
@@ -36,8 +39,15 @@ class Stats:
     examined: int = 0
     """Those of the unverified reads that a codec found whole."""
 
+    def _numbers(self) -> dict[str, float]:
+        totals = {name: value for name, value in vars(self).items() if name != "reasons"}
+        return totals | {f"rejected_{reason}": count for reason, count in self.reasons.items()}
+
+    def keys(self) -> list[str]:
+        return list(self._numbers())
+
     def __getitem__(self, key: str) -> Any:
-        return vars(self)[key]
+        return self.reasons if key == "reasons" else self._numbers()[key]
 
 
 @dataclasses.dataclass(frozen=True)

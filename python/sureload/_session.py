@@ -8,6 +8,7 @@ import json
 import logging
 import numbers
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -16,6 +17,7 @@ from typing import Any, Generic, TypeVar
 from sureload import _native, _ranks
 from sureload._errors import PolicyError, SpecError
 from sureload._findings import logger
+from sureload._order_check import warn_of_shifted_outputs
 from sureload._reports import BatchInfo, Stats
 from sureload._spec import Path, to_json
 
@@ -71,7 +73,21 @@ class Session(Generic[Core]):
         self.interruptions = 0
         """How often the loader was closed or given a state, which ends its iterators."""
         self.before_stop: Callable[[], None] = lambda: None
+        self.goes_in_order: Callable[[], bool] = lambda: False
+        self._rejections_seen = 0
+        self._order_checked = False
         _live.add(self)
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing():
+            return  # It was stopped at exit, and the modules may be gone.
+        self._count_in(_dropped_totals)
+        if isinstance(self._core, _native.Ledger):
+            self.stop()  # A framework drops its loaders without closing them.
+
+    def _count_in(self, totals: collections.Counter[str]) -> None:
+        if self._core is not None and self._pid == os.getpid():
+            totals.update(dict(Stats(**self._core.stats())))
 
     @contextlib.contextmanager
     def core(self) -> Iterator[Core]:
@@ -82,13 +98,22 @@ class Session(Generic[Core]):
             assert self._core is not None
             try:
                 yield self._core
+            except PolicyError:
+                self._rejections_seen = self._core.stats()["rejected"]
+                raise
             finally:
                 self._log_messages(self._core)
 
-    @staticmethod
-    def _log_messages(core: Core) -> None:
-        for warning, message in core.messages():
+    def _log_messages(self, core: Core) -> None:
+        messages = core.messages()
+        for warning, message in messages:
             logger.log(logging.WARNING if warning else logging.INFO, "%s", message)
+        # A first rejection always comes with a message.
+        unchecked = bool(messages) and not self._order_checked
+        if unchecked and core.stats()["rejected"] > self._rejections_seen:
+            self._order_checked = True
+            if self.goes_in_order():
+                warn_of_shifted_outputs(self.place[1])
 
     def _find_place(self) -> None:
         rank, size = place = _ranks.find_place(self._settings.rank, self._settings.world_size)
@@ -201,6 +226,10 @@ class Session(Generic[Core]):
             logger.warning("the log of %s does not show that it reached %s", past.run, where)
         return past
 
+    def remember_at_least(self, batches: int) -> None:
+        if batches > (self.history.maxlen or 0):
+            self.history = collections.deque(self.history, batches)
+
     def stats(self) -> Stats:
         with self.core() as core:
             return Stats(**core.stats())
@@ -239,6 +268,16 @@ class SamplerEpochs:
 
 
 _live: "weakref.WeakSet[Session[Any]]" = weakref.WeakSet()
+_dropped_totals: collections.Counter[str] = collections.Counter()
+
+
+def process_totals() -> collections.Counter[str]:
+    """The stats of all loaders that this process has had."""
+    totals = _dropped_totals.copy()
+    for session in list(_live):
+        with session._lock:
+            session._count_in(totals)
+    return totals
 
 
 @atexit.register

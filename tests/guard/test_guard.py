@@ -273,10 +273,13 @@ def test_order_that_cannot_be_reproduced_is_refused():
 
 
 def test_loader_rebuilt_from_the_parts_never_runs_unguarded():
-    loader = DataLoader(Items(), 4)
+    loader = DataLoader(Items(8, {5: NAN}), 4, policy="skip")
     assert loader.collate_fn([1, 2]).tolist() == [1, 2]
-    with pytest.raises(sureload.Error, match="prepare_data_loader"):
-        list(data.DataLoader(loader.dataset, 4, collate_fn=loader.collate_fn))
+    rebuilt = data.DataLoader(loader.dataset, 4, collate_fn=loader.collate_fn)
+    assert [len(batch) for batch in rebuilt] == [4, 3]
+    assert loader.stats.rejected == rebuilt.stats.rejected == 1
+    with pytest.raises(sureload.Error, match="no guard"):
+        list(data.DataLoader(Items(), 4, collate_fn=loader.collate_fn))
 
 
 def test_explain_is_of_the_batch_as_delivered(points):

@@ -3,11 +3,8 @@ import shlex
 from pathlib import Path
 
 import sureload
+from manual import blocks
 from sureload.torch import DataLoader
-
-
-def blocks(path, language):
-    return re.findall(rf"```{language}\n(.*?)```", path.read_text(), re.S)
 
 
 def test_python_examples_run(root, drive):
@@ -22,7 +19,7 @@ def test_python_examples_run(root, drive):
 
 
 def test_commands_run(root, drive, cli):
-    lines = blocks(root / "README.md", "sh")[1].splitlines()
+    lines = blocks(root / "README.md", "sh")[2].splitlines()
     statuses = [
         cli(*shlex.split(line, comments=True)[1:], status=None).returncode for line in lines
     ]

@@ -1,10 +1,6 @@
 """check and index on many machines."""
 
 import json
-import secrets
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -46,45 +42,6 @@ def test_parts_of_different_passes_are_refused(points, cli):
         "are of 2 passes"
         in cli("index", "points", "--manifest", "points/m", "--merge", status=2).stderr
     )
-
-
-@pytest.fixture
-def on_ray(monkeypatch):
-    """Runs a script with a Ray cluster of its own, which can reach nothing but its own loopback."""
-    isolated = [
-        "unshare",
-        "--map-root-user",
-        "--net",
-        "--pid",
-        "--fork",
-        "--kill-child",
-        "--mount-proc",
-    ]
-    if subprocess.run([*isolated, "ip", "link", "set", "lo", "up"], capture_output=True).returncode:
-        pytest.skip("a network namespace cannot be made here")
-    start = "ray start --head --node-ip-address=127.0.0.1 --num-cpus=3"
-    start += " --include-dashboard=false --disable-usage-stats --object-store-memory=100000000"
-
-    def run(*arguments):
-        # Ray's sockets need a short path.
-        with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
-            monkeypatch.setenv("RAY_TMPDIR", scratch)
-            monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-            monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-            monkeypatch.setenv("RAY_AUTH_MODE", "token")
-            monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
-            monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6379")
-            script = f'ip link set lo up && {Path(sys.executable).parent}/{start} >&2 && "$@"'
-            done = subprocess.run(
-                [*isolated, "sh", "-c", script, "-", sys.executable, *arguments],
-                capture_output=True,
-                text=True,
-                timeout=900,
-            )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    return run
 
 
 def test_a_worker_killed_mid_run_changes_nothing(drive, cli, on_ray, mount, write_spec):

@@ -38,13 +38,21 @@ class Feed:
 
     def issue(self) -> Ticket:
         while not self._ended and (keys := self.order.take()) is not None:
-            ticket = Ticket(self.info, self._step, keys, self._first, self.census)
-            self._step, self._first = self._step + 1, self._first + len(keys)
+            epoch, step = self.locate(self._step)
+            info = self.info if epoch == self.info.epoch else self.info._replace(epoch=epoch)
+            first = self._first if step else 0
+            ticket = Ticket(info, self._step, keys, first, self.census)
+            self._step, self._first = self._step + 1, first + len(keys)
             if ticket.step >= self._skip:
                 if not self._parts.streams:
                     self.out.append(ticket)
                 return ticket
         raise StopIteration
+
+    def locate(self, step: int) -> tuple[int, int]:
+        """The epoch of one of the pass's steps, and its number there."""
+        later, step = divmod(step, self._parts.period) if self._parts.period else (0, step)
+        return self.info.epoch + later, step
 
     def end(self) -> None:
         """Issues no further ticket."""
@@ -62,8 +70,8 @@ class Feed:
     def substitute(
         self, number: int, step: int, position: int, tried: list[Candidate]
     ) -> tuple[Candidate, Any] | None:
-        pool = self.order.pool()
-        drawn = _native.next_candidate(self.info.seed, self.info.epoch, len(pool), position, tried)
+        pool, epoch = self.order.pool(), self.locate(step)[0]
+        drawn = _native.next_candidate(self.info.seed, epoch, len(pool), position, tried)
         return None if drawn is None else (drawn, pool[drawn[1]])
 
     def _fixed_range(self) -> int | None:

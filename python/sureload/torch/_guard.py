@@ -15,7 +15,7 @@ from sureload._session import Session, Settings
 from sureload.torch import _generators, _order_plan
 from sureload.torch._census import Census
 from sureload.torch._messages import PassInfo, Report, name_of
-from sureload.torch._options import Options
+from sureload.torch._options import Options, parse_policy
 from sureload.torch._order import Order
 from sureload.torch._parts import Parts
 from sureload.torch._worker_pool import WorkerPool
@@ -34,9 +34,8 @@ class Progress:
     """The caller has seen StopIteration."""
 
 
-def _make_ledger(parts: Parts, options: Options, manifest: str, settings: Settings) -> Any:
-    label = type(parts.dataset).__name__
-    ledger = _native.Ledger(settings, options.policy, label, parts.length, manifest)
+def _make_ledger(label: str, length: int, policy: str, manifest: str, settings: Settings) -> Any:
+    ledger = _native.Ledger(settings, parse_policy(policy), label, length, manifest)
     ledger.use_sampler()
     return ledger
 
@@ -54,11 +53,20 @@ class Guard:
         self.options = options
         self._manifest = manifest
         self._sample_timeout = sample_timeout
-        self.session: Session[_native.Ledger] = Session(
-            settings, functools.partial(_make_ledger, parts, options, manifest)
-        )
+        self._identity = type(parts.dataset).__name__, parts.length
+        make = functools.partial(_make_ledger, *self._identity, options.policy_json, manifest)
+        self.session: Session[_native.Ledger] = Session(settings, make)
         guard = weakref.ref(self)
         self.session.before_stop = lambda: alive.settle() if (alive := guard()) else None
+        self.session.goes_in_order = lambda: bool((alive := guard()) and alive._goes_in_order())
+        self.follows_sampler = False
+        """Whether an epoch that only the sampler is told counts as ours."""
+        self.advice = ""
+        """For the message with which the policy stops the run."""
+        self.epochs_served: set[tuple[str, int, int]] | None = None
+        """By all the loaders that share our seed."""
+        self.in_the_loop: BatchInfo | None = None
+        """The caller's batch, while a framework reads ahead of it."""
         self.census: Census | None = None
         self.waits = {"decode_wait": 0.0, "consumer_wait": 0.0}
         self.latest: Progress | None = None
@@ -186,7 +194,9 @@ class Guard:
             )
         elif state["position"] and progress is not None and not self.parts.streams:
             size = self.session.place[1]
-            order = _order_plan.save_order(self.parts, progress.order, size, progress.sampler_epoch)
+            order = _order_plan.save_order(
+                self.parts, progress.order, size, progress.sampler_epoch, self._workers_stay
+            )
         else:
             order = self._between_epochs(progress)
         return state | {"order": order} if order else state
@@ -199,8 +209,11 @@ class Guard:
             # A loop that saves within an epoch comes back to it, and may tell only the sampler.
             if progress.sampler_epoch == progress.epoch:
                 order["ended_sampler_epoch"] = progress.epoch
-        stay = self._persistent is not None and self._persistent.waiting
-        return order | _order_plan.save_generators(self.parts, stay)
+        return order | _order_plan.save_generators(self.parts, self._workers_stay)
+
+    @property
+    def _workers_stay(self) -> bool:
+        return self._persistent is not None and self._persistent.waiting
 
     def load(self, state: Mapping[str, Any]) -> None:
         if not state:
@@ -211,11 +224,39 @@ class Guard:
         self.settle()
         self.session.load({k: v for k, v in state.items() if k != "order"})
         self.loaded_order, self.latest = dict(state.get("order", {})), None
+        if state["samples"] != self._identity[1]:
+            logger.warning(
+                "the state was saved with %d samples; epoch %d starts with %d",
+                *(state["samples"], state["epoch"], self._identity[1]),
+            )
 
     def set_epoch(self, epoch: int) -> None:
         self.session.set_epoch(epoch)
         self.parts.set_sampler_epoch(epoch)
         self.epochs_told += 1
+
+    def catch_up(self, epoch: int) -> None:
+        """Moves on to a framework's epoch. Never back, as it may take several passes in one."""
+        self.settle()
+        if epoch > self.session.next_epoch():
+            self.session.set_epoch(epoch)
+
+    def note_epoch_served(self) -> None:
+        """Warns if a new loader with our seed is about to repeat another's epoch."""
+        served, session = self.epochs_served, self.session
+        if served is None or not self.options.seeded or self.parts.goes_in_order:
+            return
+        key = (*self._identity, session.next_epoch())
+        if key in served and not session.passes and not session.chosen:
+            logger.warning(
+                "a new loader of %s (%d samples) starts at epoch %d again, so with seed= it "
+                "repeats that order and augmentation; call its set_epoch",
+                *key,
+            )
+        served.add(key)
+
+    def _goes_in_order(self) -> bool:
+        return self.parts.goes_in_order or (self.latest is not None and self.latest.order.ascends())
 
     def stats(self) -> Stats:
         return dataclasses.replace(self.session.stats(), **self.waits)  # type: ignore[arg-type]

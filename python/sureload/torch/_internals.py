@@ -115,6 +115,30 @@ def index_sampler(loader: Any) -> Iterable[Any]:
     return indices
 
 
+def is_inner(loader: Any) -> bool:
+    return isinstance(vars(loader).get("collate_fn"), FetcherMaker)
+
+
+def intercept_iterators(
+    instead: Callable[[Any], Any | None], on_stock: Callable[[Any], None]
+) -> None:
+    """`instead` may give a loader another iterator. `on_stock` hears of each that gets torch's."""
+    get, start = _module.DataLoader._get_iterator, _module._BaseDataLoaderIter.__init__
+
+    @functools.wraps(get)
+    def get_iterator(loader: Any) -> Any:
+        iterator = instead(loader)
+        return get(loader) if iterator is None else iterator
+
+    @functools.wraps(start)
+    def initialise(iterator: Any, loader: Any) -> None:
+        on_stock(loader)
+        start(iterator, loader)
+
+    _module.DataLoader._get_iterator = get_iterator
+    _module._BaseDataLoaderIter.__init__ = initialise
+
+
 class Workers:
     """The processes of one iterator. It does not keep that alive."""
 
@@ -251,7 +275,7 @@ def _names_in(function: Any) -> set[str]:
 
 
 def _find_misfit() -> str | None:
-    stock = torch.utils.data.DataLoader(_Stream())
+    stock = torch.utils.data.DataLoader(_Stream(), collate_fn=_Echo())  # type: ignore[arg-type]
     inner = InnerLoader(settings_of(stock), ["ticket"], _Echo())
     inner.start(torch.Generator())
     if list(inner.iterator) != [("ticket", [7])]:
@@ -261,6 +285,7 @@ def _find_misfit() -> str | None:
     for function, names in (
         (many.__init__, "_workers _worker_result_queue _index_queues _shutdown _reset"),
         (many.__init__, "_worker_pids_set _pin_memory_thread _pin_memory_thread_done_event"),
+        (_module.DataLoader.__iter__, "_get_iterator _reset"),
         (many._get_data, "_try_get_data"),
         (many._shutdown_workers, "_remove_worker_pids"),
         (_module._utils.worker._worker_loop, "_DatasetKind create_fetcher fetch"),

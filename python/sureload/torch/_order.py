@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from sureload._order_check import ascends
 from sureload.torch._messages import sample_id
 from sureload.torch._parts import Parts
 
@@ -20,6 +21,7 @@ _POOL_IF_SIZED = 1 << 21
 _POOL_IF_ENDLESS = 1 << 14
 _DIGESTED = 1024
 _WATCHED_READS = 64
+_FEWEST_ASCENDING = 8
 
 
 class Order:
@@ -31,6 +33,7 @@ class Order:
         self._shield = shield or contextlib.nullcontext()
         sized = isinstance(getattr(parts.indices, "sampler", parts.indices), Sized)
         self._limit = 0 if parts.streams else _POOL_IF_SIZED if sized else _POOL_IF_ENDLESS
+        self._period = parts.period
         self._watches = shield is None and not parts.streams
         # A worker's question is answered on another thread.
         self._lock = threading.RLock()
@@ -40,6 +43,7 @@ class Order:
         self._head: list[Any] = []
         self._held = 0
         self._pool: list[Any] | None = None
+        self._digest: str | None = None
         self.exhausted = False
         self.origin: torch.Tensor | None = None
         """The state from which the sampler began to draw, if it drew from a torch generator."""
@@ -87,6 +91,8 @@ class Order:
         if self._held < self._limit:
             self._head.append(keys)
             self._held += len(keys)
+            if len(self._head) == self._period:
+                self._limit = self._held
         return True
 
     def take(self) -> Any | None:
@@ -134,8 +140,16 @@ class Order:
     def digest(self) -> str:
         """Of the first indices. If fewer have been read so far, it starts with their number."""
         with self._lock:
-            whole = self.exhausted or self._held >= _DIGESTED
-            return ("" if whole else f"{self._held}:") + self._digest_of(min(self._held, _DIGESTED))
+            if not self.exhausted and self._held < _DIGESTED:
+                return f"{self._held}:{self._digest_of(self._held)}"
+            self._digest = self._digest or self._digest_of(_DIGESTED)
+            return self._digest
+
+    def ascends(self) -> bool:
+        """Whether enough indices have been read to tell that it does."""
+        with self._lock:
+            keys = list(itertools.islice(itertools.chain.from_iterable(self._head), _DIGESTED))
+        return len(keys) >= _FEWEST_ASCENDING and ascends(keys)
 
     def matches(self, digest: str) -> bool:
         count, _, text = digest.rpartition(":")

@@ -32,16 +32,21 @@ def save_generators(parts: Parts, workers_stay: bool) -> dict[str, Any]:
     return {"generators": states, "workers_wait": workers_stay} if states else {}
 
 
-def save_order(parts: Parts, order: Order, world_size: int, sampler_epoch: int | None) -> Any:
-    """What it takes to draw an unfinished pass's order again."""
+def save_order(
+    parts: Parts, order: Order, world_size: int, sampler_epoch: int | None, workers_stay: bool
+) -> Any:
+    """What it takes to draw an unfinished pass's order again, or to go on to the next epoch."""
     state: dict[str, Any] = {"sampler_epoch": sampler_epoch}
-    if order.origin is not None:
+    # What an endless order knows of its start is of its first epoch.
+    if order.origin is not None and not parts.period:
         state |= {"generator": _pack(order.origin), "workers_stay": not order.seed_drawn_between}
-    if world_size == 1 and not order.draws_on:
+    if world_size == 1 and not order.draws_on and not parts.period:
         state["digest"] = order.digest()
     own = parts.own_generators()
     if "loader" in own:
         state["generators"] = {"loader": _pack(own["loader"].get_state())}
+    if own:
+        state["left_off"] = save_generators(parts, workers_stay)
     return state
 
 
@@ -57,8 +62,10 @@ def plan_order(
         parts.set_sampler_epoch(saved["sampler_epoch"])
     source, drawn_from = parts.generator or torch.default_generator, parts.order_generator()
     for_workers = torch.Generator(source.device)
-    if seeded and drawn_from is torch.default_generator:
+    if seeded and (drawn_from is torch.default_generator or parts.generator_is_lent):
         key = _native.random_key(info.seed, info.epoch, _ORDER_POSITION, 0)
+        if drawn_from is not torch.default_generator:
+            drawn_from.manual_seed(key)
         order = Order(parts, _generators.Private(key))
         order.start()
         for_workers.manual_seed(

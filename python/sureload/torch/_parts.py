@@ -1,11 +1,37 @@
 """What a guard uses of its DataLoader."""
 
+import contextlib
 import dataclasses
+import re
+import weakref
+from collections.abc import Sized
 from typing import Any
 
 import torch
 
+from sureload._order_check import ascends
+from sureload.torch import _internals
+from sureload.torch._collate import GuardedCollate
 from sureload.torch._options import Collation
+
+_ORDERED_SAMPLER = re.compile("Sequential|Ordered|Inference")
+
+_had_no_generator: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+
+
+def _chain(indices: Any) -> list[Any]:
+    chain = [indices]
+    while (
+        len(chain) < 8
+        and (inner := getattr(chain[-1], "batch_sampler", getattr(chain[-1], "sampler", None)))
+        is not None
+    ):
+        chain.append(inner)
+    return chain
+
+
+def _is_accelerates(sampler: Any) -> bool:
+    return type(sampler).__module__ == "accelerate.data_loader"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +45,10 @@ class Parts:
     batch_size: int
     settings: dict[str, Any]
     """All that torch's iterators read of the loader."""
+    skipped: int = 0
+    """Steps that each pass leaves out at its start."""
+    period: int = 0
+    """The steps of an epoch, if the indices go on from one epoch to the next."""
 
     @property
     def streams(self) -> bool:
@@ -36,14 +66,29 @@ class Parts:
 
     def samplers(self) -> list[Any]:
         """From the outermost to the innermost."""
-        chain = [self.indices]
-        while (
-            len(chain) < 8
-            and (inner := getattr(chain[-1], "batch_sampler", getattr(chain[-1], "sampler", None)))
-            is not None
-        ):
-            chain.append(inner)
-        return chain
+        return _chain(self.indices)
+
+    @property
+    def goes_in_order(self) -> bool:
+        """Whether the sampler says so. To run it would use up its random draws."""
+        if self.streams:
+            return False
+        sampler = self.samplers()[-1]
+        # Lightning shards a sampler by making it the dataset of a DistributedSampler.
+        if (wrapped := getattr(getattr(sampler, "dataset", None), "_sampler", None)) is not None:
+            sampler = sampler if getattr(sampler, "shuffle", False) else wrapped
+        if isinstance(sampler, range | list | tuple):
+            return ascends(sampler)
+        shuffle = getattr(sampler, "shuffle", None)
+        if isinstance(shuffle, bool):
+            return not shuffle
+        return any(_ORDERED_SAMPLER.search(kind.__name__) for kind in type(sampler).__mro__)
+
+    @property
+    def generator_is_lent(self) -> bool:
+        """Whether the sampler's generator is Accelerate's, and not one that the user chose."""
+        samplers = self.samplers()
+        return id(samplers[-1]) in _had_no_generator and any(map(_is_accelerates, samplers))
 
     def covers_the_dataset(self) -> bool:
         """Whether the sampler, or those of all ranks together, may yield any index."""
@@ -77,3 +122,54 @@ class Parts:
         for sampler in self.samplers():
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch)
+
+
+def note_samplers(loader: Any) -> None:
+    """Call it before a framework gets at the loader."""
+    sampler = _chain(_internals.index_sampler(loader))[-1]
+    if getattr(sampler, "generator", True) is None:
+        with contextlib.suppress(TypeError):  # It takes no weak reference.
+            _had_no_generator[id(sampler)] = sampler
+
+
+def skipping(loader: Any) -> tuple[Any, int | None]:
+    """The indices of a whole epoch, and the steps that `skip_first_batches` took off, if it did."""
+    indices: Any = _internals.index_sampler(loader)
+    skipped = None
+    while _is_accelerates(indices) and hasattr(indices, "skip_batches"):
+        indices, skipped = indices.batch_sampler, (skipped or 0) + indices.skip_batches
+    return indices, skipped
+
+
+def _period(loader: Any, indices: Any) -> int:
+    if isinstance(indices, Sized) or type(loader).__len__ is torch.utils.data.DataLoader.__len__:
+        return 0
+    try:
+        return len(loader)
+    except (TypeError, NotImplementedError):  # That is how a loader says that it has no length.
+        return 0
+
+
+def parts_of(loader: Any, same_sizes: bool) -> Parts:
+    """As they are now. `same_sizes` is what is known from the loader that this one was made of."""
+    note_samplers(loader)
+    dataset, (indices, skipped) = loader.dataset, skipping(loader)
+    streams = isinstance(dataset, torch.utils.data.IterableDataset)
+    batched = loader.batch_sampler is not None
+    batchers = _chain(indices) if batched else []
+    sizes = (getattr(holder, "batch_size", None) for holder in (loader, *batchers[:2]))
+    size = next((size for size in sizes if isinstance(size, int)), 1)
+    collate = vars(loader).get("collate_fn") or loader.collate_fn
+    function = collate.function if isinstance(collate, GuardedCollate) else collate
+    same_sizes |= any(type(batcher) is torch.utils.data.BatchSampler for batcher in batchers)
+    stacked = batched and function is torch.utils.data.default_collate
+    return Parts(
+        dataset,
+        len(dataset) if isinstance(dataset, Sized) and not streams else 0,
+        indices,
+        Collation(function, batched, stacked, same_sizes and size > 1, loader.drop_last),
+        size,
+        _internals.settings_of(loader),
+        skipped or 0,
+        0 if streams else _period(loader, indices),
+    )

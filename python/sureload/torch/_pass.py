@@ -4,7 +4,7 @@ import threading
 import time
 from typing import Any
 
-from sureload._errors import Error, SpecError
+from sureload._errors import Error, PolicyError, SpecError
 from sureload._findings import logger
 from sureload.torch import _order_plan
 from sureload.torch._feed import Feed
@@ -25,6 +25,7 @@ class Pass:
         self._feed: Feed | None = None
         self._progress: Progress | None = None
         self._over = False
+        self._skipped = guard.parts.skipped
         self._streamed = 0
         self._since = 0.0
         self._interruptions = guard.session.interruptions
@@ -35,7 +36,8 @@ class Pass:
     def _start_as_stock(self) -> None:
         guard, parts = self._guard, self._guard.parts
         order = Order(parts)
-        self._start(Feed(parts, order, guard.pass_info(0), started=False), parts.generator)
+        feed = Feed(parts, order, guard.pass_info(0), started=False, skip=self._skipped)
+        self._start(feed, parts.generator)
         order.seed_drawn_between = order.drew_at_once and not parts.workers
 
     def _start(self, feed: Feed, generator: Any, pool: WorkerPool | None = None) -> None:
@@ -59,7 +61,10 @@ class Pass:
         ):
             # The caller has moved the sampler on, so the rest of the saved epoch is not wanted.
             session.set_epoch(session.save()["epoch"] + 1)
+        if guard.follows_sampler and not session.chosen:
+            guard.catch_up(parts.sampler_epoch() or 0)
         guard.settle()
+        guard.note_epoch_served()
         session.begin_pass(alone=not guard.under_way)
         with session.core() as ledger:
             epoch, (skip, rest) = ledger.epoch, divmod(ledger.position * resuming, guard.stride)
@@ -74,9 +79,11 @@ class Pass:
             guard.epochs_told,
         )
         self._interruptions = session.interruptions
+        if not skip and "sampler_epoch" in saved:
+            saved = saved.get("left_off", {})
+        skip = max(skip, self._skipped)
         if guard.options.seeded or resuming:
             self._warn_if_sharing_generators()
-            saved = saved if skip or "sampler_epoch" not in saved else {}
             pool = guard.pool_for_pass()
             order, generator = _order_plan.plan_order(
                 parts, info, guard.options.seeded, saved, pool.waiting
@@ -132,9 +139,16 @@ class Pass:
                 guard.end_loop(self._progress)
             self._end()
             raise
-        except Error:
+        except Error as error:
             self._end()
+            if isinstance(error, PolicyError) and guard.advice:
+                error.args = (f"{error}\n{guard.advice}",)
             raise
+
+    def close(self) -> None:
+        self._end()
+        if self._pool is not None:
+            self._pool.close()
 
     def _end(self) -> None:
         self._over = True
@@ -149,6 +163,10 @@ class Pass:
         ticket = None if streams else feed.take_back(report.step)
         step, first = (ticket.step, ticket.first) if ticket else (progress.steps, self._streamed)
         self._streamed += report.slots
+        epoch, step = feed.locate(step)
+        if epoch != progress.epoch:
+            guard.finish(progress)
+            progress = self._progress = Progress(epoch, feed.order, guard.parts.sampler_epoch(), 0)
         with guard.session.core() as ledger:
             ledger.visit(progress.epoch)
             # A sampler may yield more than its length said.
@@ -173,5 +191,5 @@ class Pass:
         if delivers:
             keys = list(ticket.keys) if ticket and report.keys is None else report.keys
             guard.remember(progress.epoch, step, keys or [], report)
-        if ticket and feed.order.over and not feed.out:
+        if ticket and ((feed.order.over and not feed.out) or step + 1 == guard.parts.period):
             guard.finish(progress)

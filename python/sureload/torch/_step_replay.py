@@ -21,6 +21,8 @@ def replay(guard: Guard, epoch: int, step: int, run: str | None) -> Any:
     parts = guard.parts
     if not guard.options.seeded or parts.streams:
         raise SpecError("replay needs a map-style dataset, and a loader with a seed=")
+    if parts.period:
+        raise SpecError("a loader that keeps one endless iterator cannot replay a step")
     past = guard.session.find_step("torch", epoch, step, run)
     info = guard.pass_info(epoch)
 

@@ -1,0 +1,78 @@
+"""Python imports this at start-up under `sureload run`, in the script and in what it starts.
+
+It imports neither torch nor sureload before a DataLoader is built: a script may have variables to
+set first, and most child processes build none.
+"""
+
+import atexit
+import functools
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from typing import Any
+
+
+def _on_loader(loader: Any) -> None:
+    if importlib.util.find_spec("sureload") is None:
+        print(f"{sys.executable} lacks sureload, so this loader is NOT guarded", file=sys.stderr)
+        return
+    from sureload.torch._under_run import guard
+
+    guard(loader)
+
+
+def _hook(kind: Any) -> None:
+    stock = kind.__init__
+
+    @functools.wraps(stock)
+    def initialise(self: Any, *arguments: Any, **options: Any) -> None:
+        stock(self, *arguments, **options)
+        _on_loader(self)
+
+    kind.__init__ = initialise
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        if name != "torch.utils.data.dataloader":
+            return None
+        sys.meta_path.remove(self)
+        spec: Any = importlib.util.find_spec(name)
+        execute = spec.loader.exec_module
+
+        def execute_and_hook(module: Any) -> None:
+            execute(module)
+            _hook(module.DataLoader)
+
+        spec.loader.exec_module = execute_and_hook
+        return spec
+
+
+def _sum_up() -> None:
+    module = sys.modules.get("sureload.torch._under_run")
+    if module is not None and (summary := module.summary()):
+        print(f"sureload: {summary}", file=sys.stderr)
+    elif os.environ.get("SURELOAD_RUN_PID") == str(os.getpid()):
+        print("sureload: no DataLoader gave a batch in the script's own process", file=sys.stderr)
+
+
+def _run_the_file_that_this_one_hides() -> None:
+    sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+    spec = importlib.machinery.PathFinder.find_spec(__name__)
+    if spec is not None and spec.loader is not None:
+        sys.modules[__name__] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+def _start() -> None:
+    # A .pth file may have imported torch already.
+    if (module := sys.modules.get("torch.utils.data.dataloader")) is not None:
+        _hook(module.DataLoader)
+    else:
+        sys.meta_path.insert(0, _Finder())
+    atexit.register(_sum_up)
+    _run_the_file_that_this_one_hides()
+
+
+_start()

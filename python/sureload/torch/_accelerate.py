@@ -1,0 +1,91 @@
+"""Keeps the guard on under Accelerate, and in step with its epochs."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from sureload.torch._attachment import KEY, Attachment
+from sureload.torch._collate import GuardedCollate
+
+
+def _attachment(adapter: Any) -> Attachment | None:
+    attachment: Attachment | None = vars(adapter.base_dataloader).get(KEY)
+    return attachment
+
+
+def _initialise(
+    stock: Callable[..., None],
+    adapter: Any,
+    dataset: Any,
+    use_stateful_dataloader: bool = False,
+    batch_sampler: Any = None,
+    **options: Any,
+) -> None:
+    """Wraps one of our loaders, if the parts are of one."""
+    from sureload.torch._loader import DataLoader
+
+    collate = options.get("collate_fn")
+    if not isinstance(collate, GuardedCollate):
+        stock(adapter, dataset, use_stateful_dataloader, batch_sampler, **options)
+        return
+    collate.shard = dataset
+    adapter.use_stateful_dataloader = use_stateful_dataloader
+    adapter.base_dataloader = DataLoader(dataset, batch_sampler=batch_sampler, **options)
+    adapter.dl_state_dict = adapter.base_dataloader.state_dict()
+    # This one edits the keys of torchdata's state, which ours does not have.
+    adapter.adjust_state_dict_for_prefetch = lambda: None
+
+
+def _set_epoch(stock: Callable[..., None], adapter: Any, epoch: int) -> None:
+    stock(adapter, epoch)
+    if (attachment := _attachment(adapter)) is None:
+        return
+    # Accelerate calls this itself before each pass, with a count of only the whole passes.
+    if sys._getframe(2).f_globals is stock.__globals__:
+        attachment.guard.catch_up(epoch)
+    else:
+        attachment.set_epoch(epoch)
+
+
+def _load_state(stock: Callable[..., None], adapter: Any, state_dict: Any) -> None:
+    if _attachment(adapter) is None or not state_dict:
+        stock(adapter, state_dict)
+        return
+    stock(adapter, {k: v for k, v in state_dict.items() if k != "_iterator_finished"})
+    adapter.iteration, adapter.dl_state_dict = state_dict["epoch"], dict(state_dict)
+
+
+def _before_reading_ahead(stock: Callable[..., None], adapter: Any) -> None:
+    stock(adapter)
+    if (attachment := _attachment(adapter)) is not None:
+        history = attachment.guard.session.history
+        attachment.guard.in_the_loop = history[-1] if history else None
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[..., None]) -> None:
+    stock = getattr(owner, name, None)
+    if stock is None:
+        return
+
+    @functools.wraps(stock)
+    def method(*arguments: Any, **options: Any) -> None:
+        wrapper(stock, *arguments, **options)
+
+    setattr(owner, name, method)
+
+
+def hook() -> None:
+    """Does nothing until Accelerate is imported, and nothing after the first time."""
+    module = sys.modules.get("accelerate.data_loader")
+    if module is None or not hasattr(module, "skip_first_batches") or KEY in vars(module):
+        return
+    vars(module)[KEY] = True
+    adapter = getattr(module, "DataLoaderAdapter", None)
+    if adapter is None:
+        return  # Before 0.34, where the prepared loader is itself one of torch's.
+    _wrap(adapter, "__init__", _initialise)
+    _wrap(adapter, "load_state_dict", _load_state)
+    _wrap(module.DataLoaderShard, "_update_state_dict", _before_reading_ahead)
+    for kind in (module.DataLoaderShard, module.DataLoaderDispatcher):
+        _wrap(kind, "set_epoch", _set_epoch)

@@ -1,0 +1,151 @@
+"""Guards every DataLoader of the process."""
+
+import dataclasses
+import os
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from sureload._findings import logger
+from sureload._manifest import Manifest, as_manifest
+from sureload._reports import BatchInfo, Explanation, Stats
+from sureload._session import Session, log_folder
+from sureload._spec import Path, PolicyLike
+from sureload.torch import _arguments, _stock_loaders
+from sureload.torch._arguments import DEFAULTS, Arguments
+from sureload.torch._checks import Checks
+from sureload.torch._guard import Guard
+from sureload.torch._stock_loaders import StockAttachment
+
+_ADVICE = (
+    "This loader goes in order, so it has the policy for evaluation. To go on past bad samples, "
+    'give install() evaluation="skip", or `sureload run` --evaluation skip.'
+)
+
+
+class DroppedLoader:
+    """What a loader had to report. It keeps neither the dataset nor the log open."""
+
+    def __init__(self) -> None:
+        self._live: tuple[Session[Any], dict[str, Any]] | None = None
+        self._stats = Stats()
+        self._batches: list[BatchInfo] = []
+
+    def _follow(self, guard: Guard) -> None:
+        self._live = guard.session, guard.waits
+        weakref.finalize(guard, self._let_go, os.getpid()).atexit = False
+
+    def _let_go(self, pid: int) -> None:
+        if pid == os.getpid():
+            self._stats, self._batches, self._live = self.stats, self.explain().batches, None
+
+    @property
+    def stats(self) -> Stats:
+        live = self._live
+        return dataclasses.replace(live[0].stats(), **live[1]) if live else self._stats
+
+    @property
+    def last(self) -> BatchInfo | None:
+        return next(reversed(self.explain().batches), None)
+
+    def explain(self) -> Explanation:
+        return Explanation(self._live[0].history if self._live else self._batches)
+
+
+class _InstalledAttachment(StockAttachment):
+    """Its arguments are meant for many loaders, so it picks those that fit this one."""
+
+    installation: "Installation | None" = None
+    remains: DroppedLoader | None = None
+
+    def _make_guard(self) -> Guard:
+        parts, arguments = self.parts(), dict(self.arguments)
+        evaluation = arguments.pop("evaluation")
+        if parts.goes_in_order:
+            arguments["policy"] = evaluation
+        if arguments["sample_timeout"] is not None and not parts.workers:
+            name = type(parts.dataset).__name__
+            logger.warning("the loader of %s has no workers, and so no sample_timeout", name)
+            arguments["sample_timeout"] = None
+        guard = _arguments.make_guard(parts, arguments)
+        guard.follows_sampler = True
+        guard.advice = _ADVICE if parts.goes_in_order and evaluation == "fail" else ""
+        if self.installation is not None and self.remains is not None:
+            guard.epochs_served = self.installation._epochs_served
+            self.remains._follow(guard)
+        return guard
+
+
+class Installation:
+    """What `install` returns. At the end of a `with`, it uninstalls."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        self._arguments = arguments
+        self._loaders: list[tuple[weakref.ref[Any], DroppedLoader]] = []
+        self._epochs_served: set[tuple[str, int, int]] = set()
+        _stock_loaders.hook_torch()
+        _stock_loaders.hook_frameworks()
+        _stock_loaders.installed.append(self._attach)
+
+    def _attach(self, loader: Any) -> StockAttachment:
+        attachment = _InstalledAttachment(loader, self._arguments)
+        attachment.installation, attachment.remains = self, DroppedLoader()
+        self._loaders.append((weakref.ref(loader), attachment.remains))
+        return attachment
+
+    @property
+    def loaders(self) -> list[Any]:
+        """Those that it guards, oldest first, each with `stats`, `last` and `explain()`.
+
+        A loader that was used and then dropped leaves just these three.
+        """
+        found = [(reference(), remains) for reference, remains in self._loaders]
+        return [
+            remains if loader is None else loader
+            for loader, remains in found
+            if loader is not None or remains.stats.delivered or remains.stats.rejected
+        ]
+
+    def uninstall(self) -> None:
+        """New loaders are stock again. Those that are guarded stay so."""
+        if self._attach in _stock_loaders.installed:
+            _stock_loaders.installed.remove(self._attach)
+
+    def __enter__(self) -> "Installation":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.uninstall()
+
+
+def install(
+    *,
+    checks: Checks = DEFAULTS["checks"],
+    policy: PolicyLike = DEFAULTS["policy"],
+    evaluation: PolicyLike = "fail",
+    log: Path | None = DEFAULTS["log"],
+    manifest: Manifest | Path | None = DEFAULTS["manifest"],
+    seed: int | None = DEFAULTS["seed"],
+    checked_reads: bool = DEFAULTS["checked_reads"],
+    sample_timeout: float | None = DEFAULTS["sample_timeout"],
+    io: Mapping[str, Any] | None = DEFAULTS["io"],
+) -> Installation:
+    """Guards each torch DataLoader that is built or iterated from now on, whatever its class.
+
+    The arguments are the guarded DataLoader's. `evaluation` is the policy of loaders that go in
+    order. docs/frameworks.md has the rest.
+    """
+    arguments = {
+        "checks": checks,
+        "policy": policy,
+        "evaluation": evaluation,
+        "log": log_folder(log),
+        "manifest": as_manifest(manifest),
+        "seed": seed,
+        "checked_reads": checked_reads,
+        "sample_timeout": sample_timeout,
+        "io": io,
+    }
+    for either in (policy, evaluation):
+        _arguments.check(arguments | {"policy": either}, has_workers=True)
+    return Installation(arguments)

@@ -1,0 +1,49 @@
+"""What `sureload run` does inside the script's processes."""
+
+import functools
+import json
+import os
+import shlex
+from typing import Any
+
+import torch
+
+from sureload._manifest import Manifest
+from sureload._ranks import find_place
+from sureload._run import OPTIONS
+from sureload._session import process_totals
+from sureload.torch import _internals, _stock_loaders
+from sureload.torch._install import Installation, install
+
+
+@functools.cache
+def _installation() -> Installation:
+    options = json.loads(os.environ.get(OPTIONS, "{}"))
+    if "manifest" in options:
+        options["manifest"] = Manifest(*options["manifest"])
+    # The script's own call of `install` says more than we know.
+    own = _stock_loaders.installed[:]
+    installation = install(**options)
+    _stock_loaders.installed[:] = [_stock_loaders.installed[-1], *own]
+    return installation
+
+
+def guard(loader: Any) -> None:
+    """Hears of each DataLoader that is built."""
+    if not _internals.is_inner(loader) and torch.utils.data.get_worker_info() is None:
+        _installation()
+        _stock_loaders.attachment_of(loader)
+
+
+def summary() -> str:
+    """Of this process's loaders, or "" if none has tried a sample."""
+    totals = process_totals()
+    if not totals["delivered"] + totals["rejected"]:
+        return ""
+    rank, size = find_place(None, None)
+    text = f"rank {rank}: " if size > 1 else ""
+    text += f"{totals['delivered']} samples delivered, {totals['rejected']} rejected"
+    text += f"; {totals['verified']} reads verified by a manifest, {totals['unverified']} not"
+    faults = sum(totals[name] for name in ("rejected", "recovered", "repaired", "kept", "retried"))
+    log = _installation()._arguments["log"]
+    return f"{text}; see `sureload log {shlex.quote(log)}`" if faults and log else text
