@@ -1,0 +1,53 @@
+"""A released spec and seed keep their order and their draws.
+
+Each pixel holds its own place, and `color: stored` picks the nearest, so the digests show every
+draw and depend on no CPU's rounding.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+RESIZED = {"random_resized_crop": 12}
+CASES = {
+    "hflip": ["hflip"],
+    "random_crop": [{"random_crop": [9, 11]}],
+    "random_resized_crop": [RESIZED],
+    "narrow_ranges": [{"random_resized_crop": {"size": [8, 9], "scale": [0.9, 1], "ratio": [3, 4]}}],
+    "flip_first": ["hflip", RESIZED],
+    "flip_last": [RESIZED, {"hflip": 0.3}],
+    "twice_each": [{"random_crop": 20}, "hflip", RESIZED, {"random_crop": 7}, "hflip", RESIZED],
+    "between_fixed_steps": [
+        {"resize": 40},
+        {"cast": "int64"},
+        {"random_crop": 33},
+        {"center_crop": 36},
+        "hflip",
+        {"crop": [1, 2, 30, 31]},
+        RESIZED,
+        "chw",
+    ],
+}
+
+
+def digests(cli, steps):
+    for number in range(12):
+        if number != 5:
+            places = np.arange(24 * (30 + number), dtype=np.int32).reshape(24, -1)
+            np.save(f"{number}.npy", places + 1000 * number)
+    Path("5.npy").write_bytes(b"")
+    field = {"path": "{n}.npy", "color": "stored", "transform": steps, "collate": "list"}
+    spec = {"fields": {"a": field, "b": field | {"transform": steps[::2]}}, "policy": {"budget": "none"}}
+    Path("spec.yaml").write_text(json.dumps(spec))
+    arguments = ["--shuffle", "--seed", 7, "--epochs", 2, "--batch-size", 4, "--json"]
+    lines = cli("load", "spec.yaml", *arguments, status=None).lines
+    return [line["digest"] for line in lines if "digest" in line]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_batches_are_the_released_ones(cli, root, case):
+    golden = json.loads((root / "tests/golden/transform_draws.json").read_text())
+    assert len(set(golden[case])) == 6
+    assert digests(cli, CASES[case]) == golden[case]
