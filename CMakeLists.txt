@@ -4,6 +4,7 @@ project(sureload VERSION 0.1.0 LANGUAGES CXX)
 option(SURELOAD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(SURELOAD_PYTHON "Build the Python package in the build tree" OFF)
 option(SURELOAD_WERROR "Treat warnings as errors" OFF)
+option(SURELOAD_UNITY "Compile each folder as one unit, which halves a clean build" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -33,6 +34,7 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
 
 add_library(sureload_opencv MODULE codecs/opencv_plugin.cc)
 target_include_directories(sureload_opencv PRIVATE ${PROJECT_SOURCE_DIR})
@@ -43,21 +45,35 @@ if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
   target_link_options(sureload_opencv PRIVATE -Wl,--no-undefined)
 endif()
 
-# The whole runtime with its internal headers, for the command, the bindings and the tests.
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS codecs/*.cc loader/*.cc)
-list(FILTER core_sources EXCLUDE REGEX opencv_plugin)
-add_library(sureload_core STATIC ${core_sources})
-add_dependencies(sureload_core sureload_opencv)
-target_include_directories(sureload_core PUBLIC ${PROJECT_SOURCE_DIR} include)
-target_compile_definitions(sureload_core
-  PUBLIC SURELOAD_VERSION="${PROJECT_VERSION}"
-  PRIVATE SURELOAD_LIBDIR="${CMAKE_INSTALL_LIBDIR}" $<$<BOOL:${SURELOAD_XXH_DISPATCH}>:SURELOAD_XXH_DISPATCH>)
-target_link_libraries(sureload_core PUBLIC
-  deps::asio deps::curl deps::deflate deps::fmt deps::highway deps::jpeg deps::json deps::png
-  deps::xxhash deps::yaml deps::zlib deps::zstd Threads::Threads ${CMAKE_DL_LIBS})
-# These loops are left for the compiler to vectorise.
-set_source_files_properties(codecs/pixels.cc codecs/png_fast.cc codecs/png_unfilter.cc
+sureload_layer(os ON deps::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(sureload_os PUBLIC include)
+target_compile_definitions(sureload_os
+  PUBLIC SURELOAD_VERSION="${PROJECT_VERSION}" PRIVATE SURELOAD_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
+sureload_layer(values ON sureload_os deps::xxhash)
+target_compile_definitions(sureload_values PRIVATE $<$<BOOL:${SURELOAD_XXH_DISPATCH}>:SURELOAD_XXH_DISPATCH>)
+sureload_layer(codecs EXCEPT opencv_plugin
+  ON sureload_values deps::deflate deps::highway deps::jpeg deps::json deps::png deps::zlib deps::zstd)
+sureload_layer(loader/syntax ON sureload_values deps::json deps::yaml)
+sureload_layer(loader/checks ON sureload_syntax deps::highway)
+sureload_layer(loader/transforms ON sureload_checks sureload_codecs)
+sureload_layer(loader/spec ON sureload_transforms)
+sureload_layer(loader/log ON sureload_codecs)
+sureload_layer(loader/policy ON sureload_spec sureload_log)
+sureload_layer(loader/io ON sureload_policy deps::asio)
+sureload_layer(loader/watch ON sureload_io)
+sureload_layer(loader/storage ON sureload_io deps::curl)
+sureload_layer(loader/samples ON sureload_io)
+sureload_layer(loader/pipeline ON sureload_samples sureload_storage)
+add_dependencies(sureload_pipeline sureload_opencv)
+set(runtime_objects ${layer_objects})
+# These loops are left for the compiler to vectorise. Files with options are compiled on their own.
+set_source_files_properties(codecs/pixels.cc codecs/formats/png_fast.cc codecs/formats/png_unfilter.cc
   loader/checks/scan.cc loader/transforms/resample_rgb.cc PROPERTIES COMPILE_OPTIONS -O3)
+
+# The whole runtime with its internal headers, for the bindings and the tests.
+add_library(sureload_core INTERFACE)
+target_include_directories(sureload_core INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(sureload_core INTERFACE sureload_pipeline sureload_watch)
 
 # The report's page is compiled in, so that the command stays one file.
 foreach(part html css js)
@@ -67,11 +83,8 @@ endforeach()
 string(CONFIGURE "${page_html}" page_html @ONLY)
 configure_file(tools/report/page.h.in generated/report_page.h @ONLY)
 
-file(GLOB verb_sources CONFIGURE_DEPENDS tools/*.cc tools/infer/*.cc tools/report/*.cc)
-list(FILTER verb_sources EXCLUDE REGEX tools/main.cc)
-add_library(sureload_verbs STATIC ${verb_sources})
-target_include_directories(sureload_verbs SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
-target_link_libraries(sureload_verbs PUBLIC sureload_core PRIVATE deps::cli11)
+sureload_layer(tools EXCEPT "tools/(main.cc|benchmarks/)" ON sureload_pipeline deps::cli11)
+target_include_directories(sureload_tools SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 if(SURELOAD_PYTHON OR SKBUILD)
   add_subdirectory(python)
@@ -81,7 +94,7 @@ if(SKBUILD)
 endif()
 
 # What users link: only the names in include/ are visible.
-add_library(sureload SHARED $<TARGET_OBJECTS:sureload_core>)
+add_library(sureload SHARED ${runtime_objects})
 set_target_properties(sureload PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_link_libraries(sureload PRIVATE sureload_core)
 target_compile_features(sureload PUBLIC cxx_std_20)
@@ -91,7 +104,7 @@ add_library(sureload::sureload ALIAS sureload)
 
 add_executable(sureload_command tools/main.cc)
 set_target_properties(sureload_command PROPERTIES OUTPUT_NAME sureload)
-target_link_libraries(sureload_command PRIVATE sureload_verbs)
+target_link_libraries(sureload_command PRIVATE sureload_tools)
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/sureload)

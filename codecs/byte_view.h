@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "codecs/options.h"
+#include "values/text.h"
 
 namespace sureload {
 
@@ -13,6 +14,9 @@ struct ByteView {
 
   [[nodiscard]] bool Has(std::uint64_t offset, std::uint64_t size) const {
     return offset <= bytes.size() && size <= bytes.size() - offset;
+  }
+  [[nodiscard]] bool Holds(std::uint64_t offset, std::string_view text) const {
+    return Has(offset, text.size()) && AsText(bytes).substr(offset, text.size()) == text;
   }
   [[nodiscard]] std::uint64_t Read(std::uint64_t offset, int size) const {
     if (!Has(offset, size)) return 0;

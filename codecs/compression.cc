@@ -13,7 +13,7 @@
 #include <new>
 
 #include "codecs/byte_view.h"
-#include "loader/values/text.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -162,8 +162,23 @@ libdeflate_decompressor* Inflater() {
   return inflater.get();
 }
 
-Result<Array> Decompress(Kind kind, Bytes bytes, const Limits& limits) {
-  return kind == Kind::kZstd ? Unzstd(bytes, limits) : Gunzip(bytes, limits);
+Compression CompressionOf(Bytes bytes) {
+  const ByteView view{bytes};
+  const bool skippable_frame = (view.U32(0) & ~0xf) == 0x184d2a50;
+  if (view.Holds(0, "\x28\xb5\x2f\xfd") || skippable_frame) return Compression::kZstd;
+  return view.Holds(0, "\x1f\x8b\x08") ? Compression::kGzip : Compression::kNone;
+}
+
+std::string_view Name(Compression compression) {
+  if (compression == Compression::kNone) return "";
+  return compression == Compression::kZstd ? "zstd" : "gzip";
+}
+
+Result<Array> Unwrap(const Array& file, const Limits& limits) {
+  const Compression compression = CompressionOf(file.bytes());
+  if (compression == Compression::kNone) return file;
+  return compression == Compression::kZstd ? Unzstd(file.bytes(), limits)
+                                           : Gunzip(file.bytes(), limits);
 }
 
 }  // namespace sureload

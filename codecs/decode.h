@@ -1,24 +1,46 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
-#include <vector>
 
-#include "codecs/options.h"
+#include "codecs/codec.h"
+
+// Picks a file's codec and runs it. All of it is thread-safe.
 
 namespace sureload {
 
-/// Decodes a file as `field` says, after undoing any compression. `path` is used only for its
-/// ending. The result may share `file`'s buffer, so treat it as read-only. Thread-safe.
+/// Decodes a file once for the request's fields, after undoing any compression.
+Decoded Decode(FileBytes& file, const DecodeRequest& request);
+/// The same for one field.
 Result<Array> Decode(const Array& file, std::string_view path, const Field& field,
                      const Limits& limits);
+/// Every array of a file that goes by its content, with images as they are stored.
+Decoded DecodeEveryKey(const Array& file, const Limits& limits);
 
-/// Decodes all there is in a file that no spec describes. Gives nothing, and no fault, if neither
-/// the content nor the name is of a known format, and no arrays if only its structure is known.
-Result<std::optional<std::vector<Array>>> DecodeUnknown(const Array& file, std::string_view path,
-                                                        const Limits& limits);
+/// By the signature alone.
+Decoded DecodeByContent(FileBytes& file, const DecodeRequest& request);
 
-/// The bytes inside zstd or gzip, or `file` itself if it is neither.
-Result<Array> Unwrap(const Array& file, const Limits& limits);
+/// Has `file` fetch the ranges that Decode will read. Returns false if that needs all of it.
+bool Gather(FileBytes& file, const DecodeRequest& request);
+
+/// Decodes only what `choose` asks for, given the shape of the whole image. Gives nothing if the
+/// codec cannot, or the file has a fault, which only Decode describes.
+std::optional<ImagePart> DecodePart(Bytes file, const Field& field, const Limits& limits,
+                                    const std::function<PartRequest(const Shape&)>& choose);
+
+/// What a field's options say of its files before any is read.
+struct Decoding {
+  explicit Decoding(const Field& field);
+
+  /// An array of no rows, if the type and the other axes are known.
+  std::optional<Array> empty;
+  /// Unless its name says that it is compressed, a file's bytes are the array's.
+  bool in_place = false;
+  /// An array of no rows is a fault.
+  bool needs_rows = false;
+
+  [[nodiscard]] bool gives_text() const;
+};
 
 }  // namespace sureload

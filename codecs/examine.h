@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "codecs/options.h"
-#include "codecs/structure/structure.h"
+#include "codecs/structure.h"
 
 // Verdicts on files that some other library decodes. What we cannot read, it may, so neither
 // `unsupported` nor `too_large` is ever given. `path` is used only for its ending. Thread-safe.

@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
-#include "codecs/image_header.h"
-#include "codecs/jpeg.h"
+#include "codecs/exif.h"
+#include "codecs/formats/jpeg.h"
+#include "codecs/formats/png.h"
 #include "codecs/opencv_image.h"
 #include "codecs/pixels.h"
-#include "codecs/png.h"
-#include "codecs/sniff.h"
-#include "loader/values/elements.h"
+#include "codecs/registry.h"
+#include "codecs/wrong_file.h"
+#include "values/elements.h"
 
 namespace sureload {
 namespace {
 
 // cv::ImreadModes.
-constexpr int kUnchanged = -1;
 constexpr int kColor = 1;
 constexpr int kAnyDepth = 2;
 constexpr int kAnyColor = 4;
@@ -51,15 +51,15 @@ Array FromInk(const Array& cmyk, bool gray) {
 }
 
 Result<Array> ReadJpeg(Bytes bytes, int flags, const Limits& limits) {
-  const int reduced = flags == kUnchanged ? 0 : (flags >> 4) & 7;
+  const int reduced = flags == kImreadUnchanged ? 0 : (flags >> 4) & 7;
   const int reduction = reduced == 0 ? 1 : 2 * (reduced & -reduced);
-  const bool any = flags == kUnchanged || ((flags & kAnyColor) != 0 && (flags & kColor) == 0);
+  const bool any = flags == kImreadUnchanged || ((flags & kAnyColor) != 0 && (flags & kColor) == 0);
   const bool gray = !any && (flags & kColor) == 0;
   const int components = CountJpegComponents(bytes);
   Color color = gray ? Color::kGray : Color::kBgr;
   if (components == 4 || (any && components == 1)) color = Color::kStored;
   auto part = DecodeJpegPart(bytes, {color, limits}, [&](const Shape&) {
-    return JpegRequest{.reduction = reduction, .gray_from_luma = gray};
+    return PartRequest{.reduction = reduction, .gray_from_luma = gray};
   });
   if (!part.ok()) return part.fault();
   return components == 4 ? FromInk(part.value().pixels, gray) : part.value().pixels;
@@ -69,17 +69,17 @@ Result<Array> ReadPng(Bytes bytes, int flags, const Limits& limits) {
   const bool gray = (flags & (kColor | kAnyColor)) == 0;
   auto result =
       DecodePng(bytes,
-                flags == kUnchanged ? PngExpansion::kAlpha
-                                    : (gray ? PngExpansion::kGray : PngExpansion::kColors),
+                flags == kImreadUnchanged ? PngExpansion::kAlpha
+                                          : (gray ? PngExpansion::kGray : PngExpansion::kColors),
                 limits);
   if (!result.ok()) return result;
   Array image = result.value();
   const std::int64_t channels = image.shape().size() == 3 ? image.shape()[2] : 1;
-  if (flags == kUnchanged && channels % 2 == 0) {
+  if (flags == kImreadUnchanged && channels % 2 == 0) {
     image = Pick(image, channels == 2 ? std::vector{0, 0, 0, 1} : std::vector{2, 1, 0, 3});
   } else {
     const bool stays_gray =
-        gray || (channels == 1 && (flags == kUnchanged || (flags & kColor) == 0));
+        gray || (channels == 1 && (flags == kImreadUnchanged || (flags & kColor) == 0));
     image = ConvertColor(image, stays_gray ? Color::kGray : Color::kBgr);
   }
   if ((flags & kAnyDepth) != 0 || image.dtype() == DType::kUint8) return image;
@@ -92,18 +92,20 @@ Result<Array> ReadPng(Bytes bytes, int flags, const Limits& limits) {
 }  // namespace
 
 Result<Array> DecodeLikeImread(Bytes bytes, int flags, const Limits& limits) {
-  const Kind kind = Sniff(bytes);
-  if (!IsImage(kind)) return DescribeWrongFile(bytes, "an image");
-  const bool rgb = flags != kUnchanged && (flags & kRgb) != 0;
+  if (!IsImage(bytes)) return DescribeWrongFile(bytes, "an image");
+  const FileCodec& codec = *Sniff(bytes);
+  const bool rgb = flags != kImreadUnchanged && (flags & kRgb) != 0;
   if (rgb) flags |= kColor;
   const int upright_as_stored =
-      flags == kUnchanged ? flags : (flags & (kColor | kAnyDepth | kAnyColor)) | kIgnoreOrientation;
-  Result<Array> result = kind == Kind::kJpeg  ? ReadJpeg(bytes, flags, limits)
-                         : kind == Kind::kPng ? ReadPng(bytes, flags, limits)
-                                              : RunOpenCv(kind, bytes, upright_as_stored, limits);
+      flags == kImreadUnchanged ? flags
+                                : (flags & (kColor | kAnyDepth | kAnyColor)) | kIgnoreOrientation;
+  Result<Array> result = &codec == &kJpegCodec ? ReadJpeg(bytes, flags, limits)
+                         : &codec == &kPngCodec
+                             ? ReadPng(bytes, flags, limits)
+                             : RunOpenCv(codec, bytes, upright_as_stored, limits);
   if (!result.ok()) return result;
   const Array image = rgb ? Pick(result.value(), {2, 1, 0}) : result.value();
-  return (flags & kIgnoreOrientation) != 0 ? image : Orient(image, ReadOrientation(kind, bytes));
+  return (flags & kIgnoreOrientation) != 0 ? image : Orient(image, ReadOrientation(codec, bytes));
 }
 
 }  // namespace sureload

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "codecs/npy.h"
+#include "codecs/formats/npy.h"
 
 namespace sureload {
 namespace {

@@ -1,16 +1,20 @@
 #pragma once
 
-#include "codecs/options.h"
-#include "codecs/sniff.h"
+#include "codecs/codec.h"
+
+// For the formats that OpenCV decodes, whose codecs have a `read_header`. Both throw OutageError if
+// the plugin cannot be loaded, and are thread-safe.
 
 namespace sureload {
 
-/// Decodes WebP, TIFF, BMP or PNM to its stored channels, red first. With Color::kStored a BMP's
-/// palette ids are kept, and a palette TIFF is refused. Throws OutageError if the OpenCV plugin
-/// cannot be loaded. Thread-safe.
-Result<Array> DecodeWithOpenCv(Kind kind, Bytes bytes, const ImageOptions& options);
+/// The stored channels, red first.
+Result<Array> DecodeWithOpenCv(const FileCodec& codec, Bytes bytes, const Limits& limits);
 
-/// What cv::imdecode gives for those formats with `flags`, within `limits`.
-Result<Array> RunOpenCv(Kind kind, Bytes bytes, int flags, const Limits& limits);
+/// What cv::imdecode gives with `flags`.
+Result<Array> RunOpenCv(const FileCodec& codec, Bytes bytes, int flags, const Limits& limits);
+
+/// Of cv::ImreadModes.
+inline constexpr int kImreadUnchanged = -1;
+inline constexpr int kImreadGray = 0;
 
 }  // namespace sureload

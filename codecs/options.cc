@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "loader/values/elements.h"
-#include "loader/values/text.h"
+#include "values/elements.h"
+#include "values/text.h"
 
 namespace sureload {
 

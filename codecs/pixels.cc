@@ -2,7 +2,8 @@
 
 #include <cstring>
 
-#include "loader/values/elements.h"
+#include "codecs/exif.h"
+#include "values/elements.h"
 
 namespace sureload {
 namespace {
@@ -74,6 +75,15 @@ Array Orient(const Array& image, int orientation) {
     }
   }
   return out;
+}
+
+Decoded AsAskedFor(Result<Array> image, const FileCodec& codec, Bytes file, const Field& field) {
+  if (image.ok() || image.fault().remains) {
+    Array& pixels = image.ok() ? image.value() : *image.fault().remains;
+    pixels = ConvertColor(pixels, field.color);
+    if (field.exif == Exif::kApply) pixels = Orient(pixels, ReadOrientation(codec, file));
+  }
+  return Decoded::Only(std::move(image));
 }
 
 }  // namespace sureload

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codecs/options.h"
+#include "codecs/codec.h"
 
 // Rearranges decoded images, which are [H, W] or [H, W, C] with red first.
 
@@ -12,5 +12,8 @@ Array ConvertColor(const Array& image, Color color);
 
 /// Turns the image upright, given its EXIF orientation from 1 to 8.
 Array Orient(const Array& image, int orientation);
+
+/// Gives a codec's image, or its remains, the `color` and `exif` that the field asks for.
+Decoded AsAskedFor(Result<Array> image, const FileCodec& codec, Bytes file, const Field& field);
 
 }  // namespace sureload

@@ -9,7 +9,8 @@
 set -euo pipefail
 
 prefix=$(realpath -m "$1")
-stamp=$(cat "$0" /etc/debian_version | sha256sum)
+libraries=$(realpath "$(dirname "$0")/../cmake/libraries.txt")
+stamp=$(cat "$0" "$libraries" /etc/debian_version | sha256sum)
 [[ -f $prefix/stamp && $(<"$prefix/stamp") == "$stamp" ]] && exit 0
 echo "Building libtiff and a minimal OpenCV for the wheel (once; some minutes)."
 
@@ -72,8 +73,8 @@ build opencv "${without[@]}" -DBUILD_LIST=imgcodecs -DCPU_DISPATCH= -DBUILD_TEST
   -DBUILD_PERF_TESTS=OFF -DBUILD_opencv_apps=OFF -DBUILD_JAVA=OFF -DBUILD_ZLIB=OFF \
   -DCMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG" -DOPENCV_PYTHON_SKIP_DETECTION=ON
 
-for package in libboost-dev libcli11-dev libdeflate-dev libfmt-dev libhwy-dev libjpeg62-turbo-dev \
-  libpng-dev libwebp-dev libxxhash-dev libyaml-cpp-dev libzstd-dev nlohmann-json3-dev zlib1g-dev; do
+# The wheel holds neither libcurl nor Debian's OpenCV.
+for package in libwebp-dev $(awk '/^[a-z]/ && !/^(curl|opencv) / {print $2}' "$libraries"); do
   cp -L "/usr/share/doc/$package/copyright" "$prefix/licenses/${package%-dev}.txt"
 done
 

@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 
 file(GLOB test_sources CONFIGURE_DEPENDS cpp/*.cc)
 add_executable(sureload_tests ${test_sources} fuzz/targets.cc)
+sureload_unity(sureload_tests)
 target_compile_options(sureload_tests PRIVATE -O0)
 target_compile_definitions(sureload_tests PRIVATE SURELOAD_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
 target_link_libraries(sureload_tests PRIVATE sureload_core GTest::gmock GTest::gtest_main)
@@ -16,8 +17,7 @@ target_link_libraries(bench_sweeps PRIVATE sureload_core)
 
 find_library(FUSE_LIBRARY fuse3 REQUIRED)
 add_executable(faulty_mirror fuse/faulty_mirror.cc)
-target_include_directories(faulty_mirror PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(faulty_mirror PRIVATE ${FUSE_LIBRARY} Threads::Threads)
+target_link_libraries(faulty_mirror PRIVATE sureload_os ${FUSE_LIBRARY})
 
 # It links only with clang, in the build that `./run fuzz` makes.
 add_executable(sureload_fuzz EXCLUDE_FROM_ALL fuzz/main.cc fuzz/targets.cc cpp/fixtures.cc

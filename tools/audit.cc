@@ -12,15 +12,15 @@
 #include "loader/pipeline/engine.h"
 #include "loader/spec/describe.h"
 #include "loader/spec/parse.h"
-#include "loader/spec/text_file.h"
 #include "loader/spec/validate.h"
-#include "loader/values/hash.h"
-#include "loader/values/text.h"
+#include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
 #include "tools/duplicates.h"
 #include "tools/forecast.h"
 #include "tools/report/html.h"
 #include "tools/terminal.h"
+#include "values/hash.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -60,10 +60,11 @@ class Auditor {
   Auditor(Dataset& dataset, const AuditArguments& arguments)
       : dataset_(dataset),
         arguments_(arguments),
+        of_folder_(dataset.plans[0].takes_every_array),
         shard_(ParseShard(arguments.shard)),
         loader_(dataset, arguments.threads, true),
         bar_((dataset.index.size() - shard_.first + shard_.second - 1) / shard_.second,
-             dataset.any_file ? "files" : "samples"),
+             of_folder_ ? "files" : "samples"),
         ledger_({{.rank = static_cast<int>(shard_.first),
                   .world_size = static_cast<int>(shard_.second),
                   .log = arguments.log,
@@ -100,7 +101,7 @@ class Auditor {
     auto next = ids.begin();
     while (!StopRequest::requested()) {
       for (; next != ids.end() && !stream.full(); ++next) {
-        if (!dataset_.any_file || dataset_.index.Name(*next) != own_file) stream.Push({0, *next});
+        if (!of_folder_ || dataset_.index.Name(*next) != own_file) stream.Push({0, *next});
       }
       if (stream.empty()) break;
       if (auto sample = stream.Pop(kPoll); sample && (!observer || observer(*sample)))
@@ -143,12 +144,12 @@ class Auditor {
     bad_samples_ += sample.passed() ? 0 : 1;
     forecast_.Add(sample.outcome);
     for (const Sample::FileState& file : sample.files) {
-      if (!dataset_.any_file && !seen_.insert(Hash(file.read.path)).second) continue;
+      if (!of_folder_ && !seen_.insert(Hash(file.read.path)).second) continue;
       duplicates_.Add(file.read, sample.outcome.candidate.id, &file - sample.files.data());
       ++files_;
       bytes_ += file.read.size;
       verified_ += file.read.expected ? 1 : 0;
-      if (dataset_.any_file && !file.decoded && sample.passed())
+      if (of_folder_ && !file.decoded && sample.passed())
         ++(file.examined ? only_examined_ : only_read_);
     }
     Try news{sample.outcome.candidate};
@@ -180,8 +181,7 @@ class Auditor {
   void Conclude(bool with_policy) {
     std::vector<Section> sections = {duplicates_.Describe(
         dataset_, arguments_.duplicates ? std::nullopt : std::optional<std::size_t>(5))};
-    if (with_policy && !dataset_.any_file)
-      sections.push_back(forecast_.Describe(dataset_.spec.policy));
+    if (with_policy && !of_folder_) sections.push_back(forecast_.Describe(dataset_.spec.policy));
     for (const Section& section : sections) {
       if (!section.lines.empty()) Report(arguments_, section.title);
       for (const std::string& line : section.lines) Report(arguments_, "  " + PrintableLine(line));
@@ -197,8 +197,7 @@ class Auditor {
   void Summarize() const {
     const std::string files = sureload::Count(files_, "file");
     const std::string what =
-        dataset_.any_file ? files
-                          : fmt::format("{} with {}", sureload::Count(samples_, "sample"), files);
+        of_folder_ ? files : fmt::format("{} with {}", sureload::Count(samples_, "sample"), files);
     std::string verdict =
         bad_samples_ == 0 ? "none rejected" : fmt::format("{} rejected", bad_samples_);
     if (bad_shards_ > 0)
@@ -227,6 +226,7 @@ class Auditor {
 
   Dataset& dataset_;
   const AuditArguments& arguments_;
+  bool of_folder_;
   std::pair<std::int64_t, std::int64_t> shard_;
   SampleLoader loader_;
   ProgressBar bar_;
@@ -272,7 +272,7 @@ Target ResolveTarget(const AuditArguments& arguments) {
   Target target{.is_folder = remote || fs::is_directory(arguments.target)};
   if (target.is_folder) {
     target.spec = {.root = remote ? arguments.target : fs::canonical(arguments.target).string(),
-                   .fields = {{.name = "file", .path = "{path**}"}}};
+                   .fields = {{.name = "file", .path = "{path**}", .collate = Collate::kList}}};
   } else {
     target.spec = Spec::FromFile(arguments.target);
   }

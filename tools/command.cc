@@ -3,10 +3,10 @@
 #include <cstdio>
 #include <new>
 
-#include "loader/values/text.h"
 #include "sureload/errors.h"
 #include "tools/terminal.h"
 #include "tools/verbs.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

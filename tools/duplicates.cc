@@ -7,17 +7,18 @@
 #include <span>
 #include <string>
 
-#include "codecs/sniff.h"
+#include "codecs/file_name.h"
+#include "codecs/registry.h"
 #include "loader/pipeline/evaluate.h"
-#include "loader/spec/text_file.h"
-#include "loader/values/text.h"
+#include "loader/syntax/text_file.h"
+#include "values/text.h"
 
 namespace sureload {
 
 void Duplicates::Add(const FileRead& read, std::int64_t sample, std::size_t place) {
   // Class labels repeat by design.
   if (read.size == 0 || (read.fault && read.fault->reason != Reason::kChecksum) ||
-      NamesClassLabel(read.path))
+      NamesUnsignedFile(read.path))
     return;
   files_.push_back({read.hash, read.size, static_cast<std::uint32_t>(sample),
                     static_cast<std::uint32_t>(place)});

@@ -17,16 +17,16 @@
 #include <vector>
 
 #include "codecs/npz_writer.h"
-#include "loader/io/atomic_file.h"
 #include "loader/log/json_line.h"
 #include "loader/log/wording.h"
 #include "loader/pipeline/engine.h"
-#include "loader/values/elements.h"
-#include "loader/values/text.h"
+#include "os/atomic_file.h"
 #include "sureload/errors.h"
 #include "tools/batch_json.h"
 #include "tools/terminal.h"
 #include "tools/verbs.h"
+#include "values/elements.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

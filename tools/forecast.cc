@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "loader/policy/slot_filler.h"
-#include "loader/values/text.h"
+#include "values/text.h"
 
 namespace sureload {
 
@@ -46,11 +46,15 @@ std::string Forecast::Simulate(const Budget& budget, bool shuffle, std::int64_t 
 
 Section Forecast::Describe(const Policy& policy) const {
   Section section{"What the policy would do in each epoch"};
-  constexpr auto kVerbs = std::to_array<std::string_view>(
-      {"replace", "skip", "stop the run at the first of", "keep", "drop rows of", "fill in"});
-  for (const auto& [action, count] : actions_)
-    section.lines.push_back(
-        fmt::format("{} {}", kVerbs.at(static_cast<std::size_t>(action)), Count(count, "sample")));
+  for (const auto& [action, verb] : {std::pair{Action::kReplace, "replace"},
+                                     {Action::kSkip, "skip"},
+                                     {Action::kFail, "stop the run at the first of"},
+                                     {Action::kKeep, "keep"},
+                                     {Action::kDropRows, "drop rows of"},
+                                     {Action::kFill, "fill in"}}) {
+    if (const auto count = actions_.find(action); count != actions_.end())
+      section.lines.push_back(fmt::format("{} {}", verb, Count(count->second, "sample")));
+  }
   if (actions_.empty()) section.lines.emplace_back("deliver every sample as it is");
   if (rejected_.empty() || actions_.contains(Action::kFail)) return section;
   if (std::ssize(rejected_) == samples_) {

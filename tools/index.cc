@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -13,12 +12,13 @@
 #include <utility>
 #include <vector>
 
-#include "loader/values/string_table.h"
-#include "loader/values/text.h"
+#include "os/file_status.h"
 #include "sureload/errors.h"
 #include "tools/audit.h"
 #include "tools/manifest_parts.h"
 #include "tools/terminal.h"
+#include "values/string_table.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -177,7 +177,7 @@ int RunIndex(const AuditArguments& arguments) {
                                 target.is_folder ? "" : " or `manifest:` in the spec"));
   }
   // Better now than after hours of reading.
-  if (access(fs::absolute(path).parent_path().c_str(), W_OK) != 0) {
+  if (!IsWritable(fs::absolute(path).parent_path())) {
     throw OutageError(fmt::format("{}: cannot write the manifest: {}", path,
                                   std::generic_category().message(errno)));
   }

@@ -15,12 +15,12 @@
 #include "loader/io/walk.h"
 #include "loader/spec/validate.h"
 #include "loader/storage/storage.h"
-#include "loader/values/hash.h"
-#include "loader/values/text.h"
 #include "sureload/errors.h"
 #include "tools/infer/field_draft.h"
 #include "tools/terminal.h"
 #include "tools/verbs.h"
+#include "values/hash.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

@@ -3,17 +3,17 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "loader/io/atomic_file.h"
 #include "loader/log/json_line.h"
 #include "loader/log/wording.h"
 #include "loader/pipeline/engine.h"
 #include "loader/spec/parse.h"
-#include "loader/spec/text_file.h"
-#include "loader/values/text.h"
+#include "loader/syntax/text_file.h"
+#include "os/atomic_file.h"
 #include "sureload/errors.h"
 #include "tools/batch_json.h"
 #include "tools/terminal.h"
 #include "tools/verbs.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

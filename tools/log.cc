@@ -16,14 +16,14 @@
 #include "loader/log/json_line.h"
 #include "loader/log/log_reader.h"
 #include "loader/log/wording.h"
-#include "loader/spec/text_file.h"
-#include "loader/values/names.h"
-#include "loader/values/text.h"
+#include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
 #include "tools/report/csv.h"
 #include "tools/report/html.h"
 #include "tools/terminal.h"
 #include "tools/verbs.h"
+#include "values/names.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -46,9 +46,9 @@ class LogPrinter {
   explicit LogPrinter(const LogArguments& arguments)
       : arguments_(arguments), reader_(arguments.log) {
     std::vector<std::string_view> events = {"start", "epoch"};
-    events.insert(events.end(), Spelling<Event>::kNames.begin(), Spelling<Event>::kNames.end());
+    events.insert(events.end(), kNamesOf<Event>.begin(), kNamesOf<Event>.end());
     RequireKnown("--event", arguments.events, events);
-    RequireKnown("--reason", arguments.reasons, Spelling<Reason>::kNames);
+    RequireKnown("--reason", arguments.reasons, kNamesOf<Reason>);
     if (!arguments.html.empty()) html_.emplace(arguments.html, "report");
   }
 

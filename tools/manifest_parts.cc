@@ -8,8 +8,8 @@
 #include <string_view>
 #include <utility>
 
-#include "loader/values/text.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

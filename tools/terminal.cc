@@ -1,8 +1,6 @@
 #include "tools/terminal.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -10,18 +8,13 @@
 #include <system_error>
 #include <utility>
 
-#include "loader/values/text.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
-namespace {
-
-volatile std::sig_atomic_t received_signal = 0;
-
-}  // namespace
 
 ProgressBar::ProgressBar(std::int64_t total, std::string unit)
-    : total_(total), unit_(std::move(unit)), enabled_(isatty(STDERR_FILENO) != 0) {}
+    : total_(total), unit_(std::move(unit)), enabled_(StderrIsTerminal()) {}
 
 double ProgressBar::seconds() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
@@ -39,8 +32,7 @@ void ProgressBar::Update(std::int64_t done, std::int64_t faults) {
                   done, total_, unit_, rate,
                   done > 0 ? ClockTime(static_cast<double>(total_ - done) / rate) : "?", faults);
   // A line that wraps could not be drawn over.
-  if (winsize size{}; ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
-    line = line.substr(0, size.ws_col - 1);
+  if (const auto width = TerminalWidth()) line = line.substr(0, *width - 1);
   std::fprintf(stderr, "\r%s\x1b[K", line.c_str());
   drawn_ = true;
 }
@@ -48,23 +40,6 @@ void ProgressBar::Update(std::int64_t done, std::int64_t faults) {
 void ProgressBar::Clear() {
   if (std::exchange(drawn_, false)) std::fputs("\r\x1b[K", stderr);
 }
-
-StopRequest::StopRequest() {
-  received_signal = 0;
-  struct sigaction action{};
-  action.sa_handler = [](int signal) { received_signal = signal; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  sigaction(SIGINT, &action, &interrupt_);
-  sigaction(SIGTERM, &action, &terminate_);
-}
-
-StopRequest::~StopRequest() {
-  sigaction(SIGINT, &interrupt_, nullptr);
-  sigaction(SIGTERM, &terminate_, nullptr);
-}
-
-bool StopRequest::requested() { return received_signal != 0; }
-int StopRequest::exit_status() { return 128 + received_signal; }
 
 void PrintLine(std::string_view line) {
   std::fwrite(line.data(), 1, line.size(), stdout);

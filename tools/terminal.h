@@ -1,10 +1,11 @@
 #pragma once
 
 #include <chrono>
-#include <csignal>
 #include <cstdint>
 #include <string>
 #include <string_view>
+
+#include "os/console.h"
 
 namespace sureload {
 
@@ -28,23 +29,6 @@ class ProgressBar {
   bool drawn_ = false;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   double last_draw_ = -1;
-};
-
-/// While it lives, the first SIGINT or SIGTERM only sets a flag. A second one ends the process.
-class StopRequest {
- public:
-  StopRequest();
-  StopRequest(const StopRequest&) = delete;
-  StopRequest& operator=(const StopRequest&) = delete;
-  ~StopRequest();
-
-  [[nodiscard]] static bool requested();
-  /// What a shell reports for a process that the signal ended.
-  [[nodiscard]] static int exit_status();
-
- private:
-  struct sigaction interrupt_{};
-  struct sigaction terminate_{};
 };
 
 /// A line on stdout, at once. Throws OutageError if it cannot be written.

@@ -47,10 +47,14 @@ template <typename T>
 constexpr DType DTypeOf() {
   if constexpr (std::is_same_v<T, bool>) {
     return DType::kBool;
-  } else if constexpr (std::is_integral_v<T>) {
-    constexpr int kStep = sizeof(T) == 8 ? 3 : static_cast<int>(sizeof(T) / 2);
-    return static_cast<DType>(static_cast<int>(std::is_signed_v<T> ? DType::kInt8 : DType::kUint8) +
-                              kStep);
+  } else if constexpr (std::is_integral_v<T> && sizeof(T) == 1) {
+    return std::is_signed_v<T> ? DType::kInt8 : DType::kUint8;
+  } else if constexpr (std::is_integral_v<T> && sizeof(T) == 2) {
+    return std::is_signed_v<T> ? DType::kInt16 : DType::kUint16;
+  } else if constexpr (std::is_integral_v<T> && sizeof(T) == 4) {
+    return std::is_signed_v<T> ? DType::kInt32 : DType::kUint32;
+  } else if constexpr (std::is_integral_v<T> && sizeof(T) == 8) {
+    return std::is_signed_v<T> ? DType::kInt64 : DType::kUint64;
   } else if constexpr (std::is_same_v<T, float>) {
     return DType::kFloat32;
   } else if constexpr (std::is_same_v<T, double>) {

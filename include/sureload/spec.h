@@ -99,6 +99,9 @@ struct Field {
   /// Unset means kList for text and bytes, and kStack for all else.
   std::optional<Collate> collate;
   double pad_value = 0;
+  /// Further steps after `transform`, each written as in a spec: "{resize: 256}". Transform never
+  /// grows, so that code which visits it keeps compiling; steps with no struct in it go here.
+  std::vector<std::string> steps;
 };
 
 enum class Action : std::uint8_t { kReplace, kSkip, kFail, kKeep, kDropRows, kFill };

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <vector>
 
-#include "loader/values/elements.h"
+#include "values/elements.h"
 
 // Highway compiles this file once for each instruction set. The loops are written without branches
 // so that the compiler vectorises them for every element type.

@@ -14,9 +14,14 @@ namespace sureload {
 
 /// What one column may hold. NaN passes only with `nan_allowed`.
 struct Bounds {
-  long double min;
-  long double max;
-  bool nan_allowed;
+  long double min = -std::numeric_limits<long double>::infinity();
+  long double max = std::numeric_limits<long double>::infinity();
+  bool nan_allowed = true;
+
+  void Narrow(long double low, long double high) {
+    min = std::max(min, low);
+    max = std::min(max, high);
+  }
 };
 
 /// Whether each scalar is within its bounds, which repeat along the array.

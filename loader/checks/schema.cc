@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "loader/spec/describe.h"
-#include "loader/values/elements.h"
+#include "loader/checks/check_type.h"
+#include "values/elements.h"
 
 namespace sureload {
 namespace {
@@ -37,21 +37,10 @@ std::size_t Schema::Add(std::string name, Check check) {
 }
 
 std::vector<Fault> Schema::CheckForm(std::size_t field, DType dtype, const Shape& shape) const {
-  const Check& rules = check(field);
   std::vector<Fault> faults;
-  const auto fits = [](const Axis& axis, std::int64_t size) {
-    return size >= axis.size.min && size <= axis.size.max;
-  };
-  if (rules.shape && !std::ranges::equal(*rules.shape, shape, fits)) {
-    faults.push_back(
-        {Reason::kShape,
-         fmt::format("has the shape {}, not {}", ToString(shape), ToString(*rules.shape)),
-         ToString(*rules.shape), ToString(shape)});
-  }
-  if (rules.dtype && *rules.dtype != dtype) {
-    faults.push_back({Reason::kDtype, fmt::format("is {}, not {}", Name(dtype), Name(*rules.dtype)),
-                      std::string(Name(*rules.dtype)), std::string(Name(dtype))});
-  }
+  ForEachRule<FormRule>([&](const FormRule& rule) {
+    if (auto fault = rule.judge(check(field), dtype, shape)) faults.push_back(std::move(*fault));
+  });
   return faults;
 }
 

@@ -12,7 +12,10 @@ namespace sureload {
 /// Whether `check` looks at the values of arrays of this type.
 bool ChecksValues(const Check& check, DType dtype);
 
-/// One fault for each of `finite`, `range`, `values`, `fits` and `min_nonzero` that is broken.
+/// Whether such a fault is one of single elements, which the repairs below can mend.
+bool IsAboutElements(Reason reason);
+
+/// One fault for each rule that is broken.
 std::vector<Fault> CheckValues(const Check& check, const Array& array);
 
 /// The array without the rows that give a fault of `reason`. It must have an axis.

@@ -1,7 +1,5 @@
 #include "loader/io/blocking_pool.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <utility>
 // <utility> must come first for Boost 1.74.
@@ -16,7 +14,7 @@
 #include <thread>
 #include <vector>
 
-#include "loader/io/cpus.h"
+#include "os/cpus.h"
 
 namespace sureload {
 namespace {
@@ -28,13 +26,6 @@ using namespace std::chrono_literals;
 constexpr auto kTick = 10ms;
 constexpr auto kSlowCall = 300us;
 constexpr auto kShutdownGrace = 200ms;
-
-// How often this thread has slept. Unlike elapsed time, that is not inflated by busy CPUs.
-std::int64_t Sleeps() {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_nvcsw;
-}
 
 }  // namespace
 
@@ -161,14 +152,14 @@ class BlockingPool::Shared : public std::enable_shared_from_this<Shared> {
       worker.task = &task;
       worker.deadline = start + options_.deadline;
       lock.unlock();
-      const std::int64_t sleeps = Sleeps();
+      const std::int64_t sleeps = ThreadSleeps();
       std::exception_ptr error;
       try {
         task.work(renew);
       } catch (...) {
         error = std::current_exception();
       }
-      const bool waited = Clock::now() - start > kSlowCall && Sleeps() > sleeps;
+      const bool waited = Clock::now() - start > kSlowCall && ThreadSleeps() > sleeps;
       lock.lock();
       worker.task = nullptr;
       if (stopped_) idle_.notify_all();

@@ -8,7 +8,7 @@
 #include <system_error>
 #include <thread>
 
-#include "loader/io/cpus.h"
+#include "os/cpus.h"
 #include "sureload/errors.h"
 #include "sureload/spec.h"
 

@@ -1,6 +1,5 @@
 // Reads and writes a Manifest's file.
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <zstd.h>
 
@@ -9,11 +8,11 @@
 #include <memory>
 #include <system_error>
 
-#include "loader/io/atomic_file.h"
-#include "loader/io/descriptor.h"
 #include "loader/io/manifest.h"
-#include "loader/values/text.h"
+#include "os/atomic_file.h"
+#include "os/descriptor.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -139,7 +138,7 @@ class Manifest::Parser {
 };
 
 Manifest Manifest::Read(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const Descriptor file = Descriptor::Open(path, O_RDONLY | O_NONBLOCK);
   if (!file.valid()) {
     const bool absent = errno == ENOENT;
     throw SpecError(fmt::format("{}: cannot read the manifest: {}{}", path, LastError(),
@@ -153,8 +152,7 @@ Manifest Manifest::Read(const std::string& path) {
   std::string plain(kChunk, '\0');
   std::string text;
   std::size_t status = 1;
-  while (const ssize_t count = read(file.get(), packed.data(), packed.size())) {
-    if (count < 0 && errno == EINTR) continue;
+  while (const std::int64_t count = file.Read(packed)) {
     if (count < 0)
       throw SpecError(fmt::format("{}: cannot read the manifest: {}", path, LastError()));
     ZSTD_inBuffer in{packed.data(), static_cast<std::size_t>(count), 0};

@@ -1,13 +1,10 @@
 #include "loader/io/read_memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <atomic>
-#include <new>
 
-#include "loader/values/hash.h"
-#include "loader/values/random.h"
+#include "values/hash.h"
+#include "values/random.h"
 
 namespace sureload {
 namespace {
@@ -29,18 +26,13 @@ std::uint64_t ReadMemory::KeyOf(std::string_view path, std::uint64_t size,
   return std::max<std::uint64_t>(Mix(Mix(Hash(path)) + size) ^ Hash(version), 1);
 }
 
-ReadMemory::ReadMemory(std::int64_t samples, int descriptor) {
-  const int flags = MAP_SHARED | MAP_NORESERVE | (descriptor < 0 ? MAP_ANONYMOUS : 0);
-  void* start = mmap(nullptr, SizeFor(samples), PROT_READ | PROT_WRITE, flags, descriptor, 0);
-  if (start == MAP_FAILED) throw std::bad_alloc();
+ReadMemory::ReadMemory(std::int64_t samples, int descriptor)
+    : mapping_(SizeFor(samples), descriptor) {
   const std::size_t chains = ChainsFor(samples);
-  mapping_ = {static_cast<std::byte*>(start), SizeFor(samples)};
-  pairs_ = {static_cast<Pair*>(start), chains * kEntriesPerChain};
+  pairs_ = {static_cast<Pair*>(mapping_.data()), chains * kEntriesPerChain};
   next_ = {reinterpret_cast<std::uint32_t*>(pairs_.data() + pairs_.size()), pairs_.size()};
   heads_ = {next_.data() + next_.size(), chains};
 }
-
-ReadMemory::~ReadMemory() { munmap(mapping_.data(), mapping_.size()); }
 
 ReadMemory::Pair* ReadMemory::Lookup(std::uint64_t key) const {
   for (std::uint32_t at = std::atomic_ref(heads_[key % heads_.size()]).load(); at != 0;

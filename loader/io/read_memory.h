@@ -6,6 +6,8 @@
 #include <span>
 #include <string_view>
 
+#include "os/shared_memory.h"
+
 namespace sureload {
 
 /// Remembers the checksums of good reads, in 20 bytes for each and 4 for each sample of the
@@ -29,9 +31,6 @@ class ReadMemory {
 
   /// Maps the file `descriptor`, which starts as zeros; with -1, memory that only forks share.
   explicit ReadMemory(std::int64_t samples, int descriptor = -1);
-  ReadMemory(const ReadMemory&) = delete;
-  ReadMemory& operator=(const ReadMemory&) = delete;
-  ~ReadMemory();
 
   [[nodiscard]] std::optional<Entry> Find(std::uint64_t key) const;
   /// The first checksum of a key stays.
@@ -45,7 +44,7 @@ class ReadMemory {
 
   [[nodiscard]] Pair* Lookup(std::uint64_t key) const;
 
-  std::span<std::byte> mapping_;
+  SharedMemory mapping_;
   // Chains of entries, which count from 1. The key of pairs_[0] says how many there are.
   std::span<Pair> pairs_;
   std::span<std::uint32_t> next_;

@@ -5,18 +5,20 @@
 #include <algorithm>
 #include <system_error>
 
-#include "codecs/sniff.h"
+#include "codecs/wrong_file.h"
 #include "loader/io/storage_error.h"
 #include "loader/policy/outage.h"
-#include "loader/spec/text_file.h"
-#include "loader/values/hash.h"
-#include "loader/values/text.h"
+#include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
+#include "values/hash.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
 
 constexpr std::int64_t kStreamChunk = std::int64_t{8} << 20;
+// Below this, one read costs less than several.
+constexpr std::uint64_t kSmallestGathered = 1 << 20;
 
 // Runs `step`, and ends the job with anything that it throws.
 template <typename Step>
@@ -49,11 +51,14 @@ struct Reader::Attempt {
   bool hashed = false;
   std::function<Array()> into;
   std::function<Take()> survey;
+  std::function<bool(FileBytes&)> gather;
+  std::optional<std::weak_ptr<const void>> wanted;
 
   Take taken = Take::kWhole;
   // Whether all that was to be read has been.
   bool arrived = false;
   std::optional<Array> bytes;
+  std::optional<FileBytes> ranges;
   Examination structure;
   std::string version;
   std::uint64_t key = 0;
@@ -68,12 +73,16 @@ struct Reader::Attempt {
   bool blames_bytes = false;
   std::chrono::nanoseconds wait_asked{};
 
+  [[nodiscard]] bool dropped() const { return wanted && wanted->expired(); }
+
   void Run(const Options& options, const std::function<void()>& renew,
            std::unique_ptr<File> file = nullptr) {
     try {
       if (survey) taken = survey();
-      if (taken == Take::kNothing) return;
+      if (taken == Take::kNothing || dropped()) return;
       if (!file) file = options.file_system->Open(path, cache);
+      // Slow storage spends its time in the open, and the memory is not taken yet.
+      if (dropped()) return;
       size = file->Size();
       if (taken == Take::kWhole && size > options.limits.file_bytes && may_stream)
         taken = Take::kStream;
@@ -81,7 +90,7 @@ struct Reader::Attempt {
         if (taken == Take::kStream) Stream(*file, renew);
         if (!fault) ExamineInPlace(*file, renew);
       } else if (size <= options.limits.file_bytes) {
-        ReadWhole(*file);
+        if (!gather || size < kSmallestGathered || !ReadRanges(*file)) ReadWhole(*file);
       } else {
         fault =
             Fault{Reason::kTooLarge,
@@ -134,6 +143,25 @@ struct Reader::Attempt {
     bytes = buffer;
   }
 
+  // Returns false if the whole file is wanted after all.
+  bool ReadRanges(File& file) {
+    FileBytes asked(size, FetchFrom(file, [] {}));
+    if (!gather(asked) && !fault) return false;
+    taken = Take::kRanges;
+    asked.Detach();
+    hash = asked.Checksum();
+    if (!fault) ranges = std::move(asked);
+    return true;
+  }
+
+  // After a fault it gives zeros, which end any walk through a structure.
+  Probe::Fetch FetchFrom(File& file, std::function<void()> renew) {
+    return [this, &file, renew = std::move(renew)](std::uint64_t offset, std::span<std::byte> out) {
+      if (fault || !ReadFully(file, offset, out)) std::ranges::fill(out, std::byte{0});
+      renew();
+    };
+  }
+
   void Stream(File& file, const std::function<void()>& renew) {
     const Array buffer(DType::kBytes, {kStreamChunk});
     Hasher hasher;
@@ -147,10 +175,7 @@ struct Reader::Attempt {
   }
 
   void ExamineInPlace(File& file, const std::function<void()>& renew) {
-    Probe probe(size, [&](std::uint64_t offset, std::span<std::byte> out) {
-      if (fault || !ReadFully(file, offset, out)) std::ranges::fill(out, std::byte{0});
-      renew();
-    });
+    Probe probe(size, FetchFrom(file, renew));
     structure = ExamineStructure(probe, path);
   }
 
@@ -158,7 +183,8 @@ struct Reader::Attempt {
   [[nodiscard]] bool Repeats(const FileRead& file) const {
     if (!arrived || !file.arrived || size != file.size) return false;
     if (bytes && file.bytes) return bytes->text() == file.bytes->text();
-    if (taken != Take::kStructure && file.complete()) return hash == file.hash;
+    if (taken != Take::kStructure && (file.complete() || file.taken == Take::kRanges))
+      return hash == file.hash;
     return !file.structure.fault == !structure.fault || bytes;
   }
 
@@ -167,6 +193,7 @@ struct Reader::Attempt {
     file.taken = taken;
     file.arrived = arrived;
     file.bytes = std::move(bytes);
+    file.ranges = std::move(ranges);
     file.size = size;
     file.hash = hash;
     file.structure = structure;
@@ -231,7 +258,8 @@ void Reader::Compare(const FileRead& file, Attempt& attempt) const {
   if (attempt.fault || !file.may_remember || attempt.version.empty() ||
       attempt.taken == Take::kStructure)
     return;
-  attempt.key = ReadMemory::KeyOf(file.path, attempt.size, attempt.version);
+  attempt.key = ReadMemory::KeyOf(
+      file.path, attempt.size, attempt.ranges ? attempt.version + file.selection : attempt.version);
   const auto known = options_->memory->Find(attempt.key);
   if (!known) return;
   attempt.differs = !known->Matches(attempt.hash);
@@ -262,12 +290,13 @@ void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay
       Attempt{JoinPath(options_->root, file.path),
               file.reads == 0 && !HasHung(file.path) ? Cache::kUse : Cache::kBypass,
               file.may_stream, file.expected || file.may_remember || options_->hash_all,
-              file.reads == 0 ? file.into : nullptr, file.survey});
+              file.reads == 0 ? file.into : nullptr, file.survey, file.gather, file.wanted});
   const auto work = [attempt, options = options_](const std::function<void()>& renew) {
     attempt->Run(*options, renew);
   };
   const auto done = [this, job, attempt](const std::exception_ptr& error) {
     if (error) return job->done(error);
+    if (attempt->dropped()) return;
     OrFail(job->done, [&] { Judge(job, *attempt); });
   };
   const auto late = [this, job](int lost) {

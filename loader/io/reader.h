@@ -10,7 +10,7 @@
 #include <set>
 #include <string>
 
-#include "codecs/structure/structure.h"
+#include "codecs/structure.h"
 #include "loader/io/blocking_pool.h"
 #include "loader/io/manifest.h"
 #include "loader/io/read_memory.h"
@@ -26,6 +26,8 @@ enum class Take : std::uint8_t {
   /// Its checksum and its structure, piece by piece.
   kStream,
   kStructure,
+  /// What FileRead::gather asks for.
+  kRanges,
   /// It is not even opened.
   kNothing,
 };
@@ -47,14 +49,23 @@ struct FileRead {
   bool may_be_absent = false;
   /// Compare it with the reader's memory.
   bool may_remember = false;
+  /// Asks a big file for the ranges that are wanted of it, or returns false if all is. Like
+  /// `survey`, it runs on the reading thread. `selection` tells it from others for this file.
+  std::function<bool(FileBytes&)> gather;
+  std::string selection;
+  /// Once this has expired, nothing more is read and `done` may never be called.
+  std::optional<std::weak_ptr<const void>> wanted;
 
   Take taken = Take::kWhole;
   /// The storage gave all that was asked of it, right or wrong.
   bool arrived = false;
   /// Set also with a `checksum` fault, and unset after streaming.
   std::optional<Array> bytes;
+  /// Takes the place of `bytes` after `gather`.
+  std::optional<FileBytes> ranges;
   std::uint64_t size = 0;
   /// Known if the file was verified or streamed, may be remembered, or the reader hashes all files.
+  /// With `ranges`, it is of those.
   std::uint64_t hash = 0;
   /// Set if the bytes were not kept for someone else to examine.
   Examination structure;
@@ -80,7 +91,7 @@ struct FileRead {
   [[nodiscard]] bool vouched() const { return known_good || (verified() && expected->decoded); }
 };
 
-/// Reads whole files, with retries, deadlines and checksums. Each try opens the file anew, and all
+/// Reads files, with retries, deadlines and checksums. Each try opens the file anew, and all
 /// but the first go past the cache. Thread-safe.
 class Reader {
  public:

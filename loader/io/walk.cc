@@ -7,7 +7,7 @@
 
 #include "loader/io/deadline.h"
 #include "loader/io/storage_error.h"
-#include "loader/spec/text_file.h"
+#include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
 
 namespace sureload {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-#include "codecs/json.h"
+#include "codecs/formats/json.h"
 #include "loader/log/json_line.h"
 #include "sureload/errors.h"
 

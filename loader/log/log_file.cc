@@ -1,16 +1,14 @@
 #include "loader/log/log_file.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
-#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <random>
 #include <set>
 
-#include "loader/values/hash.h"
 #include "sureload/errors.h"
+#include "values/hash.h"
 
 namespace sureload {
 namespace {
@@ -41,9 +39,8 @@ LogFile::LogFile(const std::string& folder, std::string_view run, int rank) {
   if (error) FailToWrite(folder, error);
   for (int restart = 0; !file_.valid(); ++restart) {
     path_ = std::filesystem::path(folder) / fmt::format("{}.{}.jsonl", Stem(run, rank), restart);
-    const int fd = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
-    if (fd < 0 && errno != EEXIST) FailToWrite(path_, {errno, std::generic_category()});
-    file_ = Descriptor(fd);
+    file_ = Descriptor::Open(path_, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+    if (!file_.valid() && errno != EEXIST) FailToWrite(path_, {errno, std::generic_category()});
   }
 }
 
@@ -68,12 +65,6 @@ std::string NameRun(std::string_view label, std::string_view identity, const std
                                  unreadable))
       return run;
   }
-}
-
-std::string HostName() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
 }
 
 }  // namespace sureload

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "loader/io/descriptor.h"
+#include "os/descriptor.h"
 
 namespace sureload {
 
@@ -27,7 +27,5 @@ class LogFile {
 /// the files that earlier ones left in `folder`.
 std::string NameRun(std::string_view label, std::string_view identity, const std::string& folder,
                     int rank, int world_size);
-
-std::string HostName();
 
 }  // namespace sureload

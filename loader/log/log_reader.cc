@@ -1,6 +1,5 @@
 #include "loader/log/log_reader.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,9 +7,9 @@
 #include <queue>
 #include <string_view>
 
-#include "loader/io/descriptor.h"
-#include "loader/values/text.h"
+#include "os/descriptor.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -26,10 +25,9 @@ bool LogCursor::Refill() {
     throw SpecError(fmt::format("{}:{}: this is not a sureload record", path_, lines_ + 1));
   const std::size_t kept = buffer_.size();
   buffer_.resize(kept + std::max(kChunk, kept));
-  const Descriptor file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  const ssize_t count = file.valid() ? pread(file.get(), buffer_.data() + kept,
-                                             buffer_.size() - kept, static_cast<off_t>(offset_))
-                                     : -1;
+  const Descriptor file = Descriptor::Open(path_, O_RDONLY | O_NONBLOCK);
+  const std::int64_t count =
+      file.valid() ? file.ReadAt(offset_, std::span(buffer_).subspan(kept)) : -1;
   if (count < 0)
     throw SpecError(
         fmt::format("{}: cannot read the log: {}", path_, std::generic_category().message(errno)));

@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "loader/log/json_line.h"
-#include "loader/values/text.h"
 #include "sureload/record.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "loader/values/text.h"
+#include "values/text.h"
 
 namespace sureload {
 

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "loader/values/elements.h"
-#include "loader/values/hash.h"
-#include "loader/values/text.h"
 #include "sureload/errors.h"
+#include "values/elements.h"
+#include "values/hash.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

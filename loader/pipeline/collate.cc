@@ -6,9 +6,9 @@
 #include <cstring>
 #include <mutex>
 
-#include "codecs/sniff.h"
+#include "codecs/file_name.h"
 #include "loader/spec/validate.h"
-#include "loader/values/elements.h"
+#include "values/elements.h"
 
 namespace sureload {
 namespace {
@@ -27,8 +27,9 @@ Array Integers(const Shape& values, Shape shape) {
 std::function<Array()> ReserveFiles(const Dataset& dataset, std::size_t index,
                                     std::span<Sample> samples) {
   const Field& field = dataset.spec.fields[index];
-  if (field.format != Format::kRaw || field.codec || !field.transform.empty() ||
-      field.collate > Collate::kConcat)
+  const FieldPlan& plan = dataset.plans[index];
+  if (!plan.decoding.in_place || !plan.chain.empty() || field.collate == Collate::kPad ||
+      field.collate == Collate::kList)
     return nullptr;
   std::vector<FileRead*> reads;
   std::int64_t size = 0;
@@ -95,16 +96,19 @@ const std::byte* CopyIntoCorner(const std::byte* from, std::span<const std::int6
   return from;
 }
 
-bool OnlyRowsMayVary(const Field& field, std::size_t rank) {
-  if (rank >= 2 && !field.transform.empty()) return field.format == Format::kRaw && rank == 2;
-  if (rank < 2 || (field.format == Format::kRaw && rank == 2 && field.columns)) return true;
+bool OnlyRowsMayVary(const Field& field, const FieldPlan& plan, std::size_t rank) {
+  const std::optional<Array>& empty = plan.decoding.empty;
+  const bool numbers = empty && !IsText(empty->dtype());
+  if (rank >= 2 && !plan.chain.empty()) return numbers && rank == 2;
+  if (rank < 2 || (numbers && rank == empty->shape().size())) return true;
   const auto& axes = field.check.shape;
   return axes && !axes->empty() &&
          std::all_of(axes->begin() + 1, axes->end(),
                      [](const Axis& axis) { return axis.size.min == axis.size.max; });
 }
 
-void Pad(const Field& field, std::span<const FieldValue> values, Batch& batch) {
+void Pad(const Field& field, const FieldPlan& plan, std::span<const FieldValue> values,
+         Batch& batch) {
   Shape room = values[0].shape;
   Shape lengths;
   Shape shapes;
@@ -124,7 +128,7 @@ void Pad(const Field& field, std::span<const FieldValue> values, Batch& batch) {
   batch.entries.push_back({field.name, false, padded});
   batch.entries.push_back(
       {field.name + "_lengths", false, Integers(lengths, {std::ssize(values)})});
-  if (!OnlyRowsMayVary(field, room.size())) {
+  if (!OnlyRowsMayVary(field, plan, room.size())) {
     batch.entries.push_back(
         {field.name + "_shapes", false, Integers(shapes, {std::ssize(values), std::ssize(room)})});
   }
@@ -163,7 +167,7 @@ void CollateField(const Dataset& dataset, std::size_t index, std::span<const Fie
              fmt::format("a sample {}; give `check` a `shape` and a `dtype`", fault->message));
     }
   }
-  if (collate == Collate::kPad) return Pad(field, values, batch);
+  if (collate == Collate::kPad) return Pad(field, dataset.plans[index], values, batch);
   if (collate == Collate::kStack) {
     const Shape shape = Prepend(std::ssize(values), first.shape);
     batch.entries.push_back({field.name, false, Concatenate(values, shape, room)});

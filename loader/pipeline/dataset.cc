@@ -1,26 +1,52 @@
 #include "loader/pipeline/dataset.h"
 
+#include <algorithm>
 #include <string>
 
+#include "codecs/any_file.h"
+#include "codecs/field_options.h"
 #include "loader/io/extension_case.h"
+#include "loader/log/wording.h"
 #include "loader/policy/decide.h"
 #include "loader/spec/validate.h"
-#include "loader/values/elements.h"
+#include "sureload/errors.h"
+#include "values/elements.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
 
-Spec Validated(Spec spec) {
+std::shared_ptr<const Spec> Validated(Spec spec) {
   Validate(spec);
-  return spec;
+  return std::make_shared<const Spec>(std::move(spec));
+}
+
+std::vector<FieldPlan> PlanFields(const Spec& spec, bool any_file) {
+  if (any_file) {
+    return {{.decoding = Decoding(spec.fields.at(0)),
+             .decode = DecodeAnyFile,
+             .takes_every_array = true}};
+  }
+  std::vector<FieldPlan> plans;
+  for (const Field& field : spec.fields) {
+    std::size_t group = 0;
+    while (group < plans.size() && !SharesDecode(spec.fields[group], field)) ++group;
+    plans.push_back({.label = field.name,
+                     .decoding = Decoding(field),
+                     .decode_group = group,
+                     .chain = ChainOf(field)});
+  }
+  return plans;
 }
 
 }  // namespace
 
 Dataset::Dataset(Spec spec_in, DatasetOptions options)
-    : spec(Validated(std::move(spec_in))),
+    : shared_spec(Validated(std::move(spec_in))),
+      spec(*shared_spec),
+      plans(PlanFields(spec, options.any_file)),
+      scan(options.scan),
       ignore_checksums(options.ignore_checksums),
-      any_file(options.any_file),
       measure(options.measure),
       own_rows(options.rows.has_value()),
       own_file_system(options.file_system != nullptr),
@@ -76,6 +102,12 @@ std::vector<Finding> Dataset::ShardFindings() const {
 
 Collate Dataset::CollateOf(std::size_t field, DType dtype) const {
   return spec.fields[field].collate.value_or(IsText(dtype) ? Collate::kList : Collate::kStack);
+}
+
+void StopAtFail(const std::vector<Finding>& findings) {
+  const auto fatal = std::ranges::find(findings, Action::kFail, &Finding::action);
+  if (fatal != findings.end())
+    throw PolicyError(Printable("stopped by the action `fail`: " + Describe(*fatal)));
 }
 
 }  // namespace sureload

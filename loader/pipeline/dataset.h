@@ -5,11 +5,13 @@
 #include <optional>
 #include <vector>
 
+#include "codecs/decode.h"
 #include "loader/checks/schema.h"
 #include "loader/io/manifest.h"
 #include "loader/io/read_memory.h"
 #include "loader/samples/sample_index.h"
 #include "loader/storage/storage.h"
+#include "loader/transforms/chain.h"
 
 namespace sureload {
 
@@ -32,6 +34,19 @@ struct DatasetOptions {
   std::optional<std::vector<std::int64_t>> excluded;
 };
 
+/// How one field is made, as far as the spec says.
+struct FieldPlan {
+  /// What findings call it.
+  std::string label;
+  Decoding decoding;
+  Decoded (*decode)(FileBytes& file, const DecodeRequest& request) = Decode;
+  /// The first field whose decode of a file would serve this one too.
+  std::size_t decode_group = 0;
+  /// Each array of a file is a part of the field. Too large a file is then only examined.
+  bool takes_every_array = false;
+  Chain chain;
+};
+
 /// A spec, resolved: all that is needed to load a sample by id. It does not change while samples
 /// are being loaded, so threads share it freely.
 struct Dataset {
@@ -51,9 +66,13 @@ struct Dataset {
   /// How the field is batched, given what it holds.
   [[nodiscard]] Collate CollateOf(std::size_t field, DType dtype) const;
 
-  const Spec spec;
+  /// For reads, which may outlive the dataset if they hang.
+  const std::shared_ptr<const Spec> shared_spec;
+  const Spec& spec;
+  const std::vector<FieldPlan> plans;
+  /// Every byte of a file is to be read, wanted or not.
+  const bool scan;
   const bool ignore_checksums;
-  const bool any_file;
   const bool measure;
   /// Whether the caller gave these, so that the spec alone does not describe the dataset.
   const bool own_rows;
@@ -67,5 +86,8 @@ struct Dataset {
   /// For each field, what most of its files decode to, if that was learnt. `fill` imitates it.
   std::vector<std::optional<Layout>> usual;
 };
+
+/// Throws PolicyError if the action of one of the findings is `fail`.
+void StopAtFail(const std::vector<Finding>& findings);
 
 }  // namespace sureload

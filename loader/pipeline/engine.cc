@@ -1,7 +1,6 @@
 #include "loader/pipeline/engine.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -10,10 +9,11 @@
 #include "loader/log/wording.h"
 #include "loader/spec/describe.h"
 #include "loader/spec/validate.h"
-#include "loader/values/buffer_pool.h"
-#include "loader/values/hash.h"
-#include "loader/values/text.h"
+#include "os/buffer_pool.h"
+#include "os/fork.h"
 #include "sureload/errors.h"
+#include "values/hash.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -90,7 +90,7 @@ Engine::~Engine() {
   }
 }
 
-bool Engine::forked() const { return owner_ != 0 && owner_ != getpid(); }
+bool Engine::forked() const { return owner_ != 0 && owner_ != ProcessId(); }
 
 void Engine::RequireOwnProcess() const {
   if (forked())
@@ -194,9 +194,7 @@ bool Engine::Learn(std::chrono::nanoseconds timeout) {
   ledger_.Start([this] { return Settings(); });
   const std::vector<Finding> damage = dataset_->ShardFindings();
   if (options_.rank == 0) ledger_.Note({{0, Candidate::kNoSample}, damage});
-  if (const auto fatal = std::ranges::find(damage, Action::kFail, &Finding::action);
-      fatal != damage.end())
-    throw PolicyError(Printable("stopped by the action `fail`: " + Describe(*fatal)));
+  StopAtFail(damage);
   learnt_ = true;
   if (!learner->report().empty() && options_.rank == 0)
     ledger_.Say(Severity::kInfo, learner->report());
@@ -260,7 +258,7 @@ Engine::Polled Engine::Poll(std::chrono::nanoseconds timeout) {
     stats.consumer_wait += Seconds(start - *since);
   try {
     if (!loader_) loader_ = std::make_unique<SampleLoader>(*dataset_, options_.threads);
-    owner_ = getpid();
+    owner_ = ProcessId();
     const auto busy_before = loader_->busy();
     Polled polled = Advance(timeout);
     // Time that the decode threads spent idle meanwhile was time without bytes to decode.

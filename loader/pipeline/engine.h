@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <chrono>
 #include <map>
 #include <memory>
@@ -79,7 +77,7 @@ class Engine {
   Order order_;
 
   // The process that started the threads, or 0.
-  pid_t owner_ = 0;
+  std::int64_t owner_ = 0;
   std::unique_ptr<SampleLoader> loader_;
   std::unique_ptr<Learner> learner_;
   std::unique_ptr<Prefetcher> prefetcher_;

@@ -3,35 +3,33 @@
 #include <algorithm>
 
 #include "codecs/decode.h"
-#include "loader/checks/value_rules.h"
-#include "loader/pipeline/field_builder.h"
+#include "loader/pipeline/stages/stages.h"
 #include "loader/policy/decide.h"
 
 namespace sureload {
 namespace {
 
-void EvaluateAnyFile(const Dataset& dataset, Sample& sample) {
-  Sample::FileState& file = sample.files.at(0);
-  std::optional<Fault> fault = file.read.fault;
-  if (!fault && !file.read.bytes) {
-    fault = file.read.structure.fault;
-    file.examined = file.read.structure.known;
-  } else if (!fault) {
-    const auto arrays = DecodeUnknown(*file.read.bytes, file.read.path, dataset.spec.limits);
-    file.undecodable = !arrays.ok();
-    file.examined = arrays.ok() && arrays.value();
-    file.decoded = file.examined && !arrays.value()->empty();
-    if (!arrays.ok()) fault = arrays.fault();
-    for (const Array& array : file.decoded ? *arrays.value() : std::vector<Array>()) {
-      const auto faults = CheckValues({}, array);
-      if (!fault && !faults.empty()) fault = faults[0];
-    }
+// Where each field that names a file picks an array by its key, the rest need not be read. A
+// checksum, and a check of the data, are of every byte.
+void AllowRanges(const Dataset& dataset, Sample& sample, std::size_t file) {
+  FileRead& read = sample.files[file].read;
+  if (read.expected || dataset.scan) return;
+  std::vector<const Field*> fields;
+  std::string selection;
+  std::optional<std::size_t> group;
+  for (std::size_t index = 0; index < sample.fields.size(); ++index) {
+    if (std::ranges::count(sample.fields[index].files, file) == 0) continue;
+    const Field& field = dataset.spec.fields[index];
+    const std::size_t own_group = dataset.plans[index].decode_group;
+    if (field.key.empty() || group.value_or(own_group) != own_group) return;
+    group = own_group;
+    fields.push_back(&field);
+    selection += ' ' + std::to_string(index);
   }
-  if (!fault) return;
-  fault->remains.reset();
-  file.suspicion = fault;
-  sample.outcome.rejections.push_back(
-      {.path = file.read.path, .fault = *fault, .action = dataset.spec.policy.on_bad});
+  read.selection = std::move(selection);
+  read.gather = [spec = dataset.shared_spec, fields, path = read.path](FileBytes& bytes) {
+    return Gather(bytes, {path, fields, spec->limits});
+  };
 }
 
 }  // namespace
@@ -51,11 +49,12 @@ Sample PrepareSample(const Dataset& dataset, Candidate candidate) {
           sample.files, [&](const auto& file) { return file.read.path == path; });
       sample.fields[field].files.push_back(known - sample.files.begin());
       if (known != sample.files.end()) continue;
-      sample.files.push_back({{path, dataset.Expected(path), dataset.any_file},
-                              dataset.any_file ? "" : dataset.spec.fields[field].name});
+      const FieldPlan& plan = dataset.plans[field];
+      sample.files.push_back({{path, dataset.Expected(path), plan.takes_every_array}, plan.label});
       sample.files.back().read.may_remember = dataset.memory != nullptr;
     }
   }
+  for (std::size_t file = 0; file < sample.files.size(); ++file) AllowRanges(dataset, sample, file);
   return sample;
 }
 
@@ -63,19 +62,21 @@ void Evaluate(const Dataset& dataset, Sample& sample) {
   sample.outcome.findings.clear();
   sample.outcome.rejections.clear();
   for (Sample::FileState& file : sample.files) file = {std::move(file.read), std::move(file.field)};
-  if (dataset.any_file) return EvaluateAnyFile(dataset, sample);
-
-  std::vector<FieldBuilder> builders;
-  builders.reserve(sample.fields.size());
-  for (std::size_t field = 0; field < sample.fields.size(); ++field)
-    builders.emplace_back(dataset, sample, field).Decode();
-  // A file that is filled in takes the sizes of its named axes from the others, so it goes last.
-  AxisSizes sizes;
-  for (const bool filled : {false, true}) {
-    for (FieldBuilder& builder : builders) {
-      if (builder.needs_filling() == filled) builder.Finish(sizes);
-    }
+  std::vector<FieldVerdict> verdicts;
+  verdicts.reserve(sample.fields.size());
+  for (std::size_t field = 0; field < sample.fields.size(); ++field) {
+    sample.fields[field].value.reset();
+    verdicts.emplace_back(dataset, field);
   }
+
+  // The first rejection decides, so the findings' order matters: those of decoding, and then all
+  // others field by field.
+  DecodedSample decoded = DecodeStage(dataset, sample, verdicts);
+  for (FieldVerdict& verdict : verdicts) verdict.WriteTo(sample);
+  const std::vector<std::size_t> order = CheckOrder(decoded);
+  CheckedSample checked = CheckStage(dataset, std::move(decoded), verdicts);
+  TransformStage(dataset, std::move(checked), sample, verdicts);
+  for (const std::size_t field : order) verdicts[field].WriteTo(sample);
 }
 
 void Conclude(const Dataset& dataset, Sample& sample) {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "loader/values/elements.h"
-#include "loader/values/text.h"
+#include "values/elements.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -17,15 +17,14 @@ constexpr std::int64_t kSecondRound = kVotingRounds[1];
 constexpr std::int64_t kThirdRound = 1024;
 
 // The layout that the spec itself fixes for a field, if it does.
-std::optional<Layout> Declared(const Field& field, const Policy& policy) {
-  if (!field.transform.empty()) return std::nullopt;
+std::optional<Layout> Declared(const Field& field, const FieldPlan& plan, const Policy& policy) {
+  if (!plan.chain.empty()) return std::nullopt;
   if (!field.class_of.empty()) return Layout{DType::kInt64, {}};
   const Collate collate = field.collate.value_or(Collate::kStack);
   const bool rows_only = field.paths.empty() || field.join == Join::kConcat;
-  if (field.format == Format::kRaw && !field.codec && collate != Collate::kStack && rows_only) {
-    return Layout::For(collate, field.dtype.value(),
-                       field.columns ? Shape{0, *field.columns} : Shape{0});
-  }
+  if (const auto& empty = plan.decoding.empty;
+      plan.decoding.in_place && collate != Collate::kStack && rows_only)
+    return Layout::For(collate, empty->dtype(), empty->shape());
   const auto dtype = field.dtype ? field.dtype : field.check.dtype;
   const bool may_keep = std::ranges::count(policy.rules, Action::kKeep, &Rule::action) > 0;
   if (!dtype || !field.check.shape || may_keep) return std::nullopt;
@@ -60,11 +59,11 @@ Learner::Learner(Dataset& dataset, SampleLoader& loader, bool batched)
   const Policy& policy = dataset.spec.policy;
   for (std::size_t i = 0; i < votes_.size(); ++i) {
     const Field& field = dataset.spec.fields[i];
-    const bool text = field.format == Format::kText || field.format == Format::kBytes;
+    const bool text = dataset.plans[i].decoding.gives_text();
     const bool listed = field.collate ? field.collate == Collate::kList : text;
-    const auto declared = Declared(field, policy);
+    const auto declared = Declared(field, dataset.plans[i], policy);
     if (batched && !listed && declared) dataset.schema.Require(i, *declared);
-    votes_[i].binding = batched && !listed && !declared && !dataset.any_file;
+    votes_[i].binding = batched && !listed && !declared;
     const auto fills = [&](const Rule& rule) {
       return rule.action == Action::kFill && (rule.field.empty() || rule.field == field.name) &&
              (rule.reasons.empty() || std::ranges::count(rule.reasons, Reason::kMissing) > 0);
@@ -126,7 +125,7 @@ void Learner::Conclude() {
     // Where sizes vary, each has few votes, and the commonest may be of an odd type or rank.
     for (const auto& [layout, count] : votes.decoded.Ranked()) {
       const bool typical =
-          !winner || !dataset_.spec.fields[i].transform.empty() ||
+          !winner || !dataset_.plans[i].chain.empty() ||
           (layout.dtype == winner->dtype && layout.shape.size() == winner->shape.size());
       if (typical || !dataset_.usual[i]) dataset_.usual[i] = layout;
       if (typical) break;

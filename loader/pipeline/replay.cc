@@ -8,8 +8,8 @@
 
 #include "loader/log/json_line.h"
 #include "loader/log/wording.h"
-#include "loader/values/names.h"
 #include "sureload/errors.h"
+#include "values/names.h"
 
 namespace sureload {
 

@@ -11,10 +11,10 @@
 #include <mutex>
 #include <thread>
 
-#include "codecs/sniff.h"
-#include "loader/io/cpus.h"
+#include "codecs/file_name.h"
 #include "loader/pipeline/evaluate.h"
 #include "loader/spec/validate.h"
+#include "os/cpus.h"
 
 namespace sureload {
 
@@ -22,10 +22,11 @@ class SampleLoader::Impl {
  public:
   Impl(const Dataset& dataset, int threads, bool hash_all) : dataset_(dataset) {
     const Spec& spec = dataset.spec;
-    only_raw_ = std::ranges::all_of(spec.fields, [](const Field& field) {
-      return (field.format == Format::kRaw || PathPatterns(field).empty()) && !field.codec &&
-             field.check.custom.empty();
-    });
+    for (std::size_t i = 0; i < spec.fields.size(); ++i) {
+      nothing_to_decode_ &=
+          (dataset.plans[i].decoding.in_place || PathPatterns(spec.fields[i]).empty()) &&
+          spec.fields[i].check.custom.empty();
+    }
     reader_.emplace(Reader::Options{dataset.storage.file_system, spec.root, spec.io, spec.limits,
                                     threads, hash_all, dataset.memory});
     try {
@@ -42,13 +43,20 @@ class SampleLoader::Impl {
   }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
-  ~Impl() { Stop(); }
+
+  void Stop() {
+    pool_.stop();
+    for (std::thread& thread : threads_) thread.join();
+    reader_->Stop();
+  }
 
   void Load(Request request) {
     const auto job = std::make_shared<Job>(std::move(request));
     job->pending = std::ssize(job->request.sample.files) + 1;
-    for (Sample::FileState& file : job->request.sample.files)
+    for (Sample::FileState& file : job->request.sample.files) {
+      file.read.wanted = job->request.wanted;
       reader_->Read(file.read, job->request.urgent, Arrival(job));
+    }
     if (CountDown(*job, nullptr)) Queue(job);
   }
 
@@ -66,18 +74,12 @@ class SampleLoader::Impl {
     bool evaluated = false;
   };
 
-  void Stop() {
-    pool_.stop();
-    for (std::thread& thread : threads_) thread.join();
-    reader_->Stop();
-  }
-
   // Raw values need only a scan, which costs less than moving them to another CPU's cache would.
   [[nodiscard]] bool NeedsNoDecoding(const Job& job) const {
     const auto plain = [](const Sample::FileState& file) {
       return file.read.reads == 1 && !file.read.fault && !NamesCompressedFile(file.read.path);
     };
-    return only_raw_ && !job.error && std::ranges::all_of(job.request.sample.files, plain);
+    return nothing_to_decode_ && !job.error && std::ranges::all_of(job.request.sample.files, plain);
   }
 
   Reader::Done Arrival(const std::shared_ptr<Job>& job) {
@@ -145,7 +147,7 @@ class SampleLoader::Impl {
   }
 
   const Dataset& dataset_;
-  bool only_raw_ = false;
+  bool nothing_to_decode_ = true;
   std::mutex mutex_;
   std::deque<std::shared_ptr<Job>> ready_;
   std::atomic<std::int64_t> busy_ = 0;
@@ -158,7 +160,9 @@ class SampleLoader::Impl {
 
 SampleLoader::SampleLoader(const Dataset& dataset, int threads, bool hash_all)
     : impl_(std::make_unique<Impl>(dataset, threads > 0 ? threads : UsableCpus(), hash_all)) {}
-SampleLoader::~SampleLoader() = default;
+
+// Callbacks call Load, so they must have ended before `impl_` begins to be destroyed.
+SampleLoader::~SampleLoader() { impl_->Stop(); }
 
 void SampleLoader::Load(Request request) { impl_->Load(std::move(request)); }
 int SampleLoader::threads() const { return impl_->threads(); }

@@ -21,7 +21,8 @@ class SampleLoader {
     Sample sample;
     /// Goes before others that wait.
     bool urgent = false;
-    /// Once this has expired, the sample is dropped and `done` may never be called.
+    /// Once this has expired, the sample is dropped with the reads that have not begun, and `done`
+    /// may never be called.
     std::weak_ptr<const void> wanted;
     Done done;
   };

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "loader/pipeline/evaluate.h"
-#include "loader/values/elements.h"
+#include "values/elements.h"
 
 namespace sureload {
 
@@ -19,7 +19,10 @@ struct SampleStream::Pending {
 
 std::uint64_t Footprint(const Sample& sample) {
   std::uint64_t bytes = 0;
-  for (const Sample::FileState& file : sample.files) bytes += file.read.bytes ? file.read.size : 0;
+  for (const Sample::FileState& file : sample.files) {
+    if (file.read.bytes) bytes += file.read.size;
+    if (file.read.ranges) bytes += file.read.ranges->held();
+  }
   for (const Sample::FieldState& field : sample.fields) {
     if (field.value) bytes += ByteSize(field.value->dtype, field.value->shape).value_or(0);
   }
@@ -39,7 +42,10 @@ void SampleStream::Push(Candidate candidate, std::uint64_t key) {
     if (!target) return;
     const std::scoped_lock lock(target->mutex);
     target->footprint = Footprint(sample);
-    for (Sample::FileState& file : sample.files) file.read.bytes.reset();
+    for (Sample::FileState& file : sample.files) {
+      file.read.bytes.reset();
+      file.read.ranges.reset();
+    }
     for (Sample::FieldState& field : sample.fields) {
       if (field.value && keep == Keep::kVerdicts) field.value->parts.clear();
     }

@@ -4,7 +4,7 @@
 
 #include "loader/pipeline/evaluate.h"
 #include "loader/pipeline/sample_stream.h"
-#include "loader/values/elements.h"
+#include "values/elements.h"
 
 namespace sureload {
 

@@ -10,7 +10,7 @@
 #include "loader/log/json_line.h"
 #include "loader/policy/vote.h"
 #include "loader/spec/validate.h"
-#include "loader/values/text.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

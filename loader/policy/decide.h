@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "loader/spec/validate.h"
 #include "sureload/record.h"
 #include "sureload/spec.h"
 
@@ -19,11 +20,6 @@ struct Decision {
   Action action = Action::kReplace;
   double value = 0;
 };
-
-/// Whether the action leaves the sample out.
-inline bool Rejects(Action action) {
-  return action == Action::kReplace || action == Action::kSkip || action == Action::kFail;
-}
 
 inline Event EventOf(Action action) {
   if (Rejects(action)) return Event::kRejected;

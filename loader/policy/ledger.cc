@@ -8,8 +8,10 @@
 
 #include "loader/log/json_line.h"
 #include "loader/log/wording.h"
-#include "loader/values/text.h"
+#include "os/console.h"
+#include "os/fork.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -62,7 +64,7 @@ void Ledger::Start(const std::function<std::string()>& settings) {
     start.update({{"position", state_.position},
                   {"version", SURELOAD_VERSION},
                   {"host", HostName()},
-                  {"pid", getpid()},
+                  {"pid", ProcessId()},
                   {"world_size", loader.world_size},
                   {"batch_size", loader.batch_size},
                   {"shuffle", state_.shuffle},

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "loader/syntax/text_file.h"
+
 namespace sureload {
 
 bool MayBeOutage(Reason reason) {
@@ -22,7 +24,7 @@ std::string SharedFolder(std::string_view failed, std::string_view good) {
 OutageError RootIsGone(const std::string& root, std::string_view cause, const std::string& path) {
   return OutageError(
       fmt::format("the data root {} is gone ({}), noticed while reading {}; is it still {}?", root,
-                  cause, path, root.find("://") == std::string::npos ? "mounted" : "up"));
+                  cause, path, IsRemote(root) ? "up" : "mounted"));
 }
 
 void RequireFewHangs(int hanging, const Io& io, const std::string& path) {

@@ -9,8 +9,7 @@
 #include "sureload/file_system.h"
 #include "sureload/spec.h"
 
-// Tells a failure of the storage as a whole, which stops the run, from one of a file. This needs
-// only the public types, so that the reader can use it.
+// Tells a failure of the storage as a whole, which stops the run, from one of a file.
 
 namespace sureload {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "loader/values/random.h"
+#include "values/random.h"
 
 namespace sureload {
 namespace {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "loader/checks/value_rules.h"
-#include "loader/values/elements.h"
+#include "values/elements.h"
 
 namespace sureload {
 

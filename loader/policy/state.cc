@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "codecs/json.h"
+#include "codecs/formats/json.h"
 #include "loader/log/json_line.h"
-#include "loader/values/hash.h"
-#include "loader/values/text.h"
 #include "sureload/errors.h"
 #include "sureload/progress.h"
+#include "values/hash.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

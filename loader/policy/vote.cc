@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "loader/values/random.h"
+#include "values/random.h"
 
 namespace sureload {
 

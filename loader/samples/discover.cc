@@ -9,9 +9,9 @@
 #include <set>
 
 #include "loader/io/walk.h"
-#include "loader/spec/pattern.h"
 #include "loader/spec/validate.h"
-#include "loader/values/text.h"
+#include "loader/syntax/pattern.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

@@ -6,15 +6,11 @@
 #include <optional>
 #include <string_view>
 
-#include "loader/values/text.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
-
-bool AllDigits(std::string_view text) {
-  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
-}
 
 // The number, if `text` is one with this decimal mark and perhaps the other mark between thousands.
 std::optional<std::string> Read(std::string_view text, char decimal) {
@@ -24,8 +20,8 @@ std::optional<std::string> Read(std::string_view text, char decimal) {
   std::string plain(text.substr(0, sign));
   for (const std::string_view& group : groups) {
     const bool first = &group == groups.data();
-    if (groups.size() > 1 &&
-        (!AllDigits(group) || (first ? group.size() > 3 || group[0] == '0' : group.size() != 3)))
+    if (groups.size() > 1 && (group.empty() || !AllDigits(group) ||
+                              (first ? group.size() > 3 || group[0] == '0' : group.size() != 3)))
       return std::nullopt;
     plain += group;
   }

@@ -7,10 +7,10 @@
 #include <system_error>
 
 #include "loader/samples/stripped_zeros.h"
-#include "loader/spec/text_file.h"
 #include "loader/spec/validate.h"
-#include "loader/values/hash.h"
-#include "loader/values/text.h"
+#include "loader/syntax/text_file.h"
+#include "values/hash.h"
+#include "values/text.h"
 
 namespace sureload {
 

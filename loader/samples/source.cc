@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "codecs/json.h"
-#include "loader/spec/text_file.h"
+#include "codecs/formats/json.h"
 #include "loader/spec/validate.h"
-#include "loader/values/elements.h"
-#include "loader/values/text.h"
+#include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
+#include "values/elements.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -253,7 +253,8 @@ Result<Array> Source::Value(std::size_t row) const {
   auto value = DecodeJson(AsJson(cell), "", dtype_);
   if (value.ok()) return value;
   Fault& fault = value.fault();
-  if (fault.reason < Reason::kDtype)
+  if (const Reason reason = fault.reason;
+      reason != Reason::kDtype && reason != Reason::kShape && reason != Reason::kOverflow)
     fault = {Reason::kDtype, fmt::format("\"{}\" is not a number", cell.text.substr(0, 60))};
   if (!table_->source.empty())
     fault.message = fmt::format("{}: {}", table_->Where(row), fault.message);

@@ -7,7 +7,7 @@
 
 #include "loader/samples/number_style.h"
 #include "loader/samples/table.h"
-#include "loader/spec/pattern.h"
+#include "loader/syntax/pattern.h"
 #include "sureload/spec.h"
 
 namespace sureload {

@@ -12,17 +12,14 @@
 
 #include "loader/io/deadline.h"
 #include "loader/io/walk.h"
-#include "loader/spec/pattern.h"
-#include "loader/spec/text_file.h"
 #include "loader/spec/validate.h"
-#include "loader/values/text.h"
+#include "loader/syntax/pattern.h"
+#include "loader/syntax/text_file.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
 
-bool AllDigits(std::string_view text) {
-  return text.find_first_not_of("0123456789") == std::string_view::npos;
-}
 bool Padded(std::string_view digits) { return digits.size() > 1 && digits[0] == '0'; }
 
 // The row with the fewest digits, if the column is all numbers and none has a leading zero.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "loader/values/text.h"
+#include "values/text.h"
 
 namespace sureload {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "loader/values/string_table.h"
 #include "sureload/array.h"
+#include "values/string_table.h"
 
 namespace sureload {
 

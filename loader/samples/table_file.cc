@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "codecs/json.h"
+#include "codecs/formats/json.h"
 #include "loader/samples/table.h"
-#include "loader/spec/text_file.h"
-#include "loader/values/text.h"
+#include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

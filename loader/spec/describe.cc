@@ -1,56 +1,16 @@
 #include "loader/spec/describe.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <nlohmann/json.hpp>
 
-#include "loader/spec/transform_syntax.h"
-#include "loader/values/names.h"
+#include "loader/checks/check_syntax.h"
+#include "loader/transforms/chain.h"
+#include "values/names.h"
 
 namespace sureload {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-// JSON has no NaN or infinity; the parser takes them as text.
-Json Number(double value) {
-  return std::isfinite(value) ? Json(value) : Json(fmt::format("{}", value));
-}
-
-std::vector<std::string> AxisTexts(const std::vector<Axis>& axes) {
-  std::vector<std::string> texts;
-  for (const Axis& axis : axes) {
-    const std::string size = ToString(axis.size);
-    texts.push_back(!axis.name.empty() ? axis.name : (size == "0.." ? "*" : size));
-  }
-  return texts;
-}
-
-Json DescribeSpans(const std::vector<Span>& spans) {
-  Json json = Json::array();
-  for (const Span& span : spans) json.push_back(ToString(span));
-  return json;
-}
-
-Json DescribeCheck(const Check& check) {
-  Json json = {{"finite", check.finite}};
-  if (!check.finite_except.empty())
-    json["finite"] = {{"except", DescribeSpans(check.finite_except)}};
-  if (check.shape) json["shape"] = AxisTexts(*check.shape);
-  if (check.dtype) json["dtype"] = Name(*check.dtype);
-  for (const Range& range : check.range) {
-    json["range"][range.columns ? ToString(*range.columns) : "*"] =
-        Json::array({Number(range.min), Number(range.max)});
-  }
-  if (!check.values.empty()) json["values"] = DescribeSpans(check.values);
-  if (check.min_nonzero > 0) json["min_nonzero"] = check.min_nonzero;
-  if (check.fits) json["fits"] = Name(*check.fits);
-  return json;
-}
-
-Json DescribeField(const Field& field) {
-  Json json;
+SpecJson DescribeField(const Field& field) {
+  SpecJson json;
   for (const auto& [key, text] : {std::pair{"path", field.path},
                                   {"value", field.value},
                                   {"class", field.class_of},
@@ -67,34 +27,25 @@ Json DescribeField(const Field& field) {
   if (field.dtype) json["dtype"] = Name(*field.dtype);
   if (field.columns) json["columns"] = *field.columns;
   if (field.allow_empty) json["allow_empty"] = true;
-  json["check"] = DescribeCheck(field.check);
-  for (const Transform& step : field.transform)
-    json["transform"].push_back(DescribeTransform(step));
+  json["check"] = Describe(field.check);
+  for (const Link& link : ChainOf(field)) json["transform"].push_back(Describe(link));
   if (field.reduce) json["reduce"] = true;
   if (field.collate) json["collate"] = Spell(*field.collate);
-  if (field.collate == Collate::kPad) json["pad_value"] = Number(field.pad_value);
+  if (field.collate == Collate::kPad) json["pad_value"] = DescribeNumber(field.pad_value);
   return json;
 }
 
 }  // namespace
 
-std::string ToString(const Span& span) {
-  if (span.min == span.max) return std::to_string(span.min);
-  return fmt::format("{}..{}", span.min, span.max == Span{}.max ? "" : std::to_string(span.max));
-}
-
-std::string ToString(const std::vector<Axis>& axes) {
-  return fmt::format("[{}]", fmt::join(AxisTexts(axes), ", "));
-}
-
-Json Describe(const Policy& policy) {
-  Json json = {{"on_bad", Name(policy.on_bad)}, {"rules", Json::array()}, {"budget", "none"}};
+SpecJson Describe(const Policy& policy) {
+  SpecJson json = {
+      {"on_bad", Name(policy.on_bad)}, {"rules", SpecJson::array()}, {"budget", "none"}};
   for (const Rule& rule : policy.rules) {
-    Json& item = json["rules"].emplace_back();
+    SpecJson& item = json["rules"].emplace_back();
     if (!rule.field.empty()) item["field"] = rule.field;
     for (const Reason reason : rule.reasons) item["reason"].push_back(Name(reason));
     item["action"] = Name(rule.action);
-    if (rule.value) item["value"] = Number(*rule.value);
+    if (rule.value) item["value"] = DescribeNumber(*rule.value);
   }
   if (policy.budget) {
     json["budget"] = {{"fraction", policy.budget->fraction}, {"window", policy.budget->window}};
@@ -103,8 +54,8 @@ Json Describe(const Policy& policy) {
   return json;
 }
 
-Json Describe(const Spec& spec) {
-  Json json;
+SpecJson Describe(const Spec& spec) {
+  SpecJson json;
   for (const auto& [key, path] : {std::pair{"root", spec.root},
                                   {"samples", spec.samples},
                                   {"manifest", spec.manifest},

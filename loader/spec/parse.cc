@@ -5,76 +5,19 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "loader/spec/text_file.h"
-#include "loader/spec/transform_syntax.h"
+#include "loader/checks/check_syntax.h"
 #include "loader/spec/validate.h"
-#include "loader/spec/yaml_node.h"
+#include "loader/syntax/text_file.h"
+#include "loader/syntax/yaml_node.h"
+#include "loader/transforms/chain.h"
 #include "sureload/errors.h"
 
 namespace sureload {
 namespace {
 
-std::vector<Span> ReadSpans(const Node& node) {
-  std::vector<Span> spans;
-  for (const Node& item : node.Items()) spans.push_back(item.SpanOf(item.Text()));
-  return spans;
-}
-
-std::vector<Axis> ReadShape(const Node& node) {
-  if (!node.is_list()) node.Fail("expected a list of axes, as in [H, W, 3]");
-  std::vector<Axis> axes;
-  for (const Node& item : node.Items()) {
-    const std::string text = item.Text();
-    const bool named = std::isalpha(static_cast<unsigned char>(text[0])) != 0;
-    axes.push_back({named || text == "*" ? Span{} : item.SpanOf(text), named ? text : ""});
-    if (axes.back().size.min < 0) item.Fail("a size cannot be negative; write \"*\" for any size");
-  }
-  return axes;
-}
-
-Range ReadRange(const Node& node) {
-  const std::vector<Node> ends = node.Items();
-  if (!node.is_list() || ends.size() != 2) node.Fail("expected [min, max]");
-  Range range;
-  if (!ends[0].is_null()) range.min = ends[0].Number();
-  if (!ends[1].is_null()) range.max = ends[1].Number();
-  return range;
-}
-
-std::vector<Range> ReadRanges(const Node& node) {
-  if (!node.is_map()) return {ReadRange(node)};
-  std::vector<Range> ranges;
-  for (const auto& [columns, value] : node.Entries()) {
-    ranges.push_back(ReadRange(value));
-    if (columns != "*") ranges.back().columns = value.SpanOf(columns);
-  }
-  return ranges;
-}
-
-Check ReadCheck(const Node& node) {
-  Check check;
-  const auto read_finite = [&](const Node& n) {
-    if (n.is_map()) {
-      n.Read({{"except", [&](const Node& columns) { check.finite_except = ReadSpans(columns); }}});
-    } else {
-      check.finite = n.Bool();
-    }
-  };
-  node.Read({
-      {"shape", [&](const Node& n) { check.shape = ReadShape(n); }},
-      {"dtype", [&](const Node& n) { check.dtype = n.Choice<DType>(); }},
-      {"finite", read_finite},
-      {"range", [&](const Node& n) { check.range = ReadRanges(n); }},
-      {"values", [&](const Node& n) { check.values = ReadSpans(n); }},
-      {"min_nonzero", [&](const Node& n) { check.min_nonzero = n.Number(); }},
-      {"fits", [&](const Node& n) { check.fits = n.Choice<DType>(); }},
-  });
-  return check;
-}
-
 std::string ReadPath(const Node& node, const std::string& folder) {
   std::string path = node.Text();
-  if (path.find("://") != std::string::npos) return path;
+  if (IsRemote(path)) return path;
   const char* home = std::getenv("HOME");
   if (home != nullptr && (path == "~" || path.starts_with("~/"))) path.replace(0, 1, home);
   return JoinPath(folder, NormalizePath(path));
@@ -114,7 +57,7 @@ Field ReadField(const std::string& name, const Node& node, const std::string& fo
       {"check", [&](const Node& n) { field.check = ReadCheck(n); }},
       {"transform",
        [&](const Node& n) {
-         for (const Node& item : n.Items()) field.transform.push_back(ReadTransform(item));
+         for (const Node& item : n.Items()) ReadStep(item, field);
        }},
       {"reduce", [&](const Node& n) { field.reduce = n.Bool(); }},
       {"collate", [&](const Node& n) { field.collate = n.Choice<Collate>(); }},
@@ -210,13 +153,6 @@ void ReadLimits(const Node& node, Limits& limits) {
   });
 }
 
-// A value on its own, whose errors name it `key`.
-Node ParseUnder(std::string_view key, std::string_view text, Origin& origin) {
-  YAML::Emitter quoted;
-  quoted << YAML::DoubleQuoted << std::string(key);
-  return Node::Parse(fmt::format("{}: {}", quoted.c_str(), text), origin).Entries().at(0).second;
-}
-
 Spec ReadSpec(std::string_view text, const std::string& folder, const std::string& file) {
   Spec spec{.root = folder, .origin = {.file = file}};
   const Node top = Node::Parse(text, spec.origin);
@@ -263,22 +199,22 @@ Spec Spec::FromYaml(std::string_view text, const std::string& folder) {
 
 void OverridePolicy(std::string_view text, Policy& policy) {
   Origin origin;
-  ReadPolicy(ParseUnder("policy", text, origin), policy);
+  ReadPolicy(Node::ParseUnder("policy", text, origin), policy);
   Validate(policy, origin);
 }
 
 Io ParseIo(std::string_view text) {
   Origin origin;
   Io io;
-  ReadIo(ParseUnder("io", text, origin), io);
+  ReadIo(Node::ParseUnder("io", text, origin), io);
   Validate(io, origin);
   return io;
 }
 
 Check ParseCheck(std::string_view text, std::string_view name) {
   Origin origin;
-  Check check = ReadCheck(ParseUnder(name, text, origin));
-  Validate(check, origin, std::string(name));
+  Check check = ReadCheck(Node::ParseUnder(name, text, origin));
+  Validate(check, Scope{origin, std::string(name)});
   return check;
 }
 

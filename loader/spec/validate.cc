@@ -3,30 +3,23 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
+#include <array>
 #include <set>
 #include <stdexcept>
 
-#include "loader/spec/pattern.h"
-#include "loader/spec/text_file.h"
-#include "loader/spec/transform_syntax.h"
-#include "loader/values/elements.h"
-#include "loader/values/text.h"
+#include "codecs/decode.h"
+#include "codecs/field_options.h"
+#include "loader/checks/check_syntax.h"
+#include "loader/checks/value_rules.h"
+#include "loader/syntax/pattern.h"
+#include "loader/syntax/text_file.h"
+#include "loader/transforms/chain.h"
 #include "sureload/errors.h"
+#include "values/elements.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
-
-// Requirements on the keys below one prefix.
-struct Scope {
-  const Origin& origin;
-  std::string prefix;
-
-  void Require(bool holds, std::string_view key, std::string_view cause) const {
-    if (!holds)
-      FailAt(origin, prefix + (prefix.empty() || key.empty() ? "" : ".") + std::string(key), cause);
-  }
-};
 
 void ValidateSource(const Field& field, const Scope& scope) {
   const std::vector<std::pair<std::string_view, std::vector<std::string>>> sources = {
@@ -59,57 +52,32 @@ void ValidateSource(const Field& field, const Scope& scope) {
 }
 
 void ValidateFormat(const Field& field, const Scope& scope) {
-  const bool from_file = !PathPatterns(field).empty();
-  const bool raw = field.format == Format::kRaw;
-  const bool by_content = from_file && field.format == Format::kAuto;
-  scope.Require(from_file || (field.format == Format::kAuto && !field.codec), "format",
-                "goes only with `path` or `paths`");
-  scope.Require(!raw || (field.dtype && !IsText(*field.dtype)), "format",
-                "raw data needs a numeric `dtype`, such as float32");
-  scope.Require(!field.dtype || raw || field.format == Format::kJson || !field.value.empty(),
-                "dtype",
-                "goes with `format: raw`, `format: json` or `value`; to require a type, use "
-                "`check: {dtype: ...}`");
-  scope.Require(!field.dtype || raw || !IsComplex(*field.dtype), "dtype",
+  if (const auto mistake = FindOptionMistake(field))
+    scope.Require(false, mistake->key, mistake->cause);
+  scope.Require(!field.dtype || !IsComplex(*field.dtype) || field.format == Format::kRaw, "dtype",
                 "only raw data can be complex");
-  scope.Require(!field.columns || raw, "columns", "goes only with `format: raw`");
   scope.Require(field.columns.value_or(1) > 0 && field.columns.value_or(1) < (1LL << 40), "columns",
                 "must be 1 or more");
-  scope.Require(!field.allow_empty || raw, "allow_empty", "goes only with `format: raw`");
-  scope.Require(field.key.empty() || by_content || field.format == Format::kJson, "key",
-                "goes only with npz and JSON files");
-  scope.Require(field.color == Color::kRgb || by_content, "color", "goes only with images");
-  scope.Require(field.exif == Exif::kIgnore || by_content, "exif", "goes only with images");
   scope.Require(field.pad_value == 0 || field.collate == Collate::kPad, "pad_value",
                 "goes only with `collate: pad`");
 }
 
 void ValidateTransforms(const Field& field, const Scope& scope) {
-  bool channels_first = false;
-  for (std::size_t i = 0; i < field.transform.size(); ++i) {
-    const Transform& step = field.transform[i];
-    const std::string key = fmt::format("transform[{}]", i);
-    const std::string mistake = FindMistake(step);
-    scope.Require(mistake.empty(), key, mistake);
-    const bool by_value = std::holds_alternative<transform::Cast>(step) ||
-                          std::holds_alternative<transform::Scale>(step) ||
-                          std::holds_alternative<transform::Lut>(step);
-    scope.Require(!channels_first || by_value, key,
-                  "works on [H, W, C], so it must come before chw");
-    channels_first |= std::holds_alternative<transform::Chw>(step);
-  }
-  scope.Require(field.transform.empty() || field.format != Format::kText, "transform",
+  const Chain chain = ChainOf(field);
+  Validate(chain, scope);
+  const std::optional<Array> empty = Decoding(field).empty;
+  scope.Require(chain.empty() || !empty || empty->dtype() != DType::kText, "transform",
                 "needs numbers, and this field is text");
   scope.Require(
-      !field.reduce || (!field.transform.empty() && IsGeometric(field.transform[0]) &&
+      !field.reduce || (!chain.empty() && chain[0].step->geometric() != nullptr &&
                         field.color != Color::kStored),
       "reduce",
       "needs transforms that start by cropping or resizing, and a `color` other than stored");
 }
 
 void ValidateStorage(const Spec& spec, const Scope& top) {
-  if (const std::size_t scheme = spec.root.find("://"); scheme != std::string::npos) {
-    const std::string rest = spec.root.substr(scheme + 3);
+  if (IsRemote(spec.root)) {
+    const std::string rest = spec.root.substr(spec.root.find("://") + 3);
     top.Require(
         rest.substr(0, rest.find('/')).find('@') == std::string::npos &&
             (!spec.root.starts_with("http") || rest.find_first_of("?#@") == std::string::npos),
@@ -119,8 +87,7 @@ void ValidateStorage(const Spec& spec, const Scope& top) {
                                   {"manifest", spec.manifest},
                                   {"exclude", spec.exclude},
                                   {"cache.path", spec.cache.path}})
-    top.Require(path.find("://") == std::string::npos, key,
-                "must be on this machine; only `root` may be remote");
+    top.Require(!IsRemote(path), key, "must be on this machine; only `root` may be remote");
   top.Require(spec.cache.path.empty() == (spec.cache.bytes == 0), "cache",
               "needs both a `path` and `bytes`, the most that it may hold");
   if (!NamesShards(spec)) return;
@@ -132,22 +99,6 @@ void ValidateStorage(const Spec& spec, const Scope& top) {
 }
 
 }  // namespace
-
-void FailAt(const Origin& origin, const std::string& key, std::string_view cause) {
-  std::string parent = key;
-  while (!parent.empty() && !origin.lines.contains(parent)) {
-    const std::size_t end = parent.find_last_of(".[");
-    parent.resize(end == std::string::npos ? 0 : end);
-  }
-  const auto line = origin.lines.find(parent);
-  const std::string place =
-      origin.file.empty()
-          ? ""
-          : fmt::format("{}:{}: ", origin.file, line == origin.lines.end() ? 1 : line->second);
-  // A zero byte, as from "\0" in a key, would end the message there.
-  const std::string message = fmt::format("{}{}{}{}", place, key, key.empty() ? "" : ": ", cause);
-  throw SpecError(message.find('\0') == std::string::npos ? message : Printable(message));
-}
 
 std::vector<std::string> PathPatterns(const Field& field) {
   std::vector<std::string> patterns = field.path.empty() ? field.paths : std::vector{field.path};
@@ -164,37 +115,21 @@ bool NamesShards(const Spec& spec) {
 }
 
 bool CanApply(Action action, Reason reason) {
-  const bool about_values = reason == Reason::kNonFinite || reason == Reason::kRange ||
-                            reason == Reason::kValues || reason == Reason::kOverflow;
+  using enum Reason;
+  // These leave nothing to deliver.
+  constexpr std::array kLeaveNothing = {kMissing,     kUnreadable, kTimeout,   kWrongFormat,
+                                        kUnsupported, kTooLarge,   kException, kCrash};
   switch (action) {
-    case Action::kDropRows: return about_values;
-    case Action::kFill: return about_values || reason == Reason::kMissing;
-    case Action::kKeep:
-      return reason == Reason::kChecksum || reason == Reason::kEmpty || reason == Reason::kCustom ||
-             (reason >= Reason::kTruncated && reason <= Reason::kOverflow &&
-              reason != Reason::kTooLarge);
+    case Action::kDropRows: return IsAboutElements(reason);
+    case Action::kFill: return IsAboutElements(reason) || reason == kMissing;
+    case Action::kKeep: return std::ranges::count(kLeaveNothing, reason) == 0;
     default: return true;
   }
 }
 
-void Validate(const Check& check, const Origin& origin, const std::string& key) {
-  const Scope scope{origin, key};
-  for (const Range& range : check.range) {
-    scope.Require(range.min <= range.max, "range",
-                  fmt::format("[{}, {}] is empty; write [min, max]", range.min, range.max));
-    scope.Require(!range.columns || range.columns->min >= 0, "range", "columns count from 0");
-  }
-  for (const Span& columns : check.finite_except)
-    scope.Require(columns.min >= 0, "finite", "columns count from 0");
-  scope.Require(check.min_nonzero >= 0 && check.min_nonzero <= 1, "min_nonzero",
-                "must be a fraction from 0 to 1");
-  scope.Require(!check.fits || check.fits == DType::kFloat16 || check.fits == DType::kBfloat16,
-                "fits", "must be float16 or bfloat16");
-}
-
 void Validate(const Policy& policy, const Origin& origin) {
   const Scope scope{origin, "policy"};
-  scope.Require(policy.on_bad <= Action::kFail, "on_bad",
+  scope.Require(Rejects(policy.on_bad), "on_bad",
                 "must be replace, skip or fail; the other actions go in `rules`");
   for (std::size_t i = 0; i < policy.rules.size(); ++i) {
     const Rule& rule = policy.rules[i];
@@ -236,7 +171,7 @@ void Validate(const Spec& spec) {
     ValidateSource(field, scope);
     ValidateFormat(field, scope);
     ValidateTransforms(field, scope);
-    Validate(field.check, spec.origin, scope.prefix + ".check");
+    Validate(field.check, Scope{spec.origin, scope.prefix + ".check"});
     names.push_back(field.name);
     std::vector<std::string> produced = {field.name};
     if (field.collate == Collate::kConcat) produced.push_back(field.name + "_offsets");

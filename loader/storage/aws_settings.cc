@@ -8,9 +8,9 @@
 #include <optional>
 #include <string_view>
 
-#include "loader/spec/text_file.h"
-#include "loader/values/text.h"
+#include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

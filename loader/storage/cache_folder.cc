@@ -1,12 +1,9 @@
 #include "loader/storage/cache_folder.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
+#include <cstdio>
 #include <filesystem>
 #include <random>
 #include <span>
@@ -14,12 +11,14 @@
 #include <tuple>
 #include <vector>
 
-#include "loader/io/descriptor.h"
-#include "loader/io/file_part.h"
 #include "loader/io/storage_error.h"
-#include "loader/values/hash.h"
-#include "loader/values/text.h"
+#include "os/descriptor.h"
+#include "os/file_lock.h"
+#include "os/file_part.h"
+#include "os/file_status.h"
 #include "sureload/errors.h"
+#include "values/hash.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -37,24 +36,6 @@ std::string Checksum(const std::string& key, std::string_view bytes) {
 }
 
 std::uint64_t OnDisk(std::uint64_t size) { return (size + 4095) / 4096 * 4096; }
-
-// Unlocks by hand, since a child that was forked meanwhile keeps the descriptor open.
-class Lock {
- public:
-  explicit Lock(int fd) : fd_(fd) {
-    while (!(held_ = flock(fd_, LOCK_EX) == 0) && errno == EINTR) {
-    }
-  }
-  Lock(const Lock&) = delete;
-  Lock& operator=(const Lock&) = delete;
-  ~Lock() { flock(fd_, LOCK_UN); }
-
-  [[nodiscard]] bool held() const { return held_; }
-
- private:
-  int fd_;
-  bool held_ = false;
-};
 
 }  // namespace
 
@@ -94,30 +75,29 @@ std::optional<std::string> CacheFolder::Get(const std::string& key) const {
       !bytes.starts_with(Checksum(key, std::string_view(bytes).substr(kHeader))))
     throw StorageError(EINVAL, "had a damaged copy in the cache", Reason::kChecksum);
   // Only the access time, as a reader takes a new mtime for a write. Failing only ages the copy.
-  constexpr std::array<timespec, 2> kNow = {{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
-  utimensat(AT_FDCWD, path.c_str(), kNow.data(), 0);
+  MarkAccessed(path);
   bytes.erase(0, kHeader);
   return bytes;
 }
 
 // Returns what is left. It also corrects the count, for copies that were replaced or removed.
 std::uint64_t CacheFolder::Evict(std::uint64_t target) const {
-  std::vector<std::tuple<std::int64_t, std::int64_t, std::uint64_t, std::string>> copies;
+  std::vector<std::tuple<std::chrono::nanoseconds, std::uint64_t, std::string>> copies;
   std::uint64_t used = 0;
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder_, error), end; !error && entry != end;
        entry.increment(error)) {
-    struct stat status{};
-    if (entry.depth() == 0 || lstat(entry->path().c_str(), &status) != 0) continue;
-    used += std::get<2>(copies.emplace_back(status.st_atim.tv_sec, status.st_atim.tv_nsec,
-                                            OnDisk(status.st_size), entry->path()));
+    const auto status = entry.depth() == 0 ? std::nullopt : StatusOf(entry->path());
+    if (!status) continue;
+    used += std::get<1>(
+        copies.emplace_back(Since1970(status->st_atim), OnDisk(status->st_size), entry->path()));
   }
   errno = error.value();
   Require(!error);
   std::ranges::sort(copies);
-  for (const auto& [seconds, nanoseconds, size, path] : copies) {
+  for (const auto& [accessed, size, path] : copies) {
     if (used <= target) break;
-    Require(unlink(path.c_str()) == 0 || errno == ENOENT);
+    Require(std::remove(path.c_str()) == 0 || errno == ENOENT);
     used -= size;
   }
   return used;
@@ -129,27 +109,32 @@ void CacheFolder::Put(const std::string& key, std::string_view bytes) const {
   const std::string path = PathOf(key);
   const std::string temporary = fmt::format("{}.{:08x}", path, std::random_device()());
   const std::string header = Checksum(key, bytes);
-  for (const std::string& folder : {folder_, fs::path(path).parent_path().string()})
-    Require(mkdir(folder.c_str(), 0777) == 0 || errno == EEXIST);
-  const Descriptor count(open((folder_ + "/used").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  for (const std::string& folder : {folder_, fs::path(path).parent_path().string()}) {
+    std::error_code error;
+    fs::create_directory(folder, error);
+    errno = error.value();
+    Require(!error);
+  }
+  const Descriptor count = Descriptor::Open(folder_ + "/used", O_RDWR | O_CREAT);
   Require(count.valid());
   Descriptor file;
   {
-    const Lock lock(count.get());
+    const FileLock lock(count.get());
     Require(lock.held());
     std::uint64_t used = 0;
-    const bool counted = pread(count.get(), &used, sizeof used, 0) == sizeof used;
+    const std::span stored(reinterpret_cast<char*>(&used), sizeof used);
+    const bool counted = count.ReadAt(0, stored) == sizeof used;
     if (!counted || used > limit_ - size) used = Evict(std::min(limit_ - size, limit_ / 10 * 9));
     used += size;
-    Require(pwrite(count.get(), &used, sizeof used, 0) == sizeof used);
+    Require(count.WriteAt(0, {stored.data(), stored.size()}));
     // At its full size before the lock goes, so that any count includes it.
-    file = Descriptor(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    Require(file.valid() && ftruncate(file.get(), static_cast<off_t>(kHeader + bytes.size())) == 0);
+    file = Descriptor::Open(temporary, O_WRONLY | O_CREAT | O_EXCL);
+    Require(file.valid() && file.Resize(kHeader + bytes.size()));
   }
   Require(file.Write(header) && file.Write(bytes));
   // Under the lock, or a count that is under way could miss both names. ENOENT: it was evicted.
-  const Lock lock(count.get());
-  Require(rename(temporary.c_str(), path.c_str()) == 0 || errno == ENOENT);
+  const FileLock lock(count.get());
+  Require(std::rename(temporary.c_str(), path.c_str()) == 0 || errno == ENOENT);
 }
 
 }  // namespace sureload

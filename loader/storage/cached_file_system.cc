@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "loader/io/file_part.h"
 #include "loader/storage/cache_folder.h"
+#include "os/file_part.h"
 
 namespace sureload {
 namespace {

@@ -1,9 +1,7 @@
 #include "loader/storage/http_client.h"
 
 #include <curl/curl.h>
-#include <dlfcn.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -11,45 +9,32 @@
 #include <mutex>
 
 #include "loader/io/storage_error.h"
-#include "loader/values/text.h"
+#include "os/optional_library.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
 
 struct Curl {
-  Curl() {
-    if (library == nullptr)
-      throw OutageError(
-          "remote storage needs libcurl; on Debian, run: sudo apt-get install libcurl4");
-    Find<decltype(curl_global_init)>("curl_global_init")(CURL_GLOBAL_DEFAULT);
-  }
+  Curl() { library.Find<decltype(curl_global_init)>("curl_global_init")(CURL_GLOBAL_DEFAULT); }
 
-  template <typename Function>
-  Function* Find(const char* name) const {
-    return library == nullptr ? nullptr : reinterpret_cast<Function*>(dlsym(library, name));
-  }
-
-  static void* Load() {
-    void* found = dlopen("libcurl.so.4", RTLD_NOW | RTLD_LOCAL);
-    return found != nullptr ? found : dlopen("libcurl-gnutls.so.4", RTLD_NOW | RTLD_LOCAL);
-  }
-
-  void* library = Load();
-  decltype(&curl_easy_init) init = Find<decltype(curl_easy_init)>("curl_easy_init");
-  decltype(&curl_easy_reset) reset = Find<decltype(curl_easy_reset)>("curl_easy_reset");
-  decltype(&curl_easy_setopt) set = Find<decltype(curl_easy_setopt)>("curl_easy_setopt");
-  decltype(&curl_easy_perform) perform = Find<decltype(curl_easy_perform)>("curl_easy_perform");
-  decltype(&curl_easy_getinfo) get = Find<decltype(curl_easy_getinfo)>("curl_easy_getinfo");
-  decltype(&curl_easy_cleanup) cleanup = Find<decltype(curl_easy_cleanup)>("curl_easy_cleanup");
-  decltype(&curl_easy_strerror) describe = Find<decltype(curl_easy_strerror)>("curl_easy_strerror");
-  decltype(&curl_getdate) date = Find<decltype(curl_getdate)>("curl_getdate");
+  SharedLibrary library{
+      {"libcurl.so.4", "libcurl-gnutls.so.4"}, "remote storage needs libcurl", "libcurl4"};
+  decltype(&curl_easy_init) init = library.Find<decltype(curl_easy_init)>("curl_easy_init");
+  decltype(&curl_easy_reset) reset = library.Find<decltype(curl_easy_reset)>("curl_easy_reset");
+  decltype(&curl_easy_setopt) set = library.Find<decltype(curl_easy_setopt)>("curl_easy_setopt");
+  decltype(&curl_easy_perform) perform =
+      library.Find<decltype(curl_easy_perform)>("curl_easy_perform");
+  decltype(&curl_easy_getinfo) get = library.Find<decltype(curl_easy_getinfo)>("curl_easy_getinfo");
+  decltype(&curl_easy_cleanup) cleanup =
+      library.Find<decltype(curl_easy_cleanup)>("curl_easy_cleanup");
+  decltype(&curl_easy_strerror) describe =
+      library.Find<decltype(curl_easy_strerror)>("curl_easy_strerror");
+  decltype(&curl_getdate) date = library.Find<decltype(curl_getdate)>("curl_getdate");
 };
 
-const Curl& Library() {
-  static const Curl curl;
-  return curl;
-}
+const Curl& Library() { return OptionalLibrary<Curl>(); }
 
 using Handle = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
 
@@ -153,31 +138,20 @@ void ReadTimes(HttpReply& reply) {
 
 // Each idle handle keeps its connection open.
 struct HttpClient::Pool {
-  pid_t owner = getpid();
   std::mutex mutex;
   std::vector<Handle> idle;
 };
 
-HttpClient::HttpClient(double timeout) : timeout_(timeout) {
+HttpClient::HttpClient(double timeout)
+    : timeout_(timeout), pool_(std::make_unique<PerProcess<Pool>>()) {
   Library();
-  pool_ = new Pool;
 }
 
-HttpClient::~HttpClient() {
-  if (pool_.load()->owner == getpid()) delete pool_.load();
-}
-
-// A parent's pool is leaked: closing its connections would speak on sockets that the parent uses.
-HttpClient::Pool& HttpClient::OwnPool() {
-  Pool* pool = pool_;
-  if (pool->owner == getpid()) return *pool;
-  auto fresh = std::make_unique<Pool>();
-  return pool_.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
-}
+HttpClient::~HttpClient() = default;
 
 HttpReply HttpClient::Send(const HttpRequest& request) {
   const Curl& curl = Library();
-  Pool& pool = OwnPool();
+  Pool& pool = pool_->Get();
   Handle handle(nullptr, curl.cleanup);
   if (const std::scoped_lock lock(pool.mutex); !pool.idle.empty()) {
     handle = std::move(pool.idle.back());

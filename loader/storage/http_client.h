@@ -1,14 +1,16 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "os/fork.h"
 
 namespace sureload {
 
@@ -58,10 +60,9 @@ class HttpClient {
 
  private:
   struct Pool;
-  Pool& OwnPool();
 
   double timeout_;
-  std::atomic<Pool*> pool_;
+  std::unique_ptr<PerProcess<Pool>> pool_;
 };
 
 /// Percent-encodes all but letters, digits, "-._~" and the characters in `keep`.

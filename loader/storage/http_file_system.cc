@@ -10,10 +10,10 @@
 #include <span>
 #include <utility>
 
-#include "loader/io/file_part.h"
 #include "loader/io/storage_error.h"
-#include "loader/values/text.h"
+#include "os/file_part.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
 

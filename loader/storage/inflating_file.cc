@@ -27,7 +27,7 @@ constexpr std::size_t kChunksKept = 128;
 // One pass from the start.
 class Pass {
  public:
-  Pass(Kind kind, std::unique_ptr<File> file) : kind_(kind), file_(std::move(file)) {
+  Pass(Compression kind, std::unique_ptr<File> file) : kind_(kind), file_(std::move(file)) {
     if (!zstd_ || inflateInit2(&gzip_, 16 + MAX_WBITS) != Z_OK) throw std::bad_alloc();
   }
   Pass(const Pass&) = delete;
@@ -62,7 +62,7 @@ class Pass {
 
  private:
   std::size_t Undo(std::span<char> out) {
-    if (kind_ == Kind::kZstd) {
+    if (kind_ == Compression::kZstd) {
       ZSTD_inBuffer from{input_.data(), input_.size(), 0};
       ZSTD_outBuffer to{out.data(), out.size(), 0};
       const std::size_t status = ZSTD_decompressStream(zstd_.get(), &to, &from);
@@ -92,7 +92,7 @@ class Pass {
     return out.size() - gzip_.avail_out;
   }
 
-  Kind kind_;
+  Compression kind_;
   std::unique_ptr<File> file_;
   z_stream gzip_{};
   std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> zstd_{ZSTD_createDCtx(), ZSTD_freeDCtx};
@@ -107,7 +107,7 @@ class Pass {
 
 class InflatingFile : public File {
  public:
-  InflatingFile(Kind kind, std::function<std::unique_ptr<File>()> open)
+  InflatingFile(Compression kind, std::function<std::unique_ptr<File>()> open)
       : kind_(kind), open_(std::move(open)) {}
 
   std::uint64_t Size() override {
@@ -149,7 +149,7 @@ class InflatingFile : public File {
     }
   }
 
-  Kind kind_;
+  Compression kind_;
   std::function<std::unique_ptr<File>()> open_;
   std::mutex mutex_;
   std::optional<Pass> pass_;
@@ -160,7 +160,7 @@ class InflatingFile : public File {
 
 }  // namespace
 
-std::shared_ptr<File> Inflating(Kind kind, std::function<std::unique_ptr<File>()> open) {
+std::shared_ptr<File> Inflating(Compression kind, std::function<std::unique_ptr<File>()> open) {
   return std::make_shared<InflatingFile>(kind, std::move(open));
 }
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "codecs/sniff.h"
+#include "codecs/compression.h"
 #include "sureload/file_system.h"
 
 namespace sureload {
@@ -11,6 +11,6 @@ namespace sureload {
 /// The contents of a gzip or zstd file, undone as they are read. Reading on, or a little way back,
 /// is cheap; going further back starts it again, and Size runs to the end. Damage is thrown as a
 /// StorageError with a reason. Unlike other files, threads may share it.
-std::shared_ptr<File> Inflating(Kind kind, std::function<std::unique_ptr<File>()> open);
+std::shared_ptr<File> Inflating(Compression kind, std::function<std::unique_ptr<File>()> open);
 
 }  // namespace sureload

@@ -8,10 +8,10 @@
 #include <system_error>
 
 #include "loader/io/extension_case.h"
-#include "loader/io/file_part.h"
 #include "loader/io/storage_error.h"
-#include "loader/spec/text_file.h"
 #include "loader/storage/inflating_file.h"
+#include "loader/syntax/text_file.h"
+#include "os/file_part.h"
 #include "sureload/errors.h"
 
 namespace sureload {
@@ -82,7 +82,7 @@ std::string ShardFileSystem::Identity(const std::string& path) const {
   return fmt::format("{} {} {} {}", place.shard, place.offset, place.size, VersionOf(place.shard));
 }
 
-std::shared_ptr<File> ShardFileSystem::Stream(const std::string& shard, Kind kind) {
+std::shared_ptr<File> ShardFileSystem::Stream(const std::string& shard, Compression kind) {
   constexpr std::size_t kMostStreams = 4;
   const std::scoped_lock lock(mutex_);
   for (const auto& [name, stream] : streams_) {

@@ -33,7 +33,7 @@ class ShardFileSystem : public FileSystem {
  private:
   [[nodiscard]] std::string VersionOf(std::string_view shard) const;
   [[nodiscard]] std::string Member(std::string_view path) const;
-  std::shared_ptr<File> Stream(const std::string& shard, Kind kind);
+  std::shared_ptr<File> Stream(const std::string& shard, Compression kind);
 
   std::shared_ptr<FileSystem> storage_;
   std::string root_;

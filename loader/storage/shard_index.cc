@@ -16,17 +16,17 @@
 #include <utility>
 
 #include "loader/io/blocking_pool.h"
-#include "loader/io/cpus.h"
-#include "loader/io/file_part.h"
 #include "loader/io/storage_error.h"
 #include "loader/io/walk.h"
-#include "loader/spec/pattern.h"
-#include "loader/spec/text_file.h"
 #include "loader/spec/validate.h"
 #include "loader/storage/inflating_file.h"
 #include "loader/storage/tar.h"
-#include "loader/values/text.h"
+#include "loader/syntax/pattern.h"
+#include "loader/syntax/text_file.h"
+#include "os/cpus.h"
+#include "os/file_part.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -37,7 +37,7 @@ struct Scan {
   std::string path;
   Io io;
   bool may_stream = false;
-  Kind kind = Kind::kUnknown;
+  Compression kind = Compression::kNone;
   std::string version;
   TarContents contents;
   std::vector<std::pair<std::uint64_t, Fault>> recovered;
@@ -46,22 +46,22 @@ struct Scan {
     renew();
     std::shared_ptr<File> file = storage->Open(path, cache);
     std::array<std::byte, 16> start{};
-    kind = Sniff(std::span(start).first(ReadUpTo(*file, 0, start)));
+    kind = CompressionOf(std::span(start).first(ReadUpTo(*file, 0, start)));
     version = file->version();
     const std::string_view text = AsText(start);
     if (text.starts_with("BZh91AY") || text.starts_with("\3757zXZ") ||
-        (IsCompressed(kind) && !may_stream)) {
-      const char* tool = kind == Kind::kZstd   ? "unzstd"
-                         : kind == Kind::kGzip ? "gunzip --keep"
-                         : text[0] == 'B'      ? "bunzip2 --keep"
-                                               : "unxz --keep";
+        (kind != Compression::kNone && !may_stream)) {
+      const char* tool = kind == Compression::kZstd   ? "unzstd"
+                         : kind == Compression::kGzip ? "gunzip --keep"
+                         : text[0] == 'B'             ? "bunzip2 --keep"
+                                                      : "unxz --keep";
       throw SpecError(
           fmt::format("{0} is compressed as a whole, so its members cannot be read by offset; "
                       "unpack it with `{1} {0}`, and "
                       "name the .tar in `shards`. Members that are compressed one by one are fine.",
                       path, tool));
     }
-    if (IsCompressed(kind))
+    if (kind != Compression::kNone)
       file = Inflating(kind, [this, cache] { return storage->Open(path, cache); });
     return ScanTar(*file, renew);
   }
@@ -153,7 +153,7 @@ ShardIndex ScanShards(const Spec& spec, const ShardNames& names,
     std::erase_if(scan.contents.faults, [&](const auto& fault) {
       return !fault.second.found.empty() && !IsWanted(spec, prefix + fault.second.found);
     });
-    if (IsCompressed(scan.kind)) index.compressed[shards[i]] = scan.kind;
+    if (scan.kind != Compression::kNone) index.compressed[shards[i]] = scan.kind;
     for (const auto& [event, faults] : {std::pair{Event::kRecovered, &scan.recovered},
                                         {Event::kRejected, &scan.contents.faults}}) {
       for (const auto& [offset, fault] : *faults)

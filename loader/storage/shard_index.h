@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "codecs/sniff.h"
+#include "codecs/compression.h"
 #include "loader/io/manifest.h"
 #include "loader/storage/shard_names.h"
 #include "sureload/record.h"
@@ -17,7 +17,7 @@ struct ShardIndex {
   /// By the path that fields use. Only sizes and places count.
   std::shared_ptr<const Manifest> members;
   /// The shards that are compressed as a whole, whose offsets are of their contents.
-  std::map<std::string, Kind, std::less<>> compressed;
+  std::map<std::string, Compression, std::less<>> compressed;
   /// Each shard's File::version when it was scanned. Checksums guard a manifest's offsets instead.
   std::map<std::string, std::string, std::less<>> versions;
   /// Damage to the shards themselves, and what was recovered from.

@@ -7,9 +7,9 @@
 #include <cstdint>
 
 #include "loader/io/walk.h"
-#include "loader/spec/text_file.h"
 #include "loader/spec/validate.h"
-#include "loader/values/text.h"
+#include "loader/syntax/text_file.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

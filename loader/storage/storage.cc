@@ -12,7 +12,7 @@
 #include "loader/spec/validate.h"
 #include "loader/storage/cached_file_system.h"
 #include "loader/storage/s3_file_system.h"
-#include "loader/values/text.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

@@ -38,6 +38,4 @@ struct Storage {
 };
 
 /// Whether it is a URL, and not a folder.
-inline bool IsRemote(std::string_view root) { return root.find("://") != std::string_view::npos; }
-
 }  // namespace sureload

@@ -12,10 +12,10 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "codecs/sniff.h"
-#include "loader/io/file_part.h"
+#include "codecs/wrong_file.h"
 #include "loader/io/storage_error.h"
-#include "loader/values/text.h"
+#include "os/file_part.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

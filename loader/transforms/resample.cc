@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "loader/values/elements.h"
+#include "values/elements.h"
 
 namespace sureload {
 namespace {

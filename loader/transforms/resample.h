@@ -15,11 +15,12 @@ Array Resample(const Array& image, const Region& region, const WarpTaps& taps);
 struct Finish {
   std::array<float, 3> factor = {1, 1, 1};
   std::array<float, 3> offset = {0, 0, 0};
+  DType dtype = DType::kUint8;
   bool chw = false;
 };
 
 /// The fast path, for uint8 with three channels, in one pass and with the widest vectors that this
-/// CPU has. `out` is uint8 or float32.
+/// CPU has. `out` has the finish's dtype, which is uint8 or float32.
 void ResampleRgb(const Array& image, const Region& region, const WarpTaps& taps,
                  const Finish& finish, const Array& out);
 

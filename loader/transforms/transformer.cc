@@ -4,20 +4,16 @@
 
 #include <algorithm>
 
+#include "codecs/options.h"
 #include "loader/checks/value_rules.h"
-#include "loader/spec/transform_syntax.h"
 #include "loader/transforms/resample.h"
-#include "loader/transforms/value_steps.h"
-#include "loader/values/elements.h"
+#include "values/elements.h"
 
 namespace sureload {
 namespace {
 
-using namespace transform;
-
-bool CropsAtRandom(const Transform& step) {
-  return std::holds_alternative<RandomCrop>(step) ||
-         std::holds_alternative<RandomResizedCrop>(step);
+bool CropsAtRandom(const Link& link) {
+  return link.step->geometric() != nullptr && link.step->geometric()->crops_at_random();
 }
 
 std::optional<Fault> FindNonFinite(const Array& array) {
@@ -44,21 +40,14 @@ Array CropWithPadding(const Array& image, const Region& crop) {
   return out;
 }
 
-// Takes over a `normalize` and a `chw` that follow the warp. Returns the type of the result.
-DType FuseTail(std::span<const Transform> steps, std::size_t& next, Finish& finish) {
-  DType dtype = DType::kUint8;
-  const auto* normalize = next < steps.size() ? std::get_if<Normalize>(&steps[next]) : nullptr;
-  const std::size_t channels =
-      normalize != nullptr ? std::max(normalize->mean.size(), normalize->std.size()) : 0;
-  if (channels == 1 || channels == 3) {
-    for (std::size_t c = 0; c < 3; ++c)
-      std::tie(finish.factor.at(c), finish.offset.at(c)) = NormalizeChannel(*normalize, dtype, c);
-    dtype = DType::kFloat32;
-    ++next;
+// Takes over the steps from `next` on that the warp's own pass can do.
+Finish FuseTail(const Chain& chain, std::size_t& next) {
+  Finish finish;
+  for (; next < chain.size(); ++next) {
+    const ValueStep* step = chain[next].step->by_value();
+    if (step == nullptr || !step->FuseInto(finish)) break;
   }
-  finish.chw = next < steps.size() && std::holds_alternative<Chw>(steps[next]);
-  next += finish.chw ? 1 : 0;
-  return dtype;
+  return finish;
 }
 
 bool IsRgb(const Array& image) {
@@ -69,8 +58,8 @@ bool IsRgb(const Array& image) {
 
 std::optional<Fault> Transformer::TryValueSteps(const Array& input) const {
   Result<Array> array = input;
-  for (const Transform& step : field_.transform) {
-    array = ApplyValueStep(step, array.value());
+  for (const Link& link : chain_) {
+    if (const ValueStep* step = link.step->by_value()) array = step->Apply(array.value());
     if (!array.ok()) return array.fault();
   }
   return keep_finite_ ? FindNonFinite(array.value()) : std::nullopt;
@@ -88,9 +77,23 @@ bool Transformer::NoLevelCanFail(const Shape& shape) const {
   return !TryValueSteps(ramp);
 }
 
-JpegRequest Transformer::Request(const Shape& shape) const {
+// Folds as many steps from `next` on as fit into one warp, and moves `next` past them.
+Result<Warp> Transformer::PlanWarp(const Shape& shape, std::size_t& next) const {
+  WarpBuilder builder(shape[0], shape[1]);
+  for (; next < chain_.size() && !builder.warp().pads; ++next) {
+    const GeometricStep* step = chain_[next].step->geometric();
+    if (step == nullptr) break;
+    Random random = chain_[next].Draws(key_);
+    const Result<bool> added = step->AddTo(builder, random);
+    if (!added.ok()) return added.fault();
+    if (!added.value()) break;
+  }
+  return builder.warp();
+}
+
+PartRequest Transformer::Request(const Shape& shape) const {
   std::size_t next = 0;
-  const auto planned = PlanWarp(field_.transform, next, shape[0], shape[1], key_);
+  const auto planned = PlanWarp(shape, next);
   if (next == 0 || !planned.ok() || planned.value().pads || !NoLevelCanFail(shape)) return {};
   const Warp& warp = planned.value();
   if (CheckImageSize(warp.window.height, warp.window.width, 1, limits_)) return {};
@@ -109,7 +112,7 @@ Result<Array> Transformer::ApplyWarp(const Array& image, const std::optional<Par
                  fmt::format("has the shape {}, but its transforms need an image", ToString(whole)),
                  "[H, W] or [H, W, C]", ToString(whole)};
   }
-  const auto planned = PlanWarp(field_.transform, next, whole[0], whole[1], key_);
+  const auto planned = PlanWarp(whole, next);
   if (!planned.ok()) return planned.fault();
   const Warp& warp = planned.value();
   const auto pixel = static_cast<int>(SizeOf(image.dtype()) * (whole.size() == 3 ? whole[2] : 1));
@@ -121,11 +124,11 @@ Result<Array> Transformer::ApplyWarp(const Array& image, const std::optional<Par
       MakeTaps(warp, nearest() || image.dtype() == DType::kBool, partial ? partial->reduction : 1);
   const Region region = partial ? partial->region : Region{0, 0, whole[0], whole[1]};
   if (!IsRgb(image)) return Resample(image, region, taps);
-  Finish finish;
-  const DType dtype = FuseTail(field_.transform, next, finish);
+  const Finish finish = FuseTail(chain_, next);
+  const DType dtype = finish.dtype;
   const Shape shape = finish.chw ? Shape{3, warp.window.height, warp.window.width}
                                  : Shape{warp.window.height, warp.window.width, 3};
-  const bool in_place = next == field_.transform.size() && room && room->dtype() == dtype &&
+  const bool in_place = next == chain_.size() && room && room->dtype() == dtype &&
                         room->bytes().size() == ByteSize(dtype, shape);
   Array out = in_place ? room->View(dtype, shape) : Array(dtype, shape);
   ResampleRgb(image, region, taps, finish, out);
@@ -134,26 +137,25 @@ Result<Array> Transformer::ApplyWarp(const Array& image, const std::optional<Par
 
 Result<Array> Transformer::Apply(const Array& input, const std::optional<PartialImage>& partial,
                                  const std::optional<Array>& room) const {
-  const std::vector<Transform>& steps = field_.transform;
   if (input.dtype() == DType::kText || IsComplex(input.dtype())) {
     return Fault{Reason::kDtype,
                  fmt::format("is {}, but its transforms need real numbers", Name(input.dtype()))};
   }
   const bool safe = partial || (input.dtype() == DType::kUint8 && NoLevelCanFail(input.shape()));
   // A value that would fail must do so whether or not this epoch's crop happens to hold it.
-  if (!safe && std::ranges::any_of(steps, CropsAtRandom)) {
+  if (!safe && std::ranges::any_of(chain_, CropsAtRandom)) {
     if (auto fault = TryValueSteps(input)) return *fault;
   }
   Result<Array> array = input;
-  for (std::size_t next = 0; next < steps.size() && array.ok();) {
+  for (std::size_t next = 0; next < chain_.size() && array.ok();) {
     const Array current = array.value();
-    // With nothing to move, the fast path still normalises and lays out in one pass.
-    const auto* normalize = std::get_if<Normalize>(&steps[next]);
-    const bool fusable =
-        IsRgb(current) && current.size() > 0 && normalize != nullptr && normalize->mean.size() == 3;
-    array = IsGeometric(steps[next]) || fusable
-                ? ApplyWarp(current, next == 0 ? partial : std::nullopt, room, next)
-                : ApplyValueStep(steps[next++], current);
+    const ValueStep* step = chain_[next].step->by_value();
+    if (step == nullptr || (IsRgb(current) && current.size() > 0 && step->prefers_fused_pass())) {
+      array = ApplyWarp(current, next == 0 ? partial : std::nullopt, room, next);
+    } else {
+      array = step->Apply(current);
+      ++next;
+    }
   }
   if (auto fault =
           array.ok() && keep_finite_ && !safe ? FindNonFinite(array.value()) : std::nullopt)

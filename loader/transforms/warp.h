@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
-#include "codecs/jpeg.h"
-#include "sureload/transform.h"
+#include "codecs/image.h"
+#include "values/random.h"
 
 namespace sureload {
 
@@ -23,11 +22,33 @@ struct Warp {
   [[nodiscard]] bool resizes() const { return height != crop.height || width != crop.width; }
 };
 
-/// Folds as many steps from `next` on as fit into one warp of an image of that size, and moves
-/// `next` past them. Draws depend only on `key` and on how many like steps came before, so that a
-/// sample's fields move together. Fails if the image is too small for a random crop.
-Result<Warp> PlanWarp(std::span<const Transform> steps, std::size_t& next, std::int64_t height,
-                      std::int64_t width, std::uint64_t key);
+/// Folds geometric steps into one warp. Regions are of the image as the steps so far leave it. A
+/// method that returns false has changed nothing: its step needs a warp of its own.
+class WarpBuilder {
+ public:
+  WarpBuilder(std::int64_t height, std::int64_t width)
+      : warp_{{0, 0, height, width}, height, width, {0, 0, height, width}} {}
+
+  [[nodiscard]] std::int64_t height() const { return warp_.window.height; }
+  [[nodiscard]] std::int64_t width() const { return warp_.window.width; }
+  /// A region of that size, which must fit.
+  Region PlaceAtRandom(std::int64_t rows, std::int64_t columns, Random& random) const;
+
+  /// What lies outside the image becomes zeros.
+  bool Cut(const Region& region);
+  /// Cuts out `region`, which is within the image, and resizes it.
+  bool Rescale(const Region& region, std::int64_t rows, std::int64_t columns);
+  void FlipIf(bool flip);
+
+  [[nodiscard]] const Warp& warp() const { return warp_; }
+
+ private:
+  Warp warp_;
+  bool fresh_ = true;
+};
+
+/// Halves go to the even side, as in Python.
+std::int64_t RoundToEven(double value);
 
 /// The input pixels, and their weights, that make each output pixel along one axis.
 struct Taps {

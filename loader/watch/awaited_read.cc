@@ -1,22 +1,19 @@
 #include "loader/watch/awaited_read.h"
 
 #include <cerrno>
-#include <ctime>
 #include <system_error>
 #include <utility>
 
 namespace sureload {
 
-AwaitedRead::AwaitedRead(FileRead file) : state_(std::make_shared<State>(std::move(file))) {
-  sem_init(&state_->ended, 0, 0);
-}
+AwaitedRead::AwaitedRead(FileRead file) : state_(std::make_shared<State>(std::move(file))) {}
 
 Reader::Done AwaitedRead::Begin(std::function<Take()> survey) {
   state_->file.survey = std::move(survey);
   running_ = true;
   return [state = state_](const std::exception_ptr& error) {
     state->error = error;
-    sem_post(&state->ended);
+    state->ended.Post();
   };
 }
 
@@ -27,12 +24,13 @@ void AwaitedRead::Survey(Reader& reader, const std::shared_ptr<CachedLocalFiles>
     if (open->Size() > largest || reader.ReadAtOnce(file(), std::move(open))) return;
   }
   const auto survey = [cached, found = found_, path = file().path, largest] {
-    struct stat status{};
-    if (stat(path.c_str(), &status) != 0) {
+    const std::optional<FileStatus> known = StatusOf(path);
+    if (!known) {
       // Libraries try text that may be a path, and the open that follows says that it is none.
       if (errno == ENAMETOOLONG) return Take::kNothing;
       throw std::system_error(errno, std::generic_category());
     }
+    const FileStatus& status = *known;
     if (S_ISREG(status.st_mode)) cached->Learn(path, status);
     const std::scoped_lock lock(found->mutex);
     found->status = status;
@@ -46,7 +44,7 @@ void AwaitedRead::Read(Reader& reader, CachedLocalFiles* cached, Take take) {
   // What came before was no try at these bytes, unless it failed.
   if (!file().earlier_fault) file().reads = 0;
   file().settled = false;
-  if (struct stat status{}; cached != nullptr && take == Take::kWhole && file().reads == 0) {
+  if (FileStatus status{}; cached != nullptr && take == Take::kWhole && file().reads == 0) {
     auto open = cached->Open(file().path, status);
     if (open && reader.ReadAtOnce(file(), std::move(open))) return;
   }
@@ -63,19 +61,14 @@ void AwaitedRead::ProbeRoot(Reader& reader, const std::string& root) {
 
 AwaitedRead::Wait AwaitedRead::Await() {
   if (!running_) return Wait::kDone;
-  constexpr std::int64_t kSecond = 1'000'000'000;
-  timespec until{};
-  clock_gettime(CLOCK_MONOTONIC, &until);
-  until.tv_nsec += kSecond / 20;
-  until = {until.tv_sec + until.tv_nsec / kSecond, until.tv_nsec % kSecond};
-  if (sem_clockwait(&state_->ended, CLOCK_MONOTONIC, &until) != 0)
-    return errno == EINTR ? Wait::kSignalled : Wait::kNotYet;
+  if (const Wait wait = state_->ended.WaitFor(std::chrono::milliseconds(50)); wait != Wait::kDone)
+    return wait;
   running_ = false;
   if (state_->error) std::rethrow_exception(state_->error);
   return Wait::kDone;
 }
 
-struct stat AwaitedRead::status() const {
+FileStatus AwaitedRead::status() const {
   const std::scoped_lock lock(found_->mutex);
   return found_->status;
 }

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <semaphore.h>
-#include <sys/stat.h>
-
 #include <exception>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
 
-#include "loader/io/cached_local_files.h"
 #include "loader/io/reader.h"
+#include "os/cached_local_files.h"
+#include "os/file_status.h"
+#include "os/semaphore.h"
 
 namespace sureload {
 
@@ -28,24 +27,24 @@ class AwaitedRead {
   /// Ends with OutageError if the folder is gone.
   void ProbeRoot(Reader& reader, const std::string& root);
 
-  enum class Wait : std::uint8_t { kDone, kNotYet, kSignalled };
+  using Wait = Semaphore::Wait;
   /// Waits briefly. Throws what would stop a run.
   Wait Await();
   void AwaitToTheEnd();
 
   /// These are for between reads.
   [[nodiscard]] FileRead& file() const { return state_->file; }
-  [[nodiscard]] struct stat status() const;
+  [[nodiscard]] FileStatus status() const;
 
  private:
   // What a try leaves besides bytes. One that was abandoned may write to it at any time.
   struct Found {
     std::mutex mutex;
-    struct stat status{};
+    FileStatus status{};
   };
   struct State {
     FileRead file;
-    sem_t ended{};
+    Semaphore ended;
     std::exception_ptr error;
   };
 

@@ -1,6 +1,5 @@
 #include "loader/watch/sample_watch.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,10 +7,11 @@
 #include <system_error>
 
 #include "codecs/examine.h"
-#include "codecs/sniff.h"
+#include "codecs/file_name.h"
+#include "codecs/registry.h"
 #include "loader/io/retry.h"
 #include "loader/policy/outage.h"
-#include "loader/values/hash.h"
+#include "values/hash.h"
 
 namespace sureload {
 namespace {
@@ -151,12 +151,12 @@ void SampleWatch::NoteAbsent(const char* path, bool by_interpreter) {
 }
 
 SampleWatch::Entry* SampleWatch::Identify(int descriptor) {
-  struct stat status{};
-  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) return nullptr;
+  const auto status = StatusOf(descriptor);
+  if (!status || !S_ISREG(status->st_mode)) return nullptr;
   for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
     // A file that another thread is checking may still be told by its path.
     const std::unique_lock own((*entry)->mutex, std::try_to_lock);
-    if (own && (*entry)->file && (*entry)->file->Is(status)) return entry->get();
+    if (own && (*entry)->file && (*entry)->file->Is(*status)) return entry->get();
   }
   std::string path = PathOf(descriptor);
   constexpr std::string_view kDeleted = " (deleted)";
@@ -198,7 +198,7 @@ void SampleWatch::Reveal(int descriptor, bool only_if_contended) {
 }
 
 std::optional<Finding> SampleWatch::ExamineImage(const Array& bytes) {
-  if (!IsImage(Sniff(bytes.bytes()))) return std::nullopt;
+  if (!IsImage(bytes.bytes())) return std::nullopt;
   const std::uint64_t hash = Hash(bytes.bytes());
   std::string source;
   {

@@ -1,26 +1,17 @@
 #include "loader/watch/watched_file.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <utility>
 
 #include "codecs/examine.h"
-#include "codecs/sniff.h"
-#include "loader/io/file_version.h"
+#include "codecs/file_name.h"
+#include "codecs/registry.h"
+#include "os/file_lock.h"
+#include "os/file_status.h"
 
 namespace sureload {
-namespace {
-
-bool SameFile(const struct stat& a, const struct stat& b) {
-  return a.st_ino == b.st_ino && a.st_dev == b.st_dev;
-}
-
-}  // namespace
 
 WatchedFile::WatchedFile(std::shared_ptr<Watcher> watcher, std::string path,
                          const std::optional<ManifestEntry>& expected)
@@ -30,7 +21,7 @@ WatchedFile::WatchedFile(std::shared_ptr<Watcher> watcher, std::string path,
              .may_be_absent = !expected,
              .may_remember = !expected || !expected->decoded}) {}
 
-bool WatchedFile::Is(const struct stat& status) const {
+bool WatchedFile::Is(const FileStatus& status) const {
   return SameFile(status, status_) || (copy_ && SameFile(status, copy_->status()));
 }
 
@@ -124,12 +115,10 @@ Admission WatchedFile::OpenPipe(int flags) {
   // One with a data file's name is more likely a mistake than a slow writer's.
   const bool misplaced = NamesRawFile(path) || NamesDecodableFile(path);
   const double seconds = std::min(watcher_->options().io.timeout, misplaced ? 2.0 : 1e6);
-  Descriptor pipe(open(path.c_str(), flags | O_NONBLOCK));
+  Descriptor pipe = Descriptor::Open(path, flags | O_NONBLOCK, false);
   if (!pipe.valid()) return {};
-  pollfd waited{pipe.get(), POLLIN};
-  const int ready = poll(&waited, 1, static_cast<int>(1000 * seconds));
-  if (ready < 0) return {.error = errno};
-  if (ready > 0 && fcntl(pipe.get(), F_SETFL, 0) == 0) return {pipe.release()};
+  if (pipe.AwaitWriter(seconds)) return {pipe.release()};
+  if (errno != ETIMEDOUT) return {.error = errno};
   fault_ = Fault{Reason::kUnreadable,
                  fmt::format("is a pipe that nothing wrote to within {} s", seconds)};
   read_.file().settled = true;
@@ -149,21 +138,20 @@ Admission WatchedFile::HandOver(int flags) {
 }
 
 bool WatchedFile::Outdated() const {
-  struct stat now{};
-  return stat(read().path.c_str(), &now) == 0 &&
-         (!SameFile(now, status_) || VersionOf(now) != VersionOf(status_));
+  const auto now = StatusOf(read().path);
+  return now && (!SameFile(*now, status_) || VersionOf(*now) != VersionOf(status_));
 }
 
 void WatchedFile::Reveal(int descriptor, bool only_if_contended) const {
-  struct stat status{};
-  if (!copy_ || read().expected || read().earlier_fault || fstat(descriptor, &status) != 0 ||
-      !SameFile(status, copy_->status()))
-    return;
-  const Descriptor file(open(read().path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.valid() || fstat(file.get(), &status) != 0 || !SameFile(status, status_)) return;
-  if (only_if_contended && flock(file.get(), LOCK_SH | LOCK_NB) == 0 && !Outdated()) return;
-  lseek(file.get(), lseek(descriptor, 0, SEEK_CUR), SEEK_SET);
-  dup3(file.get(), descriptor, (fcntl(descriptor, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
+  if (!copy_ || read().expected || read().earlier_fault) return;
+  const auto is = [](int open_file, const FileStatus& file) {
+    const auto status = StatusOf(open_file);
+    return status && SameFile(*status, file);
+  };
+  if (!is(descriptor, copy_->status())) return;
+  const Descriptor file = Descriptor::Open(read().path, O_RDONLY);
+  if (!is(file.get(), status_)) return;
+  if (!only_if_contended || !TryLockShared(file.get()) || Outdated()) file.Replace(descriptor);
 }
 
 void WatchedFile::RevealToKeptHandles() {
@@ -208,7 +196,7 @@ bool WatchedFile::Doubt(const Fault& symptom) {
 void WatchedFile::Remember() const {
   if (!checked() || fault_ || !regular()) return;
   watcher_->reader().Remember(read(), examined());
-  watcher_->NoteGood(read().path, status_.st_ctim);
+  watcher_->NoteGood(read().path, Since1970(status_.st_ctim));
 }
 
 }  // namespace sureload

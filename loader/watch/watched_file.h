@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "loader/watch/awaited_read.h"
-#include "loader/watch/listener.h"
 #include "loader/watch/watcher.h"
+#include "os/listener.h"
 #include "sureload/record.h"
 
 namespace sureload {
@@ -40,7 +40,7 @@ class WatchedFile {
 
   /// False for folders, devices and pipes, and if the file could not be looked at.
   [[nodiscard]] bool regular() const { return S_ISREG(status_.st_mode); }
-  [[nodiscard]] bool Is(const struct stat& status) const;
+  [[nodiscard]] bool Is(const FileStatus& status) const;
   [[nodiscard]] std::uint64_t size() const { return status_.st_size; }
   /// Whether Admit has come to an end. The following are for then.
   [[nodiscard]] bool checked() const { return stage_ == Stage::kChecked; }
@@ -67,7 +67,7 @@ class WatchedFile {
   AwaitedRead read_;
   Stage stage_ = Stage::kNew;
   bool rereading_ = false;
-  struct stat status_{};
+  FileStatus status_{};
   // Set for a file of which samples read only parts, and which is checked once a run.
   std::uint64_t once_key_ = 0;
   std::shared_ptr<void> claim_;

@@ -1,15 +1,14 @@
 #include "loader/watch/watcher.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <bit>
 #include <chrono>
 #include <thread>
 
-#include "codecs/sniff.h"
+#include "codecs/file_name.h"
 #include "loader/policy/outage.h"
 #include "loader/watch/awaited_read.h"
+#include "os/file_lock.h"
 
 namespace sureload {
 namespace {
@@ -37,7 +36,7 @@ void FileActivity::RestartClock() {
 Watcher::Watcher(Options options)
     : options_(std::move(options)),
       memory_(std::make_shared<ReadMemory>(options_.samples, options_.memory_descriptor)) {
-  clock_gettime(CLOCK_REALTIME_COARSE, &began_);
+  began_ = FileClock();
 }
 
 Reader& Watcher::reader() {
@@ -97,9 +96,9 @@ void Watcher::NoteFault(std::uint64_t key, const Fault& fault) {
   faults_[key] = fault;
 }
 
-void Watcher::NoteGood(const std::string& path, const timespec& changed) {
+void Watcher::NoteGood(const std::string& path, std::chrono::nanoseconds changed) {
   // A scratch file's folder may well be empty later.
-  if (std::tie(changed.tv_sec, changed.tv_nsec) >= std::tie(began_.tv_sec, began_.tv_nsec)) return;
+  if (changed >= began_) return;
   const std::scoped_lock lock(mutex_);
   last_good_ = path;
 }
@@ -117,18 +116,14 @@ void Watcher::RequireStorage(const std::string& path) {
   probe.AwaitToTheEnd();
 }
 
-// A lock on one byte of the memory's file, which the kernel drops if its holder is killed.
+// A lock on one byte of the memory's file.
 std::shared_ptr<void> Watcher::Claim(std::uint64_t key) const {
-  const auto set = [descriptor = options_.memory_descriptor, key](std::int16_t type) {
-    struct flock byte{
-        .l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(key >> 2), .l_len = 1};
-    return fcntl(descriptor, F_SETLK, &byte);
-  };
-  while (set(F_WRLCK) != 0 && (errno == EAGAIN || errno == EACCES)) {
+  const int descriptor = options_.memory_descriptor;
+  while (!ClaimByte(descriptor, key >> 2)) {
     ExtendTime();
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
-  return {memory_.get(), [set](void*) { set(F_UNLCK); }};
+  return {memory_.get(), [=](void*) { ReleaseByte(descriptor, key >> 2); }};
 }
 
 }  // namespace sureload

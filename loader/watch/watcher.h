@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "loader/io/cached_local_files.h"
 #include "loader/io/manifest_locator.h"
 #include "loader/io/reader.h"
-#include "loader/watch/copies.h"
+#include "os/cached_local_files.h"
+#include "os/copies.h"
 
 namespace sureload {
 
@@ -78,7 +78,7 @@ class Watcher {
   void NoteFault(std::uint64_t key, const Fault& fault);
 
   /// Takes a file of a sample that passed.
-  void NoteGood(const std::string& path, const timespec& changed);
+  void NoteGood(const std::string& path, std::chrono::nanoseconds changed);
   /// Throws OutageError if the file is gone with all around it.
   void RequireStorage(const std::string& path);
 
@@ -94,7 +94,7 @@ class Watcher {
   std::map<std::pair<std::string, int>, bool> read_whole_;
   std::map<std::uint64_t, Fault> faults_;
   std::string last_good_;
-  timespec began_{};
+  std::chrono::nanoseconds began_{};
   // Its threads start with the first file.
   std::once_flag started_;
   std::optional<Reader> reader_;

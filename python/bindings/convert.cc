@@ -1,13 +1,12 @@
 #include "python/bindings/convert.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include "codecs/npy.h"
-#include "loader/values/elements.h"
-#include "loader/values/names.h"
-#include "loader/values/text.h"
+#include "codecs/formats/npy.h"
 #include "sureload/errors.h"
+#include "values/elements.h"
+#include "values/names.h"
+#include "values/text.h"
 
 namespace sureload::python {
 namespace {
@@ -18,8 +17,7 @@ template <typename Enum>
 Enum ToEnum(nb::handle name) {
   const std::string text = ToText(name);
   if (const auto value = FromName<Enum>(text)) return *value;
-  throw SpecError(
-      fmt::format("unknown value \"{}\"; {}", text, Suggest(text, Spelling<Enum>::kNames)));
+  throw SpecError(fmt::format("unknown value \"{}\"; {}", text, Suggest(text, kNamesOf<Enum>)));
 }
 
 }  // namespace
@@ -63,16 +61,11 @@ Array Borrow(nb::handle array) {
   const std::shared_ptr<std::byte> data(std::shared_ptr<void>(), static_cast<std::byte*>(view.buf));
   PyBuffer_Release(&view);
   const auto code = nb::cast<std::string>(array.attr("dtype").attr("str"));
-  static const std::map<std::string, DType> types = [] {
-    std::map<std::string, DType> by_code;
-    for (int i = 0; i < static_cast<int>(DType::kText); ++i)
-      by_code.emplace(NumpyCode(static_cast<DType>(i)), static_cast<DType>(i));
-    return by_code;
-  }();
-  const auto type = types.find(code);
-  if (type == types.end())
+  const std::optional<DType> type =
+      code == "|V2" ? DType::kBfloat16 : FromNumpyCode(std::string_view(code).substr(1));
+  if (!type || code != NumpyCode(*type))
     throw SpecError(fmt::format("arrays of the dtype {} are not supported", code));
-  return {type->second, shape, data};
+  return {*type, shape, data};
 }
 
 nb::object ToPython(const Finding& finding) {

@@ -10,11 +10,11 @@
 #include "loader/spec/describe.h"
 #include "loader/spec/parse.h"
 #include "loader/spec/validate.h"
-#include "loader/spec/yaml_node.h"
-#include "loader/values/text.h"
+#include "loader/syntax/yaml_node.h"
+#include "os/fork.h"
 #include "python/bindings/convert.h"
-#include "python/bindings/per_process.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload::python {
 namespace {
@@ -51,9 +51,7 @@ class Fetcher {
     Learner learner(*dataset_, loader_.Get(*dataset_, 1), false);
     Await([&] { return learner.Advance(kPatience); });
     std::vector<Finding> findings = dataset_->ShardFindings();
-    if (const auto fatal = std::ranges::find(findings, Action::kFail, &Finding::action);
-        fatal != findings.end())
-      throw PolicyError(Printable(Describe(*fatal)));
+    StopAtFail(findings);
     for (const Try& tried : learner.recoveries())
       findings.insert(findings.end(), tried.findings.begin(), tried.findings.end());
     return ToPython(findings);
@@ -122,8 +120,8 @@ void BindDataset(nb::module_& module) {
                        std::int64_t id) { return ToPython(dataset.index.Files(id)); })
       .def("has_transforms",
            [](const Dataset& dataset) {
-             return std::ranges::any_of(
-                 dataset.spec.fields, [](const Field& field) { return !field.transform.empty(); });
+             return std::ranges::any_of(dataset.plans,
+                                        [](const FieldPlan& plan) { return !plan.chain.empty(); });
            })
       .def("notes", [](const Dataset& dataset) { return ToPython(dataset.Notes()); })
       .def("classes", [](const Dataset& dataset) {

@@ -7,7 +7,7 @@
 #include <bit>
 #include <span>
 
-#include "loader/values/random.h"
+#include "values/random.h"
 
 namespace sureload::python {
 namespace {

@@ -1,7 +1,7 @@
 #include "loader/pipeline/engine.h"
-#include "loader/values/elements.h"
 #include "python/bindings/convert.h"
 #include "python/bindings/ledger_methods.h"
+#include "values/elements.h"
 
 namespace sureload::python {
 namespace {

@@ -1,8 +1,9 @@
 #include "loader/log/wording.h"
-#include "loader/values/text.h"
+#include "loader/spec/json_schema.h"
 #include "python/bindings/convert.h"
 #include "sureload/errors.h"
 #include "tools/verbs.h"
+#include "values/text.h"
 
 namespace sureload::python {
 namespace {
@@ -45,6 +46,7 @@ NB_MODULE(_native, module) {
   py::nb::register_exception_translator(py::Translate);
   module.attr("version") = SURELOAD_VERSION;
   module.def("main", py::Main);
+  module.def("spec_schema", [] { return py::ToPython(sureload::SpecSchema()); });
   module.def("describe", [](py::nb::handle finding) {
     return py::ToPython(sureload::Printable(Describe(py::ToFinding(finding))));
   });

@@ -11,8 +11,8 @@
 #include "loader/policy/vote.h"
 #include "loader/spec/describe.h"
 #include "loader/spec/parse.h"
-#include "loader/values/names.h"
 #include "python/bindings/convert.h"
+#include "values/names.h"
 
 namespace sureload::python {
 namespace {
@@ -149,7 +149,7 @@ void BindPolicy(nb::module_& module) {
         return ToPython(finding);
       });
   module.attr("reasons") =
-      std::vector<std::string>(Spelling<Reason>::kNames.begin(), Spelling<Reason>::kNames.end());
+      std::vector<std::string>(kNamesOf<Reason>.begin(), kNamesOf<Reason>.end());
   BindFiller(module);
   BindSchema(module);
   BindVotes(module);

@@ -2,14 +2,15 @@
 #include <filesystem>
 #include <mutex>
 
+#include "codecs/any_file.h"
 #include "codecs/decode.h"
 #include "codecs/like_imread.h"
-#include "codecs/sniff.h"
+#include "codecs/wrong_file.h"
 #include "loader/io/manifest_locator.h"
 #include "loader/io/reader.h"
 #include "loader/spec/parse.h"
+#include "os/fork.h"
 #include "python/bindings/convert.h"
-#include "python/bindings/per_process.h"
 
 namespace sureload::python {
 namespace {
@@ -79,7 +80,7 @@ struct Handle {
 
   // The decoder's array, or its fault as a Finding.
   template <typename Decoder>
-  [[nodiscard]] nb::object Decoded(Decoder decoder) const {
+  [[nodiscard]] nb::object DecodeWith(Decoder decoder) const {
     std::optional<Result<Array>> result;
     WithoutGil([&] { result = decoder(); });
     return result->ok() ? ToPython(result->value()) : ToPython(result->fault());
@@ -89,8 +90,8 @@ struct Handle {
   [[nodiscard]] nb::object Examine() const {
     std::optional<Fault> fault;
     WithoutGil([&] {
-      const auto arrays = DecodeUnknown(bytes(), file().path, {});
-      if (!arrays.ok()) fault = arrays.fault();
+      const Decoded decoded = DecodeAnyFile(bytes(), file().path);
+      if (const Fault* first = decoded.FirstFault()) fault = *first;
     });
     return ToPython(fault);
   }
@@ -146,10 +147,11 @@ void BindReads(nb::module_& module) {
            })
       .def("imread",
            [](const Handle& self, int flags) {
-             return self.Decoded([&] { return DecodeLikeImread(self.bytes().bytes(), flags, {}); });
+             return self.DecodeWith(
+                 [&] { return DecodeLikeImread(self.bytes().bytes(), flags, {}); });
            })
       .def("stored", [](const Handle& self) {
-        return self.Decoded(
+        return self.DecodeWith(
             [&] { return Decode(self.bytes(), "", {.color = Color::kStored}, {}); });
       });
 }

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "loader/values/random.h"
 #include "python/bindings/dense_view.h"
+#include "values/random.h"
 
 namespace sureload::python {
 namespace {

@@ -3,24 +3,20 @@
 #include "python/bindings/watch.h"
 #include "codecs/decode.h"
 #include "codecs/examine.h"
-#include "codecs/npz.h"
-#include "codecs/sniff.h"
+#include "codecs/file_name.h"
+#include "codecs/registry.h"
+#include "codecs/wrong_file.h"
 #include "loader/spec/parse.h"
-#include "loader/values/names.h"
-#include "loader/watch/libc_hooks.h"
 #include "loader/watch/sample_watch.h"
+#include "os/fork.h"
+#include "os/libc_hooks.h"
 #include "python/bindings/convert.h"
+#include "values/names.h"
 
 namespace sureload::python {
 
 PythonWatcher::PythonWatcher(Watcher::Options options, bool all_threads)
-    : shared_(new std::shared_ptr(std::make_shared<Watcher>(std::move(options)))),
-      all_threads_(all_threads) {}
-
-PythonWatcher::~PythonWatcher() {
-  // After a fork its threads are gone, and their locks may be held.
-  if (owner_ == getpid()) delete shared_;
-}
+    : watcher_(MakeSharedInProcess<Watcher>(std::move(options))), all_threads_(all_threads) {}
 
 Listening::Listening(const PythonWatcher& watcher, const Watch* earlier, bool last)
     : sample_(std::make_shared<SampleWatch>(watcher.watcher(),
@@ -51,11 +47,8 @@ nb::list StoredArrays(nb::handle bytes) {
   const Array file(DType::kBytes, {static_cast<std::int64_t>(given.size())});
   std::ranges::copy(given.bytes(), file.bytes().begin());
   nb::list arrays;
-  if (Sniff(file.bytes()) != Kind::kZip) {
-    const auto array = Decode(file, "", {.color = Color::kStored}, {});
-    if (array.ok()) arrays.append(ToPython(array.value()));
-  } else if (const auto members = DecodeWholeNpz(file, {}); members.ok()) {
-    for (const auto& [key, array] : members.value()) arrays.append(ToPython(array));
+  for (const NamedArray& named : DecodeEveryKey(file, {}).arrays) {
+    if (named.array.ok()) arrays.append(ToPython(named.array.value()));
   }
   return arrays;
 }
@@ -68,9 +61,9 @@ nb::tuple Suspect(const Watch& watch, nb::handle name) {
   Examination examination{false, file->fault()};
   if (!examination.fault && read.bytes)
     WithoutGil([&] { examination = ExamineSuspect(*read.bytes, read.path); });
-  const Kind kind = read.bytes ? Sniff(read.bytes->bytes()) : Kind::kUnknown;
-  const bool decoded =
-      (IsImage(kind) && kind != Kind::kTiff) || kind == Kind::kNpy || EndingOf(read.path) == "npz";
+  const FileCodec* codec = read.bytes ? Sniff(read.bytes->bytes()) : nullptr;
+  const bool decoded = (codec != nullptr && codec->image && codec != &kTiffCodec) ||
+                       codec == &kNpyCodec || EndingOf(read.path) == "npz";
   return nb::make_tuple(ToPython(examination.fault),
                         examination.known && !examination.fault && decoded);
 }

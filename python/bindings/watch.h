@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <memory>
 
 #include "loader/watch/sample_watch.h"
@@ -20,16 +18,12 @@ struct Watch {
 class PythonWatcher {
  public:
   PythonWatcher(Watcher::Options options, bool all_threads);
-  PythonWatcher(const PythonWatcher&) = delete;
-  PythonWatcher& operator=(const PythonWatcher&) = delete;
-  ~PythonWatcher();
 
-  [[nodiscard]] const std::shared_ptr<Watcher>& watcher() const { return *shared_; }
+  [[nodiscard]] const std::shared_ptr<Watcher>& watcher() const { return watcher_; }
   [[nodiscard]] bool all_threads() const { return all_threads_; }
 
  private:
-  std::shared_ptr<Watcher>* shared_;
-  pid_t owner_ = getpid();
+  std::shared_ptr<Watcher> watcher_;
   bool all_threads_;
 };
 

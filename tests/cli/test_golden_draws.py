@@ -15,7 +15,9 @@ CASES = {
     "hflip": ["hflip"],
     "random_crop": [{"random_crop": [9, 11]}],
     "random_resized_crop": [RESIZED],
-    "narrow_ranges": [{"random_resized_crop": {"size": [8, 9], "scale": [0.9, 1], "ratio": [3, 4]}}],
+    "narrow_ranges": [
+        {"random_resized_crop": {"size": [8, 9], "scale": [0.9, 1], "ratio": [3, 4]}}
+    ],
     "flip_first": ["hflip", RESIZED],
     "flip_last": [RESIZED, {"hflip": 0.3}],
     "twice_each": [{"random_crop": 20}, "hflip", RESIZED, {"random_crop": 7}, "hflip", RESIZED],
@@ -39,7 +41,10 @@ def digests(cli, steps):
             np.save(f"{number}.npy", places + 1000 * number)
     Path("5.npy").write_bytes(b"")
     field = {"path": "{n}.npy", "color": "stored", "transform": steps, "collate": "list"}
-    spec = {"fields": {"a": field, "b": field | {"transform": steps[::2]}}, "policy": {"budget": "none"}}
+    spec = {
+        "fields": {"a": field, "b": field | {"transform": steps[::2]}},
+        "policy": {"budget": "none"},
+    }
     Path("spec.yaml").write_text(json.dumps(spec))
     arguments = ["--shuffle", "--seed", 7, "--epochs", 2, "--batch-size", 4, "--json"]
     lines = cli("load", "spec.yaml", *arguments, status=None).lines

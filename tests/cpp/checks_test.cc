@@ -2,8 +2,8 @@
 
 #include "loader/checks/value_rules.h"
 #include "loader/spec/parse.h"
-#include "loader/values/elements.h"
 #include "tests/cpp/harness.h"
+#include "values/elements.h"
 
 namespace sureload {
 namespace {

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "codecs/compression.h"
 #include "codecs/decode.h"
 #include "tests/cpp/harness.h"
 

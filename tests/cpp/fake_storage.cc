@@ -10,14 +10,18 @@ constexpr std::string_view kRoot = "/data/";
 
 class FakeFile : public File {
  public:
-  FakeFile(std::string bytes, std::size_t size, Cache cache)
-      : bytes_(std::move(bytes)), size_(size), cache_(cache) {}
+  FakeFile(std::string bytes, std::size_t size, Cache cache,
+           std::shared_ptr<std::atomic<std::uint64_t>> bytes_read)
+      : bytes_(std::move(bytes)), size_(size), cache_(cache), bytes_read_(std::move(bytes_read)) {}
 
   std::uint64_t Size() override { return size_; }
   // Every read is short, as is legal.
   std::size_t ReadAt(std::uint64_t offset, std::span<std::byte> out) override {
-    return bytes_.copy(reinterpret_cast<char*>(out.data()), std::min<std::size_t>(out.size(), 37),
-                       offset);
+    if (offset >= bytes_.size()) return 0;
+    const std::size_t count = bytes_.copy(reinterpret_cast<char*>(out.data()),
+                                          std::min<std::size_t>(out.size(), 37), offset);
+    *bytes_read_ += count;
+    return count;
   }
   [[nodiscard]] std::string_view bypass() const override {
     return cache_ == Cache::kBypass ? "fake" : "";
@@ -27,6 +31,7 @@ class FakeFile : public File {
   std::string bytes_;
   std::size_t size_;
   Cache cache_;
+  std::shared_ptr<std::atomic<std::uint64_t>> bytes_read_;
 };
 
 }  // namespace
@@ -101,7 +106,8 @@ std::unique_ptr<File> FakeStorage::Open(const std::string& path, Cache cache) {
   fired_ += static_cast<int>(poison_.count(name));
   const std::string& bytes = poison_.contains(name) ? poison_[name] : files_[name];
   return std::make_unique<FakeFile>(
-      bytes.substr(0, mishap.end_early ? bytes.size() / 2 : bytes.size()), bytes.size(), cache);
+      bytes.substr(0, mishap.end_early ? bytes.size() / 2 : bytes.size()), bytes.size(), cache,
+      bytes_read_);
 }
 
 std::vector<DirectoryEntry> FakeStorage::List(const std::string& directory) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <map>
@@ -34,6 +35,7 @@ class FakeStorage : public FileSystem {
 
   /// Mishaps and poisoned reads that were served.
   int fired();
+  std::uint64_t bytes_read() { return *bytes_read_; }
   int opens(const std::string& path = "");
   std::map<std::string, std::string> files();
 
@@ -47,6 +49,8 @@ class FakeStorage : public FileSystem {
   std::map<std::string, std::string> poison_;
   std::map<std::string, std::deque<Mishap>> mishaps_;
   std::map<std::string, int> opens_;
+  std::shared_ptr<std::atomic<std::uint64_t>> bytes_read_ =
+      std::make_shared<std::atomic<std::uint64_t>>();
   int fired_ = 0;
   bool released_ = false;
 };

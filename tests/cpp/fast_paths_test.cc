@@ -1,11 +1,11 @@
 #include <filesystem>
 
-#include "codecs/png_fast.h"
-#include "loader/spec/text_file.h"
+#include "codecs/formats/png_fast.h"
+#include "loader/syntax/text_file.h"
 #include "loader/transforms/resample.h"
-#include "loader/values/buffer_pool.h"
-#include "loader/values/random.h"
+#include "os/buffer_pool.h"
 #include "tests/cpp/harness.h"
+#include "values/random.h"
 
 namespace sureload {
 namespace {

@@ -12,7 +12,7 @@
 // clang-format on
 
 #include "codecs/npz_writer.h"
-#include "loader/values/random.h"
+#include "values/random.h"
 
 namespace sureload {
 

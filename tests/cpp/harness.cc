@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "loader/io/manifest.h"
-#include "loader/values/hash.h"
+#include "values/hash.h"
 
 namespace sureload {
 

@@ -9,7 +9,7 @@
 #include <tuple>
 #include <utility>
 
-#include "loader/values/random.h"
+#include "values/random.h"
 
 namespace sureload {
 namespace {

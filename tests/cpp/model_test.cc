@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "loader/spec/validate.h"
-#include "loader/values/random.h"
 #include "tests/cpp/harness.h"
 #include "tests/cpp/model.h"
+#include "values/random.h"
 
 namespace sureload {
 namespace {

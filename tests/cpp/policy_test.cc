@@ -4,10 +4,10 @@
 #include <set>
 
 #include "loader/policy/plan.h"
-#include "loader/spec/text_file.h"
-#include "loader/values/buffer_pool.h"
-#include "loader/values/random.h"
+#include "loader/syntax/text_file.h"
+#include "os/buffer_pool.h"
 #include "tests/cpp/harness.h"
+#include "values/random.h"
 
 namespace sureload {
 namespace {

@@ -6,13 +6,13 @@
 #include <filesystem>
 #include <thread>
 
-#include "loader/io/cpus.h"
-#include "loader/io/descriptor.h"
 #include "loader/io/manifest.h"
 #include "loader/io/retry.h"
-#include "loader/spec/text_file.h"
-#include "loader/values/hash.h"
+#include "loader/syntax/text_file.h"
+#include "os/cpus.h"
+#include "os/descriptor.h"
 #include "tests/cpp/harness.h"
+#include "values/hash.h"
 
 namespace sureload {
 namespace {

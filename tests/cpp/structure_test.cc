@@ -1,4 +1,4 @@
-#include "codecs/structure/structure.h"
+#include "codecs/structure.h"
 
 #include "tests/cpp/harness.h"
 #include "tests/cpp/structured_files.h"

@@ -36,7 +36,7 @@
 #include <utility>
 #include <vector>
 
-#include "loader/io/descriptor.h"
+#include "os/descriptor.h"
 
 namespace sureload {
 namespace {

@@ -12,21 +12,22 @@
 #include <string_view>
 #include <utility>
 
+#include "codecs/compression.h"
 #include "codecs/decode.h"
-#include "codecs/image_header.h"
-#include "codecs/npz.h"
-#include "codecs/png_fast.h"
-#include "codecs/structure/structure.h"
-#include "loader/io/descriptor.h"
+#include "codecs/exif.h"
+#include "codecs/formats/png_fast.h"
+#include "codecs/registry.h"
+#include "codecs/structure.h"
 #include "loader/io/manifest.h"
 #include "loader/log/json_line.h"
 #include "loader/log/log_reader.h"
 #include "loader/log/past_step.h"
 #include "loader/samples/source.h"
 #include "loader/spec/describe.h"
-#include "loader/spec/text_file.h"
 #include "loader/storage/inflating_file.h"
 #include "loader/storage/tar.h"
+#include "loader/syntax/text_file.h"
+#include "os/descriptor.h"
 #include "sureload/errors.h"
 #include "sureload/progress.h"
 #include "tests/cpp/fixtures.h"
@@ -100,11 +101,31 @@ void FuzzPng(const std::string& input) {
   }
 }
 
+// Its ranges must give what the whole file does.
+void FuzzNpz(const std::string& input) {
+  const Field field{.key = "a"};
+  const Field* const fields = &field;
+  const DecodeRequest request{"f", {&fields, 1}, kLimits};
+  FileBytes ranges(input.size(), [&](std::uint64_t offset, std::span<std::byte> out) {
+    input.copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
+  });
+  if (!Gather(ranges, request)) return;
+  ranges.Detach();
+  const auto outcome = [](const Result<Array>& array) {
+    return array.ok() ? std::string(array.value().text()) : array.fault().message;
+  };
+  Require(outcome(Decode(ranges, request).For(0)) ==
+              outcome(Decode(FileOf(input), "f", field, kLimits)),
+          "the ranges disagree");
+  std::ignore = DecodeEveryKey(FileOf(input), kLimits);
+}
+
 void FuzzHeaders(const std::string& input) {
   const Array file = FileOf(input);
-  const Kind kind = Sniff(file.bytes());
-  if (kind >= Kind::kWebp && kind <= Kind::kPnm) std::ignore = ReadImageHeader(kind, file.bytes());
-  const int orientation = ReadOrientation(kind, file.bytes());
+  const FileCodec* codec = Sniff(file.bytes());
+  if (codec == nullptr || !codec->image) return;
+  if (codec->image->read_header != nullptr) std::ignore = codec->image->read_header(file.bytes());
+  const int orientation = ReadOrientation(*codec, file.bytes());
   Require(orientation >= 1 && orientation <= 8, "no such orientation");
 }
 
@@ -127,8 +148,8 @@ void FuzzTar(const std::string& input) {
   }
   const MemoryFile archive(bytes);
   const auto open = [&] { return LocalFileSystem()->Open(archive.path, Cache::kUse); };
-  const Kind kind = Sniff(FileOf(bytes).bytes());
-  const std::shared_ptr<File> file = IsCompressed(kind) ? Inflating(kind, open) : open();
+  const Compression kind = CompressionOf(FileOf(bytes).bytes());
+  const std::shared_ptr<File> file = kind != Compression::kNone ? Inflating(kind, open) : open();
   for (const TarMember& member : ScanTar(*file, [] {}).members)
     Require(!member.name.empty() && member.name[0] != '/' && member.offset % 512 == 0,
             "a member has no name or no place");
@@ -216,15 +237,10 @@ std::vector<FuzzTarget> MakeTargets() {
   std::vector<FuzzTarget> targets = {
       {"npy",
        [](const std::string& bytes) {
-         if (Sniff(FileOf(bytes).bytes()) == Kind::kNpy) DecodeAs(bytes, {});
+         if (Sniff(FileOf(bytes).bytes()) == &kNpyCodec) DecodeAs(bytes, {});
        },
        {npy, Npy("<f2", "()", "ab"), Npy("|b1", "(0, 4L)", "")}},
-      {"npz",
-       [](const std::string& bytes) {
-         std::ignore = std::pair(DecodeNpz(FileOf(bytes), "a", kLimits),
-                                 DecodeWholeNpz(FileOf(bytes), kLimits));
-       },
-       {Npz(picture)}},
+      {"npz", FuzzNpz, {Npz(picture)}},
       {"png",
        FuzzPng,
        {EncodePng(picture), EncodePng(Picture(3, 9, 1)), "\2\2\x08\2\4abcdef\3ghijkl",

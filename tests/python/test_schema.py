@@ -38,6 +38,11 @@ def choice_points(schema, node, wrap):
         yield from choice_points(schema, child, lambda value, key=key: wrap({key: value}))
 
 
+def test_the_file_is_the_generated_one(root):
+    text = (root / "docs/spec.schema.json").read_text()
+    assert text == sureload._native.spec_schema(), "run `./run schema`"
+
+
 def test_keys_and_words_are_the_parsers(schema):
     jsonschema.Draft202012Validator.check_schema(schema)
     points = list(choice_points(schema, schema, lambda value: value))

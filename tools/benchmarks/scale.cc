@@ -10,8 +10,8 @@
 #include <filesystem>
 
 #include "loader/io/manifest.h"
-#include "loader/values/hash.h"
 #include "sureload/sureload.h"
+#include "values/hash.h"
 
 namespace sureload {
 namespace {

@@ -12,13 +12,13 @@
 #include <fstream>
 #include <thread>
 
-#include "loader/io/descriptor.h"
 #include "loader/io/manifest.h"
-#include "loader/spec/text_file.h"
-#include "loader/values/hash.h"
-#include "loader/values/random.h"
-#include "loader/values/text.h"
+#include "loader/syntax/text_file.h"
+#include "os/descriptor.h"
 #include "sureload/sureload.h"
+#include "values/hash.h"
+#include "values/random.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

@@ -11,19 +11,20 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "codecs/compression.h"
 #include "codecs/decode.h"
-#include "codecs/json.h"
-#include "codecs/npz.h"
-#include "codecs/sniff.h"
+#include "codecs/file_name.h"
+#include "codecs/formats/json.h"
+#include "codecs/registry.h"
 #include "loader/checks/scan.h"
 #include "loader/checks/schema.h"
 #include "loader/io/read_now.h"
 #include "loader/log/json_line.h"
 #include "loader/policy/vote.h"
-#include "loader/values/elements.h"
-#include "loader/values/random.h"
-#include "loader/values/text.h"
 #include "tools/infer/raw_guess.h"
+#include "values/elements.h"
+#include "values/random.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -148,7 +149,8 @@ void DraftImage(const Family& family, bool alone, const std::vector<Array>& file
     survey.Add(image.value());
     as_rgb.layouts.Add(
         {image.value().dtype(), {image.value().shape()[0], image.value().shape()[1], 3}});
-    lossy += Sniff(file.bytes()) == Kind::kJpeg ? 1 : 0;
+    const FileCodec* codec = Sniff(file.bytes());
+    lossy += codec != nullptr && codec->image && codec->image->lossy ? 1 : 0;
   }
   const std::int64_t count = survey.layouts.total();
   NoteFailures(count, files, lines);
@@ -182,10 +184,8 @@ void DraftImage(const Family& family, bool alone, const std::vector<Array>& file
 std::vector<FieldDraft> DraftArrays(const FieldDraft& start, const std::vector<Array>& files) {
   std::map<std::string, Survey> keys;
   for (const Array& file : files) {
-    if (Sniff(file.bytes()) != Kind::kZip) {
-      if (const auto array = Decode(file, "", {}, {}); array.ok()) keys[""].Add(array.value());
-    } else if (const auto members = DecodeWholeNpz(file, {}); members.ok()) {
-      for (const auto& [key, array] : members.value()) keys[key].Add(array);
+    for (const NamedArray& named : DecodeEveryKey(file, {}).arrays) {
+      if (named.array.ok()) keys[named.name].Add(named.array.value());
     }
   }
   std::erase_if(keys, [&](const auto& entry) {
@@ -279,12 +279,12 @@ std::vector<FieldDraft> DraftFields(const Family& family, bool alone, Reader& re
     draft.lines.push_back(fmt::format("# Absent from {}, which will be rejected as `missing`",
                                       Count(family.lacking, "sample")));
   if (IsImageExtension(family.extension) ||
-      most([](const Array& file) { return IsImage(Sniff(file.bytes())); })) {
+      most([](const Array& file) { return IsImage(file.bytes()); })) {
     DraftImage(family, alone, files, draft.lines);
   } else if (NamesDecodableFile(family.extension) ||
-             most([](const Array& file) { return Sniff(file.bytes()) == Kind::kNpy; })) {
+             most([](const Array& file) { return Sniff(file.bytes()) == &kNpyCodec; })) {
     return DraftArrays(draft, files);
-  } else if (NamesClassLabel(family.extension)) {
+  } else if (NamesUnsignedFile(family.extension)) {
     draft.lines.emplace_back("# A class index, which is read as int64");
   } else if (family.extension == ".json" || family.extension.starts_with(".json.")) {
     DraftJson(files, draft.lines);

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "codecs/sniff.h"
-#include "loader/values/text.h"
+#include "codecs/file_name.h"
+#include "codecs/registry.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -72,7 +73,8 @@ bool NamesRole(std::string_view name) {
 }
 
 bool IsImageExtension(std::string_view extension) {
-  return NamesDecodableFile(extension) && !Lower(extension).starts_with(".np");
+  const FileCodec* codec = CodecNamedBy(WithoutCompression(extension));
+  return codec != nullptr && codec->image;
 }
 
 }  // namespace sureload

@@ -9,9 +9,10 @@
 #include <unordered_set>
 #include <utility>
 
-#include "codecs/sniff.h"
-#include "loader/spec/pattern.h"
-#include "loader/values/text.h"
+#include "codecs/file_name.h"
+#include "codecs/registry.h"
+#include "loader/syntax/pattern.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

@@ -5,7 +5,7 @@
 #include <limits>
 #include <map>
 
-#include "loader/values/elements.h"
+#include "values/elements.h"
 
 namespace sureload {
 namespace {

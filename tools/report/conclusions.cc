@@ -15,7 +15,7 @@
 
 #include "loader/log/json_line.h"
 #include "loader/log/wording.h"
-#include "loader/values/text.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

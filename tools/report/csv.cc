@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <string_view>
 
-#include "loader/values/text.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

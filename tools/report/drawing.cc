@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "loader/checks/scan.h"
-#include "loader/values/elements.h"
+#include "values/elements.h"
 
 namespace sureload {
 namespace {

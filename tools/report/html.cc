@@ -9,9 +9,9 @@
 #include <string_view>
 
 #include "loader/log/json_line.h"
-#include "loader/values/text.h"
 #include "report_page.h"
 #include "tools/report/pictures.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {

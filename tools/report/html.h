@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "loader/io/atomic_file.h"
+#include "os/atomic_file.h"
 #include "tools/report/conclusions.h"
 
 namespace sureload {

@@ -13,16 +13,16 @@
 #include <utility>
 
 #include "codecs/decode.h"
-#include "codecs/png.h"
-#include "codecs/sniff.h"
+#include "codecs/registry.h"
 #include "loader/checks/value_rules.h"
 #include "loader/io/read_now.h"
+#include "loader/spec/validate.h"
 #include "loader/storage/storage.h"
-#include "loader/values/elements.h"
-#include "loader/values/names.h"
-#include "loader/values/text.h"
 #include "sureload/errors.h"
 #include "tools/report/drawing.h"
+#include "values/elements.h"
+#include "values/names.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -43,12 +43,14 @@ std::vector<bool> Offenders(const Check& check, const Array& array, Reason reaso
 
 std::optional<Picture> Draw(const FileSummary& file, const Array& bytes, const Field& field,
                             const Limits& limits) {
-  const Kind kind = field.format == Format::kAuto ? Sniff(bytes.bytes()) : Kind::kUnknown;
+  const bool image = field.format == Format::kAuto && IsImage(bytes.bytes());
   const auto decoded = Decode(bytes, file.path, field, limits);
   if (!decoded.ok()) {
+    if (!image) return std::nullopt;
+    const auto salvage = Sniff(bytes.bytes())->image.value().salvage;
     const auto remains =
-        kind == Kind::kPng ? SalvagePng(bytes.bytes(), limits) : decoded.fault().remains;
-    if (!IsImage(kind) || !remains) return std::nullopt;
+        salvage != nullptr ? salvage(bytes.bytes(), limits) : decoded.fault().remains;
+    if (!remains) return std::nullopt;
     return Picture{&file, "What is left of it", DrawImage(*remains, {})};
   }
   const Array& array = decoded.value();
@@ -59,7 +61,7 @@ std::optional<Picture> Draw(const FileSummary& file, const Array& bytes, const F
       marked ? Offenders(field.check, array, faults[0].reason) : std::vector<bool>();
   const Shape& shape = array.shape();
   constexpr std::int64_t kMostColumns = 32;
-  if (!IsImage(kind) && shape.size() == 2 && shape[1] >= 2 && shape[1] <= kMostColumns) {
+  if (!image && shape.size() == 2 && shape[1] >= 2 && shape[1] <= kMostColumns) {
     if (!marked) return std::nullopt;
     std::vector<bool> rows(shape[0]);
     for (std::size_t i = 0; i < bad.size(); ++i) rows[i / shape[1]] = rows[i / shape[1]] || bad[i];
@@ -79,9 +81,8 @@ std::vector<const FileSummary*> Candidates(const Summary& summary) {
   std::multimap<int, const FileSummary*> turns;
   for (const FileSummary* file : summary.Files()) {
     const Reason reason = FromName<Reason>(file->reason).value_or(Reason::kCustom);
-    const bool drawable =
-        reason == Reason::kChecksum ||
-        (reason >= Reason::kTruncated && reason != Reason::kTooLarge && reason != Reason::kCrash);
+    const bool drawable = reason == Reason::kException ||
+                          (CanApply(Action::kKeep, reason) && reason != Reason::kEmpty);
     if (drawable && !file->path.empty() && !file->name.empty() && !summary.IsTransient(*file))
       turns.emplace(seen[{file->reason, file->field}]++, file);
     if (turns.size() > kMostReads) turns.erase(std::prev(turns.end()));

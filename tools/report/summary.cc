@@ -11,8 +11,8 @@
 
 #include "loader/io/retry.h"
 #include "loader/log/wording.h"
-#include "loader/values/names.h"
-#include "loader/values/text.h"
+#include "values/names.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -123,6 +123,7 @@ void Summary::AddRejection(const LogEntry& entry, const LogEntry& start, std::si
 }
 
 void Summary::Add(const LogEntry& entry, const LogEntry& start, bool shown) {
+  sorted_.reset();
   const std::size_t index = RunOf(start);
   RunSummary& run = runs[index];
   run.ranks.insert(entry.rank);
@@ -164,8 +165,8 @@ void Summary::Add(const LogEntry& entry, const LogEntry& start, bool shown) {
   ++run.events[*event];
   if (event == Event::kRejected) AddRejection(entry, start, index);
   if (event == Event::kRecovered || BlamesStorage(entry.reason, entry.message)) ++hosts[start.host];
-  if (const auto minute = *event <= Event::kRecovered ? MinuteOf(entry.time) : std::nullopt)
-    ++minutes[*minute];
+  const bool timed = event == Event::kRejected || event == Event::kRecovered;
+  if (const auto minute = timed ? MinuteOf(entry.time) : std::nullopt) ++minutes[*minute];
 }
 
 bool Summary::IsTransient(const FileSummary& file) const {
@@ -193,8 +194,9 @@ Cause Summary::CauseOf(const FileSummary& file) const {
   return IsTransient(file) ? Cause::kStorage : Cause::kFile;
 }
 
-std::vector<const FileSummary*> Summary::Files() const {
-  std::vector<const FileSummary*> shown;
+const std::vector<const FileSummary*>& Summary::Files() const {
+  if (sorted_) return *sorted_;
+  std::vector<const FileSummary*>& shown = sorted_.emplace();
   for (const auto& [key, file] : files_) {
     if (file.events.total() > 0) shown.push_back(&file);
   }

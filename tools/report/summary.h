@@ -12,17 +12,17 @@
 
 #include "loader/log/log_entry.h"
 #include "loader/policy/ledger.h"
-#include "loader/values/names.h"
 #include "sureload/record.h"
+#include "values/names.h"
 
 namespace sureload {
 
 /// How many faults there were of each Event.
 struct EventCounts {
-  std::array<std::int64_t, Spelling<Event>::kNames.size()> counts{};
+  std::array<std::int64_t, kNamesOf<Event>.size()> counts{};
 
-  std::int64_t& operator[](Event event) { return counts.at(static_cast<std::size_t>(event)); }
-  std::int64_t operator[](Event event) const { return counts.at(static_cast<std::size_t>(event)); }
+  std::int64_t& operator[](Event event) { return counts.at(PlaceOf(event)); }
+  std::int64_t operator[](Event event) const { return counts.at(PlaceOf(event)); }
   [[nodiscard]] std::int64_t total() const {
     return std::accumulate(counts.begin(), counts.end(), std::int64_t{0});
   }
@@ -102,7 +102,8 @@ class Summary {
   [[nodiscard]] bool IsTransient(const FileSummary& file) const;
   [[nodiscard]] Cause CauseOf(const FileSummary& file) const;
   /// Those with a record that was shown: the most rejected first, then by name.
-  [[nodiscard]] std::vector<const FileSummary*> Files() const;
+  /// Valid until the next Add.
+  [[nodiscard]] const std::vector<const FileSummary*>& Files() const;
 
   std::vector<RunSummary> runs;
   std::map<std::string, std::int64_t> reasons;
@@ -121,6 +122,7 @@ class Summary {
 
   std::unordered_map<std::string, std::size_t> run_by_name_;
   std::unordered_map<std::string, FileSummary> files_;
+  mutable std::optional<std::vector<const FileSummary*>> sorted_;
 };
 
 }  // namespace sureload

@@ -1,0 +1,45 @@
+#include "codecs/file_bytes.h"
+
+#include <algorithm>
+#include <cassert>
+
+#include "values/hash.h"
+
+namespace sureload {
+
+FileBytes::FileBytes(Array whole) : size_(whole.bytes().size()) {
+  pieces_.push_back({0, std::move(whole)});
+}
+
+Array FileBytes::Range(std::uint64_t offset, std::uint64_t length) {
+  offset = std::min(offset, size_);
+  length = std::min(length, size_ - offset);
+  const Shape shape = {static_cast<std::int64_t>(length)};
+  for (const Piece& piece : pieces_) {
+    if (offset >= piece.offset && offset + length <= piece.offset + piece.bytes.bytes().size())
+      return piece.bytes.View(DType::kBytes, shape, offset - piece.offset);
+  }
+  if (length == 0) return {};
+  assert(fetch_ && "a codec's gather must ask for all that its decode does");
+  Array bytes(DType::kBytes, shape);
+  fetch_(offset, bytes.bytes());
+  pieces_.push_back({offset, bytes});
+  return bytes;
+}
+
+std::uint64_t FileBytes::held() const {
+  std::uint64_t size = 0;
+  for (const Piece& piece : pieces_) size += piece.bytes.bytes().size();
+  return size;
+}
+
+std::uint64_t FileBytes::Checksum() const {
+  Hasher hasher;
+  for (const Piece& piece : pieces_) {
+    hasher.Add(std::as_bytes(std::span(&piece.offset, 1)));
+    hasher.Add(piece.bytes.bytes());
+  }
+  return hasher.digest();
+}
+
+}  // namespace sureload

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "sureload/array.h"
+
+namespace sureload {
+
+/// A file as a codec gets it: whole, or only the ranges that the codec has asked for.
+class FileBytes {
+ public:
+  /// Fills `out` from `offset` on, which is within the file. May throw.
+  using Fetch = std::function<void(std::uint64_t offset, std::span<std::byte> out)>;
+
+  explicit FileBytes(Array whole);
+  FileBytes(std::uint64_t size, Fetch fetch)
+      : size_(size), fetch_(std::move(fetch)), in_ranges_(true) {}
+
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+  [[nodiscard]] bool in_ranges() const { return in_ranges_; }
+  /// As much of those bytes as the file has. What has to be fetched is kept.
+  Array Range(std::uint64_t offset, std::uint64_t length);
+  Array Whole() { return Range(0, size_); }
+
+  /// Lets go of the storage. From then on, only what was asked for before may be.
+  void Detach() { fetch_ = nullptr; }
+  /// The size of what is kept, and a checksum over it and its places.
+  [[nodiscard]] std::uint64_t held() const;
+  [[nodiscard]] std::uint64_t Checksum() const;
+
+ private:
+  struct Piece {
+    std::uint64_t offset;
+    Array bytes;
+  };
+
+  std::uint64_t size_;
+  Fetch fetch_;
+  bool in_ranges_ = false;
+  std::vector<Piece> pieces_;
+};
+
+}  // namespace sureload

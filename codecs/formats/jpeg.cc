@@ -1,0 +1,326 @@
+#include "codecs/formats/jpeg.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+#include <cstring>
+#include <new>
+
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include "codecs/byte_view.h"
+#include "codecs/exif.h"
+#include "codecs/pixels.h"
+#include "codecs/registry.h"
+
+namespace sureload {
+namespace {
+
+// Real progressive files have about ten; thousands are a way to burn CPU time.
+constexpr int kMostScans = 500;
+
+// libjpeg reports errors by longjmp, so Guard's callables must hold nothing with a destructor.
+class JpegDecoder {
+ public:
+  explicit JpegDecoder(Bytes bytes) : bytes_(bytes) {
+    info_.err = jpeg_std_error(&errors_);
+    errors_.error_exit = OnError;
+    errors_.emit_message = OnMessage;
+    progress_.progress_monitor = OnProgress;
+    info_.client_data = this;
+  }
+  JpegDecoder(const JpegDecoder&) = delete;
+  JpegDecoder& operator=(const JpegDecoder&) = delete;
+  ~JpegDecoder() { jpeg_destroy_decompress(&info_); }
+
+  Result<ImagePart> Run(const ImageOptions& options,
+                        const std::function<PartRequest(const Shape&)>& choose) {
+    if (!Guard([this] { ReadHeader(); })) return Failure();
+    const int stored = info_.num_components;
+    // Files with several scans are buffered whole, at two bytes a coefficient.
+    const int footprint = std::max(3, several_scans_ ? 2 * stored : stored);
+    if (auto fault =
+            CheckImageSize(info_.image_height, info_.image_width, footprint, options.limits)) {
+      return *fault;
+    }
+    if (stored != 1 && stored != 3 && stored != 4) {
+      return Fault{Reason::kUnsupported, fmt::format("JPEG has {} components", stored)};
+    }
+    Shape whole = {info_.image_height, info_.image_width};
+    if (options.color == Color::kRgb || options.color == Color::kBgr) whole.push_back(3);
+    if (options.color == Color::kStored && stored > 1) whole.push_back(stored);
+    request_ = choose(whole);
+    ChooseColorSpace(options.color);
+    if (!Guard([this] { Start(); })) return Failure();
+
+    Shape shape = {region_.height, region_.width};
+    if (info_.output_components > 1) shape.push_back(info_.output_components);
+    Array pixels(DType::kUint8, shape);
+    const Array last_row(DType::kUint8, {region_.width, info_.output_components});
+    auto* out = pixels.values<JSAMPLE>().data();
+    auto* scratch = last_row.values<JSAMPLE>().data();
+    if (!Guard([this, out, scratch] { ReadRows(out, scratch); })) return Failure();
+
+    if (stored == 4) pixels = FromCmyk(pixels, options.color == Color::kStored);
+    if (stored == 4 || options.color == Color::kGray) pixels = ConvertColor(pixels, options.color);
+    if (auto fault = Verdict()) {
+      fault->remains = pixels;
+      return *fault;
+    }
+    return ImagePart{pixels, region_};
+  }
+
+  int CountComponents() {
+    return Guard([this] { ReadHeader(); }) ? info_.num_components : 0;
+  }
+
+ private:
+  template <typename Work>
+  bool Guard(Work work) {
+    if (setjmp(jump_) != 0) return false;
+    work();
+    return true;
+  }
+
+  static JpegDecoder& Of(j_common_ptr info) {
+    return *static_cast<JpegDecoder*>(info->client_data);
+  }
+
+  [[noreturn]] static void OnError(j_common_ptr info) { std::longjmp(Of(info).jump_, 1); }
+
+  static void OnProgress(j_common_ptr info) {
+    if (Of(info).info_.input_scan_number > kMostScans) OnError(info);
+  }
+
+  static void OnMessage(j_common_ptr info, int level) {
+    JpegDecoder& self = Of(info);
+    if (level >= 0) return;
+    switch (info->err->msg_code) {
+      case JWRN_JFIF_MAJOR:
+      case JWRN_ADOBE_XFORM:
+      case JWRN_NOT_SEQUENTIAL:
+      case JWRN_BOGUS_ICC: break;
+      case JWRN_JPEG_EOF: self.hit_end_ = true; break;
+      case JWRN_EXTRANEOUS_DATA:
+        if (self.info_.input_scan_number > 0) self.extraneous_ += info->err->msg_parm.i[0];
+        break;
+      default:
+        if (self.damage_ != 0) break;
+        self.damage_ = info->err->msg_code;
+        self.damage_row_ = self.info_.output_scanline;
+        info->err->format_message(info, self.damage_text_.data());
+    }
+  }
+
+  void ReadHeader() {
+    jpeg_create_decompress(&info_);
+    info_.progress = &progress_;
+    jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(bytes_.data()), bytes_.size());
+    jpeg_read_header(&info_, TRUE);
+    several_scans_ = jpeg_has_multiple_scans(&info_) != 0;
+  }
+
+  void ChooseColorSpace(Color color) {
+    if (info_.num_components == 4) {
+      info_.out_color_space = JCS_CMYK;
+    } else if (color == Color::kBgr) {
+      info_.out_color_space = JCS_EXT_BGR;
+    } else if (color != Color::kRgb && (info_.num_components == 1 || request_.gray_from_luma)) {
+      info_.out_color_space = JCS_GRAYSCALE;
+    } else {
+      info_.out_color_space = JCS_RGB;
+    }
+  }
+
+  void Start() {
+    info_.scale_denom = request_.reduction;
+    jpeg_start_decompress(&info_);
+    region_ = {0, 0, info_.output_height, info_.output_width};
+    // Files with several scans are read to the end by now, so what never came can be counted.
+    for (int c = 0; several_scans_ && c < info_.num_components; ++c) {
+      incomplete_ |= info_.comp_info[c].quant_table == nullptr;
+      for (int k = 0; info_.coef_bits != nullptr && k < DCTSIZE2; ++k) {
+        incomplete_ |= info_.coef_bits[c][k] != 0;
+      }
+    }
+    const Region& wanted = request_.region;
+    // libjpeg cannot skip reliably in arithmetic files, or smooth blocks across a crop's edge.
+    if (wanted.height == 0 || info_.arith_code != 0 || incomplete_) return;
+    // Chroma is interpolated from its neighbours, so the pixels at a crop's very edge differ.
+    const std::int64_t margin = std::int64_t{2} * info_.max_h_samp_factor;
+    auto left = static_cast<JDIMENSION>(std::max<std::int64_t>(wanted.left - margin, 0));
+    auto width = static_cast<JDIMENSION>(
+        std::min(wanted.left + wanted.width + 2 * margin, region_.width) - left);
+    if (width > 4 * margin) {
+      jpeg_crop_scanline(&info_, &left, &width);
+      region_.left = left;
+      region_.width = width;
+    }
+    region_.top = wanted.top;
+    region_.height = wanted.height;
+  }
+
+  void ReadRows(JSAMPLE* out, JSAMPLE* scratch) {
+    const std::int64_t stride = region_.width * info_.output_components;
+    const std::int64_t end = region_.top + region_.height;
+    if (region_.top > 0) jpeg_skip_scanlines(&info_, static_cast<JDIMENSION>(region_.top));
+    std::array<JSAMPROW, 16> rows{};
+    while (info_.output_scanline < end) {
+      const std::int64_t count = std::min(std::ssize(rows), end - info_.output_scanline);
+      for (std::int64_t i = 0; i < count; ++i) {
+        rows.at(i) = out + (info_.output_scanline - region_.top + i) * stride;
+      }
+      jpeg_read_scanlines(&info_, rows.data(), static_cast<JDIMENSION>(count));
+    }
+    if (info_.output_scanline < info_.output_height) {
+      if (request_.stop_early) return;
+      // Skipping to the very end would not parse what it skips; stopping a row short does.
+      jpeg_skip_scanlines(&info_, info_.output_height - 1 - info_.output_scanline);
+      jpeg_read_scanlines(&info_, &scratch, 1);
+    }
+    jpeg_finish_decompress(&info_);
+  }
+
+  // JPEG stores ink inverted. This undoes that and, unless `as_ink`, gives Pillow's RGB.
+  static Array FromCmyk(const Array& cmyk, bool as_ink) {
+    const auto from = cmyk.values<std::uint8_t>();
+    if (as_ink) {
+      for (std::uint8_t& value : from) value = 255 - value;
+      return cmyk;
+    }
+    Array rgb(DType::kUint8, {cmyk.shape()[0], cmyk.shape()[1], 3});
+    auto* to = rgb.values<std::uint8_t>().data();
+    for (std::size_t i = 0; i < from.size(); i += 4) {
+      for (std::size_t c = 0; c < 3; ++c) *to++ = (from[i + c] * from[i + 3] + 127) / 255;
+    }
+    return rgb;
+  }
+
+  Fault Failure() {
+    const int code = errors_.msg_code;
+    if (code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+    if (info_.input_scan_number > kMostScans) {
+      return {Reason::kTooLarge, fmt::format("JPEG has more than {} scans", kMostScans)};
+    }
+    if (hit_end_) {
+      return {Reason::kTruncated, info_.input_scan_number == 0 ? "JPEG ends inside its header"
+                                                               : "JPEG ends before its last scan"};
+    }
+    std::array<char, JMSG_LENGTH_MAX> text{};
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), text.data());
+    const bool unsupported = code == JERR_BAD_PRECISION || code == JERR_SOF_UNSUPPORTED ||
+                             code == JERR_NOT_COMPILED || code == JERR_FRACT_SAMPLE_NOTIMPL;
+    return {unsupported ? Reason::kUnsupported : Reason::kCorrupt,
+            fmt::format("JPEG cannot be decoded: {}", text.data())};
+  }
+
+  [[nodiscard]] std::optional<Fault> Verdict() const {
+    const bool cut = damage_ == JWRN_HIT_MARKER || (hit_end_ && damage_ == JWRN_MUST_RESYNC);
+    if (cut && !several_scans_) {
+      return Fault{Reason::kTruncated,
+                   fmt::format("JPEG data ends after about {} of {} rows",
+                               damage_row_ * request_.reduction, info_.image_height)};
+    }
+    if (cut || (hit_end_ && (incomplete_ || info_.arith_code != 0))) {
+      return Fault{Reason::kTruncated, "JPEG data ends before its last scan does"};
+    }
+    if (damage_ != 0)
+      return Fault{Reason::kCorrupt, fmt::format("JPEG is damaged: {}", damage_text_.data())};
+    constexpr std::string_view kHowToKeep =
+        "if such files look right, add the rule {reason: suspect, action: keep}";
+    if (incomplete_) {
+      return Fault{Reason::kSuspect,
+                   fmt::format("JPEG lacks some of its scans: it was cut short, or "
+                               "saved without its finest detail; {}",
+                               kHowToKeep)};
+    }
+    if (extraneous_ > 0) {
+      return Fault{Reason::kSuspect,
+                   fmt::format("JPEG has {} stray bytes after scan data: damage, or "
+                               "a camera's padding; {}",
+                               extraneous_, kHowToKeep)};
+    }
+    return std::nullopt;
+  }
+
+  Bytes bytes_;
+  jpeg_decompress_struct info_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  std::jmp_buf jump_{};
+  PartRequest request_;
+  Region region_;
+
+  bool several_scans_ = false;
+  bool incomplete_ = false;
+  bool hit_end_ = false;
+  std::int64_t extraneous_ = 0;
+  // The first warning that means lost pixels.
+  int damage_ = 0;
+  std::int64_t damage_row_ = 0;
+  std::array<char, JMSG_LENGTH_MAX> damage_text_{};
+};
+
+bool IsJpeg(Bytes start) { return AsText(start).starts_with("\xff\xd8\xff"); }
+
+Bytes FindJpegExif(Bytes file) {
+  const ByteView view{file, true};
+  for (std::uint64_t at = 2; view.U8(at) == 0xff && view.U8(at + 1) != 0xda;
+       at += 2 + view.U16(at + 2)) {
+    if (view.U8(at + 1) == 0xe1 && view.Holds(at + 4, kExifMark)) return file.subspan(at + 10);
+  }
+  return {};
+}
+
+Decoded DecodeJpegFile(FileBytes& file, const DecodeRequest& request) {
+  const Array whole = file.Whole();
+  const Field& field = request.field();
+  // libjpeg has seen to the colour.
+  return AsAskedFor(DecodeJpeg(whole.bytes(), {field.color, request.limits}), kJpegCodec,
+                    whole.bytes(), {.color = Color::kStored, .exif = field.exif});
+}
+
+Examination ExamineJpeg(Bytes file, bool named) {
+  // Raw values may begin with a signature as short as this.
+  if (const ByteView view{file}; !named && !view.Holds(6, "JFIF") && !view.Holds(6, "Exif"))
+    return {};
+  // Damage shows in the entropy-coded data, which even the smallest decode reads in full.
+  const auto part = DecodeJpegPart(file, {Color::kStored},
+                                   [](const Shape&) { return PartRequest{8, {0, 0, 1, 1}}; });
+  // Only a decode of every row can say at which the damage began.
+  return part.ok() ? Examination{true} : Examination::Of(DecodeJpeg(file, {Color::kStored}));
+}
+
+}  // namespace
+
+constexpr FileCodec kJpegCodec = {
+    .name = "JPEG",
+    .matches = IsJpeg,
+    .endings = "jpg jpeg jpe jfif",
+    .options = "color exif",
+    .image = ImageCodec{.lossy = true, .find_exif = FindJpegExif, .decode_part = DecodeJpegPart},
+    .decode = DecodeJpegFile,
+    .examine = ExamineJpeg,
+    .examine_suspect = [](Bytes) { return Examination{}; },
+};
+
+Result<ImagePart> DecodeJpegPart(Bytes bytes, const ImageOptions& options,
+                                 const std::function<PartRequest(const Shape&)>& choose) {
+  return JpegDecoder(bytes).Run(options, choose);
+}
+
+int CountJpegComponents(Bytes bytes) { return JpegDecoder(bytes).CountComponents(); }
+
+Result<Array> DecodeJpeg(Bytes bytes, const ImageOptions& options) {
+  auto part = DecodeJpegPart(bytes, options, [](const Shape&) { return PartRequest{}; });
+  if (!part.ok()) return std::move(part.fault());
+  return std::move(part.value().pixels);
+}
+
+}  // namespace sureload

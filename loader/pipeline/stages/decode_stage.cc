@@ -1,0 +1,221 @@
+#include <algorithm>
+#include <list>
+
+#include "loader/checks/value_rules.h"
+#include "loader/pipeline/stages/stages.h"
+#include "values/elements.h"
+
+namespace sureload {
+namespace {
+
+// Decodes each file once for all the fields that can share that.
+class SharedDecodes {
+ public:
+  SharedDecodes(const Dataset& dataset, Sample& sample) : dataset_(dataset), sample_(sample) {}
+
+  // The arrays that one file gives one field.
+  std::vector<Result<Array>> Take(std::size_t file, std::size_t field) {
+    const FieldPlan& plan = dataset_.plans[field];
+    auto shared = std::ranges::find_if(done_, [&](const Shared& each) {
+      return each.file == file && each.group == plan.decode_group;
+    });
+    if (shared == done_.end()) shared = done_.insert(done_.end(), Run(file, plan));
+    const Decoded& decoded = shared->decoded;
+    std::vector<Result<Array>> arrays;
+    if (plan.takes_every_array) {
+      for (const NamedArray& named : decoded.arrays) arrays.push_back(named.array);
+    } else {
+      const auto place = std::ranges::find(shared->fields, &dataset_.spec.fields[field]);
+      arrays.push_back(decoded.For(place - shared->fields.begin()));
+    }
+    Note(sample_.files[file], decoded.scrutiny, arrays);
+    // A list's arrays reach the user as they are, and each may be written to.
+    if (shared->fields.size() > 1 && dataset_.spec.fields[field].collate == Collate::kList &&
+        arrays[0].ok())
+      arrays[0] = CopyOf(arrays[0].value());
+    return arrays;
+  }
+
+ private:
+  struct Shared {
+    std::size_t file;
+    std::size_t group;
+    std::vector<const Field*> fields;
+    Decoded decoded;
+  };
+
+  static Array CopyOf(const Array& array) {
+    Array copy(array.dtype(), array.shape());
+    std::ranges::copy(array.bytes(), copy.bytes().begin());
+    return copy;
+  }
+
+  static void Note(Sample::FileState& file, Scrutiny scrutiny,
+                   const std::vector<Result<Array>>& arrays) {
+    if (!std::ranges::all_of(arrays, &Result<Array>::ok)) {
+      file.undecodable = true;
+    } else if (scrutiny != Scrutiny::kNone) {
+      (arrays.empty() ? file.examined : file.decoded) = true;
+    }
+  }
+
+  [[nodiscard]] Shared Run(std::size_t file, const FieldPlan& plan) const {
+    Shared shared{file, plan.decode_group};
+    for (std::size_t field = 0; field < sample_.fields.size(); ++field) {
+      if (dataset_.plans[field].decode_group == plan.decode_group &&
+          std::ranges::count(sample_.fields[field].files, file) > 0)
+        shared.fields.push_back(&dataset_.spec.fields[field]);
+    }
+    const FileRead& read = sample_.files[file].read;
+    if (read.bytes || read.ranges) {
+      FileBytes bytes = read.ranges ? *read.ranges : FileBytes(*read.bytes);
+      shared.decoded = plan.decode(bytes, {read.path, shared.fields, dataset_.spec.limits});
+    } else if (read.structure.fault) {
+      // The file was too large to hold, and the reader has followed its structure.
+      shared.decoded = Decoded::Only(*read.structure.fault);
+    } else {
+      shared.decoded.scrutiny = read.structure.known ? Scrutiny::kStructure : Scrutiny::kNone;
+    }
+    return shared;
+  }
+
+  const Dataset& dataset_;
+  Sample& sample_;
+  std::list<Shared> done_;
+};
+
+class FieldDecoder {
+ public:
+  FieldDecoder(const Dataset& dataset, Sample& sample, std::size_t index, FieldVerdict& verdict)
+      : dataset_(dataset),
+        sample_(sample),
+        index_(index),
+        field_(dataset.spec.fields[index]),
+        plan_(dataset.plans[index]),
+        verdict_(verdict) {}
+
+  DecodedField Run(SharedDecodes& decodes) {
+    Sample::FieldState& state = sample_.fields[index_];
+    if (state.unnamed) {
+      Accept(*state.unnamed, std::nullopt);
+    } else if (!dataset_.index.source(index_).reads_files()) {
+      Accept(dataset_.index.Value(index_, sample_.outcome.candidate.id), std::nullopt);
+    } else if (state.files.empty() && field_.allow_empty && field_.join == Join::kConcat) {
+      Accept(Decode({}, "", field_, dataset_.spec.limits), std::nullopt);
+    } else if (state.files.empty()) {
+      Accept(Fault{Reason::kMissing, "its list of files is empty"}, std::nullopt);
+    }
+    for (const std::size_t file : state.files) DecodeFile(file, decodes);
+    state.decoded = MatchEmptyLists();
+    return std::move(decoded_);
+  }
+
+ private:
+  void Accept(Result<Array> result, FieldVerdict::Culprit file) {
+    if (result.ok()) return decoded_.parts.push_back({file, ShapeEmptyList(result.value())});
+    const Fault& fault = result.fault();
+    const Decision decision = verdict_.Report(
+        fault, file, {.keep = fault.remains.has_value(), .fill = fault.reason == Reason::kMissing});
+    if (decision.action == Action::kKeep) decoded_.parts.push_back({file, *fault.remains});
+    if (decision.action == Action::kFill) {
+      decoded_.absences.push_back({decoded_.parts.size(), fault, decision.value});
+      decoded_.parts.push_back({file});
+    }
+  }
+
+  void DecodeFile(std::size_t file, SharedDecodes& decodes) {
+    const FileRead& read = sample_.files[file].read;
+    if (read.fault && !read.bytes) return Accept(*read.fault, file);
+    if (read.fault && verdict_.Report(*read.fault, file, {.keep = true}).action != Action::kKeep)
+      return;
+    if (DecodePartly(file)) return;
+    std::vector<Result<Array>> arrays = decodes.Take(file, index_);
+    if (arrays.empty()) decoded_.parts.push_back({file});
+    for (Result<Array>& array : arrays) Accept(std::move(array), file);
+  }
+
+  // Returns false if the file must be decoded whole.
+  bool DecodePartly(std::size_t file) {
+    const FileRead& read = sample_.files[file].read;
+    if (plan_.chain.empty() || !read.bytes || ChecksValues(field_.check, DType::kUint8) ||
+        !field_.check.custom.empty())
+      return false;
+    const Limits& limits = dataset_.spec.limits;
+    std::optional<PartialImage> partial;
+    auto image = DecodePart(read.bytes->bytes(), field_, limits, [&](const Shape& shape) {
+      PartRequest request =
+          Transformer(field_, plan_.chain, limits, sample_.key, field_.check.finite).Request(shape);
+      // Stopping early would hide later damage, so these bytes must be known to have none.
+      request.stop_early = read.vouched();
+      if (request.region.height > 0) partial = {shape, {}, request.reduction};
+      return request;
+    });
+    if (!image) return false;
+    if (partial) partial->region = image->region;
+    decoded_.parts.push_back({file, std::move(image->pixels), std::move(partial)});
+    sample_.files[file].decoded = true;
+    return true;
+  }
+
+  // An empty list, such as a frame's boxes when there are none, does not say how wide its rows are.
+  [[nodiscard]] Array ShapeEmptyList(Array& array) const {
+    if (array.size() > 0 || array.shape().size() != 1 || IsText(array.dtype()) ||
+        (!field_.paths.empty() && field_.join == Join::kStack))
+      return std::move(array);
+    Layout layout = dataset_.usual[index_].value_or(Layout{array.dtype(), {0}});
+    if (const auto& axes = field_.check.shape; axes && axes->size() != layout.shape.size()) {
+      layout.shape.clear();
+      for (const Axis& axis : *axes) layout.shape.push_back(axis.size.min);
+    }
+    if (layout.shape.empty()) return std::move(array);
+    layout.shape[0] = 0;
+    return {layout.dtype, layout.shape};
+  }
+
+  // The field's other files say best how wide an empty list among them is. Returns what its files
+  // decode to, if that is known.
+  std::optional<Layout> MatchEmptyLists() {
+    std::vector<Part>& parts = decoded_.parts;
+    const auto filled =
+        std::ranges::find_if(parts, [](const Part& part) { return part.array.size() > 0; });
+    if (filled == parts.end()) {
+      if (parts.empty() || decoded_.IsAbsent(parts[0])) return std::nullopt;
+      return Layout{parts[0].array.dtype(), parts[0].shape()};
+    }
+    for (Part& part : parts) {
+      if (field_.join != Join::kConcat || decoded_.IsAbsent(part) || part.shape() != Shape{0})
+        continue;
+      Shape shape = filled->shape().empty() ? Shape{0} : filled->shape();
+      shape[0] = 0;
+      part.array = Array(filled->array.dtype(), shape);
+    }
+    return Layout{filled->array.dtype(), filled->shape()};
+  }
+
+  const Dataset& dataset_;
+  Sample& sample_;
+  std::size_t index_;
+  const Field& field_;
+  const FieldPlan& plan_;
+  FieldVerdict& verdict_;
+  DecodedField decoded_;
+};
+
+}  // namespace
+
+bool DecodedField::IsAbsent(const Part& part) const {
+  return std::ranges::count(absences, static_cast<std::size_t>(&part - parts.data()),
+                            &Absence::part) > 0;
+}
+
+DecodedSample DecodeStage(const Dataset& dataset, Sample& sample,
+                          std::span<FieldVerdict> verdicts) {
+  SharedDecodes decodes(dataset, sample);
+  DecodedSample decoded;
+  decoded.fields.reserve(verdicts.size());
+  for (std::size_t field = 0; field < verdicts.size(); ++field)
+    decoded.fields.push_back(FieldDecoder(dataset, sample, field, verdicts[field]).Run(decodes));
+  return decoded;
+}
+
+}  // namespace sureload

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "loader/pipeline/dataset.h"
+#include "loader/pipeline/sample.h"
+#include "loader/pipeline/stages/field_verdict.h"
+#include "loader/transforms/transformer.h"
+
+// The way from a sample's bytes to its fields' values. Each stage reports its faults to the field's
+// verdict, and does what that decides. A rejected field drops out and the others go on, so that
+// `check` can name every fault.
+
+namespace sureload {
+
+/// One file of a field, or its value from the table.
+struct Part {
+  /// An index into Sample::files.
+  std::optional<std::size_t> file;
+  Array array;
+  /// Set if `array` holds only what the transforms will read.
+  std::optional<PartialImage> partial;
+
+  [[nodiscard]] const Shape& shape() const { return partial ? partial->shape : array.shape(); }
+};
+
+/// A part that is missing, and that the policy fills in.
+struct Absence {
+  /// Its place among the field's parts, where an array of no bytes holds it.
+  std::size_t part = 0;
+  Fault fault;
+  double fill = 0;
+};
+
+struct DecodedField {
+  /// Without those that were rejected.
+  std::vector<Part> parts;
+  std::vector<Absence> absences;
+
+  [[nodiscard]] bool IsAbsent(const Part& part) const;
+};
+
+struct DecodedSample {
+  std::vector<DecodedField> fields;
+};
+
+/// A field that has passed its checks, or has been mended.
+struct CheckedField {
+  std::size_t index = 0;
+  std::vector<Part> parts;
+  /// Set if a check had to join the parts.
+  std::optional<FieldValue> joined;
+  /// No value is NaN or infinite, so a step that makes one is at fault.
+  bool finite = false;
+};
+
+/// It refers to no file's bytes but through its arrays, and nothing in it is still to be decided.
+struct CheckedSample {
+  /// Those that passed, in the order in which they were checked.
+  std::vector<CheckedField> fields;
+};
+
+/// Decodes each file once for the fields that share it, and notes in `sample` how far it got.
+DecodedSample DecodeStage(const Dataset& dataset, Sample& sample, std::span<FieldVerdict> verdicts);
+
+/// The order in which fields are checked. One with a part to fill in takes the sizes of its named
+/// axes from the others, so it goes last.
+std::vector<std::size_t> CheckOrder(const DecodedSample& decoded);
+/// Fills in, checks and repairs.
+CheckedSample CheckStage(const Dataset& dataset, DecodedSample decoded,
+                         std::span<FieldVerdict> verdicts);
+
+/// Transforms and joins each field, and gives `sample` the values that can be batched.
+void TransformStage(const Dataset& dataset, CheckedSample checked, Sample& sample,
+                    std::span<FieldVerdict> verdicts);
+
+}  // namespace sureload

@@ -1,0 +1,219 @@
+#include "loader/spec/json_schema.h"
+
+#include <nlohmann/json.hpp>
+
+#include "loader/checks/check_type.h"
+#include "loader/spec/validate.h"
+#include "loader/transforms/step.h"
+#include "values/names.h"
+
+namespace sureload {
+namespace {
+
+// All but the words of enums, and what the registries give.
+constexpr std::string_view kSchemaFrame = R"json({
+  "$schema": "https://json-schema.org/draft/2020-12/schema", "title": "sureload spec",
+  "description": "A dataset for sureload. See spec.md.", "type": "object",
+  "additionalProperties": false,
+  "properties": {
+    "root": {
+      "description": "The data's folder, or an http(s):// or s3:// prefix.", "type": "string"},
+    "shards": {
+      "description": "Tar files below the root, as in train-*.tar. Field paths then name their members.",
+      "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]},
+    "samples": {
+      "description": "A CSV, TSV or JSON Lines table with a row for each sample.",
+      "type": "string"},
+    "manifest": {"description": "The checksums that `sureload index` writes.", "type": "string"},
+    "exclude": {
+      "description": "A list of sample names or file paths to leave out.", "type": "string"},
+    "fields": {
+      "description": "The parts of a sample, by name.", "type": "object", "minProperties": 1,
+      "additionalProperties": {"$ref": "#/$defs/field"}},
+    "policy": {
+      "description": "What to do with bad samples.",
+      "anyOf": [
+        {"$ref": "#/$defs/on_bad"},
+        {
+          "description": "The policy.", "type": "object", "additionalProperties": false,
+          "properties": {
+            "on_bad": {"$ref": "#/$defs/on_bad"},
+            "rules": {
+              "description": "The first that matches, and can be done, wins.",
+              "anyOf": [
+                {"$ref": "#/$defs/rule"},
+                {"type": "array", "items": {"$ref": "#/$defs/rule"}}]},
+            "budget": {
+              "description": "When to stop the run.",
+              "anyOf": [
+                {"enum": ["none", null]},
+                {
+                  "description": "The budget.", "type": "object", "additionalProperties": false,
+                  "properties": {
+                    "fraction": {
+                      "description": "The share of the window that may be rejected.",
+                      "type": "number", "minimum": 0, "maximum": 1},
+                    "window": {
+                      "description": "How many of the last samples count.", "type": "integer",
+                      "minimum": 1},
+                    "total": {
+                      "description": "The most rejections in an epoch.", "type": "integer",
+                      "minimum": 0}}}]}}}]},
+    "io": {
+      "description": "Retries and deadlines.", "type": "object", "additionalProperties": false,
+      "properties": {
+        "retries": {
+          "description": "Further tries at a file.", "type": "integer", "minimum": 0,
+          "maximum": 100},
+        "backoff": {
+          "description": "Seconds before the first retry.", "type": "number", "minimum": 0,
+          "maximum": 3600},
+        "timeout": {
+          "description": "Seconds for one try.", "type": "number", "exclusiveMinimum": 0,
+          "maximum": 1000000},
+        "concurrency": {
+          "description": "The most reads in flight.", "type": "integer", "minimum": 1,
+          "maximum": 4096}}},
+    "cache": {
+      "description": "A local copy of what was read.", "type": "object",
+      "additionalProperties": false,
+      "properties": {
+        "path": {"description": "Its folder.", "type": "string"},
+        "bytes": {"description": "The most that it may hold.", "$ref": "#/$defs/bytes"}},
+      "required": ["path", "bytes"]},
+    "prefetch": {
+      "description": "Bounds on the batches in the making.", "type": "object",
+      "additionalProperties": false,
+      "properties": {
+        "batches": {"description": "How many.", "type": "integer", "minimum": 1},
+        "bytes": {"$ref": "#/$defs/bytes"}}},
+    "limits": {
+      "description": "Larger files are rejected as too_large.", "type": "object",
+      "additionalProperties": false,
+      "properties": {
+        "file_bytes": {"$ref": "#/$defs/bytes"},
+        "decoded_bytes": {"$ref": "#/$defs/bytes"},
+        "pixels": {"description": "For one image.", "type": "integer", "minimum": 1}}}},
+  "required": ["fields"],
+  "$defs": {
+    "field": {
+      "description": "One of path, paths, value and class gives its source.", "type": "object",
+      "additionalProperties": false,
+      "properties": {
+        "path": {
+          "description": "A file's pattern, as in {route}/rgb/{frame}.jpg.", "type": "string"},
+        "paths": {
+          "description": "Several files, which are joined.",
+          "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]},
+        "value": {"description": "A column or placeholder, as in {speed}.", "type": "string"},
+        "class": {"description": "Text to number, as in {label}.", "type": "string"},
+        "classes": {
+          "description": "The classes in order: a list, or a file.", "type": ["string", "array"]},
+        "join": {"description": "How the files of paths are joined."},
+        "format": {"description": "auto goes by content."},
+        "color": {"description": "stored keeps palette ids and depth as they are."},
+        "exif": {"description": "Whether to turn images upright."},
+        "dtype": {
+          "description": "The type of raw, json and value fields.", "$ref": "#/$defs/dtype"},
+        "columns": {
+          "description": "Values in a row of raw data.", "type": "integer", "minimum": 1},
+        "key": {
+          "description": "An npz file's array, or a dotted path into JSON.",
+          "type": ["string", "integer"]},
+        "allow_empty": {"description": "Admits raw data with no rows.", "type": "boolean"},
+        "check": {"$ref": "#/$defs/check"},
+        "transform": {
+          "description": "Steps, applied in order after the checks.",
+          "anyOf": [
+            {"$ref": "#/$defs/transform"},
+            {"type": "array", "items": {"$ref": "#/$defs/transform"}}]},
+        "reduce": {"description": "Lets libjpeg decode at a smaller size.", "type": "boolean"},
+        "collate": {"description": "How samples are batched."},
+        "pad_value": {"description": "What pad fills with.", "type": "number"}},
+      "oneOf": [
+        {"required": ["path"]},
+        {"required": ["paths"]},
+        {"required": ["value"]},
+        {"required": ["class"]}]},
+    "check": {
+      "description": "Rules for the decoded field.", "type": "object",
+      "additionalProperties": false,
+      "properties": {}},
+    "transform": {
+      "anyOf": [
+        {},
+        {
+          "description": "One step.", "type": "object", "additionalProperties": false,
+          "properties": {},
+          "minProperties": 1, "maxProperties": 1}]},
+    "rule": {
+      "description": "What to do about one kind of fault.", "type": "object",
+      "additionalProperties": false,
+      "properties": {
+        "field": {"description": "Any field, if left out.", "type": "string"},
+        "reason": {
+          "description": "Any reason, if left out.",
+          "anyOf": [
+            {"$ref": "#/$defs/reason"},
+            {"type": "array", "items": {"$ref": "#/$defs/reason"}}]},
+        "action": {"description": "See policy.md."},
+        "value": {"description": "What fill puts in.", "type": "number"}},
+      "required": ["action"]},
+    "on_bad": {"description": "What to do where no rule matches."},
+    "reason": {},
+    "dtype": {},
+    "span": {
+      "type": ["integer", "string"], "pattern": "^ *(-?[0-9]+)? *(\\.\\.)? *(-?[0-9]+)? *$"},
+    "range": {
+      "type": "array",
+      "items": {"type": ["number", "string", "null"]},
+      "minItems": 2, "maxItems": 2},
+    "sides": {
+      "type": ["integer", "array"], "minimum": 1,
+      "items": {"type": "integer", "minimum": 1},
+      "minItems": 1, "maxItems": 2},
+    "bytes": {
+      "description": "As in 4096, 500MB or 2GiB.", "type": ["integer", "string"], "minimum": 1,
+      "pattern": "^[0-9.eE+]+ *([kKmMgGtT][iI]?)?[bB]?$"},
+    "spans": {
+      "anyOf": [{"$ref": "#/$defs/span"}, {"type": "array", "items": {"$ref": "#/$defs/span"}}]},
+    "size": {
+      "anyOf": [
+        {"$ref": "#/$defs/sides"},
+        {
+          "description": "The same, by name.", "type": "object", "additionalProperties": false,
+          "properties": {"size": {"$ref": "#/$defs/sides"}}}]}}})json";
+
+void AddWords(SpecJson& definitions) {
+  SpecJson& field = definitions["field"]["properties"];
+  field["join"]["enum"] = kNamesOf<Join>;
+  field["format"]["enum"] = kNamesOf<Format>;
+  field["color"]["enum"] = kNamesOf<Color>;
+  field["exif"]["enum"] = kNamesOf<Exif>;
+  field["collate"]["enum"] = kNamesOf<Collate>;
+  definitions["reason"]["enum"] = kNamesOf<Reason>;
+  definitions["dtype"]["enum"] = kNamesOf<DType>;
+  definitions["rule"]["properties"]["action"]["enum"] = kNamesOf<Action>;
+  for (const auto& [action, name] : Spelling<Action>::kEntries) {
+    if (Rejects(action)) definitions["on_bad"]["enum"].push_back(name);
+  }
+}
+
+}  // namespace
+
+std::string SpecSchema() {
+  SpecJson schema = SpecJson::parse(kSchemaFrame);
+  SpecJson& definitions = schema["$defs"];
+  AddWords(definitions);
+  for (const CheckType* check : AllChecks())
+    definitions["check"]["properties"][std::string(check->key)] = SpecJson::parse(check->schema);
+  SpecJson& forms = definitions["transform"]["anyOf"];
+  for (const StepType* step : AllSteps()) {
+    if (step->bare != nullptr) forms[0]["enum"].push_back(step->name);
+    if (step->read != nullptr)
+      forms[1]["properties"][std::string(step->name)] = SpecJson::parse(step->schema);
+  }
+  return schema.dump(2) + "\n";
+}
+
+}  // namespace sureload

@@ -1,0 +1,31 @@
+#include "loader/syntax/mistake.h"
+
+#include <fmt/core.h>
+
+#include "sureload/errors.h"
+#include "values/text.h"
+
+namespace sureload {
+
+void FailAt(const Origin& origin, const std::string& key, std::string_view cause) {
+  std::string parent = key;
+  while (!parent.empty() && !origin.lines.contains(parent)) {
+    const std::size_t end = parent.find_last_of(".[");
+    parent.resize(end == std::string::npos ? 0 : end);
+  }
+  const auto line = origin.lines.find(parent);
+  const std::string place =
+      origin.file.empty()
+          ? ""
+          : fmt::format("{}:{}: ", origin.file, line == origin.lines.end() ? 1 : line->second);
+  // A zero byte, as from "\0" in a key, would end the message there.
+  const std::string message = fmt::format("{}{}{}{}", place, key, key.empty() ? "" : ": ", cause);
+  throw SpecError(message.find('\0') == std::string::npos ? message : Printable(message));
+}
+
+void Scope::Require(bool holds, std::string_view key, std::string_view cause) const {
+  if (!holds)
+    FailAt(origin, prefix + (prefix.empty() || key.empty() ? "" : ".") + std::string(key), cause);
+}
+
+}  // namespace sureload

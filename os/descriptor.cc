@@ -1,0 +1,55 @@
+#include "os/descriptor.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+namespace sureload {
+
+Descriptor Descriptor::Open(const std::string& path, int flags, bool close_on_exec) {
+  if (close_on_exec) flags |= O_CLOEXEC;
+  return Descriptor(Uninterrupted([&] { return open(path.c_str(), flags, 0666); }));
+}
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) close(fd_);
+}
+
+std::int64_t Descriptor::Read(std::span<char> out) const {
+  return Uninterrupted([&] { return read(fd_, out.data(), out.size()); });
+}
+
+std::int64_t Descriptor::ReadAt(std::uint64_t offset, std::span<char> out) const {
+  return Uninterrupted(
+      [&] { return pread(fd_, out.data(), out.size(), static_cast<off_t>(offset)); });
+}
+
+bool Descriptor::Write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = Uninterrupted([&] { return write(fd_, bytes.data(), bytes.size()); });
+    if (written < 0) return false;
+    bytes.remove_prefix(written);
+  }
+  return true;
+}
+
+bool Descriptor::WriteAt(std::uint64_t offset, std::string_view bytes) const {
+  return pwrite(fd_, bytes.data(), bytes.size(), static_cast<off_t>(offset)) == std::ssize(bytes);
+}
+
+bool Descriptor::Resize(std::uint64_t size) const {
+  return ftruncate(fd_, static_cast<off_t>(size)) == 0;
+}
+
+bool Descriptor::AwaitWriter(double seconds) const {
+  pollfd waited{fd_, POLLIN};
+  const int ready = poll(&waited, 1, static_cast<int>(1000 * seconds));
+  if (ready == 0) errno = ETIMEDOUT;
+  return ready > 0 && fcntl(fd_, F_SETFL, 0) == 0;
+}
+
+void Descriptor::Replace(int other) const {
+  lseek(fd_, lseek(other, 0, SEEK_CUR), SEEK_SET);
+  dup3(fd_, other, (fcntl(other, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
+}
+
+}  // namespace sureload

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+// Locks between processes, which the kernel drops if their holder is killed.
+
+namespace sureload {
+
+/// Waits for the lock on a whole file, and holds it.
+class FileLock {
+ public:
+  explicit FileLock(int descriptor);
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock();
+
+  /// If not, errno says why.
+  [[nodiscard]] bool held() const { return held_; }
+
+ private:
+  int descriptor_;
+  bool held_;
+};
+
+/// Locks one byte of a file. Returns false if another process holds it, and true if the file takes
+/// no locks.
+bool ClaimByte(int descriptor, std::uint64_t offset);
+void ReleaseByte(int descriptor, std::uint64_t offset);
+
+/// Takes a shared lock that lasts as long as the descriptor. Returns false if a writer is in the
+/// way.
+bool TryLockShared(int descriptor);
+
+}  // namespace sureload

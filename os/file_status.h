@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+// What the system knows of a file. What fails sets errno.
+
+namespace sureload {
+
+using FileStatus = struct stat;
+
+std::optional<FileStatus> StatusOf(const std::string& path);
+std::optional<FileStatus> StatusOf(int descriptor);
+
+inline bool SameFile(const FileStatus& a, const FileStatus& b) {
+  return a.st_ino == b.st_ino && a.st_dev == b.st_dev;
+}
+
+std::chrono::nanoseconds Since1970(const timespec& time);
+/// Now, by the coarse clock that stamps files.
+std::chrono::nanoseconds FileClock();
+/// File::version for a file of this machine: its size, and when it was last written to.
+std::string VersionOf(const FileStatus& status);
+
+bool IsWritable(const std::string& path);
+/// Sets the time of access, and not that of the last write.
+bool MarkAccessed(const std::string& path);
+
+}  // namespace sureload

@@ -1,0 +1,195 @@
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <system_error>
+
+#include "os/descriptor.h"
+#include "os/file_part.h"
+#include "os/file_status.h"
+#include "os/shared_memory.h"
+#include "sureload/file_system.h"
+
+namespace sureload {
+namespace {
+
+[[noreturn]] void ThrowErrno() { throw std::system_error(errno, std::generic_category()); }
+
+// Inode numbers are small or, on some mounts, hashes. Either way this keeps devices apart.
+std::uint64_t IdentityOf(const FileStatus& status) {
+  return status.st_dev * 0x9e3779b97f4a7c15 + status.st_ino;
+}
+
+class LocalFile : public File {
+ public:
+  // Going past the cache evicts `size` bytes from `offset` on, or with no size all of the file.
+  LocalFile(const std::string& path, Cache cache, std::uint64_t offset = 0, std::uint64_t size = 0)
+      // O_NONBLOCK, or opening a FIFO would wait for a writer.
+      : fd_(Descriptor::Open(path, O_RDONLY | O_NONBLOCK)) {
+    struct stat status{};
+    if (!fd_.valid() || fstat(fd_.get(), &status) != 0) ThrowErrno();
+    if (S_ISDIR(status.st_mode)) throw std::system_error(EISDIR, std::generic_category());
+    if (!S_ISREG(status.st_mode))
+      throw std::system_error(EINVAL, std::generic_category(), "not a regular file");
+    size_ = status.st_size;
+    // Unlike mtime, this moves when `mv` or `cp -p` puts another file in this one's place.
+    changed_ = Since1970(status.st_ctim);
+    written_ = Since1970(status.st_mtim);
+    version_ = VersionOf(status);
+    if (cache == Cache::kBypass) Bypass(offset, size);
+  }
+
+  std::uint64_t Size() override { return size_; }
+
+  std::size_t ReadAt(std::uint64_t offset, std::span<std::byte> out) override {
+    const std::size_t count = ReadSome(offset, out);
+    // Half of one version and half of the next might pass every check.
+    if (struct stat now{};
+        count == out.size() && fstat(fd_.get(), &now) == 0 && Since1970(now.st_mtim) != written_)
+      throw std::system_error(EAGAIN, std::generic_category(), "it was written to meanwhile");
+    return count;
+  }
+
+  [[nodiscard]] std::string_view bypass() const override {
+    if (direct_) return "O_DIRECT";
+    return evicted_ ? "fadvise" : "";
+  }
+
+  [[nodiscard]] std::string version() const override { return version_; }
+
+  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
+    return std::chrono::system_clock::time_point(changed_);
+  }
+
+ private:
+  static constexpr std::size_t kBlock = 4096;
+  static constexpr std::size_t kBounceSize = std::size_t{1} << 20;
+
+  std::size_t ReadSome(std::uint64_t offset, std::span<std::byte> out) {
+    if (direct_) {
+      const std::size_t skip = offset % kBlock;
+      const std::size_t size =
+          std::min(kBounceSize, (skip + out.size() + kBlock - 1) / kBlock * kBlock);
+      const ssize_t count = Read(bounce_->data(), size, offset - skip);
+      if (count >= 0) {
+        const std::size_t useful = std::min(out.size(), std::max<std::size_t>(count, skip) - skip);
+        std::memcpy(out.data(), static_cast<std::byte*>(bounce_->data()) + skip, useful);
+        return useful;
+      }
+      if (errno != EINVAL || fcntl(fd_.get(), F_SETFL, 0) != 0) ThrowErrno();
+      direct_ = false;
+    }
+    const ssize_t count = Read(out.data(), out.size(), offset);
+    if (count < 0) ThrowErrno();
+    return count;
+  }
+
+  ssize_t Read(void* out, std::size_t size, std::uint64_t offset) const {
+    return fd_.ReadAt(offset, {static_cast<char*>(out), size});
+  }
+
+  // O_DIRECT gets the true bytes, but only eviction keeps the next epoch from the same bad pages.
+  // Either may be unavailable, and then the other has to do.
+  void Bypass(std::uint64_t offset, std::uint64_t size) {
+    // Eviction skips a folio that lies partly outside the range, and those are up to this large.
+    constexpr std::uint64_t kFolio = std::uint64_t{2} << 20;
+    const std::uint64_t start = offset / kFolio * kFolio;
+    const std::uint64_t length =
+        size == 0 ? 0 : (offset + size + kFolio - 1) / kFolio * kFolio - start;
+    evicted_ = posix_fadvise(fd_.get(), static_cast<off_t>(start), static_cast<off_t>(length),
+                             POSIX_FADV_DONTNEED) == 0;
+    // Shared, because direct reads into private memory can be corrupted by a concurrent fork().
+    bounce_.emplace(kBounceSize);
+    direct_ = fcntl(fd_.get(), F_SETFL, O_DIRECT) == 0;
+  }
+
+  Descriptor fd_;
+  std::uint64_t size_ = 0;
+  std::chrono::nanoseconds changed_{};
+  std::chrono::nanoseconds written_{};
+  std::string version_;
+  std::optional<SharedMemory> bounce_;
+  bool direct_ = false;
+  bool evicted_ = false;
+};
+
+class Directory {
+ public:
+  explicit Directory(const std::string& path) : stream_(opendir(path.c_str())) {
+    if (stream_ == nullptr) ThrowErrno();
+  }
+  Directory(const Directory&) = delete;
+  Directory& operator=(const Directory&) = delete;
+  ~Directory() { closedir(stream_); }
+
+  const dirent* Next() {
+    while (true) {
+      errno = 0;
+      const dirent* entry = readdir(stream_);
+      if (entry == nullptr && errno != 0) ThrowErrno();
+      if (entry == nullptr ||
+          (std::strcmp(entry->d_name, ".") != 0 && std::strcmp(entry->d_name, "..") != 0)) {
+        return entry;
+      }
+    }
+  }
+
+  [[nodiscard]] DirectoryEntry Describe(const dirent& entry) const {
+    struct stat status{};
+    if (entry.d_type == DT_REG) return {entry.d_name};
+    if (fstatat(dirfd(stream_), entry.d_name, &status, 0) != 0) {
+      // A broken link counts as a file, so that reading it reports the cause.
+      if (errno == ENOENT || errno == ELOOP || errno == ENOTDIR || errno == EACCES)
+        return {entry.d_name, entry.d_type == DT_DIR};
+      ThrowErrno();
+    }
+    return {entry.d_name, S_ISDIR(status.st_mode), IdentityOf(status)};
+  }
+
+ private:
+  DIR* stream_;
+};
+
+class Local : public FileSystem {
+ public:
+  std::unique_ptr<File> Open(const std::string& path, Cache cache) override {
+    return std::make_unique<LocalFile>(path, cache);
+  }
+
+  std::unique_ptr<File> OpenPart(const std::string& path, std::uint64_t offset, std::uint64_t size,
+                                 Cache cache) override {
+    return PartOf(
+        std::make_shared<LocalFile>(path, cache, offset, std::max<std::uint64_t>(size, 1)), offset,
+        size);
+  }
+
+  std::vector<DirectoryEntry> List(const std::string& directory) override {
+    Directory stream(directory);
+    struct stat self{};
+    if (stat(directory.c_str(), &self) != 0) ThrowErrno();
+    std::vector<DirectoryEntry> entries;
+    while (const dirent* entry = stream.Next()) entries.push_back(stream.Describe(*entry));
+    // The caller learns identities from parents, so it cannot know that of the folder it began in.
+    entries.push_back({".", true, IdentityOf(self)});
+    return entries;
+  }
+
+  bool HasEntries(const std::string& root) override {
+    try {
+      return Directory(root).Next() != nullptr;
+    } catch (const std::system_error& error) {
+      // Some roots may be entered but not listed.
+      if (error.code().value() == EACCES && access(root.c_str(), X_OK) == 0) return true;
+      throw;
+    }
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<FileSystem> LocalFileSystem() { return std::make_shared<Local>(); }
+
+}  // namespace sureload

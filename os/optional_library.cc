@@ -1,0 +1,47 @@
+#include "os/optional_library.h"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "sureload/errors.h"
+
+namespace sureload {
+namespace {
+
+// Beside the library that holds this code or in the lib folder beside a program's; else by name.
+std::string LocateLibrary(const std::string& file) {
+  namespace fs = std::filesystem;
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&LocateLibrary), &self);
+  for (const char* owner : {self.dli_fname, "/proc/self/exe"}) {
+    std::error_code unresolved;
+    const fs::path folder = fs::canonical(owner != nullptr ? owner : "", unresolved).parent_path();
+    for (const char* relative : {".", "../" SURELOAD_LIBDIR}) {
+      if (!unresolved && fs::exists(folder / relative / file)) return folder / relative / file;
+    }
+  }
+  return file;
+}
+
+}  // namespace
+
+SharedLibrary::SharedLibrary(const std::vector<std::string>& files, std::string_view need,
+                             std::string_view package)
+    : advice_(fmt::format("{}; on Debian, run: sudo apt-get install {}", need, package)) {
+  std::string cause;
+  for (const std::string& file : files) {
+    handle_ = dlopen(LocateLibrary(file).c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle_ != nullptr) return;
+    if (const char* error = dlerror(); cause.empty()) cause = error;
+  }
+  throw OutageError(fmt::format("{} ({})", advice_, cause));
+}
+
+void* SharedLibrary::Address(const char* name) const {
+  if (void* address = dlsym(handle_, name)) return address;
+  throw OutageError(fmt::format("{} (the installed one lacks {})", advice_, name));
+}
+
+}  // namespace sureload

@@ -1,0 +1,75 @@
+#include "values/elements.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace sureload {
+
+double LargestFinite(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat16: return std::nextafter(65520.0F, 0.0F);
+    case DType::kBfloat16: return std::bit_cast<float>(0x7f7f7fffU);
+    case DType::kFloat32:
+    case DType::kComplex64: return std::numeric_limits<float>::max();
+    default: return std::numeric_limits<double>::max();
+  }
+}
+
+bool Holds(DType dtype, long double value) {
+  if (dtype == DType::kBool) return value == 0 || value == 1;
+  return VisitScalar(dtype, [&]<typename T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      return value == std::floor(value) && value >= std::numeric_limits<T>::min() &&
+             value <= std::numeric_limits<T>::max();
+    } else {
+      return !std::isfinite(value) || std::fabs(value) <= LargestFinite(dtype);
+    }
+  });
+}
+
+void Fill(const Array& array, double value) {
+  VisitScalar(array.dtype(), [&]<typename T>(T) {
+    const std::span<T> scalars = Scalars<T>(array);
+    std::ranges::fill(scalars, Narrow<T>(value));
+    if (!IsComplex(array.dtype())) return;
+    for (std::size_t i = 1; i < scalars.size(); i += 2) scalars[i] = T{};
+  });
+}
+
+Result<Array> FromNumbers(std::span<const long double> numbers, DType dtype, const Shape& shape) {
+  for (const long double number : numbers) {
+    if (Holds(dtype, number)) continue;
+    const bool whole = IsFloat(dtype) || number == std::floor(number);
+    return Fault{
+        whole ? Reason::kOverflow : Reason::kDtype,
+        fmt::format("the value {} does not fit {}", static_cast<double>(number), Name(dtype))};
+  }
+  Array array(dtype, shape);
+  VisitScalar(dtype, [&]<typename T>(T) {
+    std::ranges::transform(numbers, Scalars<T>(array).begin(), Narrow<T, long double>);
+  });
+  return array;
+}
+
+std::optional<std::uint64_t> ByteSize(DType dtype, const Shape& shape) {
+  auto size = static_cast<std::int64_t>(SizeOf(dtype));
+  for (const std::int64_t axis : shape) {
+    // An empty axis must not hide an overflow of the others, which strides are made from.
+    if (axis < 0 || __builtin_mul_overflow(size, std::max<std::int64_t>(axis, 1), &size)) {
+      return std::nullopt;
+    }
+  }
+  return std::ranges::count(shape, 0) > 0 ? 0 : size;
+}
+
+std::string ToString(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
+
+Array TextArray(std::string_view text) {
+  Array array(DType::kText, {std::ssize(text)});
+  text.copy(reinterpret_cast<char*>(array.bytes().data()), text.size());
+  return array;
+}
+
+}  // namespace sureload

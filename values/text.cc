@@ -1,0 +1,208 @@
+#include "values/text.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <numeric>
+
+namespace sureload {
+namespace {
+
+template <typename T>
+std::optional<T> Parse(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+// The length of the character that starts `text`, or 0 if it is not valid UTF-8.
+std::size_t CharacterLength(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return 1;
+  if (lead < 0xc2 || lead > 0xf4) return 0;
+  const std::size_t length = 2 + (lead >= 0xe0 ? 1 : 0) + (lead >= 0xf0 ? 1 : 0);
+  if (text.size() < length) return 0;
+  std::uint32_t code = lead & (0x7fU >> length);
+  for (std::size_t i = 1; i < length; ++i) {
+    if ((text[i] & 0xc0) != 0x80) return 0;
+    code = (code << 6) | (text[i] & 0x3f);
+  }
+  constexpr std::array<std::uint32_t, 5> kSmallest = {0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code < 0xe000;
+  return code < kSmallest.at(length) || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+void AppendUtf8(std::uint32_t code, std::string& out) {
+  if (code < 0x80) {
+    out += static_cast<char>(code);
+    return;
+  }
+  const int tail = 1 + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+  out += static_cast<char>((0xff80U >> tail) | (code >> (6 * tail)));
+  for (int i = tail - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
+}
+
+std::optional<std::string> FromUtf16(std::string_view bytes, bool big_endian) {
+  if (bytes.size() % 2 != 0) return std::nullopt;
+  const auto unit = [&](std::size_t at) -> std::uint32_t {
+    return static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) * 256U +
+           static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
+  };
+  std::string out;
+  for (std::size_t at = 0; at < bytes.size(); at += 2) {
+    std::uint32_t code = unit(at);
+    if (code >= 0xd800 && code < 0xe000) {
+      at += 2;
+      if (code >= 0xdc00 || at >= bytes.size() || (unit(at) & 0xfc00) != 0xdc00)
+        return std::nullopt;
+      code = 0x10000 + ((code & 0x3ff) << 10) + (unit(at) & 0x3ff);
+    }
+    AppendUtf8(code, out);
+  }
+  return out;
+}
+
+std::size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t swapped = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({swapped, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string_view Trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+  while (true) {
+    text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+    text = text.substr(0, text.find_last_not_of(kSpace) + 1);
+    if (text.starts_with(kNoBreakSpace)) {
+      text.remove_prefix(2);
+    } else if (text.ends_with(kNoBreakSpace)) {
+      text.remove_suffix(2);
+    } else {
+      return text;
+    }
+  }
+}
+
+std::string Lower(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return lower;
+}
+
+std::vector<std::string_view> Split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  while (true) {
+    const std::size_t end = text.find(separator);
+    parts.push_back(text.substr(0, end));
+    if (end == std::string_view::npos) return parts;
+    text.remove_prefix(end + 1);
+  }
+}
+
+std::optional<std::int64_t> ParseInteger(std::string_view text) {
+  return Parse<std::int64_t>(text);
+}
+std::optional<double> ParseNumber(std::string_view text) { return Parse<double>(text); }
+
+std::size_t ValidUtf8Length(std::string_view text) {
+  std::size_t at = 0;
+  while (at < text.size()) {
+    const std::size_t length = CharacterLength(text.substr(at));
+    if (length == 0) break;
+    at += length;
+  }
+  return at;
+}
+
+std::optional<std::string> ToUtf8(std::string_view bytes) {
+  if (bytes.starts_with("\xff\xfe")) return FromUtf16(bytes.substr(2), false);
+  if (bytes.starts_with("\xfe\xff")) return FromUtf16(bytes.substr(2), true);
+  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
+  return std::string(bytes);
+}
+
+std::string Printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const auto lead = static_cast<unsigned char>(text[0]);
+    const std::size_t length = CharacterLength(text);
+    const bool control =
+        (lead < 0x20 && lead != '\n') || lead == 0x7f ||
+        (length == 2 && lead == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0);
+    if (length == 0 || control) {
+      out += fmt::format("\\x{:02x}", lead);
+      text.remove_prefix(1);
+    } else {
+      out += text.substr(0, length);
+      text.remove_prefix(length);
+    }
+  }
+  return out;
+}
+
+std::string PrintableLine(std::string_view text) {
+  return fmt::format("{}", fmt::join(Split(Printable(text), '\n'), "\\x0a"));
+}
+
+std::string Suggest(std::string_view word, std::span<const std::string_view> choices) {
+  if (choices.empty()) return "there are none";
+  const std::string lower = Lower(word.substr(0, 200));
+  const auto distance = [&](std::string_view choice) { return EditDistance(lower, Lower(choice)); };
+  const std::string_view nearest = *std::ranges::min_element(choices, {}, distance);
+  if (distance(nearest) <= std::min(nearest.size() / 2, 2 + nearest.size() / 6)) {
+    return fmt::format("did you mean \"{}\"?", nearest);
+  }
+  const auto shown = choices.first(std::min<std::size_t>(choices.size(), 30));
+  return fmt::format("the choices are {}{}", fmt::join(shown, ", "),
+                     shown.size() < choices.size() ? ", ..." : "");
+}
+
+std::string ByteCount(std::uint64_t bytes) {
+  if (bytes < 1024) return Count(static_cast<std::int64_t>(bytes), "byte");
+  constexpr std::string_view kUnits = "KMGTPE";
+  auto size = static_cast<double>(bytes) / 1024;
+  std::size_t unit = 0;
+  for (; size >= 1024; size /= 1024) ++unit;
+  return fmt::format("{:.1f} {}iB", size, kUnits[unit]);
+}
+
+std::string Count(std::int64_t count, std::string_view noun) {
+  std::string digits = std::to_string(count);
+  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  const std::string_view plural =
+      (noun.ends_with("ch") && noun != "epoch") || noun.ends_with('s') ? "es" : "s";
+  return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : plural);
+}
+
+bool ListsWord(std::string_view words, std::string_view word) {
+  while (!words.empty()) {
+    const std::size_t end = std::min(words.find(' '), words.size());
+    if (words.substr(0, end) == word) return true;
+    words.remove_prefix(std::min(end + 1, words.size()));
+  }
+  return false;
+}
+
+bool AllDigits(std::string_view text) {
+  return text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+}  // namespace sureload

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Reading what people write, and writing what they read.
+
+namespace sureload {
+
+inline std::string_view AsText(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+std::string_view Trim(std::string_view text);
+/// ASCII letters only.
+std::string Lower(std::string_view text);
+std::vector<std::string_view> Split(std::string_view text, char separator);
+/// Whether `word` is one of `words`, which have spaces between them.
+bool ListsWord(std::string_view words, std::string_view word);
+/// True for empty text.
+bool AllDigits(std::string_view text);
+
+/// The whole of `text` as a number, whatever the locale.
+std::optional<std::int64_t> ParseInteger(std::string_view text);
+std::optional<double> ParseNumber(std::string_view text);
+
+/// The length of the longest prefix that is valid UTF-8.
+std::size_t ValidUtf8Length(std::string_view text);
+/// Drops a byte-order mark, and turns UTF-16 into UTF-8. Nothing if the UTF-16 is broken.
+std::optional<std::string> ToUtf8(std::string_view bytes);
+/// Safe for a terminal: control characters, but for newlines, and stray bytes become \xNN.
+std::string Printable(std::string_view text);
+/// The same with newlines escaped too, so that a name cannot pass for a line of ours.
+std::string PrintableLine(std::string_view text);
+
+/// `did you mean "color"?` if a choice is close to `word`; otherwise the list of choices.
+std::string Suggest(std::string_view word, std::span<const std::string_view> choices);
+/// As in "1.5 MiB".
+std::string ByteCount(std::uint64_t bytes);
+/// As in "1 file" and "1,200 files".
+std::string Count(std::int64_t count, std::string_view noun);
+
+}  // namespace sureload
