@@ -67,7 +67,8 @@ void Storage::OpenShards(const Spec& spec, const Options& options) {
   auto placed = MembersIn(options.manifest, names);
   // A manifest of the same files unpacked has no offsets, but lists and verifies them all the same.
   if (listed && !listed->shards().empty()) listed = placed;
-  if (placed && !options.audit) {
+  if (options.audit) placed.reset();
+  if (placed) {
     // A table may name members that are newer than the manifest.
     const std::set<std::string_view> known(placed->shards().begin(), placed->shards().end());
     std::vector<std::string> unknown =
@@ -83,7 +84,7 @@ void Storage::OpenShards(const Spec& spec, const Options& options) {
   }
   const auto members = std::make_shared<ShardFileSystem>(
       file_system, spec.root,
-      placed && !options.audit ? ShardIndex{placed}
+      placed ? ShardIndex{placed}
                                : ScanShards(spec, names, file_system, options.may_stream));
   file_system = members;
   shards = members;

@@ -17,6 +17,7 @@ from typing import Any, Generic, TypeVar
 from sureload import _native, _ranks
 from sureload._errors import PolicyError, SpecError
 from sureload._findings import logger
+from sureload._fork import Origin, lock_for
 from sureload._order_check import warn_of_shifted_outputs
 from sureload._reports import BatchInfo, Stats
 from sureload._spec import Path, to_json
@@ -59,8 +60,8 @@ class Session(Generic[Core]):
         self._settings = settings
         self._make: Callable[[Settings], Core] = make
         self._core: Core | None = None
-        self._lock = threading.RLock()
-        self._pid = os.getpid()
+        self._lock: threading.RLock = lock_for(self)
+        self._origin = Origin()
         self.place = (0, 1)
         self.history: collections.deque[BatchInfo] = collections.deque(maxlen=_REMEMBERED_BATCHES)
         self.passes = 0
@@ -86,7 +87,7 @@ class Session(Generic[Core]):
             self.stop()  # A framework drops its loaders without closing them.
 
     def _count_in(self, totals: collections.Counter[str]) -> None:
-        if self._core is not None and self._pid == os.getpid():
+        if self._core is not None and self._origin.is_here:
             totals.update(dict(Stats(**self._core.stats())))
 
     @contextlib.contextmanager
@@ -167,7 +168,7 @@ class Session(Generic[Core]):
             else:
                 core.visit(epoch)
             self.pass_epoch, self._chosen_epoch, self._loaded = epoch, None, None
-            self._pid = os.getpid()
+            self._origin = Origin()
             self.passes += 1
             return self.passes
 
@@ -237,7 +238,7 @@ class Session(Generic[Core]):
     def stop(self) -> None:
         """Ends the pass and completes the log."""
         with self._lock:
-            if self._core is not None and self._pid == os.getpid():
+            if self._core is not None and self._origin.is_here:
                 self.before_stop()
                 self._interrupt()
                 self._core.stop()
@@ -286,11 +287,3 @@ def _stop_all() -> None:
         # The lock stays taken, so that daemon threads rest instead of starting the loader again.
         session._lock.acquire()
         session.stop()
-
-
-def _renew_locks() -> None:
-    for session in _live:
-        session._lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_locks)

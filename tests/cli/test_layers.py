@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -27,3 +28,12 @@ def test_a_layer_sees_only_those_below_it(build, layer, header, allowed):
     flags = words[: words.index("-o")]
     done = subprocess.run([*flags, "-E", "probe.cc"], capture_output=True, text=True, check=False)
     assert (done.returncode == 0, header in done.stderr) == (allowed, not allowed), done.stderr
+
+
+def test_the_manual_points_at_real_files_and_registry_lines(root):
+    text = (root / "docs/architecture.md").read_text()
+    rows = re.findall(r"\]\((\S+\.cc)\) \| `(\w+\((\w+)\))` in \[\S+\]\((\S+)\)", text)
+    assert len(rows) == 3
+    for model, line, name, registry in rows:
+        assert f" {name} = {{" in (root / "docs" / model).read_text()
+        assert line in (root / "docs" / registry).read_text().splitlines()

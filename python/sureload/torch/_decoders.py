@@ -18,6 +18,7 @@ import torch
 from sureload import _findings, _native
 from sureload._errors import bad_sample
 from sureload._findings import Finding, Try
+from sureload._fork import lock_for
 
 _LARGEST_IMAGE = 1 << 30
 # Pillow reports damage to the other formats by itself.
@@ -151,10 +152,9 @@ class _Patches:
     """The wrappers are in place while any thread is within this context."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock: threading.RLock = lock_for(self)
         self._users = 0
         self._stock: dict[tuple[int, str], tuple[Any, str, Any]] = {}
-        os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
 
     def __enter__(self) -> tuple[bool, ...]:
         _import_pillow()

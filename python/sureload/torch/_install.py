@@ -1,12 +1,12 @@
 """Guards every DataLoader of the process."""
 
 import dataclasses
-import os
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
 from sureload._findings import logger
+from sureload._fork import Origin
 from sureload._manifest import Manifest, as_manifest
 from sureload._reports import BatchInfo, Explanation, Stats
 from sureload._session import Session, log_folder
@@ -33,10 +33,10 @@ class DroppedLoader:
 
     def _follow(self, guard: Guard) -> None:
         self._live = guard.session, guard.waits
-        weakref.finalize(guard, self._let_go, os.getpid()).atexit = False
+        weakref.finalize(guard, self._let_go, Origin()).atexit = False
 
-    def _let_go(self, pid: int) -> None:
-        if pid == os.getpid():
+    def _let_go(self, origin: Origin) -> None:
+        if origin.is_here:
             self._stats, self._batches, self._live = self.stats, self.explain().batches, None
 
     @property

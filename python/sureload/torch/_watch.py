@@ -12,6 +12,7 @@ from typing import Any
 
 from sureload import _native
 from sureload._findings import Finding, logger
+from sureload._fork import Origin
 from sureload._manifest import Manifest
 
 _KEEPABLE = ("checksum", "suspect", "truncated", "corrupt", "empty")
@@ -64,7 +65,7 @@ class FileChecks:
         self._io = io
         self._kept = [r for r in _KEEPABLE if policy.judge(Finding(r, ""), True).event == "kept"]
         self._memory = _SharedMemory(samples)
-        self._watcher: tuple[int, _native.Watcher] | None = None
+        self._watcher: tuple[Origin, _native.Watcher] | None = None
         self.false_alarms: collections.Counter[str] = collections.Counter()
         """By ending, how often an absent file has turned out to be an optional one."""
 
@@ -81,7 +82,7 @@ class FileChecks:
 
     def watcher(self, activity: int, in_worker: bool) -> _native.Watcher:
         """This process's. Only in a worker can all threads be taken for the sample's."""
-        if self._watcher is None or self._watcher[0] != os.getpid():
+        if self._watcher is None or not self._watcher[0].is_here:
             made = _native.Watcher(
                 self._io,
                 self.manifest._native if self.manifest else None,
@@ -92,5 +93,5 @@ class FileChecks:
                 activity,
                 in_worker,
             )
-            self._watcher = os.getpid(), made
+            self._watcher = Origin(), made
         return self._watcher[1]
