@@ -26,7 +26,7 @@ set(SURELOAD_OPENCV_LIBRARIES "" CACHE STRING "What the OpenCV plugin links, for
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/libraries.txt)
 file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/libraries.txt rows REGEX "^[a-z]")
 foreach(row ${rows})
-  separate_arguments(row)
+  separate_arguments(row UNIX_COMMAND "${row}")
   if(row MATCHES "^opencv;" AND SURELOAD_OPENCV_LIBRARIES)
     list(SUBLIST row 0 3 row)
     list(APPEND row ${SURELOAD_OPENCV_LIBRARIES})

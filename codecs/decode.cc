@@ -16,7 +16,7 @@ constexpr std::uint64_t kSignatureBytes = 64;
 // The codec that the spec or the name picks, whatever the content.
 const FileCodec* PresetCodec(const DecodeRequest& request) {
   if (const FileCodec* codec = CodecOf(request.field().format)) return codec;
-  return NamesUnsignedFile(request.path) ? CodecNamedBy(WithoutCompression(request.path)) : nullptr;
+  return CodecByNameAlone(request.path);
 }
 
 const FileCodec* GatheringCodec(FileBytes& file, const DecodeRequest& request) {

@@ -61,9 +61,9 @@ bool NamesDecodableFile(std::string_view path) {
   return codec != nullptr && codec->matches != nullptr;
 }
 
-bool NamesUnsignedFile(std::string_view path) {
+const FileCodec* CodecByNameAlone(std::string_view path) {
   const FileCodec* codec = DecoderNamedBy(path);
-  return codec != nullptr && codec->matches == nullptr;
+  return codec != nullptr && codec->matches == nullptr ? codec : nullptr;
 }
 
 }  // namespace sureload

@@ -25,7 +25,7 @@ const FileCodec* CodecOf(Format format);
 bool IsImage(Bytes bytes);
 /// Whether the name, less any .gz or .zst, promises a file that is decoded by its signature.
 bool NamesDecodableFile(std::string_view path);
-/// Whether it promises one that has no signature, and is decoded by its name.
-bool NamesUnsignedFile(std::string_view path);
+/// By the ending, less any .gz or .zst, of a format that has no signature.
+const FileCodec* CodecByNameAlone(std::string_view path);
 
 }  // namespace sureload

@@ -14,6 +14,7 @@ namespace sureload {
 std::int64_t ProcessId();
 
 /// Locks that a fork waits for, and that its child finds free. Take them only in this order.
+/// Before glibc 2.36 such a wait can deadlock with a library that is registering fork handlers.
 struct ForkLocks {
   std::recursive_mutex optional_libraries;
   std::recursive_mutex hooks;

@@ -98,6 +98,7 @@ CurrentListener::CurrentListener() {
   if (!listener_) BecomeIdle();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): with a listener, the keys exist.
 CurrentListener::~CurrentListener() {
   if (!listener_) return;
   const int error = errno;

@@ -10,14 +10,18 @@
 namespace sureload {
 namespace {
 
-// Beside the library that holds this code or in the lib folder beside a program's; else by name.
+// Our own lie beside the library that holds this code, or in the lib folder beside a program's.
 std::string LocateLibrary(const std::string& file) {
   namespace fs = std::filesystem;
+  if (!file.starts_with("libsureload")) return file;
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(&LocateLibrary), &self);
-  for (const char* owner : {self.dli_fname, "/proc/self/exe"}) {
+  for (const std::string_view owner :
+       {self.dli_fname != nullptr ? self.dli_fname : "", "/proc/self/exe"}) {
+    // For a program, that is the name which it was called by.
+    if (owner.find('/') == std::string_view::npos) continue;
     std::error_code unresolved;
-    const fs::path folder = fs::canonical(owner != nullptr ? owner : "", unresolved).parent_path();
+    const fs::path folder = fs::canonical(owner, unresolved).parent_path();
     for (const char* relative : {".", "../" SURELOAD_LIBDIR}) {
       if (!unresolved && fs::exists(folder / relative / file)) return folder / relative / file;
     }

@@ -13,7 +13,7 @@ namespace sureload {
 /// A shared library that few runs need. It stays loaded for good.
 class SharedLibrary {
  public:
-  /// Loads the first of `files` that it can, from beside sureload or from the system's folders.
+  /// Loads the first of `files` that it can. Those named libsureload* lie beside sureload.
   /// Otherwise throws OutageError: `need`, as in "remote storage needs libcurl", the Debian
   /// `package` to install, and the cause.
   SharedLibrary(const std::vector<std::string>& files, std::string_view need,

@@ -18,7 +18,7 @@ namespace sureload {
 void Duplicates::Add(const FileRead& read, std::int64_t sample, std::size_t place) {
   // Class labels repeat by design.
   if (read.size == 0 || (read.fault && read.fault->reason != Reason::kChecksum) ||
-      NamesUnsignedFile(read.path))
+      CodecByNameAlone(read.path) == &kClassLabelCodec)
     return;
   files_.push_back({read.hash, read.size, static_cast<std::uint32_t>(sample),
                     static_cast<std::uint32_t>(place)});

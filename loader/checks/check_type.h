@@ -18,6 +18,7 @@ namespace sureload {
 
 /// Looks at the type and the shape alone.
 struct FormRule {
+  bool (*applies)(const Check& check);
   std::optional<Fault> (*judge)(const Check& check, DType dtype, const Shape& shape);
 };
 

@@ -36,9 +36,16 @@ std::size_t Schema::Add(std::string name, Check check) {
   return fields_.size() - 1;
 }
 
+bool Schema::ChecksForm(std::size_t field) const {
+  bool any = false;
+  ForEachRule<FormRule>([&](const FormRule& rule) { any |= rule.applies(check(field)); });
+  return any;
+}
+
 std::vector<Fault> Schema::CheckForm(std::size_t field, DType dtype, const Shape& shape) const {
   std::vector<Fault> faults;
   ForEachRule<FormRule>([&](const FormRule& rule) {
+    if (!rule.applies(check(field))) return;
     if (auto fault = rule.judge(check(field), dtype, shape)) faults.push_back(std::move(*fault));
   });
   return faults;

@@ -48,7 +48,8 @@ class Schema {
     return fields_[field].layout;
   }
 
-  /// The `dtype` and `shape` rules, but for the names of axes.
+  [[nodiscard]] bool ChecksForm(std::size_t field) const;
+  /// The rules about the type and the shape, but for the names of axes.
   [[nodiscard]] std::vector<Fault> CheckForm(std::size_t field, DType dtype,
                                              const Shape& shape) const;
   /// Compares named axes with `sizes`, and adds to it. On a fault, `other` is the field that

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <system_error>
+#include <utility>
 
 #include "codecs/wrong_file.h"
 #include "loader/io/storage_error.h"
@@ -143,14 +144,21 @@ struct Reader::Attempt {
     bytes = buffer;
   }
 
-  // Returns false if the whole file is wanted after all.
+  // Returns false if the whole file is wanted after all. Only a read of it can say where it ends.
   bool ReadRanges(File& file) {
     FileBytes asked(size, FetchFrom(file, [] {}));
-    if (!gather(asked) && !fault) return false;
+    try {
+      const bool gathered = gather(asked);
+      may_pass = false;
+      if (std::exchange(fault, std::nullopt) || !gathered) return false;
+    } catch (const StorageError& error) {
+      if (!StorageError::ReasonOf(error)) throw;
+      return false;
+    }
     taken = Take::kRanges;
     asked.Detach();
     hash = asked.Checksum();
-    if (!fault) ranges = std::move(asked);
+    ranges = std::move(asked);
     return true;
   }
 
@@ -258,8 +266,8 @@ void Reader::Compare(const FileRead& file, Attempt& attempt) const {
   if (attempt.fault || !file.may_remember || attempt.version.empty() ||
       attempt.taken == Take::kStructure)
     return;
-  attempt.key = ReadMemory::KeyOf(
-      file.path, attempt.size, attempt.ranges ? attempt.version + file.selection : attempt.version);
+  // By what was asked for and not by what was read, since wrong bytes may change that.
+  attempt.key = ReadMemory::KeyOf(file.path, attempt.size, attempt.version + file.selection);
   const auto known = options_->memory->Find(attempt.key);
   if (!known) return;
   attempt.differs = !known->Matches(attempt.hash);

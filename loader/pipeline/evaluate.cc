@@ -5,15 +5,16 @@
 #include "codecs/decode.h"
 #include "loader/pipeline/stages/stages.h"
 #include "loader/policy/decide.h"
+#include "loader/syntax/text_file.h"
 
 namespace sureload {
 namespace {
 
 // Where each field that names a file picks an array by its key, the rest need not be read. A
-// checksum, and a check of the data, are of every byte.
+// checksum, and a check of the data, are of every byte, and a server is best asked once.
 void AllowRanges(const Dataset& dataset, Sample& sample, std::size_t file) {
   FileRead& read = sample.files[file].read;
-  if (read.expected || dataset.scan) return;
+  if (read.expected || dataset.scan || IsRemote(dataset.spec.root)) return;
   std::vector<const Field*> fields;
   std::string selection;
   std::optional<std::size_t> group;

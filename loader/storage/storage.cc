@@ -84,8 +84,7 @@ void Storage::OpenShards(const Spec& spec, const Options& options) {
   }
   const auto members = std::make_shared<ShardFileSystem>(
       file_system, spec.root,
-      placed ? ShardIndex{placed}
-                               : ScanShards(spec, names, file_system, options.may_stream));
+      placed ? ShardIndex{placed} : ScanShards(spec, names, file_system, options.may_stream));
   file_system = members;
   shards = members;
 }

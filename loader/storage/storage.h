@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "loader/storage/shard_file_system.h"
+#include "loader/syntax/text_file.h"
 
 namespace sureload {
 

@@ -11,8 +11,12 @@ constexpr std::string_view kRoot = "/data/";
 class FakeFile : public File {
  public:
   FakeFile(std::string bytes, std::size_t size, Cache cache,
-           std::shared_ptr<std::atomic<std::uint64_t>> bytes_read)
-      : bytes_(std::move(bytes)), size_(size), cache_(cache), bytes_read_(std::move(bytes_read)) {}
+           std::shared_ptr<std::atomic<std::uint64_t>> bytes_read, std::string version)
+      : bytes_(std::move(bytes)),
+        size_(size),
+        cache_(cache),
+        bytes_read_(std::move(bytes_read)),
+        version_(std::move(version)) {}
 
   std::uint64_t Size() override { return size_; }
   // Every read is short, as is legal.
@@ -26,12 +30,14 @@ class FakeFile : public File {
   [[nodiscard]] std::string_view bypass() const override {
     return cache_ == Cache::kBypass ? "fake" : "";
   }
+  [[nodiscard]] std::string version() const override { return version_; }
 
  private:
   std::string bytes_;
   std::size_t size_;
   Cache cache_;
   std::shared_ptr<std::atomic<std::uint64_t>> bytes_read_;
+  std::string version_;
 };
 
 }  // namespace
@@ -104,10 +110,11 @@ std::unique_ptr<File> FakeStorage::Open(const std::string& path, Cache cache) {
     throw std::system_error(mishap.error != 0 ? mishap.error : ENOENT, std::generic_category());
   if (cache == Cache::kBypass) poison_.erase(name);
   fired_ += static_cast<int>(poison_.count(name));
-  const std::string& bytes = poison_.contains(name) ? poison_[name] : files_[name];
+  std::string bytes = poison_.contains(name) ? poison_[name] : files_[name];
+  if (mishap.zeros) std::ranges::fill(bytes, 0);
   return std::make_unique<FakeFile>(
       bytes.substr(0, mishap.end_early ? bytes.size() / 2 : bytes.size()), bytes.size(), cache,
-      bytes_read_);
+      bytes_read_, version_);
 }
 
 std::vector<DirectoryEntry> FakeStorage::List(const std::string& directory) {

@@ -21,6 +21,7 @@ class FakeStorage : public FileSystem {
     int error = 0;
     bool hang = false;
     bool end_early = false;
+    bool zeros = false;
   };
 
   void Put(const std::string& path, std::string bytes);
@@ -28,6 +29,8 @@ class FakeStorage : public FileSystem {
   /// Cached reads give `bytes` until one goes past the cache.
   void Poison(const std::string& path, std::string bytes);
   void Plan(const std::string& path, Mishap mishap, int times = 1);
+  /// What every file gives as File::version.
+  void set_version(std::string version) { version_ = std::move(version); }
   void Unmount();
   void ReleaseHungReads();
   /// Blocks until `count` opens have begun in all.
@@ -51,6 +54,7 @@ class FakeStorage : public FileSystem {
   std::map<std::string, int> opens_;
   std::shared_ptr<std::atomic<std::uint64_t>> bytes_read_ =
       std::make_shared<std::atomic<std::uint64_t>>();
+  std::string version_;
   int fired_ = 0;
   bool released_ = false;
 };

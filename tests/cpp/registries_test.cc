@@ -36,7 +36,7 @@ TEST(RegistriesTest, EveryCheckIsComplete) {
   for (const CheckType* check : AllChecks()) {
     const bool has_rule = std::visit(
         Overloaded{
-            [](const FormRule& rule) { return rule.judge != nullptr; },
+            [](const FormRule& rule) { return rule.applies != nullptr && rule.judge != nullptr; },
             [](const ArrayRule& rule) { return rule.applies != nullptr && rule.judge != nullptr; },
             [](const ElementRule& rule) {
               return rule.applies != nullptr && rule.find != nullptr && rule.word != nullptr;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "codecs/npz_writer.h"
+#include "loader/pipeline/engine.h"
 #include "loader/pipeline/evaluate.h"
 #include "loader/pipeline/stages/stages.h"
 #include "tests/cpp/harness.h"
@@ -88,6 +89,20 @@ TEST_F(SharedDecodeTest, RangesAreRetriedAndReadPastTheCache) {
   for (const Batch& batch : batches) EXPECT_THAT(Values<float>(batch["a"]), ElementsAre(1, 2));
   EXPECT_THAT(Events(), ElementsAre("recovered corrupt 0.npz", "recovered unreadable 1.npz",
                                     "rejected corrupt 2.npz", "rejected truncated 3.npz"));
+}
+
+TEST_F(SharedDecodeTest, ZerosInPlaceOfRememberedRangesGetEveryRetry) {
+  storage_->Put("0.npz", BigNpz(1));
+  storage_->set_version("1");
+  Engine engine(std::make_shared<Dataset>(Parse(kSmallArrays), DatasetOptions{storage_}),
+                {.log = "", .on_message = [](Severity, const std::string&) {}}, {.last_epoch = 0});
+  ASSERT_TRUE(engine.Poll(std::chrono::minutes(1)).batch);
+  storage_->Plan("0.npz", {.zeros = true}, 3);
+  engine.Seek(1);
+  EXPECT_THAT(Values<float>(engine.Poll(std::chrono::minutes(1)).batch.value()["a"]),
+              ElementsAre(1, 2));
+  EXPECT_EQ(storage_->fired(), 3);
+  EXPECT_EQ(engine.ledger().stats().recovered, 1);
 }
 
 }  // namespace

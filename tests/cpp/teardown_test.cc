@@ -57,26 +57,30 @@ TEST_F(TeardownTest, CallbacksMayLoadUntilTheLoaderHasEnded) {
 
 // Its set-up lasts until a fork has happened, unless the fork waits for it.
 struct SlowLibrary {
-  static inline std::promise<void> began;
-  static inline std::promise<void> forked;
+  static inline std::promise<void>* began = nullptr;
+  static inline std::promise<void>* forked = nullptr;
 
   SlowLibrary() {
-    began.set_value();
-    outlasted_fork = forked.get_future().wait_for(200ms) == std::future_status::ready;
+    began->set_value();
+    outlasted_fork = forked->get_future().wait_for(200ms) == std::future_status::ready;
   }
 
   bool outlasted_fork;
 };
 
 TEST(OptionalLibraryTest, ForkDuringItsSetUpLeavesItUsableInTheChild) {
+  std::promise<void> began;
+  std::promise<void> forked;
+  SlowLibrary::began = &began;
+  SlowLibrary::forked = &forked;
   const std::jthread first(OptionalLibrary<SlowLibrary>);
-  SlowLibrary::began.get_future().wait();
+  began.get_future().wait();
   const pid_t child = fork();
   if (child == 0) {
     alarm(20);
     _exit(OptionalLibrary<SlowLibrary>().outlasted_fork ? 1 : 0);
   }
-  SlowLibrary::forked.set_value();
+  forked.set_value();
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);

@@ -60,7 +60,7 @@ struct Mirror {
   std::mutex mutex;
   std::map<std::string, std::shared_ptr<Incident>> incidents;
   unsigned one_in = 0;
-  std::mt19937 random{1};
+  std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed): faults must repeat.
 
   std::shared_ptr<Incident> NextOpen(const std::string& path) {
     const std::scoped_lock lock(mutex);

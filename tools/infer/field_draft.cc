@@ -284,7 +284,7 @@ std::vector<FieldDraft> DraftFields(const Family& family, bool alone, Reader& re
   } else if (NamesDecodableFile(family.extension) ||
              most([](const Array& file) { return Sniff(file.bytes()) == &kNpyCodec; })) {
     return DraftArrays(draft, files);
-  } else if (NamesUnsignedFile(family.extension)) {
+  } else if (CodecByNameAlone(family.extension) == &kClassLabelCodec) {
     draft.lines.emplace_back("# A class index, which is read as int64");
   } else if (family.extension == ".json" || family.extension.starts_with(".json.")) {
     DraftJson(files, draft.lines);

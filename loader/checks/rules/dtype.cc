@@ -12,7 +12,7 @@ SpecJson DescribeDtype(const Check& check) {
 }
 
 std::optional<Fault> JudgeDtype(const Check& check, DType dtype, const Shape& /*shape*/) {
-  if (!check.dtype || *check.dtype == dtype) return std::nullopt;
+  if (check.dtype == dtype) return std::nullopt;
   return Fault{Reason::kDtype, fmt::format("is {}, not {}", Name(dtype), Name(*check.dtype)),
                std::string(Name(*check.dtype)), std::string(Name(dtype))};
 }
@@ -24,7 +24,7 @@ constexpr CheckType kDtypeCheck = {
     .schema = R"({"$ref": "#/$defs/dtype"})",
     .read = [](const Node& value, Check& check) { check.dtype = value.Choice<DType>(); },
     .describe = DescribeDtype,
-    .rule = FormRule{JudgeDtype},
+    .rule = FormRule{[](const Check& check) { return check.dtype.has_value(); }, JudgeDtype},
 };
 
 }  // namespace sureload

@@ -38,7 +38,7 @@ std::optional<Fault> JudgeShape(const Check& check, DType /*dtype*/, const Shape
   const auto fits = [](const Axis& axis, std::int64_t size) {
     return size >= axis.size.min && size <= axis.size.max;
   };
-  if (!check.shape || std::ranges::equal(*check.shape, shape, fits)) return std::nullopt;
+  if (std::ranges::equal(check.shape.value(), shape, fits)) return std::nullopt;
   const std::string expected = fmt::format("[{}]", fmt::join(AxisTexts(*check.shape), ", "));
   return Fault{Reason::kShape, fmt::format("has the shape {}, not {}", ToString(shape), expected),
                expected, ToString(shape)};
@@ -52,7 +52,7 @@ constexpr CheckType kShapeCheck = {
         "array", "items": {"type": ["integer", "string"]}})",
     .read = [](const Node& value, Check& check) { check.shape = ReadShape(value); },
     .describe = DescribeShape,
-    .rule = FormRule{JudgeShape},
+    .rule = FormRule{[](const Check& check) { return check.shape.has_value(); }, JudgeShape},
 };
 
 }  // namespace sureload

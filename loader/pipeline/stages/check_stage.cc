@@ -20,8 +20,8 @@ class FieldChecker {
     // Cameras of different sizes may agree once they are resized, unless a rule looks at them
     // before.
     const Check& check = field_.check;
-    const bool join_first =
-        dataset_.plans[index_].chain.empty() || check.shape || check.dtype || !check.custom.empty();
+    const bool join_first = dataset_.plans[index_].chain.empty() ||
+                            dataset_.schema.ChecksForm(index_) || !check.custom.empty();
     std::optional<FieldValue> value;
     if (join_first && !verdict_.rejected()) value = JoinParts(field_, index_, parts, verdict_);
     if (value && !CheckForm(*value)) return std::nullopt;
