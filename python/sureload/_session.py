@@ -23,6 +23,7 @@ from sureload._reports import BatchInfo, Stats
 from sureload._spec import Path, to_json
 
 _REMEMBERED_BATCHES = 4
+_EVENTS = ("rejected", "recovered", "repaired", "kept", "retried")
 
 Core = TypeVar("Core", _native.Engine, _native.Ledger)
 
@@ -88,7 +89,10 @@ class Session(Generic[Core]):
 
     def _count_in(self, totals: collections.Counter[str]) -> None:
         if self._core is not None and self._origin.is_here:
-            totals.update(dict(Stats(**self._core.stats())))
+            stats = dict(Stats(**self._core.stats()))
+            totals.update(stats)
+            if self._settings.log and any(stats[event] for event in _EVENTS):
+                logs_with_faults.add(self._settings.log)
 
     @contextlib.contextmanager
     def core(self) -> Iterator[Core]:
@@ -270,6 +274,8 @@ class SamplerEpochs:
 
 _live: "weakref.WeakSet[Session[Any]]" = weakref.WeakSet()
 _dropped_totals: collections.Counter[str] = collections.Counter()
+logs_with_faults: set[str] = set()
+"""Of the loaders that `process_totals` has counted."""
 
 
 def process_totals() -> collections.Counter[str]:

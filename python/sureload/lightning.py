@@ -39,7 +39,7 @@ class Callback(pl.Callback):
     ) -> None:
         loss = outputs.get("loss") if isinstance(outputs, Mapping) else outputs
         self._watch.see_loss(loss, trainer.global_step)
-        every = trainer.log_every_n_steps
+        every = trainer.log_every_n_steps  # type: ignore[attr-defined]
         if every and trainer.global_step and trainer.global_step % every == 0:
             self._log(trainer)
 

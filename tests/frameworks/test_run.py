@@ -145,5 +145,13 @@ def test_the_scripts_own_choices_come_first(damaged, command):
     assert "30 samples delivered, 2 rejected" in done.stderr
 
 
+def test_options_that_the_script_does_not_name_hold(damaged, command):
+    own = "import sureload.torch\nsureload.torch.install(log='own')\n"
+    Path("train.py").write_text(own + TRAIN.replace('"torch" not in sys.modules and ', ""))
+    done = command("sureload run --policy skip train.py")
+    assert "samples 15" in done.stdout
+    assert f"see `sureload log {os.path.abspath('own')}`\n" in done.stderr
+
+
 def test_the_native_command_points_to_the_packages(cli):
     assert "python -m sureload run" in cli("run", "train.py", status=2).stderr

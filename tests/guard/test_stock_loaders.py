@@ -94,6 +94,22 @@ def test_loader_built_before_the_call_is_guarded_from_its_next_pass():
     assert handle.loaders == [loader]
 
 
+def test_workers_that_were_started_before_the_call_give_way():
+    loader = ImportedEarly(Items(8, {1: NAN}), 4, True, num_workers=1, persistent_workers=True)
+    assert len(ids(loader)) == 8
+    with install(policy="skip"):
+        assert len(ids(loader)) == len(ids(loader)) == 7
+
+
+def test_iterator_that_was_started_before_the_call_is_warned_of_once(caplog):
+    batches = iter(ImportedEarly(Items(8), 2))
+    next(batches)
+    with install():
+        assert len(ids(ImportedEarly(Items(8), 2))) == 8 and "NOT" not in caplog.text
+        assert len(ids(batches)) == 6
+    assert caplog.text.count("before install(), so it is NOT guarded") == 1
+
+
 def test_after_uninstall_new_loaders_are_stock_and_old_ones_guarded():
     with install(policy="skip"):
         old = ImportedEarly(Items(8, {1: NAN}), 4, shuffle=True)
@@ -194,6 +210,47 @@ def test_copy_has_a_guard_of_its_own(duplicate):
     assert len(ids(other) + ids(other)) == 14
     assert (loader.stats.rejected, other.stats.rejected) == (1, 2)
     assert other.state_dict()["epoch"] == 2
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, lambda x: copy.deepcopy(copy.copy(x))])
+def test_copy_is_listed_and_has_its_own_epoch(duplicate):
+    with install(seed=0) as handle:
+        loader = ImportedEarly(Items(8), 4, shuffle=True)
+        other = duplicate(loader)
+        other.set_epoch(5)
+        assert ids(loader) != ids(other)
+    assert (loader.last.epoch, other.last.epoch) == (0, 5)
+    assert (handle.loaders[0], handle.loaders[-1]) == (loader, other)
+
+
+@pytest.mark.parametrize(("length", "warnings"), [(8, 1), (10, 0)])
+def test_loaders_that_shadow_each_other_are_warned_of(caplog, length, warnings):
+    with install(seed=0):
+        pair = [ImportedEarly(Items(size), 2, shuffle=True) for size in (8, length)]
+        for _ in range(2):
+            assert len(list(zip(*pair, strict=False))) == 4
+    assert caplog.text.count("side by side") == warnings
+
+
+@pytest.mark.parametrize("change", ["batch", "length", "order"])
+def test_state_that_does_not_fit_stops_only_a_run_with_a_seed(caplog, change):
+    def resume():
+        loader = ImportedEarly(Items(12), 2, sampler=list(range(11, -1, -1)))
+        next(iter(loader))
+        other = ImportedEarly(
+            Items(13 if change == "length" else 12),
+            4 if change == "batch" else 2,
+            sampler=list(range(11, -1, -1)) if change != "order" else [1, 0, *range(11, 1, -1)],
+        )
+        other.load_state_dict(loader.state_dict())
+        return ids(other), ids(other)
+
+    with install():
+        rest, following = resume()
+    assert len(rest) >= 10 and sorted(following) == list(range(12))
+    assert "goes on in a new order" in caplog.text
+    with install(seed=0), pytest.raises(sureload.SpecError):
+        resume()
 
 
 def test_dropped_loader_completes_its_log_and_leaves_its_stats():

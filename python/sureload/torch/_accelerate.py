@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from sureload._errors import Error
+from sureload._reports import BatchInfo
 from sureload.torch._attachment import KEY, Attachment
 from sureload.torch._collate import GuardedCollate
 
@@ -56,21 +58,31 @@ def _load_state(stock: Callable[..., None], adapter: Any, state_dict: Any) -> No
     adapter.iteration, adapter.dl_state_dict = state_dict["epoch"], dict(state_dict)
 
 
-def _before_reading_ahead(stock: Callable[..., None], adapter: Any) -> None:
-    stock(adapter)
+def _before_reading_ahead(stock: Callable[..., Any], adapter: Any, *arguments: Any) -> Any:
     if (attachment := _attachment(adapter)) is not None:
         history = attachment.guard.session.history
         attachment.guard.in_the_loop = history[-1] if history else None
+    return stock(adapter, *arguments)
 
 
-def _wrap(owner: Any, name: str, wrapper: Callable[..., None]) -> None:
+def _last_dispatched(adapter: Any) -> BatchInfo | None:
+    last: BatchInfo | None = adapter.base_dataloader.last
+    if adapter.state.num_processes > 1:
+        raise Error(
+            "Accelerate reads all batches on rank 0 and deals them out, so `last` is not this "
+            "rank's batch; give it DataLoaderConfiguration(dispatch_batches=False)"
+        )
+    return last
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     stock = getattr(owner, name, None)
     if stock is None:
         return
 
     @functools.wraps(stock)
-    def method(*arguments: Any, **options: Any) -> None:
-        wrapper(stock, *arguments, **options)
+    def method(*arguments: Any, **options: Any) -> Any:
+        return wrapper(stock, *arguments, **options)
 
     setattr(owner, name, method)
 
@@ -87,5 +99,7 @@ def hook() -> None:
     _wrap(adapter, "__init__", _initialise)
     _wrap(adapter, "load_state_dict", _load_state)
     _wrap(module.DataLoaderShard, "_update_state_dict", _before_reading_ahead)
+    _wrap(module.DataLoaderDispatcher, "_fetch_batches", _before_reading_ahead)
+    module.DataLoaderDispatcher.last = property(_last_dispatched)
     for kind in (module.DataLoaderShard, module.DataLoaderDispatcher):
         _wrap(kind, "set_epoch", _set_epoch)

@@ -7,7 +7,7 @@ from typing import Any
 
 from sureload._errors import Error
 from sureload._reports import BatchInfo, Explanation, Stats
-from sureload.torch import _step_replay
+from sureload.torch import _builder, _step_replay
 from sureload.torch._arguments import Arguments, make_guard
 from sureload.torch._collate import GuardedCollate
 from sureload.torch._guard import Guard
@@ -25,20 +25,33 @@ class Attachment:
     """It makes its guard at the first use, since subclasses and frameworks change a loader's
     sampler after building it."""
 
-    def __init__(self, loader: Any, arguments: Arguments, same_sizes: bool = False) -> None:
+    def __init__(
+        self, loader: Any, arguments: Arguments, same_sizes: bool = False, evaluates: bool = False
+    ) -> None:
         self.loader: Callable[[], Any] = weakref.ref(loader)
         self.arguments = arguments
         self._same_sizes = same_sizes
+        self._evaluates = evaluates or _builder.is_for_evaluation()
+        self._successor: Attachment | None = None
+        """Of the loader that a framework made of ours."""
         self._guard: Guard | None = None
         self._whole: Any = None
         """The loader that ours continues, whose guard it shares."""
         _alive[next(_numbers)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.loader(), self.arguments, self._same_sizes)
+        return type(self), (self.loader(), self.arguments, self._same_sizes, self._evaluates)
 
     def for_copy(self, loader: Any) -> "Attachment":
-        return type(self)(loader, self.arguments, self._same_sizes)
+        return type(self)(loader, self.arguments, self._same_sizes, self._evaluates)
+
+    def find_original(self) -> None:
+        """Has the loader of which a framework is making ours report on ours."""
+        original = _builder.original()
+        other = getattr(original, "__dict__", {}).get(KEY)
+        if other is not None and other is not self and other.loader() is original:
+            self._evaluates |= other._evaluates
+            other._successor = self
 
     def find_whole_loader(self) -> None:
         """Joins the loader of which ours only skips the first batches, if there is one."""
@@ -60,7 +73,7 @@ class Attachment:
     def parts(self) -> Parts:
         if (loader := self.loader()) is None:
             raise Error("this method is of a loader that has been dropped")
-        return parts_of(loader, self._same_sizes)
+        return parts_of(loader, self._same_sizes, self._evaluates)
 
     def _make_guard(self) -> Guard:
         return make_guard(self.parts(), self.arguments)
@@ -79,14 +92,29 @@ class Attachment:
         return vars(loader)["collate_fn"] if ours else None
 
     @property
+    def _rebuilt(self) -> Guard | None:
+        if self._collate is not None:
+            guard: Guard | None = self._collate.rebuilt
+            return guard
+        successor = self._successor
+        if successor is None:
+            return None
+        return successor._guard if successor.loader() is None else successor.guard
+
+    @property
+    def is_superseded(self) -> bool:
+        return self._successor is not None and not (self._guard and self._guard.session.passes)
+
+    @property
     def reporting(self) -> Guard:
         """Our guard, or that of the loader which a framework made of this one and iterates."""
-        rebuilt: Guard | None = self._collate and self._collate.rebuilt
+        rebuilt = self._rebuilt
         return rebuilt if rebuilt is not None and rebuilt.session.passes else self.guard
 
     def new_pass(self) -> Pass:
         if self._collate is not None:
             self._collate.rebuilt = None
+        self._successor = None
         self.guard.parts, self.guard.in_the_loop = self.parts(), None
         return Pass(self.guard)
 
@@ -114,7 +142,7 @@ class Attachment:
         return self.reporting.save()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        for guard in (self.guard, self._collate and self._collate.rebuilt):
+        for guard in (self.guard, self._rebuilt):
             if guard is not None:
                 guard.load(state)
 

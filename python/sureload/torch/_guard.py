@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sized
 from typing import Any
 
 from sureload import _native
+from sureload._errors import SpecError
 from sureload._findings import Finding, Try, logger
 from sureload._reports import BatchInfo, Stats
 from sureload._session import Session, Settings
@@ -18,6 +19,7 @@ from sureload.torch._messages import PassInfo, Report, name_of
 from sureload.torch._options import Options, parse_policy
 from sureload.torch._order import Order
 from sureload.torch._parts import Parts
+from sureload.torch._shared_seed import SharedSeed
 from sureload.torch._worker_pool import WorkerPool
 
 
@@ -63,8 +65,9 @@ class Guard:
         """Whether an epoch that only the sampler is told counts as ours."""
         self.advice = ""
         """For the message with which the policy stops the run."""
-        self.epochs_served: set[tuple[str, int, int]] | None = None
-        """By all the loaders that share our seed."""
+        self.shared_seed: SharedSeed | None = None
+        self.resumes_roughly = False
+        """Whether a state that does not fit is only warned of, since nobody asked for one."""
         self.in_the_loop: BatchInfo | None = None
         """The caller's batch, while a framework reads ahead of it."""
         self.census: Census | None = None
@@ -222,13 +225,22 @@ class Guard:
             logger.warning("a stream cannot resume mid-epoch, so its epoch starts again")
             state = {k: v for k, v in state.items() if k != "checksum"} | {"position": 0}
         self.settle()
-        self.session.load({k: v for k, v in state.items() if k != "order"})
+        try:
+            self.session.load({k: v for k, v in state.items() if k != "order"})
+        except SpecError as error:
+            self.cannot_resume(str(error))
+            return
         self.loaded_order, self.latest = dict(state.get("order", {})), None
         if state["samples"] != self._identity[1]:
             logger.warning(
                 "the state was saved with %d samples; epoch %d starts with %d",
                 *(state["samples"], state["epoch"], self._identity[1]),
             )
+
+    def cannot_resume(self, reason: str) -> None:
+        if not self.resumes_roughly:
+            raise SpecError(reason) from None
+        logger.warning("the epoch goes on in a new order, as it would with no guard: %s", reason)
 
     def set_epoch(self, epoch: int) -> None:
         self.session.set_epoch(epoch)
@@ -242,18 +254,11 @@ class Guard:
             self.session.set_epoch(epoch)
 
     def note_epoch_served(self) -> None:
-        """Warns if a new loader with our seed is about to repeat another's epoch."""
-        served, session = self.epochs_served, self.session
-        if served is None or not self.options.seeded or self.parts.goes_in_order:
-            return
-        key = (*self._identity, session.next_epoch())
-        if key in served and not session.passes and not session.chosen:
-            logger.warning(
-                "a new loader of %s (%d samples) starts at epoch %d again, so with seed= it "
-                "repeats that order and augmentation; call its set_epoch",
-                *key,
+        session = self.session
+        if self.shared_seed is not None and self.options.seeded and not self.parts.goes_in_order:
+            self.shared_seed.note_pass(
+                self, *self._identity, session.next_epoch(), not (session.passes or session.chosen)
             )
-        served.add(key)
 
     def _goes_in_order(self) -> bool:
         return self.parts.goes_in_order or (self.latest is not None and self.latest.order.ascends())

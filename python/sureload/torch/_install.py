@@ -1,26 +1,37 @@
 """Guards every DataLoader of the process."""
 
 import dataclasses
+import functools
+import json
+import os
+import uuid
 import weakref
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, ParamSpec
 
 from sureload._findings import logger
 from sureload._fork import Origin
 from sureload._manifest import Manifest, as_manifest
 from sureload._reports import BatchInfo, Explanation, Stats
+from sureload._run import OPTIONS
 from sureload._session import Session, log_folder
 from sureload._spec import Path, PolicyLike
 from sureload.torch import _arguments, _stock_loaders
 from sureload.torch._arguments import DEFAULTS, Arguments
+from sureload.torch._attachment import KEY
 from sureload.torch._checks import Checks
 from sureload.torch._guard import Guard
+from sureload.torch._shared_seed import SharedSeed
 from sureload.torch._stock_loaders import StockAttachment
 
 _ADVICE = (
     "This loader goes in order, so it has the policy for evaluation. To go on past bad samples, "
     'give install() evaluation="skip", or `sureload run` --evaluation skip.'
 )
+
+_P = ParamSpec("_P")
+_installations: "weakref.WeakValueDictionary[str, Installation]" = weakref.WeakValueDictionary()
+"""By the name that a loader's arguments hold, and so those of its copies."""
 
 
 class DroppedLoader:
@@ -55,8 +66,12 @@ class DroppedLoader:
 class _InstalledAttachment(StockAttachment):
     """Its arguments are meant for many loaders, so it picks those that fit this one."""
 
-    installation: "Installation | None" = None
-    remains: DroppedLoader | None = None
+    def __init__(self, loader: Any, *arguments: Any) -> None:
+        super().__init__(loader, *arguments)
+        self._installation = _installations.get(self.arguments["installation"])
+        self._remains = DroppedLoader()
+        if self._installation is not None:
+            self._installation._loaders.append((weakref.ref(loader), self._remains))
 
     def _make_guard(self) -> Guard:
         parts, arguments = self.parts(), dict(self.arguments)
@@ -70,9 +85,10 @@ class _InstalledAttachment(StockAttachment):
         guard = _arguments.make_guard(parts, arguments)
         guard.follows_sampler = True
         guard.advice = _ADVICE if parts.goes_in_order and evaluation == "fail" else ""
-        if self.installation is not None and self.remains is not None:
-            guard.epochs_served = self.installation._epochs_served
-            self.remains._follow(guard)
+        guard.resumes_roughly = arguments["seed"] is None
+        if self._installation is not None:
+            guard.shared_seed = self._installation._shared_seed
+            self._remains._follow(guard)
         return guard
 
 
@@ -80,30 +96,31 @@ class Installation:
     """What `install` returns. At the end of a `with`, it uninstalls."""
 
     def __init__(self, arguments: Arguments) -> None:
-        self._arguments = arguments
+        self._arguments = arguments | {"installation": uuid.uuid4().hex}
+        _installations[self._arguments["installation"]] = self
         self._loaders: list[tuple[weakref.ref[Any], DroppedLoader]] = []
-        self._epochs_served: set[tuple[str, int, int]] = set()
+        self._shared_seed = SharedSeed()
         _stock_loaders.hook_torch()
         _stock_loaders.hook_frameworks()
         _stock_loaders.installed.append(self._attach)
 
     def _attach(self, loader: Any) -> StockAttachment:
-        attachment = _InstalledAttachment(loader, self._arguments)
-        attachment.installation, attachment.remains = self, DroppedLoader()
-        self._loaders.append((weakref.ref(loader), attachment.remains))
-        return attachment
+        return _InstalledAttachment(loader, self._arguments)
 
     @property
     def loaders(self) -> list[Any]:
         """Those that it guards, oldest first, each with `stats`, `last` and `explain()`.
 
-        A loader that was used and then dropped leaves just these three.
+        A loader that was used and then dropped leaves just these three. One that a framework
+        has made anew is listed once.
         """
         found = [(reference(), remains) for reference, remains in self._loaders]
         return [
             remains if loader is None else loader
             for loader, remains in found
-            if loader is not None or remains.stats.delivered or remains.stats.rejected
+            if (loader is not None and not vars(loader)[KEY].is_superseded)
+            or remains.stats.delivered
+            or remains.stats.rejected
         ]
 
     def uninstall(self) -> None:
@@ -118,6 +135,20 @@ class Installation:
         self.uninstall()
 
 
+def _after_run_options(function: Callable[_P, Installation]) -> Callable[_P, Installation]:
+    """Those of `sureload run` hold, except where the call names its own."""
+
+    @functools.wraps(function)
+    def call(*arguments: _P.args, **own: _P.kwargs) -> Installation:
+        options = json.loads(os.environ.get(OPTIONS, "{}"))
+        if "manifest" in options:
+            options["manifest"] = Manifest(*options["manifest"])
+        return function(*arguments, **options | own)
+
+    return call
+
+
+@_after_run_options
 def install(
     *,
     checks: Checks = DEFAULTS["checks"],

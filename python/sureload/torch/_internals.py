@@ -120,10 +120,17 @@ def is_inner(loader: Any) -> bool:
 
 
 def intercept_iterators(
-    instead: Callable[[Any], Any | None], on_stock: Callable[[Any], None]
+    instead: Callable[[Any], Any | None],
+    on_stock: Callable[[Any], bool],
+    on_unknown: Callable[[Any], bool],
 ) -> None:
-    """`instead` may give a loader another iterator. `on_stock` hears of each that gets torch's."""
-    get, start = _module.DataLoader._get_iterator, _module._BaseDataLoaderIter.__init__
+    """`instead` may give a loader another iterator. `on_stock` hears of each that gets torch's.
+
+    Until it or `on_unknown` says that it knows an iterator, the latter is given its dataset at
+    each step.
+    """
+    base = _module._BaseDataLoaderIter
+    get, start, advance = _module.DataLoader._get_iterator, base.__init__, base.__next__
 
     @functools.wraps(get)
     def get_iterator(loader: Any) -> Any:
@@ -132,11 +139,31 @@ def intercept_iterators(
 
     @functools.wraps(start)
     def initialise(iterator: Any, loader: Any) -> None:
-        on_stock(loader)
+        iterator._sureload_knows = on_stock(loader)
         start(iterator, loader)
 
+    @functools.wraps(advance)
+    def next_batch(iterator: Any) -> Any:
+        if not (iterator._sureload_knows or isinstance(iterator._collate_fn, FetcherMaker)):
+            iterator._sureload_knows = on_unknown(iterator._dataset)
+        return advance(iterator)
+
     _module.DataLoader._get_iterator = get_iterator
-    _module._BaseDataLoaderIter.__init__ = initialise
+    base.__init__, base.__next__, base._sureload_knows = initialise, next_batch, False
+
+
+def retire_stock_workers(is_guarded: Callable[[Any], bool]) -> None:
+    """Persistent workers that were started with no guard give way at the loader's next pass."""
+    stock = _module.DataLoader.__iter__
+
+    @functools.wraps(stock)
+    def iterate(loader: Any) -> Any:
+        kept = vars(loader).get("_iterator")
+        if type(kept) is _module._MultiProcessingDataLoaderIter and is_guarded(loader):
+            loader._iterator = None
+        return stock(loader)
+
+    _module.DataLoader.__iter__ = iterate
 
 
 class Workers:

@@ -1,5 +1,7 @@
 """Tells the guard Lightning's epoch, which Lightning tells only to a sampler."""
 
+import functools
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +21,7 @@ def hook(attachment_of: Finder) -> None:
         if "_FitLoop" not in names or KEY in names:
             continue
         names[KEY] = True
-        if "_set_sampler_epoch" in names and "_process_dataloader" in names:
+        if hasattr(names["_FitLoop"], "on_advance_start") and "_process_dataloader" in names:
             _hook_fit_loop(names, attachment_of)
         else:
             logger.warning(
@@ -28,21 +30,45 @@ def hook(attachment_of: Finder) -> None:
             )
 
 
+def _epoch(trainer: Any) -> int:
+    # Lightning counts an epoch that `max_steps` cut short as processed, and then resumes it.
+    progress = trainer.fit_loop.epoch_progress.current
+    return int(progress.processed if trainer.max_steps == -1 else trainer.current_epoch)
+
+
+def _passes_in_an_epoch(loop: Any, loader: Any) -> int:
+    """The shorter of several loaders start over until the longest ends."""
+    combined = loop._combined_loader
+    cycles = len(combined.flattened) > 1 and getattr(combined, "_mode", "") == "max_size_cycle"
+    if not cycles or not math.isfinite(loop.max_batches):
+        return 1
+    return math.ceil(float(loop.max_batches) / max(len(loader), 1))
+
+
+def _is_back_in_a_finished_epoch(loop: Any) -> bool:
+    """With `max_steps`, Lightning would take one more batch for it."""
+    all_taken = loop.epoch_loop.batch_progress.current.ready >= loop.max_batches
+    return bool(all_taken and getattr(loop, "restarted_on_epoch_end", False))
+
+
 def _hook_fit_loop(names: dict[str, Any], attachment_of: Finder) -> None:
-    set_sampler_epoch, process = names["_set_sampler_epoch"], names["_process_dataloader"]
+    start_epoch, process = names["_FitLoop"].on_advance_start, names["_process_dataloader"]
 
-    def tell(loader: Any, epoch: int) -> None:
-        if (attachment := attachment_of(loader)) is not None:
-            attachment.guard.catch_up(epoch)
-
-    def at_each_epoch(loader: Any, epoch: int) -> None:
-        set_sampler_epoch(loader, epoch)
-        tell(loader, epoch)
+    @functools.wraps(start_epoch)
+    def at_each_epoch(loop: Any) -> None:
+        start_epoch(loop)
+        for loader in loop._combined_loader.flattened:
+            if (attachment := attachment_of(loader)) is not None:
+                attachment.guard.catch_up(_epoch(loop.trainer) * _passes_in_an_epoch(loop, loader))
+                if attachment.guard.options.seeded and _is_back_in_a_finished_epoch(loop):
+                    loop._data_fetcher.done = True
 
     # A loader with no length is read from before its first epoch starts.
     def at_each_new_loader(trainer: Any, *arguments: Any, **options: Any) -> Any:
         loader = process(trainer, *arguments, **options)
-        tell(loader, trainer.fit_loop.epoch_progress.current.processed)
+        if (attachment := attachment_of(loader)) is not None:
+            attachment.guard.catch_up(_epoch(trainer))
         return loader
 
-    names.update(_set_sampler_epoch=at_each_epoch, _process_dataloader=at_each_new_loader)
+    names["_FitLoop"].on_advance_start = at_each_epoch
+    names["_process_dataloader"] = at_each_new_loader

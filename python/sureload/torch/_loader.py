@@ -74,6 +74,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         attachment = vars(self)[KEY] = Attachment(self, self._own, collate.same_sizes)
         note_samplers(self)
         attachment.find_whole_loader()
+        attachment.find_original()
         # This makes the guard, so wrong arguments are refused here.
         collate.same_sizes = attachment.guard.parts.collation.same_sizes
         _stock_loaders.hook_frameworks()

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from sureload import _native
-from sureload._errors import SpecError
 from sureload.torch import _generators
 from sureload.torch._messages import PassInfo
 from sureload.torch._order import Order
@@ -90,11 +89,6 @@ def plan_order(
                 order.pool()
         if mid_epoch:
             _restore_generators(parts, saved)
-    if "digest" in saved and not order.matches(saved["digest"]):
-        raise SpecError(
-            "the sampler gave another order than when the state was saved, so the epoch "
-            "cannot be resumed; give the loader a seed=, or make the sampler reproducible"
-        )
     return order, for_workers
 
 

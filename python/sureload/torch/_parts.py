@@ -49,6 +49,8 @@ class Parts:
     """Steps that each pass leaves out at its start."""
     period: int = 0
     """The steps of an epoch, if the indices go on from one epoch to the next."""
+    evaluates: bool = False
+    """A framework built it for evaluation."""
 
     @property
     def streams(self) -> bool:
@@ -71,8 +73,8 @@ class Parts:
     @property
     def goes_in_order(self) -> bool:
         """Whether the sampler says so. To run it would use up its random draws."""
-        if self.streams:
-            return False
+        if self.evaluates or self.streams:
+            return self.evaluates
         sampler = self.samplers()[-1]
         # Lightning shards a sampler by making it the dataset of a DistributedSampler.
         if (wrapped := getattr(getattr(sampler, "dataset", None), "_sampler", None)) is not None:
@@ -150,7 +152,7 @@ def _period(loader: Any, indices: Any) -> int:
         return 0
 
 
-def parts_of(loader: Any, same_sizes: bool) -> Parts:
+def parts_of(loader: Any, same_sizes: bool, evaluates: bool) -> Parts:
     """As they are now. `same_sizes` is what is known from the loader that this one was made of."""
     note_samplers(loader)
     dataset, (indices, skipped) = loader.dataset, skipping(loader)
@@ -172,4 +174,5 @@ def parts_of(loader: Any, same_sizes: bool) -> Parts:
         _internals.settings_of(loader),
         skipped or 0,
         0 if streams else _period(loader, indices),
+        evaluates,
     )

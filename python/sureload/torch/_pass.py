@@ -4,7 +4,7 @@ import threading
 import time
 from typing import Any
 
-from sureload._errors import Error, PolicyError, SpecError
+from sureload._errors import Error, PolicyError
 from sureload._findings import logger
 from sureload.torch import _order_plan
 from sureload.torch._feed import Feed
@@ -69,7 +69,8 @@ class Pass:
         with session.core() as ledger:
             epoch, (skip, rest) = ledger.epoch, divmod(ledger.position * resuming, guard.stride)
             if rest:
-                raise SpecError("the state was saved mid-epoch with another batch size")
+                guard.cannot_resume("the state was saved mid-epoch with another batch size")
+                saved = {}
             ledger.note_order("")
             guard.start_log(ledger)
         guard.loaded_order, guard.latest = {}, None
@@ -88,6 +89,11 @@ class Pass:
             order, generator = _order_plan.plan_order(
                 parts, info, guard.options.seeded, saved, pool.waiting
             )
+            if "digest" in saved and not order.matches(saved["digest"]):
+                guard.cannot_resume(
+                    "the sampler gave another order than when the state was saved, so the epoch "
+                    "cannot be resumed; give the loader a seed=, or make the sampler reproducible"
+                )
             self._start(Feed(parts, order, info, started=True, skip=skip), generator, pool)
         elif stale or self._feed is None:
             self._start_as_stock()

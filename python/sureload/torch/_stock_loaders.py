@@ -1,5 +1,6 @@
 """Puts the guard on loaders of torch's own class, and of subclasses that are not ours."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -32,6 +33,7 @@ class StockAttachment(Attachment):
         vars(loader)[KEY] = self
         note_samplers(loader)
         self.find_whole_loader()
+        self.find_original()
 
 
 def attachment_of(loader: Any) -> Attachment | None:
@@ -87,17 +89,39 @@ def _guarded_iterator(loader: Any) -> Batches | None:
 
 
 @functools.cache
-def _warn_of(kind: type) -> None:
+def _warn_of(kind: str) -> None:
     logger.warning(
-        "%s builds an iterator of its own, so it is NOT guarded: nothing checks its samples",
-        f"{kind.__module__}.{kind.__qualname__}",
+        "%s builds an iterator of its own, so it is NOT guarded: nothing checks its samples", kind
     )
 
 
-def _note_stock_iterator(loader: Any) -> None:
+def _note_stock_iterator(loader: Any) -> bool:
     due = KEY in vars(loader) or (installed and torch.utils.data.get_worker_info() is None)
     if due and not _internals.is_inner(loader):
-        _warn_of(type(loader))
+        _warn_of(f"{type(loader).__module__}.{type(loader).__qualname__}")
+    return bool(due)
+
+
+def _note_early_iterator(dataset: Any) -> bool:
+    if installed and torch.utils.data.get_worker_info() is None:
+        logger.warning(
+            "this iterator of %s was started before install(), so it is NOT guarded",
+            type(dataset).__name__,
+        )
+    return bool(installed)
+
+
+def _copy(loader: Any) -> Any:
+    """A plain copy would have the methods of the loader that it is a copy of."""
+
+    class Plain:
+        def __reduce_ex__(self, protocol: Any) -> Any:
+            return loader.__reduce_ex__(protocol)
+
+    twin = copy.copy(Plain())
+    if KEY in vars(twin):
+        attachment_of(twin)
+    return twin
 
 
 def _hook_construction() -> None:
@@ -116,7 +140,9 @@ def _hook_construction() -> None:
 def hook_torch() -> None:
     """For good, as a guarded loader stays so. Other loaders pass straight through."""
     _internals.require_fit()
-    _internals.intercept_iterators(_guarded_iterator, _note_stock_iterator)
+    _internals.intercept_iterators(_guarded_iterator, _note_stock_iterator, _note_early_iterator)
+    _internals.retire_stock_workers(lambda loader: attachment_of(loader) is not None)
     _hook_construction()
+    torch.utils.data.DataLoader.__copy__ = _copy  # type: ignore[attr-defined]
     for name in ("stats", "last"):
         setattr(torch.utils.data.DataLoader, name, _Report(name))

@@ -1,29 +1,22 @@
 """What `sureload run` does inside the script's processes."""
 
 import functools
-import json
-import os
 import shlex
 from typing import Any
 
 import torch
 
-from sureload._manifest import Manifest
 from sureload._ranks import find_place
-from sureload._run import OPTIONS
-from sureload._session import process_totals
+from sureload._session import logs_with_faults, process_totals
 from sureload.torch import _internals, _stock_loaders
 from sureload.torch._install import Installation, install
 
 
 @functools.cache
 def _installation() -> Installation:
-    options = json.loads(os.environ.get(OPTIONS, "{}"))
-    if "manifest" in options:
-        options["manifest"] = Manifest(*options["manifest"])
     # The script's own call of `install` says more than we know.
     own = _stock_loaders.installed[:]
-    installation = install(**options)
+    installation = install()
     _stock_loaders.installed[:] = [_stock_loaders.installed[-1], *own]
     return installation
 
@@ -44,6 +37,5 @@ def summary() -> str:
     text = f"rank {rank}: " if size > 1 else ""
     text += f"{totals['delivered']} samples delivered, {totals['rejected']} rejected"
     text += f"; {totals['verified']} reads verified by a manifest, {totals['unverified']} not"
-    faults = sum(totals[name] for name in ("rejected", "recovered", "repaired", "kept", "retried"))
-    log = _installation()._arguments["log"]
-    return f"{text}; see `sureload log {shlex.quote(log)}`" if faults and log else text
+    logs = " and ".join(f"`sureload log {shlex.quote(log)}`" for log in sorted(logs_with_faults))
+    return f"{text}; see {logs}" if logs else text

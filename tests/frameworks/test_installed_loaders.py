@@ -1,0 +1,136 @@
+"""Stock loaders under `install`, as frameworks rebuild, combine and resume them."""
+
+import pickle
+
+import accelerate
+import lightning
+import pytest
+import sureload
+import torch
+import transformers
+from accelerate.data_loader import prepare_data_loader
+from sureload.torch import install
+from torch.utils.data import DataLoader, IterableDataset
+from toy_datasets import Items
+
+NAN = torch.tensor([0, torch.nan])
+
+
+def dispatched(loader):
+    accelerate.PartialState(cpu=True)
+    return prepare_data_loader(loader, "cpu", 1, 0, put_on_device=True, dispatch_batches=True)
+
+
+def test_last_is_the_dispatched_batch(monkeypatch):
+    with install():
+        loader = dispatched(DataLoader(Items(8), 2))
+    pairs = [(loader.last.ids, batch[:, 0].tolist()) for batch in loader]
+    assert pairs == [([i, i + 1], [i, i + 1]) for i in range(0, 8, 2)]
+    monkeypatch.setattr(loader.state, "num_processes", 2)
+    with pytest.raises(sureload.Error, match="dispatch_batches=False"):
+        _ = loader.last
+
+
+def test_original_reports_on_the_loader_that_accelerate_made():
+    with install() as handle:
+        original = DataLoader(Items(8, {1: NAN}), 2, shuffle=True)
+        assert len(list(prepare_data_loader(original, num_processes=1, process_index=0))) == 4
+    assert original.stats.rejected == 1
+    assert [loader.stats.rejected for loader in handle.loaders] == [1]
+
+
+def test_prepared_loader_is_guarded_after_pickling():
+    with install(policy="skip"):
+        loader = DataLoader(Items(8, {1: NAN}), 2, shuffle=True)
+        prepared = prepare_data_loader(loader, num_processes=1, process_index=0)
+    assert sum(map(len, pickle.loads(pickle.dumps(prepared)))) == 7
+
+
+class Module(lightning.LightningModule):
+    def __init__(self, make=None):
+        super().__init__()
+        self.layer, self.make, self.seen = torch.nn.Linear(2, 1), make, []
+
+    def train_dataloader(self):
+        return self.make()
+
+    def predict_dataloader(self):
+        return self.make()
+
+    def training_step(self, batch):
+        batch = torch.cat(batch) if isinstance(batch, list) else batch
+        self.seen.append(batch[:, 0].tolist())
+        return self.layer(batch.float()).sum()
+
+    def predict_step(self, batch):
+        return batch
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 1e-4)
+
+
+def trainer(**options):
+    saver = lightning.pytorch.callbacks.ModelCheckpoint(".", "saved", enable_version_counter=False)
+    return lightning.Trainer(accelerator="cpu", logger=False, callbacks=saver, **options)
+
+
+def test_original_reports_on_the_loader_that_lightning_made():
+    with install(evaluation="skip"):
+        loader = DataLoader(Items(8, {3: NAN}), 2)
+        assert len(torch.cat(trainer().predict(Module(), loader))) == 7
+    assert (loader.stats.rejected, loader.last.ids) == (1, [6, 7])
+
+
+@pytest.mark.parametrize(
+    ("limit", "stop", "end"), [("max_epochs", 1, 3), ("max_steps", 3, 12), ("max_steps", 5, 12)]
+)
+@pytest.mark.parametrize("sizes", [[10], [10, 6]])
+def test_lightning_resumes_where_it_stopped(sizes, limit, stop, end):
+    def fit(until, checkpoint=None):
+        module = Module(lambda: [DataLoader(Items(size), 2, shuffle=True) for size in sizes])
+        trainer(**{limit: until}).fit(module, ckpt_path=checkpoint)
+        return module.seen
+
+    with install(seed=0):
+        whole = fit(end)
+        assert fit(stop) + fit(end, "saved.ckpt") == whole
+
+
+@pytest.mark.parametrize("limit", [{"max_epochs": 3}, {"max_steps": 12}])
+@pytest.mark.parametrize("when", [{"every_n_train_steps": 1}, {"every_n_epochs": 1}])
+@pytest.mark.parametrize("validates", [False, True])
+def test_lightning_resumes_from_each_of_its_checkpoints(limit, when, validates):
+    def fit(folder, checkpoint=None):
+        module = Module(lambda: DataLoader(Items(8), 2, shuffle=True))
+        if validates:
+            module.validation_step = lambda *_: None
+            module.val_dataloader = lambda: DataLoader(Items(4), 2)
+        saver = lightning.pytorch.callbacks.ModelCheckpoint(folder, "{step}", save_top_k=-1, **when)
+        lightning.Trainer(accelerator="cpu", logger=False, callbacks=saver, **limit).fit(
+            module, ckpt_path=checkpoint
+        )
+        return module.seen
+
+    with install(seed=0):
+        whole = fit("whole")
+        for step in (4, 8) if "every_n_epochs" in when else (3, 4, 5, 8):
+            assert fit("rest", f"whole/step={step}.ckpt") == whole[step:], step
+
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        return ({"x": torch.tensor([torch.nan if i == 3 else i])} for i in range(8))
+
+
+class Net(torch.nn.Module):
+    def forward(self, x):
+        return {"logits": x}
+
+
+def test_streams_that_are_built_for_evaluation_stop_at_a_bad_sample():
+    arguments = transformers.TrainingArguments("out", use_cpu=True, report_to=[])
+    with install():
+        with pytest.raises(sureload.PolicyError, match="evaluation"):
+            transformers.Trainer(Net(), arguments).predict(Stream())
+        with pytest.raises(sureload.PolicyError, match="evaluation"):
+            trainer().predict(Module(lambda: DataLoader(Stream(), 2)))
