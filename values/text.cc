@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
+#include <cmath>
 #include <numeric>
 
 namespace sureload {
@@ -178,10 +180,8 @@ std::string Suggest(std::string_view word, std::span<const std::string_view> cho
 std::string ByteCount(std::uint64_t bytes) {
   if (bytes < 1024) return Count(static_cast<std::int64_t>(bytes), "byte");
   constexpr std::string_view kUnits = "KMGTPE";
-  auto size = static_cast<double>(bytes) / 1024;
-  std::size_t unit = 0;
-  for (; size >= 1024; size /= 1024) ++unit;
-  return fmt::format("{:.1f} {}iB", size, kUnits[unit]);
+  const auto unit = static_cast<int>(std::bit_width(bytes) - 1) / 10;
+  return fmt::format("{:.1f} {}iB", std::ldexp(bytes, -10 * unit), kUnits[unit - 1]);
 }
 
 std::string Count(std::int64_t count, std::string_view noun) {
