@@ -13,11 +13,10 @@ namespace sureload {
 namespace {
 
 // The dispatcher chooses its code on first use and without a lock, so use it before threads exist.
-const bool kDispatcherChosen = []() noexcept {
+[[gnu::constructor]] void ChooseHashCode() {
   static constexpr char kLongInput[1024] = {};
-  const volatile XXH64_hash_t hash = XXH3_64bits(kLongInput, sizeof kLongInput);
-  return hash != 0;
-}();
+  [[maybe_unused]] const volatile XXH64_hash_t hash = XXH3_64bits(kLongInput, sizeof kLongInput);
+}
 
 }  // namespace
 
