@@ -3,6 +3,7 @@ import json
 import os
 import re
 import secrets
+import signal
 import socket
 import struct
 import subprocess
@@ -19,6 +20,8 @@ sys.path[:0] = [str(BUILD / "python"), str(ROOT / "tests/python")]
 os.environ["PYTHONPATH"] = os.pathsep.join([str(BUILD / "python"), str(ROOT / "tests/python")])
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+# A shell's background job ignores Ctrl-C, and the processes that tests interrupt inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
