@@ -138,9 +138,11 @@ def _run(
     pending = [task.remote(shared, f"{part}/{count}") for part in range(count)]
     try:
         files = {name: content for made in ray.get(pending) for name, content in made.items()}
-    finally:
-        for reference in pending:
+    except BaseException:
+        # Cancelling a task just as it completes can abort Ray's driver, so spare those that ended.
+        for reference in ray.wait(pending, num_returns=count, timeout=0, fetch_local=False)[1]:
             ray.cancel(reference, force=True)
+        raise
     findings: dict[tuple[Any, ...], dict[str, Any]] = {}
     with tempfile.TemporaryDirectory(prefix="sureload-") as scratch:
         logs = {name: files.pop(name) for name in list(files) if name.endswith(".jsonl")}
