@@ -34,9 +34,11 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 include(cmake/Dependencies.cmake)
+include(cmake/OptionalLibraries.cmake)
 include(cmake/Layers.cmake)
 
 add_library(sureload_opencv MODULE codecs/opencv_plugin.cc)
+list(APPEND plugins sureload_opencv)
 target_include_directories(sureload_opencv PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sureload_opencv PRIVATE deps::opencv)
 target_link_options(sureload_opencv PRIVATE -Wl,--exclude-libs,ALL)
@@ -49,10 +51,15 @@ sureload_layer(os ON deps::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(sureload_os PUBLIC include)
 target_compile_definitions(sureload_os
   PUBLIC SURELOAD_VERSION="${PROJECT_VERSION}" PRIVATE SURELOAD_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
-sureload_layer(values ON sureload_os deps::xxhash)
+sureload_layer(values ON sureload_os deps::unicode deps::xxhash)
 target_compile_definitions(sureload_values PRIVATE $<$<BOOL:${SURELOAD_XXH_DISPATCH}>:SURELOAD_XXH_DISPATCH>)
-sureload_layer(codecs EXCEPT opencv_plugin
-  ON sureload_values deps::deflate deps::highway deps::jpeg deps::json deps::png deps::zlib deps::zstd)
+sureload_layer(codecs EXCEPT "opencv_plugin${absent_readers}" ON sureload_values deps::asio deps::deflate
+  deps::highway deps::jpeg deps::json deps::lzf deps::png deps::zlib deps::zstd)
+target_link_libraries(sureload_codecs PRIVATE sureload_optional)
+# Scaled values must round as NumPy's do.
+target_compile_options(sureload_codecs PRIVATE -ffp-contract=off)
+# Its header says `using namespace std`.
+set_source_files_properties(codecs/libraries/laszip_reader.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 sureload_layer(loader/syntax ON sureload_values deps::json deps::yaml)
 sureload_layer(loader/checks ON sureload_syntax deps::highway)
 sureload_layer(loader/transforms ON sureload_checks sureload_codecs)
@@ -64,10 +71,11 @@ sureload_layer(loader/watch ON sureload_io)
 sureload_layer(loader/storage ON sureload_io deps::curl)
 sureload_layer(loader/samples ON sureload_io)
 sureload_layer(loader/pipeline ON sureload_samples sureload_storage)
-add_dependencies(sureload_pipeline sureload_opencv)
+add_dependencies(sureload_pipeline ${plugins})
 set(runtime_objects ${layer_objects})
 # These loops are left for the compiler to vectorise. Files with options are compiled on their own.
 set_source_files_properties(codecs/pixels.cc codecs/formats/png_fast.cc codecs/formats/png_unfilter.cc
+  codecs/libraries/hdf5_chunks.cc
   loader/checks/scan.cc loader/transforms/resample_rgb.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 # The whole runtime with its internal headers, for the bindings and the tests.
@@ -110,7 +118,7 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/sureload)
 write_basic_package_version_file(sureloadConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(TARGETS sureload EXPORT sureload)
-install(TARGETS sureload_command sureload_opencv LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS sureload_command ${plugins} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 install(EXPORT sureload NAMESPACE sureload:: FILE sureloadConfig.cmake DESTINATION ${package_dir})
 install(FILES ${PROJECT_BINARY_DIR}/sureloadConfigVersion.cmake DESTINATION ${package_dir})

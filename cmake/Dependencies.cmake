@@ -4,11 +4,11 @@ set(missing_packages "")
 
 # Defines the imported target deps::<name>.
 function(sureload_dependency name package header)
-  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES opencv4)
+  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES opencv4 hdf5/serial)
   add_library(deps::${name} INTERFACE IMPORTED)
   set(found ${${name}_INCLUDE_DIR})
   foreach(library ${ARGN})
-    find_library(${library}_LIBRARY ${library})
+    find_library(${library}_LIBRARY ${library} PATH_SUFFIXES hdf5/serial)
     if(NOT ${library}_LIBRARY)
       set(found FALSE)
     endif()

@@ -5,8 +5,29 @@
 #include "codecs/file_name.h"
 #include "codecs/registry.h"
 #include "codecs/structure.h"
+#include "os/optional_library.h"
 
 namespace sureload {
+namespace {
+
+// Nothing if the lack of a library, or of our means, is all that stands in the way.
+std::optional<Decoded> DecodeIfAble(const Array& file, const DecodeRequest& request,
+                                    bool promised) {
+  FileBytes content(file);
+  try {
+    Decoded decoded =
+        DecodeByContent(content, {request.path, request.fields, request.limits, true});
+    const Fault* fault = decoded.FirstFault();
+    if (promised || fault == nullptr ||
+        (fault->reason != Reason::kUnsupported && fault->reason != Reason::kTooLarge))
+      return decoded;
+    return std::nullopt;
+  } catch (const MissingLibrary&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
 
 Decoded DecodeAnyFile(FileBytes& file, const DecodeRequest& request) {
   const bool promised = NamesDecodableFile(request.path);
@@ -17,15 +38,18 @@ Decoded DecodeAnyFile(FileBytes& file, const DecodeRequest& request) {
       return {.scrutiny = Scrutiny::kNone};
     return Decoded::Only(plain);
   }
-  // A signature that other kinds of file share promises no arrays.
   const FileCodec* codec = Sniff(plain.value().bytes());
-  if (promised || (codec != nullptr && codec->decode != nullptr && codec->other_endings.empty())) {
-    FileBytes content(plain.value());
-    return DecodeByContent(content, {request.path, request.fields, request.limits, true});
+  const bool loose = codec != nullptr && codec->loose;
+  // A signature that other kinds of file share promises no arrays.
+  if (!loose && (promised || (codec != nullptr && codec->other_endings.empty()))) {
+    if (auto decoded = DecodeIfAble(plain.value(), request, promised)) return *decoded;
   }
   Probe probe(plain.value().bytes());
   const Examination structure = ExamineStructure(probe, WithoutCompression(request.path));
   if (structure.fault) return Decoded::Only(*structure.fault);
+  if (loose && (structure.known || promised)) {
+    if (auto decoded = DecodeIfAble(plain.value(), request, promised)) return *decoded;
+  }
   return {.scrutiny = structure.known ? Scrutiny::kStructure : Scrutiny::kNone};
 }
 

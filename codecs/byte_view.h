@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "codecs/options.h"
@@ -31,6 +32,12 @@ struct ByteView {
   [[nodiscard]] std::int64_t U16(std::uint64_t offset) const { return Small(offset, 2); }
   [[nodiscard]] std::int64_t U24(std::uint64_t offset) const { return Small(offset, 3); }
   [[nodiscard]] std::int64_t U32(std::uint64_t offset) const { return Small(offset, 4); }
+  [[nodiscard]] float F32(std::uint64_t offset) const {
+    return std::bit_cast<float>(static_cast<std::uint32_t>(Read(offset, 4)));
+  }
+  [[nodiscard]] double F64(std::uint64_t offset) const {
+    return std::bit_cast<double>(Read(offset, 8));
+  }
 
  private:
   [[nodiscard]] std::int64_t Small(std::uint64_t offset, int size) const {

@@ -43,6 +43,8 @@ struct Decoded {
   /// One for all of the request's fields, or from a codec that takes `key` one for each.
   std::vector<NamedArray> arrays;
   Scrutiny scrutiny = Scrutiny::kValues;
+  /// What the user may not expect of a good file. It follows the file's name.
+  std::string warning;
 
   static Decoded Only(Result<Array> array, Scrutiny scrutiny = Scrutiny::kValues) {
     Decoded decoded{.scrutiny = scrutiny};
@@ -80,8 +82,8 @@ struct Examination {
 /// What only images have. Any of it may be left out.
 struct ImageCodec {
   bool lossy = false;
-  /// For formats that OpenCV decodes. Fails if the header promises more bytes than there are.
-  Result<ImageHeader> (*read_header)(Bytes file) = nullptr;
+  /// A file may hold more pictures than the one that is decoded.
+  bool frames = false;
   Bytes (*find_exif)(Bytes file) = nullptr;
   /// The verdict of `decode`, with less work. `choose` is given the shape of the whole image.
   Result<ImagePart> (*decode_part)(Bytes file, const ImageOptions& options,
@@ -91,7 +93,8 @@ struct ImageCodec {
   std::optional<Array> (*salvage)(Bytes file, const Limits& limits) = nullptr;
 };
 
-/// One format. It needs `decode`, `probe` or both; lists are words with spaces between.
+/// One format. It needs `probe`, or `decode`, which goes with `matches` or a name. Lists are words
+/// with spaces between.
 struct FileCodec {
   std::string_view name;
   /// The `format` that picks it. With kAuto its signature does, or if it has none an ending.
@@ -107,6 +110,9 @@ struct FileCodec {
   std::string (*find_mistake)(const Field& field) = nullptr;
   /// An array of no rows, where the field's options alone say what files decode to.
   Array (*empty)(const Field& field) = nullptr;
+  /// Files of the format often hold what is no array, and others share its endings. So where no
+  /// field asks for an array, what cannot be decoded is only examined.
+  bool loose = false;
   /// A file may begin with any bytes, so only its name says that it is compressed.
   bool opaque = false;
   /// The array is the file's own bytes, and decoding costs nothing.

@@ -1,8 +1,11 @@
 #include "codecs/decode.h"
 
+#include <fmt/core.h>
+
 #include "codecs/compression.h"
 #include "codecs/file_name.h"
 #include "codecs/registry.h"
+#include "codecs/structure.h"
 #include "codecs/wrong_file.h"
 #include "values/elements.h"
 #include "values/text.h"
@@ -20,9 +23,30 @@ const FileCodec* PresetCodec(const DecodeRequest& request) {
 }
 
 const FileCodec* GatheringCodec(FileBytes& file, const DecodeRequest& request) {
-  if (request.field().codec || PresetCodec(request) != nullptr) return nullptr;
+  if (request.field().codec || request.field().pages || PresetCodec(request) != nullptr)
+    return nullptr;
   const FileCodec* codec = Sniff(file.Range(0, kSignatureBytes).bytes());
   return codec != nullptr && codec->gather != nullptr ? codec : nullptr;
+}
+
+// Formats with no signature are chosen in the spec.
+std::string_view AdviceFor(std::string_view path, Bytes bytes) {
+  const std::string ending = EndingOf(WithoutCompression(path));
+  if (ListsWord("bin raw", ending)) return "raw values need `format: raw` and a `dtype`";
+  if (ValidUtf8Length(AsText(bytes)) < bytes.size()) return {};
+  if (ending == "json") return "JSON needs `format: json`";
+  return ListsWord("txt csv tsv", ending) ? "text needs `format: text` or `format: table`" : "";
+}
+
+Fault DescribeUndecoded(Bytes bytes, std::string_view path) {
+  Fault fault = DescribeWrongFile(bytes, "an image, npy or other file that we decode");
+  if (AsText(bytes).find_first_not_of('\0') == std::string_view::npos || FindPlaceholder(bytes))
+    return fault;
+  Probe probe(bytes);
+  if (const auto cut = ExamineStructure(probe, WithoutCompression(path)).fault) return *cut;
+  const std::string_view advice = AdviceFor(path, bytes);
+  if (advice.empty() || fault.reason == Reason::kUnsupported) return fault;
+  return {Reason::kUnsupported, fmt::format("has no signature to go by; {}", advice)};
 }
 
 }  // namespace
@@ -30,8 +54,13 @@ const FileCodec* GatheringCodec(FileBytes& file, const DecodeRequest& request) {
 Decoded DecodeByContent(FileBytes& file, const DecodeRequest& request) {
   const Array whole = file.Whole();
   const FileCodec* codec = Sniff(whole.bytes());
-  if (codec != nullptr && codec->decode != nullptr) return codec->decode(file, request);
-  return Decoded::Only(DescribeWrongFile(whole.bytes(), "an image, npy or npz file"));
+  if (codec == nullptr) return Decoded::Only(DescribeUndecoded(whole.bytes(), request.path));
+  if (request.field().pages && !ListsWord(codec->options, "pages")) {
+    return Decoded::Only(
+        Fault{Reason::kUnsupported,
+              fmt::format("is a {} file, which `pages` does not apply to", codec->name)});
+  }
+  return codec->decode(file, request);
 }
 
 Decoded Decode(FileBytes& file, const DecodeRequest& request) {
@@ -75,7 +104,7 @@ bool Gather(FileBytes& file, const DecodeRequest& request) {
 
 std::optional<ImagePart> DecodePart(Bytes file, const Field& field, const Limits& limits,
                                     const std::function<PartRequest(const Shape&)>& choose) {
-  if (field.format != Format::kAuto || field.codec || field.exif == Exif::kApply)
+  if (field.format != Format::kAuto || field.codec || field.exif == Exif::kApply || field.pages)
     return std::nullopt;
   const FileCodec* codec = Sniff(file);
   if (codec == nullptr || !codec->image || codec->image->decode_part == nullptr)
@@ -90,6 +119,10 @@ Decoding::Decoding(const Field& field) {
   if (codec->empty != nullptr) empty = codec->empty(field);
   in_place = codec->in_place && !field.codec;
   needs_rows = ListsWord(codec->options, "allow_empty") && !field.allow_empty;
+}
+
+bool LacksWidth(const Field& field, const Shape& shape) {
+  return shape == Shape{0} || (field.format == Format::kTable && shape == Shape{0, 0});
 }
 
 bool Decoding::gives_text() const { return empty && IsText(empty->dtype()); }

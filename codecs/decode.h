@@ -43,4 +43,8 @@ struct Decoding {
   [[nodiscard]] bool gives_text() const;
 };
 
+/// An empty list or table, such as a frame's boxes when there are none, does not say how wide its
+/// rows are.
+bool LacksWidth(const Field& field, const Shape& shape);
+
 }  // namespace sureload

@@ -31,6 +31,8 @@ constexpr auto kFieldOptions = std::to_array<FieldOption>({
     {"key", SameMember<&Field::key>},
     {"color", SameMember<&Field::color>},
     {"exif", SameMember<&Field::exif>},
+    {"pages", SameMember<&Field::pages>},
+    {"names", SameMember<&Field::names>},
 });
 
 bool FormatTakes(Format format, std::string_view option) {
@@ -39,13 +41,13 @@ bool FormatTakes(Format format, std::string_view option) {
   });
 }
 
-// As in "`format: json` or npz files".
+// As in "`format: json` or images".
 std::string NameTakers(std::string_view option) {
   std::vector<std::string> takers;
   for (const FileCodec* codec : AllCodecs()) {
     std::string taker = fmt::format("`format: {}`", Spell(codec->format));
-    if (codec->format == Format::kAuto)
-      taker = codec->image ? "images" : fmt::format("{} files", Split(codec->endings, ' ')[0]);
+    if (codec->format == Format::kAuto && option != "key")
+      taker = option == "pages" ? fmt::format("{} files", codec->name) : "images";
     if (ListsWord(codec->options, option) && std::ranges::count(takers, taker) == 0)
       takers.push_back(taker);
   }

@@ -8,14 +8,6 @@
 
 namespace sureload {
 
-struct ImageHeader {
-  std::int64_t height = 0;
-  std::int64_t width = 0;
-  /// An upper bound, once decoded.
-  int bytes_per_pixel = 4;
-  bool palette = false;
-};
-
 /// A part of an image, in pixels.
 struct Region {
   std::int64_t top = 0;

@@ -1,7 +1,10 @@
 #include "codecs/like_imread.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "codecs/decode.h"
 #include "codecs/exif.h"
 #include "codecs/formats/jpeg.h"
 #include "codecs/formats/png.h"
@@ -89,9 +92,21 @@ Result<Array> ReadPng(Bytes bytes, int flags, const Limits& limits) {
   return narrow;
 }
 
+// OpenCV passes over damage, so our own decoder has the first word.
+Result<Array> ReadThroughOpenCv(const FileCodec& codec, const Array& file, int flags,
+                                const Limits& limits) {
+  Result<Array> own = Decode(file, "", {.color = Color::kStored}, limits);
+  if (!own.ok() && own.fault().reason == Reason::kUnsupported) own = Decode(file, "", {}, limits);
+  if (!own.ok()) return Fault{own.fault().reason, own.fault().message};
+  if (const auto image = RunOpenCv(file.bytes(), flags)) return *image;
+  return Fault{Reason::kUnsupported,
+               fmt::format("is a {} file of a kind that OpenCV does not decode", codec.name)};
+}
+
 }  // namespace
 
-Result<Array> DecodeLikeImread(Bytes bytes, int flags, const Limits& limits) {
+Result<Array> DecodeLikeImread(const Array& file, int flags, const Limits& limits) {
+  const Bytes bytes = file.bytes();
   if (!IsImage(bytes)) return DescribeWrongFile(bytes, "an image");
   const FileCodec& codec = *Sniff(bytes);
   const bool rgb = flags != kImreadUnchanged && (flags & kRgb) != 0;
@@ -102,7 +117,7 @@ Result<Array> DecodeLikeImread(Bytes bytes, int flags, const Limits& limits) {
   Result<Array> result = &codec == &kJpegCodec ? ReadJpeg(bytes, flags, limits)
                          : &codec == &kPngCodec
                              ? ReadPng(bytes, flags, limits)
-                             : RunOpenCv(codec, bytes, upright_as_stored, limits);
+                             : ReadThroughOpenCv(codec, file, upright_as_stored, limits);
   if (!result.ok()) return result;
   const Array image = rgb ? Pick(result.value(), {2, 1, 0}) : result.value();
   return (flags & kIgnoreOrientation) != 0 ? image : Orient(image, ReadOrientation(codec, bytes));

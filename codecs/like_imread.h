@@ -6,6 +6,6 @@ namespace sureload {
 
 /// What cv::imread gives for a good file with these IMREAD flags, and our verdict on a bad one.
 /// The REDUCED flags apply only to JPEG; other formats come back at full size. Thread-safe.
-Result<Array> DecodeLikeImread(Bytes bytes, int flags, const Limits& limits);
+Result<Array> DecodeLikeImread(const Array& file, int flags, const Limits& limits);
 
 }  // namespace sureload

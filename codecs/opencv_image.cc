@@ -1,14 +1,11 @@
 #include "codecs/opencv_image.h"
 
-#include <fmt/core.h>
-
 #include <array>
 #include <cstring>
 #include <limits>
 
 #include "codecs/opencv_plugin.h"
 #include "os/optional_library.h"
-#include "values/elements.h"
 
 namespace sureload {
 namespace {
@@ -31,8 +28,7 @@ struct OpenCv {
   }
 
   SharedLibrary plugin{{"libsureload_opencv.so"},
-                       "WebP, TIFF, BMP and PNM files need libsureload_opencv.so beside sureload, "
-                       "and OpenCV",
+                       "this needs libsureload_opencv.so beside sureload, and OpenCV",
                        "libopencv-imgcodecs-dev"};
   decltype(&SureloadOpenCvDecode) decode =
       plugin.Find<decltype(SureloadOpenCvDecode)>("SureloadOpenCvDecode");
@@ -40,33 +36,11 @@ struct OpenCv {
 
 }  // namespace
 
-Result<Array> RunOpenCv(const FileCodec& codec, Bytes bytes, int flags, const Limits& limits) {
-  const auto header = codec.image.value().read_header(bytes);
-  if (!header.ok()) return header.fault();
-  const ImageHeader& size = header.value();
-  if (auto fault = CheckImageSize(size.height, size.width, size.bytes_per_pixel, limits))
-    return *fault;
-  if (bytes.size() > static_cast<std::size_t>(std::numeric_limits<int>::max())) {
-    return Fault{Reason::kUnsupported,
-                 fmt::format("OpenCV cannot read a {} file over 2 GiB", codec.name)};
-  }
-  const auto decode = OptionalLibrary<OpenCv>().decode;
+std::optional<Array> RunOpenCv(Bytes bytes, int flags) {
   std::optional<Array> image;
-  if (!decode(bytes.data(), bytes.size(), flags, TakeImage, &image)) throw std::bad_alloc();
-  if (image) return *image;
-  return Fault{Reason::kCorrupt,
-               fmt::format("{} is damaged, or of a kind that OpenCV cannot decode", codec.name)};
-}
-
-Result<Array> DecodeWithOpenCv(const FileCodec& codec, Bytes bytes, const Limits& limits) {
-  auto image = RunOpenCv(codec, bytes, kImreadUnchanged, limits);
-  if (image.ok() && image.value().shape().size() == 3 && image.value().shape()[2] >= 3) {
-    const std::size_t channels = image.value().shape()[2];
-    VisitScalar(image.value().dtype(), [&]<typename T>(T) {
-      const std::span<T> values = Scalars<T>(image.value());
-      for (std::size_t i = 0; i < values.size(); i += channels) std::swap(values[i], values[i + 2]);
-    });
-  }
+  if (bytes.size() > static_cast<std::size_t>(std::numeric_limits<int>::max())) return image;
+  if (!OptionalLibrary<OpenCv>().decode(bytes.data(), bytes.size(), flags, TakeImage, &image))
+    throw std::bad_alloc();
   return image;
 }
 

@@ -1,17 +1,14 @@
 #pragma once
 
-#include "codecs/codec.h"
+#include <optional>
 
-// For the formats that OpenCV decodes, whose codecs have a `read_header`. Both throw OutageError if
-// the plugin cannot be loaded, and are thread-safe.
+#include "codecs/options.h"
 
 namespace sureload {
 
-/// The stored channels, red first.
-Result<Array> DecodeWithOpenCv(const FileCodec& codec, Bytes bytes, const Limits& limits);
-
-/// What cv::imdecode gives with `flags`.
-Result<Array> RunOpenCv(const FileCodec& codec, Bytes bytes, int flags, const Limits& limits);
+/// What cv::imdecode gives with `flags`, if anything. The caller has applied the limits. Throws
+/// MissingLibrary. Thread-safe.
+std::optional<Array> RunOpenCv(Bytes bytes, int flags);
 
 /// Of cv::ImreadModes.
 inline constexpr int kImreadUnchanged = -1;

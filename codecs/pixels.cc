@@ -1,6 +1,9 @@
 #include "codecs/pixels.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "codecs/exif.h"
 #include "values/elements.h"
@@ -51,6 +54,33 @@ Array ConvertColor(const Array& image, Color color) {
   return out;
 }
 
+Array ApplyPalette(const Array& ids, Palette palette) {
+  Array out(DType::kUint8, {ids.shape()[0], ids.shape()[1], 3});
+  const std::size_t channels = ids.shape().size() == 3 ? ids.shape()[2] : 1;
+  const auto apply = [&]<typename T>(std::span<T> from) {
+    palette.resize(std::size_t{1} << (8 * sizeof(T)));
+    std::byte* to = out.bytes().data();
+    for (std::size_t at = 0; at < from.size(); at += channels, to += 3)
+      std::memcpy(to, palette[from[at]].data(), 3);
+  };
+  ids.dtype() == DType::kUint8 ? apply(ids.values<std::uint8_t>())
+                               : apply(ids.values<std::uint16_t>());
+  return out;
+}
+
+Array Stretch(const Array& image, std::uint32_t white) {
+  Array out(image.dtype(), image.shape());
+  VisitScalar(image.dtype(), [&]<typename T>(T) {
+    if constexpr (std::is_unsigned_v<T> && sizeof(T) <= 4) {
+      // In Pillow's order, and with its ties to even.
+      std::ranges::transform(Scalars<T>(image), Scalars<T>(out).begin(), [&](double value) {
+        return static_cast<T>(std::rint(value / white * std::numeric_limits<T>::max()));
+      });
+    }
+  });
+  return out;
+}
+
 Array Orient(const Array& image, int orientation) {
   if (orientation < 2 || orientation > 8) return image;
   const std::int64_t height = image.shape()[0];
@@ -66,6 +96,10 @@ Array Orient(const Array& image, int orientation) {
   const std::byte* from = image.bytes().data();
   std::byte* to = out.bytes().data();
   for (std::int64_t row = 0; row < shape[0]; ++row) {
+    if (orientation == 4) {
+      to = std::copy_n(from + (height - 1 - row) * width * pixel, width * pixel, to);
+      continue;
+    }
     for (std::int64_t column = 0; column < shape[1]; ++column, to += pixel) {
       const std::int64_t y = transposed ? column : row;
       const std::int64_t x = transposed ? row : column;

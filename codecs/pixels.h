@@ -1,5 +1,9 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
+#include <vector>
+
 #include "codecs/codec.h"
 
 // Rearranges decoded images, which are [H, W] or [H, W, C] with red first.
@@ -9,6 +13,15 @@ namespace sureload {
 /// Gives 3 channels for kRgb and kBgr and none for kGray, dropping alpha and keeping the dtype.
 /// Gray uses Pillow's weights.
 Array ConvertColor(const Array& image, Color color);
+
+using Palette = std::vector<std::array<std::uint8_t, 3>>;
+
+/// The colours of an image of uint8 or uint16 ids, which are its first channel. An id beyond the
+/// palette is black.
+Array ApplyPalette(const Array& ids, Palette palette);
+
+/// A copy of an unsigned image whose `white` has become the largest value of its type.
+Array Stretch(const Array& image, std::uint32_t white);
 
 /// Turns the image upright, given its EXIF orientation from 1 to 8.
 Array Orient(const Array& image, int orientation);

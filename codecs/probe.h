@@ -31,6 +31,11 @@ class Probe {
     return Peek(offset, text.size()) == text;
   }
 
+  /// Whether a codec's `matches` takes the file's first bytes.
+  bool Matches(bool (*matches)(std::span<const std::byte>)) {
+    return matches(std::as_bytes(std::span(Peek(0, 4096))));
+  }
+
   /// Notes that the file must hold these bytes. Returns whether it does.
   bool Require(std::uint64_t offset, std::uint64_t length);
   /// An unsigned integer of up to eight bytes, which the file must hold.

@@ -58,7 +58,7 @@ bool IsImage(Bytes bytes) {
 
 bool NamesDecodableFile(std::string_view path) {
   const FileCodec* codec = DecoderNamedBy(path);
-  return codec != nullptr && codec->matches != nullptr;
+  return codec != nullptr && codec->matches != nullptr && !codec->loose;
 }
 
 const FileCodec* CodecByNameAlone(std::string_view path) {

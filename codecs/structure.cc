@@ -29,6 +29,12 @@ std::optional<Fault> FindNonsense(Probe& file, const FileCodec& promised) {
 
 }  // namespace
 
+std::optional<Fault> FindBrokenStructure(const FileCodec& codec, Bytes file) {
+  Probe probe(file);
+  codec.probe(probe, true);
+  return probe.Verdict(codec.name);
+}
+
 bool NamesStructuredFile(std::string_view path) { return StructureNamedBy(path) != nullptr; }
 
 Examination ExamineStructure(Probe& file, std::string_view path) {

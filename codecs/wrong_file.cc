@@ -6,7 +6,9 @@
 #include <algorithm>
 
 #include "codecs/compression.h"
+#include "codecs/foreign_formats.h"
 #include "codecs/registry.h"
+#include "values/elements.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -56,14 +58,34 @@ Fault DescribeWrongFile(Bytes bytes, std::string_view wanted) {
       !name.empty()) {
     return {Reason::kWrongFormat, fmt::format("is a {} file, not {}", name, wanted)};
   }
-  if (text.starts_with("GIF8")) return {Reason::kUnsupported, "is a GIF; convert it to PNG"};
-  if (text.size() >= 12 && text.substr(4, 4) == "ftyp") {
-    return {Reason::kUnsupported, "is a HEIF, AVIF or MP4 file; read it with `format: bytes`"};
+  if (const std::string_view name = NameForeignFormat(bytes); !name.empty()) {
+    return {
+        Reason::kUnsupported,
+        fmt::format("is {}, which we do not decode; convert it, or read it with `format: bytes`",
+                    name)};
   }
   const auto start = std::span(reinterpret_cast<const unsigned char*>(text.data()),
                                std::min<std::size_t>(text.size(), 8));
   return {Reason::kWrongFormat,
           fmt::format("is not {}: it begins with the bytes {:02x}", wanted, fmt::join(start, " "))};
+}
+
+Fault Doubt(std::string_view message, std::optional<Array> remains) {
+  return {.reason = Reason::kSuspect,
+          .message = fmt::format(
+              "{}; to load such files, add the rule {{reason: suspect, action: keep}}", message),
+          .remains = std::move(remains)};
+}
+
+Fault GoesOn(std::string_view format, std::uint64_t extra, const Array& remains) {
+  return Doubt(fmt::format("{} has {} bytes more than its shape {} needs", format, extra,
+                           ToString(remains.shape())),
+               remains);
+}
+
+Fault MayEndInsideNumber(std::string_view format) {
+  return Doubt(
+      fmt::format("{} has no line end after its last number, which may be cut short", format));
 }
 
 Fault EndsEarly(std::string_view format, std::uint64_t size, std::uint64_t promised) {

@@ -12,6 +12,7 @@ constinit ForkLocks locks;
 
 void LockBeforeFork() {
   locks.optional_libraries.lock();
+  locks.library_state.lock();
   locks.hooks.lock();
   locks.buffers.lock();
 }
@@ -19,6 +20,7 @@ void LockBeforeFork() {
 void UnlockInParent() {
   locks.buffers.unlock();
   locks.hooks.unlock();
+  locks.library_state.unlock();
   locks.optional_libraries.unlock();
 }
 

@@ -17,6 +17,8 @@ std::int64_t ProcessId();
 /// Before glibc 2.36 such a wait can deadlock with a library that is registering fork handlers.
 struct ForkLocks {
   std::recursive_mutex optional_libraries;
+  /// For calls of a library that has global state.
+  std::mutex library_state;
   std::recursive_mutex hooks;
   std::mutex buffers;
 

@@ -5,8 +5,6 @@
 
 #include <filesystem>
 
-#include "sureload/errors.h"
-
 namespace sureload {
 namespace {
 
@@ -31,21 +29,26 @@ std::string LocateLibrary(const std::string& file) {
 
 }  // namespace
 
+MissingLibrary::MissingLibrary(std::string_view need, std::string_view package,
+                               std::string_view cause)
+    : OutageError(
+          fmt::format("{}; on Debian, run: sudo apt-get install {} ({})", need, package, cause)) {}
+
 SharedLibrary::SharedLibrary(const std::vector<std::string>& files, std::string_view need,
                              std::string_view package)
-    : advice_(fmt::format("{}; on Debian, run: sudo apt-get install {}", need, package)) {
+    : need_(need), package_(package) {
   std::string cause;
   for (const std::string& file : files) {
     handle_ = dlopen(LocateLibrary(file).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle_ != nullptr) return;
     if (const char* error = dlerror(); cause.empty()) cause = error;
   }
-  throw OutageError(fmt::format("{} ({})", advice_, cause));
+  throw MissingLibrary(need_, package_, cause);
 }
 
 void* SharedLibrary::Address(const char* name) const {
   if (void* address = dlsym(handle_, name)) return address;
-  throw OutageError(fmt::format("{} (the installed one lacks {})", advice_, name));
+  throw MissingLibrary(need_, package_, fmt::format("the installed one lacks {}", name));
 }
 
 }  // namespace sureload

@@ -60,7 +60,7 @@ patchelf --replace-needed libz.so.1 libz-private.so "$prefix/lib/libpng-private.
 ln -s libz-private.so "$prefix/lib/libz.so"
 ln -s libpng-private.so "$prefix/lib/libpng.so"
 
-build tiff -Djbig=OFF -Dlerc=OFF -Dlzma=OFF -Dwebp=OFF -Dzstd=OFF -Dlibdeflate=OFF -Dcxx=OFF \
+build tiff -DBUILD_SHARED_LIBS=ON -Djbig=OFF -Dlerc=OFF -Dcxx=OFF \
   -Dtiff-tools=OFF -Dtiff-tests=OFF -Dtiff-contrib=OFF -Dtiff-docs=OFF
 
 without=()
@@ -74,7 +74,8 @@ build opencv "${without[@]}" -DBUILD_LIST=imgcodecs -DCPU_DISPATCH= -DBUILD_TEST
   -DCMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG" -DOPENCV_PYTHON_SKIP_DETECTION=ON
 
 # The wheel holds neither libcurl nor Debian's OpenCV.
-for package in libwebp-dev $(awk '/^[a-z]/ && !/^(curl|opencv) / {print $2}' "$libraries"); do
+for package in libgif-dev liblzma-dev libwebp-dev \
+  $(awk '/^[a-z]/ && !/^(curl|opencv) / {print $2}' "$libraries"); do
   cp -L "/usr/share/doc/$package/copyright" "$prefix/licenses/${package%-dev}.txt"
 done
 

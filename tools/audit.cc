@@ -86,6 +86,7 @@ class Auditor {
   AuditResult Run(const std::string& own_file, const SampleObserver& observer) {
     const StopRequest stop;
     for (const std::string& note : dataset_.Notes()) PrintNote(note);
+    for (const std::string& warning : dataset_.index.warnings()) PrintNote(warning);
     ledger_.Start([this] {
       return JsonLine({{"loader", "check"},
                        {"spec", Describe(dataset_.spec)},
@@ -109,6 +110,7 @@ class Auditor {
       bar_.Update(samples_, bad_samples_);
     }
     bar_.Clear();
+    for (const std::string& warning : dataset_.file_warnings.Take()) PrintNote(warning);
     if (StopRequest::requested()) {
       ledger_.Flush();
       PrintNote("interrupted; this is what was found so far");

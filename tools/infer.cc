@@ -17,6 +17,7 @@
 #include "loader/storage/storage.h"
 #include "sureload/errors.h"
 #include "tools/infer/field_draft.h"
+#include "tools/infer/image_draft.h"
 #include "tools/terminal.h"
 #include "tools/verbs.h"
 #include "values/hash.h"
@@ -147,8 +148,10 @@ int RunInfer(const std::string& folder) {
                   "# If members of different shards share names, start each path with {shard}/"});
   }
   Reader reader({file_system, root});
-  for (const Family& family : pairing.families) {
-    for (const FieldDraft& draft : DraftFields(family, pairing.families.size() == 1, reader)) {
+  const std::vector<std::string> axes = NameImageAxes(pairing.families, reader);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    for (const FieldDraft& draft :
+         DraftFields(pairing.families[i], axes.size() == 1, axes[i], reader)) {
       const bool plain = draft.name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") ==
                              std::string::npos &&
                          draft.name != "null";

@@ -91,8 +91,12 @@ struct Spelling<Event> {
 template <>
 struct Spelling<Format> {
   using enum Format;
-  static constexpr auto kEntries = std::to_array<Spelt<Format>>(
-      {{kAuto, "auto"}, {kRaw, "raw"}, {kJson, "json"}, {kText, "text"}, {kBytes, "bytes"}});
+  static constexpr auto kEntries = std::to_array<Spelt<Format>>({{kAuto, "auto"},
+                                                                 {kRaw, "raw"},
+                                                                 {kJson, "json"},
+                                                                 {kText, "text"},
+                                                                 {kBytes, "bytes"},
+                                                                 {kTable, "table"}});
 };
 template <>
 struct Spelling<Color> {

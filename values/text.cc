@@ -39,36 +39,6 @@ std::size_t CharacterLength(std::string_view text) {
   return code < kSmallest.at(length) || code > 0x10ffff || surrogate ? 0 : length;
 }
 
-void AppendUtf8(std::uint32_t code, std::string& out) {
-  if (code < 0x80) {
-    out += static_cast<char>(code);
-    return;
-  }
-  const int tail = 1 + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-  out += static_cast<char>((0xff80U >> tail) | (code >> (6 * tail)));
-  for (int i = tail - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
-}
-
-std::optional<std::string> FromUtf16(std::string_view bytes, bool big_endian) {
-  if (bytes.size() % 2 != 0) return std::nullopt;
-  const auto unit = [&](std::size_t at) -> std::uint32_t {
-    return static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) * 256U +
-           static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
-  };
-  std::string out;
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    std::uint32_t code = unit(at);
-    if (code >= 0xd800 && code < 0xe000) {
-      at += 2;
-      if (code >= 0xdc00 || at >= bytes.size() || (unit(at) & 0xfc00) != 0xdc00)
-        return std::nullopt;
-      code = 0x10000 + ((code & 0x3ff) << 10) + (unit(at) & 0x3ff);
-    }
-    AppendUtf8(code, out);
-  }
-  return out;
-}
-
 std::size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -119,10 +89,30 @@ std::vector<std::string_view> Split(std::string_view text, char separator) {
   }
 }
 
+std::string_view TakeWord(std::string_view& text) {
+  const auto is_space = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); };
+  const auto* const start = std::ranges::find_if_not(text, is_space);
+  const auto* const end = std::find_if(start, text.end(), is_space);
+  text = {end, text.end()};
+  return {start, end};
+}
+
+std::vector<std::string_view> Words(std::string_view text) {
+  std::vector<std::string_view> words;
+  for (std::string_view word; !(word = TakeWord(text)).empty();) words.push_back(word);
+  return words;
+}
+
 std::optional<std::int64_t> ParseInteger(std::string_view text) {
   return Parse<std::int64_t>(text);
 }
 std::optional<double> ParseNumber(std::string_view text) { return Parse<double>(text); }
+
+std::optional<long double> ParseExactly(std::string_view text) {
+  if (const auto integer = ParseInteger(text); integer && *integer != 0) return *integer;
+  if (const auto large = Parse<std::uint64_t>(text)) return *large;
+  return ParseNumber(text);
+}
 
 std::size_t ValidUtf8Length(std::string_view text) {
   std::size_t at = 0;
@@ -132,13 +122,6 @@ std::size_t ValidUtf8Length(std::string_view text) {
     at += length;
   }
   return at;
-}
-
-std::optional<std::string> ToUtf8(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe")) return FromUtf16(bytes.substr(2), false);
-  if (bytes.starts_with("\xfe\xff")) return FromUtf16(bytes.substr(2), true);
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
-  return std::string(bytes);
 }
 
 std::string Printable(std::string_view text) {

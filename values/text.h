@@ -20,6 +20,10 @@ std::string_view Trim(std::string_view text);
 /// ASCII letters only.
 std::string Lower(std::string_view text);
 std::vector<std::string_view> Split(std::string_view text, char separator);
+/// What stands between runs of white space.
+std::vector<std::string_view> Words(std::string_view text);
+/// Takes the first of those off `text`, and leaves the space after it. Empty if there is none.
+std::string_view TakeWord(std::string_view& text);
 /// Whether `word` is one of `words`, which have spaces between them.
 bool ListsWord(std::string_view words, std::string_view word);
 /// True for empty text.
@@ -28,11 +32,11 @@ bool AllDigits(std::string_view text);
 /// The whole of `text` as a number, whatever the locale.
 std::optional<std::int64_t> ParseInteger(std::string_view text);
 std::optional<double> ParseNumber(std::string_view text);
+/// The same, with integers of 64 bits kept exact.
+std::optional<long double> ParseExactly(std::string_view text);
 
 /// The length of the longest prefix that is valid UTF-8.
 std::size_t ValidUtf8Length(std::string_view text);
-/// Drops a byte-order mark, and turns UTF-16 into UTF-8. Nothing if the UTF-16 is broken.
-std::optional<std::string> ToUtf8(std::string_view bytes);
 /// Safe for a terminal: control characters, but for newlines, and stray bytes become \xNN.
 std::string Printable(std::string_view text);
 /// The same with newlines escaped too, so that a name cannot pass for a line of ours.

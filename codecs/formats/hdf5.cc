@@ -1,18 +1,31 @@
+#include "codecs/libraries/readers.h"
 #include "codecs/registry.h"
+#include "codecs/structure.h"
 
 namespace sureload {
 namespace {
 
+// A user block of 512 bytes, or a larger power of two, may come first. MATLAB writes one.
+std::optional<std::uint64_t> FindSuperblock(Probe& file, bool may_follow) {
+  std::uint64_t at = 0;
+  while (!file.Holds(at, "\x89HDF\r\n\x1a\n")) {
+    at = at == 0 ? 512 : 2 * at;
+    if (!may_follow || at >= file.size()) return std::nullopt;
+  }
+  return at;
+}
+
+// The first member of a tar archive starts where a superblock may.
+bool IsHdf5(Bytes start) {
+  Probe file(start);
+  return FindSuperblock(file, !file.Holds(257, "ustar")).has_value();
+}
+
 // The superblock holds the address of the file's end.
 bool ProbeHdf5(Probe& file, bool named) {
-  constexpr std::string_view kSignature = "\x89HDF\r\n\x1a\n";
-  // A user block of 512 bytes, or a larger power of two, may come first. MATLAB writes one.
-  const bool may_follow = named || file.Holds(0, "MATLAB 7.3");
-  std::uint64_t at = 0;
-  while (!file.Holds(at, kSignature)) {
-    at = at == 0 ? 512 : 2 * at;
-    if (!may_follow || at >= file.size()) return false;
-  }
+  const auto superblock = FindSuperblock(file, named || file.Holds(0, "MATLAB 7.3"));
+  if (!superblock) return false;
+  const std::uint64_t at = *superblock;
   const std::uint64_t version = file.Number(at + 8, 1);
   const auto width = static_cast<int>(file.Number(at + (version < 2 ? 13 : 9), 1));
   if (version > 3 || width < 2 || width > 8) return true;
@@ -33,9 +46,24 @@ bool ProbeHdf5(Probe& file, bool named) {
   return true;
 }
 
+Decoded DecodeHdf5(FileBytes& file, const DecodeRequest& request) {
+  const Array whole = file.Whole();
+  if (auto fault = FindBrokenStructure(kHdf5Codec, whole.bytes())) return Decoded::Only(*fault);
+  return ReadHdf5(whole.bytes(), request);
+}
+
 }  // namespace
 
 constexpr FileCodec kHdf5Codec = {
-    .name = "HDF5", .endings = "h5 hdf5 he5 h5ad", .probe = ProbeHdf5};
+    .name = "HDF5",
+    .matches = IsHdf5,
+    .endings = "h5 hdf5 he5 h5ad",
+    .options = "key",
+    .loose = true,
+    .decode = DecodeHdf5,
+    .probe = ProbeHdf5,
+    // libhdf5 may crash on a damaged file, which a guarded Dataset's own reader has just survived.
+    .examine_suspect = [](Bytes) { return Examination{}; },
+};
 
 }  // namespace sureload

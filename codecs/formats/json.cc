@@ -5,6 +5,10 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
+#include <cmath>
+
 #include "codecs/registry.h"
 #include "codecs/wrong_file.h"
 #include "values/elements.h"
@@ -18,6 +22,8 @@ using Json = nlohmann::json;
 constexpr int kMostDepth = 200;
 // Starts a string that stands for a number. No real text begins with this control character.
 constexpr char kNumberMark = '\x01';
+// Stands for the `\u` of half a surrogate pair. Unicode keeps U+FDD0 for such uses.
+constexpr std::string_view kHalfPairMark = "\xef\xb7\x90";
 
 // Calls `visit` with the offset of every character outside strings.
 template <typename Visitor>
@@ -40,7 +46,60 @@ std::optional<long double> AsNumber(const Json& value) {
   if (!value.is_string()) return std::nullopt;
   const auto& text = value.get_ref<const std::string&>();
   if (!text.starts_with(kNumberMark)) return std::nullopt;
-  return ParseNumber(text.substr(1));
+  const auto number = ParseNumber(text.substr(1));
+  return number ? *number : std::numeric_limits<long double>::max();
+}
+
+// Python writes and reads numbers beyond float64 and halves of surrogate pairs, which our parser
+// refuses. Marked, they are faults only for a field that asks for them.
+std::string MarkOddities(std::string_view json) {
+  const auto half_at = [&](std::size_t at, std::string_view seconds) {
+    return at + 6 <= json.size() && Lower(json.substr(at, 3)) == "\\ud" &&
+           seconds.find(json[at + 3]) != std::string_view::npos;
+  };
+  std::string marked;
+  bool in_string = false;
+  for (std::size_t at = 0, size = 0; at < json.size(); at += size) {
+    size = 1;
+    if (in_string && half_at(at, "89abAB") && half_at(at + 6, "cdefCDEF")) {
+      size = 12;
+    } else if (in_string && json[at] == '\\') {
+      size = 2;
+      if (half_at(at, "89abcdefABCDEF")) {
+        marked += kHalfPairMark;
+        continue;
+      }
+    } else if (json[at] == '"') {
+      in_string = !in_string;
+    } else if (!in_string && (json[at] == '-' || AllDigits(json.substr(at, 1)))) {
+      const std::string_view number =
+          json.substr(at, json.find_first_not_of("0123456789+-.eE", at) - at);
+      size = number.size();
+      if (!ParseNumber(number) &&
+          Json::accept(number.substr(0, std::min<std::size_t>(number.find_first_of("eE"), 300))) &&
+          AllDigits(number.substr(size - 1)) && !Json::accept(number)) {
+        marked += fmt::format(R"("\u0001{}")", number);
+        continue;
+      }
+    }
+    marked += json.substr(at, size);
+  }
+  return marked;
+}
+
+// The value's text, with what was marked as the file had it.
+std::string DumpUnmarked(const Json& value) {
+  constexpr std::string_view kMarked = R"("\u0001)";
+  std::string text = boost::replace_all_copy(value.dump(), kHalfPairMark, "\\u");
+  for (std::size_t at = 0; (at = text.find(kMarked, at)) != std::string::npos; ++at) {
+    const std::size_t size = text.find('"', at + 1) - at - kMarked.size();
+    const std::string number = text.substr(at + kMarked.size(), size);
+    const bool ours = at == 0 || text[at - 1] != '\\';
+    if (ours && !number.empty() &&
+        number.find_first_not_of("0123456789+-.eENaInfity") == std::string::npos)
+      text.replace(at, kMarked.size() + size + 1, number);
+  }
+  return text;
 }
 
 std::optional<Fault> Flatten(const Json& value, std::span<const std::int64_t> shape,
@@ -54,6 +113,8 @@ std::optional<Fault> Flatten(const Json& value, std::span<const std::int64_t> sh
       return Fault{
           Reason::kDtype,
           fmt::format("JSON holds a value of type {} where a number belongs", value.type_name())};
+    if (*number == std::numeric_limits<long double>::max())
+      return Fault{Reason::kOverflow, "JSON holds a number too large for float64"};
     out.push_back(*number);
     return std::nullopt;
   }
@@ -63,7 +124,7 @@ std::optional<Fault> Flatten(const Json& value, std::span<const std::int64_t> sh
   return std::nullopt;
 }
 
-Result<Array> ToArray(const Json& value, std::optional<DType> wanted) {
+Result<Array> ToArray(const Json& value, std::optional<DType> wanted, std::string& warning) {
   Shape shape;
   const Json* first = &value;
   for (; first->is_array(); first = &first->front()) {
@@ -72,34 +133,49 @@ Result<Array> ToArray(const Json& value, std::optional<DType> wanted) {
   }
   const bool numeric = first->is_array() || AsNumber(*first);
   if (wanted ? IsText(*wanted) : !numeric) {
-    return TextArray(value.is_string() ? value.get<std::string>() : value.dump());
+    if (!value.is_string() || AsNumber(value)) return TextArray(DumpUnmarked(value));
+    const auto& text = value.get_ref<const std::string&>();
+    if (text.find(kHalfPairMark) == std::string::npos) return TextArray(text);
+    return Fault{Reason::kUnsupported,
+                 "JSON holds a string with half a surrogate pair, which UTF-8 cannot hold"};
   }
   if (value.is_null()) return Fault{Reason::kMissing, "JSON holds null where a value belongs"};
   std::vector<long double> numbers;
   if (auto fault = Flatten(value, shape, numbers)) return *fault;
+  if (!wanted && std::ranges::any_of(numbers, [](long double each) {
+        return std::isfinite(each) && static_cast<double>(each) != each;
+      }))
+    warning = "holds an integer that float64 rounds; `dtype: int64` keeps it exact";
   return FromNumbers(numbers, wanted.value_or(first->is_boolean() ? DType::kBool : DType::kFloat64),
                      shape);
 }
 
-Result<const Json*> Follow(const Json& root, std::string_view key) {
-  if (key.empty()) return &root;
-  if (root.is_object() && root.contains(key)) return &root.at(std::string(key));
-  const Json* value = &root;
-  for (const std::string_view part : Split(key, '.')) {
-    const auto index = ParseInteger(part);
-    if (value->is_object() && value->contains(part)) {
-      value = &value->at(std::string(part));
-    } else if (value->is_array() && index && *index >= 0 && *index < std::ssize(*value)) {
-      value = &value->at(*index);
-    } else {
-      std::vector<std::string_view> keys;
-      for (auto item = value->begin(); value->is_object() && item != value->end(); ++item)
-        keys.emplace_back(item.key());
-      return Fault{Reason::kMissing, fmt::format("JSON has no \"{}\"{}", key,
-                                                 keys.empty() ? "" : "; " + Suggest(part, keys))};
+Result<Json> Follow(const Json& value, std::span<const std::string_view> path,
+                    std::string_view key) {
+  if (path.empty()) return value;
+  const std::string_view part = path[0];
+  if (value.is_object() && value.contains(part))
+    return Follow(value.at(std::string(part)), path.subspan(1), key);
+  const std::int64_t index = ParseInteger(part).value_or(-1);
+  if (value.is_array() && index >= 0 && index < std::ssize(value))
+    return Follow(value.at(index), path.subspan(1), key);
+  if (value.is_array() && part == "*") {
+    Json items = Json::array();
+    for (const Json& item : value) {
+      Result<Json> found = Follow(item, path.subspan(1), key);
+      if (!found.ok()) {
+        found.fault().row = std::ssize(items);
+        return found;
+      }
+      items.push_back(std::move(found.value()));
     }
+    return items;
   }
-  return value;
+  std::vector<std::string_view> keys;
+  for (auto item = value.begin(); value.is_object() && item != value.end(); ++item)
+    keys.emplace_back(item.key());
+  return Fault{Reason::kMissing, fmt::format("JSON has no \"{}\"{}", key,
+                                             keys.empty() ? "" : "; " + Suggest(part, keys))};
 }
 
 Result<Json> ParseJson(std::string_view text) {
@@ -116,7 +192,9 @@ Result<Json> ParseJson(std::string_view text) {
   if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
     return Fault{Reason::kCorrupt, fmt::format("JSON has a zero byte at offset {}", zero)};
   }
-  const std::string quoted = QuoteNonFinite(text);
+  std::string quoted = QuoteNonFinite(text);
+  if (Json root = Json::parse(quoted, nullptr, false); !root.is_discarded()) return root;
+  quoted = MarkOddities(quoted);
   try {
     return Json::parse(quoted);
   } catch (const Json::parse_error& error) {
@@ -130,12 +208,13 @@ Result<Json> ParseJson(std::string_view text) {
 }
 
 Result<Array> PickJson(const Json& root, std::string_view text, std::string_view key,
-                       std::optional<DType> dtype) {
-  const auto value = Follow(root, key);
-  if (!value.ok()) return value.fault();
+                       std::optional<DType> dtype, std::string& warning) {
   if (key.empty() && (dtype ? IsText(*dtype) : root.is_object()) && !root.is_string())
     return TextArray(text);
-  return ToArray(*value.value(), dtype);
+  if (key.empty()) return ToArray(root, dtype, warning);
+  const bool literal = root.is_object() && root.contains(key);
+  const auto value = Follow(root, literal ? std::vector{key} : Split(key, '.'), key);
+  return value.ok() ? ToArray(value.value(), dtype, warning) : value.fault();
 }
 
 // The tree takes many times the text's size.
@@ -155,8 +234,8 @@ Decoded DecodeJsonFile(FileBytes& file, const DecodeRequest& request) {
   if (!root.ok()) return Decoded::Only(root.fault());
   Decoded decoded;
   for (const Field* field : request.fields) {
-    decoded.arrays.push_back(
-        {field->key, PickJson(root.value(), text.text(), field->key, field->dtype)});
+    decoded.arrays.push_back({field->key, PickJson(root.value(), text.text(), field->key,
+                                                   field->dtype, decoded.warning)});
   }
   return decoded;
 }
@@ -206,7 +285,8 @@ std::string QuoteNonFinite(std::string_view json) {
 
 Result<Array> DecodeJson(std::string_view text, std::string_view key, std::optional<DType> dtype) {
   const Result<Json> root = ParseJson(text);
-  return root.ok() ? PickJson(root.value(), text, key, dtype) : root.fault();
+  std::string warning;
+  return root.ok() ? PickJson(root.value(), text, key, dtype, warning) : root.fault();
 }
 
 }  // namespace sureload

@@ -1,3 +1,5 @@
+#include "codecs/formats/mp4.h"
+
 #include <set>
 
 #include "codecs/registry.h"
@@ -15,7 +17,8 @@ bool HasChild(Probe& file, std::uint64_t box, std::uint64_t end, std::string_vie
   return false;
 }
 
-// The file is a row of boxes, each with its size. HEIF and AVIF have the same form.
+}  // namespace
+
 bool ProbeMp4(Probe& file, bool named) {
   static const std::set<std::string, std::less<>> known = {"ftyp", "moov", "mdat", "moof", "meta",
                                                            "free", "skip", "wide", "sidx", "mfra"};
@@ -44,8 +47,6 @@ bool ProbeMp4(Probe& file, bool named) {
   if (needs_media) file.Lacks("its media (an mdat box)");
   return true;
 }
-
-}  // namespace
 
 constexpr FileCodec kMp4Codec = {.name = "MP4", .endings = "mp4 m4a m4v mov", .probe = ProbeMp4};
 

@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 
 #include "codecs/byte_view.h"
 #include "codecs/registry.h"
+#include "codecs/stored_array.h"
+#include "codecs/wrong_file.h"
 #include "values/elements.h"
 #include "values/names.h"
 #include "values/text.h"
@@ -17,13 +18,6 @@ namespace sureload {
 namespace {
 
 constexpr std::size_t kMostAxes = 64;
-
-struct Header {
-  DType dtype = DType::kUint8;
-  bool swapped = false;
-  bool fortran = false;
-  Shape shape;
-};
 
 Fault Damaged(std::string_view what) {
   return {Reason::kCorrupt, fmt::format("npy header has {}", what)};
@@ -40,7 +34,7 @@ std::string_view ValueOf(std::string_view header, std::string_view key) {
   return {};
 }
 
-std::optional<Fault> ParseDescr(std::string_view text, Header& header) {
+std::optional<Fault> ParseDescr(std::string_view text, StoredLayout& header) {
   if (text.starts_with('[')) {
     return Fault{Reason::kUnsupported,
                  "npy holds a structured array; save each of its fields as a plain one"};
@@ -48,7 +42,7 @@ std::optional<Fault> ParseDescr(std::string_view text, Header& header) {
   const std::size_t end = text.empty() ? 0 : text.find(text[0], 1);
   if (end < 2 || end == std::string_view::npos) return Damaged("no valid descr");
   std::string_view code = text.substr(1, end - 1);
-  header.swapped = code[0] == (std::endian::native == std::endian::little ? '>' : '<');
+  header.order = code[0] == '<' || code[0] == '>' ? BigIf(code[0] == '>') : std::endian::native;
   if (std::string_view("<>|=").find(code[0]) != std::string_view::npos) code.remove_prefix(1);
   if (code.starts_with('O')) {
     return Fault{Reason::kUnsupported,
@@ -62,8 +56,8 @@ std::optional<Fault> ParseDescr(std::string_view text, Header& header) {
                fmt::format("npy has the dtype '{}', which is not numeric", code.substr(0, 20))};
 }
 
-Result<Header> ParseHeader(std::string_view text) {
-  Header header;
+Result<StoredLayout> ParseHeader(std::string_view text) {
+  StoredLayout header;
   if (auto fault = ParseDescr(ValueOf(text, "descr"), header)) return *fault;
   const std::string_view order = ValueOf(text, "fortran_order");
   header.fortran = order.starts_with("True");
@@ -144,26 +138,6 @@ class Sizer {
   std::string_view text_;
 };
 
-void CopyFromFortranOrder(const std::byte* from, const Array& out) {
-  const Shape& shape = out.shape();
-  const auto item = static_cast<std::int64_t>(SizeOf(out.dtype()));
-  Shape strides(shape.size(), item);
-  for (std::size_t axis = 1; axis < shape.size(); ++axis)
-    strides[axis] = strides[axis - 1] * shape[axis - 1];
-  Shape index(shape.size(), 0);
-  std::byte* to = out.bytes().data();
-  std::int64_t at = 0;
-  for (std::size_t i = 0; i < out.size(); ++i, to += item) {
-    std::memcpy(to, from + at, item);
-    for (std::size_t axis = shape.size(); axis-- > 0;) {
-      at += strides[axis];
-      if (++index[axis] < shape[axis]) break;
-      at -= strides[axis] * shape[axis];
-      index[axis] = 0;
-    }
-  }
-}
-
 // The bytes of data that a header's dict announces, for any type but pickled objects.
 std::optional<std::uint64_t> NpyDataSize(std::string_view header) {
   const auto item = Sizer(ValueOf(header, "descr")).Type();
@@ -230,7 +204,7 @@ Result<Array> DecodeNpy(const Array& file, const Limits& limits) {
   if (length > 65535) return Damaged("an impossible length");
   const auto parsed = ParseHeader(file.text().substr(start, length));
   if (!parsed.ok()) return parsed.fault();
-  const Header& header = parsed.value();
+  const StoredLayout& header = parsed.value();
   if (auto fault = CheckDecodedSize(header.dtype, header.shape, limits)) return *fault;
 
   const std::size_t offset = start + length;
@@ -240,33 +214,10 @@ Result<Array> DecodeNpy(const Array& file, const Limits& limits) {
     return Fault{Reason::kTruncated, fmt::format("npy of shape {} ends after {} of {} data bytes",
                                                  ToString(header.shape), data.size(), size)};
   }
+  const Array array = FromStored(file, offset, header);
   // np.save called twice on one handle appends a second file, which np.load leaves unread.
-  if (data.size() > size && !AsText(data.subspan(size)).starts_with("\x93NUMPY")) {
-    return Fault{
-        Reason::kSuspect,
-        fmt::format("npy has {} bytes more than its shape {} needs; to load such files, add "
-                    "the rule {{reason: suspect, action: keep}}",
-                    data.size() - size, ToString(header.shape)),
-        {},
-        {},
-        {},
-        DecodeNpy(file.View(DType::kBytes, {static_cast<std::int64_t>(offset + size)}), limits)
-            .value()};
-  }
-  const std::size_t scalar = SizeOf(header.dtype) / (IsComplex(header.dtype) ? 2 : 1);
-  const bool aligned = reinterpret_cast<std::uintptr_t>(data.data()) % scalar == 0;
-  if (aligned && !header.swapped && !header.fortran)
-    return file.View(header.dtype, header.shape, offset);
-
-  Array array(header.dtype, header.shape);
-  if (header.fortran) {
-    CopyFromFortranOrder(data.data(), array);
-  } else {
-    std::memcpy(array.bytes().data(), data.data(), size);
-  }
-  std::byte* bytes = array.bytes().data();
-  for (std::size_t at = 0; header.swapped && at < size; at += scalar)
-    std::reverse(bytes + at, bytes + at + scalar);
+  if (data.size() > size && !AsText(data.subspan(size)).starts_with("\x93NUMPY"))
+    return GoesOn("npy", data.size() - size, array);
   return array;
 }
 

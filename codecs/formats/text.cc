@@ -5,6 +5,7 @@
 #include "codecs/registry.h"
 #include "codecs/wrong_file.h"
 #include "values/elements.h"
+#include "values/encoding.h"
 #include "values/text.h"
 
 namespace sureload {

@@ -1,157 +1,134 @@
-#include <algorithm>
-#include <array>
-#include <map>
-#include <set>
-#include <vector>
+#include <fmt/core.h>
 
-#include "codecs/exif.h"
+#include <algorithm>
+
+#include "codecs/formats/tiff_structure.h"
+#include "codecs/libraries/readers.h"
 #include "codecs/opencv_image.h"
-#include "codecs/pixels.h"
 #include "codecs/registry.h"
+#include "codecs/structure.h"
+#include "values/elements.h"
 #include "values/text.h"
 
 namespace sureload {
 namespace {
 
-enum Tag : std::uint16_t {
-  kWidth = 256,
-  kHeight = 257,
-  kBitsPerSample = 258,
-  kCompression = 259,
-  kPhotometric = 262,
-  kStripOffsets = 273,
-  kSamplesPerPixel = 277,
-  kStripSizes = 279,
-  kTileOffsets = 324,
-  kTileSizes = 325,
-  kSubDirectories = 330,
-  kLastImageTag = 532,
-};
+using Meaning = TiffPage::Meaning;
 
-struct Values {
-  std::uint64_t at = 0;
-  std::uint64_t count = 0;
-  int width = 0;
-};
-
-class TiffWalk {
- public:
-  TiffWalk(Probe& file, int word) : file_(file), word_(word), pending_{file.Number(word, word)} {}
-
-  void Run() {
-    if (pending_[0] == 0) file_.Lacks("its image directory");
-    while (!pending_.empty() && file_.whole()) {
-      const std::uint64_t at = pending_.back();
-      pending_.pop_back();
-      if (at != 0 && seen_.insert(at).second) Directory(at);
+// Turns MinIsWhite round, and gives odd depths the range of their type.
+Array ToFullRange(const TiffPage& page) {
+  VisitScalar(page.pixels.dtype(), [&]<typename T>(T) {
+    if constexpr (std::is_unsigned_v<T>) {
+      const int spare = static_cast<int>(8 * sizeof(T)) - page.bits;
+      const T flip =
+          page.meaning == Meaning::kInvertedGray ? std::numeric_limits<T>::max() >> spare : 0;
+      const int shift = page.bits > 8 ? spare : 0;
+      if (flip == 0 && shift == 0) return;
+      for (T& value : Scalars<T>(page.pixels)) value = static_cast<T>(value ^ flip) << shift;
     }
-  }
-
- private:
-  // Directories may share their entries and lists, so the work needs a bound of its own.
-  bool Affords(std::uint64_t items) {
-    work_ = SaturatedSum(work_, items);
-    return work_ <= file_.size();
-  }
-
-  std::vector<std::uint64_t> Read(const Values& values) {
-    std::vector<std::uint64_t> numbers;
-    if (!file_.whole() || !Affords(values.count)) return numbers;
-    for (std::uint64_t i = 0; i < values.count; ++i)
-      numbers.push_back(file_.Number(values.at + i * values.width, values.width));
-    return numbers;
-  }
-
-  void Directory(std::uint64_t at) {
-    constexpr std::array kWidthOfType = {0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8, 8, 8};
-    const int count_width = word_ == 8 ? 8 : 2;
-    const std::uint64_t entry_size = 4 + 2 * word_;
-    std::uint64_t entries = file_.Number(at, count_width);
-    at = SaturatedSum(at, count_width);
-    if (!file_.Require(at, SaturatedProduct(entries, entry_size)) || !Affords(entries)) return;
-    std::map<std::uint64_t, Values> tags;
-    for (; entries > 0; --entries, at += entry_size) {
-      const std::uint64_t tag = file_.Number(at, 2);
-      const std::uint64_t type = file_.Number(at + 2, 2);
-      // Readers pass over a private tag that they cannot read.
-      if (tag > kLastImageTag || type >= kWidthOfType.size() || kWidthOfType.at(type) == 0)
-        continue;
-      Values values{at + 4 + word_, file_.Number(at + 4, word_), kWidthOfType.at(type)};
-      const std::uint64_t size = SaturatedProduct(values.count, values.width);
-      if (size > static_cast<std::uint64_t>(word_)) values.at = file_.Number(values.at, word_);
-      file_.Require(values.at, size);
-      tags[tag] = values;
-    }
-    // Some writers leave out the zero that ends the chain.
-    if (at + word_ <= file_.size()) pending_.push_back(file_.Number(at, word_));
-    for (const std::uint64_t each : Read(tags[kSubDirectories])) pending_.push_back(each);
-    Pieces(tags);
-  }
-
-  void Pieces(std::map<std::uint64_t, Values>& tags) {
-    const bool tiled = tags[kTileOffsets].count > 0;
-    const std::vector<std::uint64_t> offsets = Read(tags[tiled ? kTileOffsets : kStripOffsets]);
-    std::vector<std::uint64_t> sizes = Read(tags[tiled ? kTileSizes : kStripSizes]);
-    const auto first = [&](Tag tag) {
-      return tags[tag].count > 0 ? file_.Number(tags[tag].at, tags[tag].width) : 1;
-    };
-    // Writers get the size of a lone uncompressed strip wrong, and readers work it out.
-    if (!tiled && sizes.size() == 1 && first(kCompression) == 1) {
-      const std::uint64_t bits = SaturatedProduct(
-          SaturatedProduct(first(kWidth), first(kSamplesPerPixel)), first(kBitsPerSample));
-      sizes[0] = std::min(sizes[0], SaturatedProduct(SaturatedSum(bits, 7) / 8, first(kHeight)));
-    }
-    for (std::size_t i = 0; i < std::min(offsets.size(), sizes.size()); ++i) {
-      if (sizes[i] > 0) file_.Require(offsets[i], sizes[i]);
-    }
-  }
-
-  Probe& file_;
-  int word_;
-  std::vector<std::uint64_t> pending_;
-  std::set<std::uint64_t> seen_;
-  std::uint64_t work_ = 0;
-};
-
-bool IsTiff(Bytes start) {
-  using namespace std::string_view_literals;
-  return std::ranges::count(std::array{"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv},
-                            AsText(start).substr(0, 4)) > 0;
+  });
+  const bool dim = page.bits < 8 && page.pixels.dtype() == DType::kUint8;
+  return dim ? Stretch(page.pixels, (1U << page.bits) - 1) : page.pixels;
 }
 
-// Each page has a directory, which lists the places and sizes of its strips or tiles.
-bool ProbeTiff(Probe& file, bool /*named*/) {
-  if (!IsTiff(std::as_bytes(std::span(file.Peek(0, 4))))) return false;
-  file.set_big_endian(file.Holds(0, "MM"));
-  TiffWalk(file, file.Number(2, 2) == 43 ? 8 : 4).Run();
-  return true;
+Result<Array> ColorsOf(const TiffPage& page) {
+  if (page.meaning == Meaning::kPalette) return ApplyPalette(page.pixels, page.palette);
+  const Shape& shape = page.pixels.shape();
+  const DType dtype = page.pixels.dtype();
+  const std::int64_t bands = shape.size() == 3 ? shape[2] : 1;
+  const bool gray = bands == 1 || (bands == 2 && page.alpha);
+  const bool is_unsigned = VisitScalar(dtype, []<typename T>(T) { return std::is_unsigned_v<T>; });
+  // GDAL calls any three bands gray unless they are bytes.
+  const bool plain = (page.meaning == Meaning::kRgb && bands >= 3) ||
+                     (page.meaning == Meaning::kGray && (gray || bands == 3)) ||
+                     (page.meaning == Meaning::kInvertedGray && gray && is_unsigned);
+  if (plain && !IsComplex(dtype)) return ToFullRange(page);
+  return Fault{Reason::kUnsupported,
+               fmt::format("TIFF has {} of {}, with no plain colours; use `color: stored`",
+                           Count(bands, "band"), Name(dtype))};
 }
 
-Result<ImageHeader> ReadTiff(Bytes bytes) {
-  const auto width = FindTiffTag(bytes, kWidth);
-  const auto height = FindTiffTag(bytes, kHeight);
-  if (!width || !height) return Fault{Reason::kTruncated, "TIFF ends before its image directory"};
-  const std::int64_t sample =
-      (std::min<std::int64_t>(FindTiffTag(bytes, kBitsPerSample).value_or(1), 64) + 7) / 8;
-  const bool palette = FindTiffTag(bytes, kPhotometric) == 3;
-  const std::int64_t channels =
-      std::clamp<std::int64_t>(FindTiffTag(bytes, kSamplesPerPixel).value_or(1), 3, 64);
-  return ImageHeader{*height, *width, static_cast<int>(sample * channels), palette};
+// libtiff gives LogLuv only as XYZ, or narrowed.
+Result<Array> ReadLogLuv(Bytes file, std::int64_t page, Color color) {
+  const std::optional<Array> bgr = page == 0 ? RunOpenCv(file, kImreadUnchanged) : std::nullopt;
+  if (!bgr)
+    return Fault{Reason::kUnsupported, "TIFF is in a LogLuv encoding that we do not decode"};
+  return ConvertColor(ConvertColor(*bgr, Color::kBgr), color);
+}
+
+Result<Array> ReadTiffPage(TiffReader& reader, Bytes file, std::int64_t number, Color color) {
+  const Result<TiffPage> page = reader.Read(number, color != Color::kStored);
+  if (!page.ok()) return page.fault();
+  if (page.value().meaning == Meaning::kHighDynamicRange) return ReadLogLuv(file, number, color);
+  Result<Array> pixels = color == Color::kStored ? page.value().pixels : ColorsOf(page.value());
+  if (!pixels.ok()) return pixels;
+  return Orient(ConvertColor(pixels.value(), color), page.value().orientation);
+}
+
+Result<Array> StackPages(TiffReader& reader, Bytes file, Color color, const Limits& limits) {
+  Array stack;
+  for (std::int64_t number = 0; number < reader.pages(); ++number) {
+    Result<Array> read = ReadTiffPage(reader, file, number, color);
+    if (!read.ok()) return read;
+    const Array& page = read.value();
+    Shape shape = page.shape();
+    shape.insert(shape.begin(), reader.pages());
+    if (number == 0) {
+      if (auto fault = CheckDecodedSize(page.dtype(), shape, limits)) return *fault;
+      stack = Array(page.dtype(), shape);
+    } else if (shape != stack.shape() || page.dtype() != stack.dtype()) {
+      return Fault{page.dtype() == stack.dtype() ? Reason::kShape : Reason::kDtype,
+                   fmt::format("TIFF page {} is {} {}, unlike the first; pick one with `pages: N`",
+                               number, Name(page.dtype()), ToString(page.shape()))};
+    }
+    std::ranges::copy(page.bytes(), stack.bytes().subspan(number * page.bytes().size()).begin());
+  }
+  return stack;
+}
+
+// `limits.decoded_bytes` bounds their sum.
+Decoded DecodeEveryPage(TiffReader& reader, Bytes file, const Limits& limits) {
+  Decoded decoded;
+  std::uint64_t total = 0;
+  for (std::int64_t number = 0; number < reader.pages(); ++number) {
+    Result<Array> page = ReadTiffPage(reader, file, number, Color::kStored);
+    if (!page.ok() && page.fault().reason == Reason::kUnsupported)
+      page = ReadTiffPage(reader, file, number, Color::kRgb);
+    if (!page.ok()) return Decoded::Only(page);
+    total += page.value().bytes().size();
+    if (auto fault = CheckDecodedSize(DType::kBytes, {static_cast<std::int64_t>(total)}, limits))
+      return Decoded::Only(*fault);
+    decoded.arrays.push_back({"", page});
+  }
+  return decoded;
 }
 
 Decoded DecodeTiff(FileBytes& file, const DecodeRequest& request) {
   const Array whole = file.Whole();
   const Bytes bytes = whole.bytes();
-  Probe probe(bytes);
-  ProbeTiff(probe, true);
-  if (auto fault = probe.Verdict(kTiffCodec.name)) return Decoded::Only(*fault);
-  if (const Result<ImageHeader> header = ReadTiff(bytes);
-      request.field().color == Color::kStored && header.ok() && header.value().palette) {
-    return Decoded::Only(
-        Fault{Reason::kUnsupported, "the ids of a palette TIFF cannot be read; save masks as PNG"});
+  if (auto fault = FindBrokenStructure(kTiffCodec, bytes)) return Decoded::Only(*fault);
+  const auto opened = OpenTiff(bytes, request.limits);
+  if (!opened.ok()) return Decoded::Only(opened.fault());
+  TiffReader& reader = *opened.value();
+  if (request.every_key) return DecodeEveryPage(reader, bytes, request.limits);
+  const Field& field = request.field();
+  const std::int64_t page = field.pages.value_or(0);
+  if (page != 0 && reader.hides_pages()) {
+    return Decoded::Only(Fault{Reason::kUnsupported,
+                               "TIFF has a directory only for its first page; save it as BigTIFF"});
   }
-  return AsAskedFor(DecodeWithOpenCv(kTiffCodec, bytes, request.limits), kTiffCodec, bytes,
-                    request.field());
+  if (page == kAllPages)
+    return Decoded::Only(StackPages(reader, bytes, field.color, request.limits));
+  if (page >= reader.pages()) {
+    return Decoded::Only(
+        Fault{Reason::kMissing, fmt::format("TIFF has {}, counted from 0, and so no page {}",
+                                            Count(reader.pages(), "page"), page)});
+  }
+  Decoded decoded = Decoded::Only(ReadTiffPage(reader, bytes, page, field.color));
+  if (!field.pages && (reader.pages() > 1 || reader.hides_pages()))
+    decoded.warning =
+        "has several pages, and only the first is read; say `pages: all` or `pages: 0`";
+  return decoded;
 }
 
 }  // namespace
@@ -160,12 +137,10 @@ constexpr FileCodec kTiffCodec = {
     .name = "TIFF",
     .matches = IsTiff,
     .endings = "tif tiff",
-    .options = "color exif",
-    .image = ImageCodec{.read_header = ReadTiff},
+    .options = "color exif pages",
+    .image = ImageCodec{.frames = true},
     .decode = DecodeTiff,
     .probe = ProbeTiff,
-    // The decoder refuses too many valid files for its word to count.
-    .examine_suspect = [](Bytes) { return Examination{}; },
 };
 
 }  // namespace sureload

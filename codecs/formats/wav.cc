@@ -1,7 +1,15 @@
+#include "codecs/byte_view.h"
+#include "codecs/libraries/readers.h"
 #include "codecs/registry.h"
+#include "codecs/structure.h"
 
 namespace sureload {
 namespace {
+
+bool IsWav(Bytes start) {
+  const std::string_view text = AsText(start);
+  return ByteView{start}.Holds(8, "WAVE") && ListsWord("RIFF RIFX RF64 BW64", text.substr(0, 4));
+}
 
 // The file is a row of chunks, each with its size. Only those up to the samples matter.
 bool ProbeWav(Probe& file, bool named) {
@@ -24,8 +32,26 @@ bool ProbeWav(Probe& file, bool named) {
   return true;
 }
 
+Decoded DecodeWav(FileBytes& file, const DecodeRequest& request) {
+  const Array whole = file.Whole();
+  if (auto fault = FindBrokenStructure(kWavCodec, whole.bytes())) return Decoded::Only(*fault);
+  // Of the many encodings that WAV may hold, plain integers and floats surely open.
+  const ByteView view{whole.bytes()};
+  const bool plain = view.Holds(0, "RIFF") && view.Holds(12, "fmt ") &&
+                     (view.U16(20) == 1 || view.U16(20) == 3) && view.U16(34) <= 32;
+  return ReadSound(whole.bytes(), "WAV", plain ? Reason::kCorrupt : Reason::kUnsupported, request);
+}
+
 }  // namespace
 
-constexpr FileCodec kWavCodec = {.name = "WAV", .endings = "wav", .probe = ProbeWav};
+constexpr FileCodec kWavCodec = {
+    .name = "WAV",
+    .matches = IsWav,
+    .endings = "wav",
+    .options = "key",
+    .loose = true,
+    .decode = DecodeWav,
+    .probe = ProbeWav,
+};
 
 }  // namespace sureload

@@ -2,7 +2,7 @@
 
 #include "codecs/byte_view.h"
 #include "codecs/exif.h"
-#include "codecs/opencv_image.h"
+#include "codecs/libraries/readers.h"
 #include "codecs/pixels.h"
 #include "codecs/registry.h"
 #include "codecs/wrong_file.h"
@@ -15,16 +15,10 @@ bool IsWebp(Bytes start) {
   return view.Holds(0, "RIFF") && view.Holds(8, "WEBP");
 }
 
-Result<ImageHeader> ReadWebp(Bytes bytes) {
-  const ByteView view{bytes};
-  const std::uint64_t wanted = std::max<std::int64_t>(view.U32(4) + 8, 26);
-  if (bytes.size() < wanted) return EndsEarly("WebP", bytes.size(), wanted);
-  const std::string_view chunk = AsText(bytes).substr(12, 4);
-  if (chunk == "VP8X") return ImageHeader{view.U24(27) + 1, view.U24(24) + 1};
-  if (chunk == "VP8L") {
-    return ImageHeader{((view.U32(21) >> 14) & 0x3fff) + 1, (view.U32(21) & 0x3fff) + 1};
-  }
-  return ImageHeader{view.U16(28) & 0x3fff, view.U16(26) & 0x3fff};
+std::optional<Fault> FindWebpCut(Bytes file) {
+  const std::uint64_t wanted = std::max<std::int64_t>(ByteView{file}.U32(4) + 8, 26);
+  if (file.size() < wanted) return EndsEarly("WebP", file.size(), wanted);
+  return std::nullopt;
 }
 
 Bytes FindWebpExif(Bytes file) {
@@ -37,11 +31,12 @@ Bytes FindWebpExif(Bytes file) {
 
 Decoded DecodeWebp(FileBytes& file, const DecodeRequest& request) {
   const Array whole = file.Whole();
-  return AsAskedFor(DecodeWithOpenCv(kWebpCodec, whole.bytes(), request.limits), kWebpCodec,
-                    whole.bytes(), request.field());
+  if (auto fault = FindWebpCut(whole.bytes())) return Decoded::Only(*fault);
+  return AsAskedFor(ReadWebp(whole.bytes(), request.limits), kWebpCodec, whole.bytes(),
+                    request.field());
 }
 
-Examination ExamineWebp(Bytes file, bool /*named*/) { return Examination::Of(ReadWebp(file)); }
+Examination ExamineWebp(Bytes file, bool /*named*/) { return {true, FindWebpCut(file)}; }
 
 }  // namespace
 
@@ -50,7 +45,7 @@ constexpr FileCodec kWebpCodec = {
     .matches = IsWebp,
     .endings = "webp",
     .options = "color exif",
-    .image = ImageCodec{.read_header = ReadWebp, .find_exif = FindWebpExif},
+    .image = ImageCodec{.frames = true, .find_exif = FindWebpExif},
     .decode = DecodeWebp,
     .examine = ExamineWebp,
 };

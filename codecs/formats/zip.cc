@@ -7,6 +7,7 @@
 #include "codecs/byte_view.h"
 #include "codecs/compression.h"
 #include "codecs/formats/npy.h"
+#include "codecs/named_arrays.h"
 #include "codecs/registry.h"
 #include "values/text.h"
 
@@ -23,6 +24,7 @@ struct Member {
   std::uint64_t size = 0;
   std::uint64_t stored_size = 0;
   std::uint64_t offset = 0;
+  bool npy = false;
 };
 
 Fault DamagedDirectory() { return {Reason::kCorrupt, "npz has a damaged zip directory"}; }
@@ -75,7 +77,8 @@ Result<std::vector<Member>> ListMembers(FileBytes& file) {
                   view.Read(at + 24, 4),
                   view.Read(at + 20, 4),
                   view.Read(at + 42, 4)};
-    if (member.key.ends_with(".npy")) member.key.remove_suffix(4);
+    member.npy = member.key.ends_with(".npy");
+    if (member.npy) member.key.remove_suffix(4);
     ReadZip64Sizes({bytes.subspan(at + 46 + name_size, extra_size)}, member);
     members.push_back(member);
     at += 46 + name_size + extra_size + view.U16(at + 32);
@@ -115,67 +118,55 @@ Result<Array> DecodeMember(FileBytes& file, const Member& member, const Limits& 
   }
   if (libdeflate_crc32(0, npy.bytes().data(), npy.size()) != member.crc) return damaged;
   if (!kNpyCodec.matches(npy.bytes())) {
-    return Fault{Reason::kWrongFormat,
+    return Fault{member.npy ? Reason::kWrongFormat : Reason::kUnsupported,
                  fmt::format("is a zip file whose member \"{}\" is no npy array", member.key)};
   }
   return DecodeNpy(npy, limits);
 }
 
-// An empty key stands for the only array.
-Result<const Member*> FindMember(const std::vector<Member>& members, std::string_view key) {
-  std::vector<std::string_view> keys;
-  for (const Member& member : members) {
-    if (member.key == key || (key.empty() && members.size() == 1)) return &member;
-    keys.push_back(member.key);
-  }
-  if (key.empty()) {
-    return Fault{Reason::kUnsupported,
-                 fmt::format("npz holds {} arrays, so the field needs a `key`; {}", keys.size(),
-                             Suggest(key, keys))};
-  }
-  return Fault{Reason::kMissing,
-               fmt::format("npz has no array \"{}\"; {}", key, Suggest(key, keys))};
+std::vector<std::string> KeysOf(const std::vector<Member>& members) {
+  std::vector<std::string> keys;
+  for (const Member& member : members) keys.emplace_back(member.key);
+  return keys;
 }
 
-// `limits.decoded_bytes` bounds their sum.
-Decoded DecodeEveryMember(FileBytes& file, const std::vector<Member>& members,
-                          const Limits& limits) {
+// Members that are no arrays are inflated too, so the sizes that they claim count.
+std::optional<Fault> CheckTotalSize(const std::vector<Member>& members, const Limits& limits) {
   std::int64_t total = 0;
   for (const Member& member : members) {
-    if (__builtin_add_overflow(total, member.size, &total))
-      return Decoded::Only(DamagedDirectory());
+    if (__builtin_add_overflow(total, member.size, &total)) return DamagedDirectory();
   }
-  if (auto fault = CheckDecodedSize(DType::kBytes, {total}, limits)) return Decoded::Only(*fault);
-  Decoded decoded;
-  for (const Member& member : members) {
-    Result<Array> array = DecodeMember(file, member, limits);
-    if (!array.ok()) return Decoded::Only(array);
-    decoded.arrays.push_back({std::string(member.key), array});
-  }
-  return decoded;
+  return CheckDecodedSize(DType::kBytes, {total}, limits);
 }
 
 Decoded DecodeNpz(FileBytes& file, const DecodeRequest& request) {
-  const auto members = ListMembers(file);
-  if (!members.ok()) return Decoded::Only(members.fault());
-  if (request.every_key) return DecodeEveryMember(file, members.value(), request.limits);
-  Decoded decoded;
-  for (const Field* field : request.fields) {
-    const auto member = FindMember(members.value(), field->key);
-    decoded.arrays.push_back({field->key, member.ok()
-                                              ? DecodeMember(file, *member.value(), request.limits)
-                                              : member.fault()});
+  const auto listed = ListMembers(file);
+  if (!listed.ok()) return Decoded::Only(listed.fault());
+  const std::vector<Member>& members = listed.value();
+  if (std::ranges::any_of(members,
+                          [](const Member& each) { return each.key.ends_with("/data.pkl"); })) {
+    return Decoded::Only(Fault{Reason::kUnsupported,
+                               "is a PyTorch file (.pt), whose pickle could run code; save it as "
+                               "safetensors, or read it with `format: bytes`"});
   }
-  return decoded;
+  if (request.every_key) {
+    if (auto fault = CheckTotalSize(members, request.limits)) return Decoded::Only(*fault);
+  }
+  const bool npz = members.empty() || std::ranges::any_of(members, &Member::npy);
+  return DecodeArrays(npz ? "npz" : "zip", KeysOf(members), request,
+                      [&](std::size_t place, const Limits&) {
+                        return DecodeMember(file, members[place], request.limits);
+                      });
 }
 
 // Faults are left for DecodeNpz, which meets them in the same bytes.
 void GatherNpz(FileBytes& file, const DecodeRequest& request) {
   const auto members = ListMembers(file);
   if (!members.ok()) return;
+  const std::vector<std::string> keys = KeysOf(members.value());
   for (const Field* field : request.fields) {
-    if (const auto member = FindMember(members.value(), field->key); member.ok())
-      std::ignore = StoredBytes(file, *member.value());
+    if (const auto place = FindArray("npz", keys, field->key); place.ok())
+      std::ignore = StoredBytes(file, members.value()[place.value()]);
   }
 }
 

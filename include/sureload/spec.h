@@ -64,11 +64,14 @@ struct Limits {
 /// threads, concurrently. Apply `limits` before allocating. An exception stops the run.
 using Codec = std::function<Result<Array>(std::span<const std::byte> bytes, const Limits& limits)>;
 
-enum class Format : std::uint8_t { kAuto, kRaw, kJson, kText, kBytes };
+enum class Format : std::uint8_t { kAuto, kRaw, kJson, kText, kBytes, kTable };
 enum class Color : std::uint8_t { kRgb, kBgr, kGray, kStored };
 enum class Exif : std::uint8_t { kIgnore, kApply };
 enum class Join : std::uint8_t { kStack, kConcat };
 enum class Collate : std::uint8_t { kStack, kConcat, kPad, kList };
+
+/// `pages: all`.
+inline constexpr std::int64_t kAllPages = -1;
 
 struct Field {
   std::string name;
@@ -102,6 +105,9 @@ struct Field {
   /// Further steps after `transform`, each written as in a spec: "{resize: 256}". Transform never
   /// grows, so that code which visits it keeps compiling; steps with no struct in it go here.
   std::vector<std::string> steps;
+  /// Of a TIFF: one, counted from 0, or kAllPages.
+  std::optional<std::int64_t> pages;
+  std::vector<std::string> names;
 };
 
 enum class Action : std::uint8_t { kReplace, kSkip, kFail, kKeep, kDropRows, kFill };
@@ -173,6 +179,8 @@ struct SURELOAD_API Spec {
   Prefetch prefetch;
   Limits limits;
   Origin origin;
+  /// Of the `samples` table, as iconv names it. Empty for UTF-8, or UTF-16.
+  std::string encoding;
 };
 
 }  // namespace sureload

@@ -11,6 +11,7 @@
 #include "loader/policy/outage.h"
 #include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
+#include "values/encoding.h"
 #include "values/hash.h"
 #include "values/text.h"
 
@@ -111,12 +112,33 @@ struct Reader::Attempt {
       }
       may_pass = MayPass(code);
       fault = MeansAbsent(code)
-                  ? Fault{Reason::kMissing, "does not exist"}
+                  ? Fault{Reason::kMissing, DescribeAbsence(options)}
                   : Fault{Reason::kUnreadable, fmt::format("cannot be read: {}", error.what())};
       if (const auto reason = StorageError::ReasonOf(error)) fault = Fault{*reason, error.what()};
       blames_bytes = StorageError::ReasonOf(error).has_value();
       wait_asked = StorageError::WaitAskedBy(error);
     }
+  }
+
+  // macOS writes an accent as a character of its own, and most other systems as part of its letter.
+  [[nodiscard]] std::string DescribeAbsence(const Options& options) const {
+    const std::size_t root = path.starts_with(options.root) ? options.root.size() : 0;
+    for (const UnicodeForm form : {UnicodeForm::kComposed, UnicodeForm::kDecomposed}) {
+      const std::string other = path.substr(0, root) + InForm(path.substr(root), form);
+      if (other == path || !Opens(*options.file_system, other)) continue;
+      return fmt::format(
+          "does not exist, but a file's name differs from it only in Unicode form ({}); bring the "
+          "names to one form",
+          form == UnicodeForm::kComposed ? "NFC" : "NFD");
+    }
+    return "does not exist";
+  }
+
+  static bool Opens(FileSystem& file_system, const std::string& whole) try {
+    file_system.Open(whole, Cache::kUse)->Size();
+    return true;
+  } catch (const std::system_error&) {
+    return false;
   }
 
   bool ReadFully(File& file, std::uint64_t offset, std::span<std::byte> out) {

@@ -59,7 +59,8 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
              options.gone, options.excluded},
             std::move(options.rows)),
       memory(manifest || options.scan ? nullptr : std::make_shared<ReadMemory>(index.size())),
-      usual(spec.fields.size()) {
+      usual(spec.fields.size()),
+      file_warnings(spec.fields.size()) {
   for (const Field& field : spec.fields) schema.Add(field.name, field.check);
 }
 

@@ -9,6 +9,7 @@
 #include "loader/checks/schema.h"
 #include "loader/io/manifest.h"
 #include "loader/io/read_memory.h"
+#include "loader/pipeline/file_warnings.h"
 #include "loader/samples/sample_index.h"
 #include "loader/storage/storage.h"
 #include "loader/transforms/chain.h"
@@ -85,6 +86,7 @@ struct Dataset {
   Schema schema;
   /// For each field, what most of its files decode to, if that was learnt. `fill` imitates it.
   std::vector<std::optional<Layout>> usual;
+  mutable FileWarnings file_warnings;
 };
 
 /// Throws PolicyError if the action of one of the findings is `fail`.

@@ -75,6 +75,8 @@ Engine::Engine(std::shared_ptr<Dataset> dataset, LoaderOptions options, Extras e
   Validate(options_);
   if (options_.rank != 0) return;
   for (const std::string& note : dataset_->Notes()) ledger_.Say(Severity::kInfo, note);
+  for (const std::string& warning : dataset_->index.warnings())
+    ledger_.Say(Severity::kWarning, warning);
 }
 
 Engine::~Engine() {
@@ -240,6 +242,8 @@ Engine::Polled Engine::Advance(std::chrono::nanoseconds timeout) {
   }
   std::optional<StepResult> step = prefetcher_->Take(timeout);
   if (!step) return {};
+  for (const std::string& warning : dataset_->file_warnings.Take())
+    ledger_.Say(Severity::kWarning, warning);
   if (step->error) std::rethrow_exception(step->error);
   ledger_.Commit(step->plan, step->slots);
   epoch_ended_ = step->plan.last;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "codecs/decode.h"
 #include "values/elements.h"
 #include "values/text.h"
 
@@ -105,7 +106,8 @@ void Learner::Count(Sample& sample) {
     const Sample::FieldState& field = sample.fields[i];
     if (!field.value || !field.decoded) continue;
     const Collate collate = dataset_.CollateOf(i, field.value->dtype);
-    if (field.value->shape == Shape{0} && collate != Collate::kStack && !IsText(field.value->dtype))
+    if (LacksWidth(dataset_.spec.fields[i], field.value->shape) && collate != Collate::kStack &&
+        !IsText(field.value->dtype))
       continue;
     votes_[i].decoded.Add(*field.decoded);
     votes_[i].batched.Add(Layout::For(collate, field.value->dtype, field.value->shape));

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "loader/io/walk.h"
+#include "loader/samples/left_out.h"
 #include "loader/spec/validate.h"
 #include "loader/syntax/pattern.h"
 #include "values/text.h"
@@ -85,16 +86,24 @@ class Finder {
         column.cells.Reserve(listing_.manifest->size(), listing_.manifest->path_bytes());
       found_.rows.reserve(listing_.manifest->size());
     }
-    for (const Pattern& pattern : patterns_) Collect(pattern);
+    std::vector<LeftOut> left_out;
+    for (const Pattern& pattern : patterns_)
+      Collect(pattern, left_out.emplace_back(spec_, pattern));
     if (found_.rows.empty()) FailEmpty();
+    for (LeftOut& each : left_out) {
+      for (std::string& warning : each.Warnings(table())) {
+        if (std::ranges::count(found_.warnings, warning) == 0)
+          found_.warnings.push_back(std::move(warning));
+      }
+    }
     return std::move(found_);
   }
 
  private:
   Table& table() { return found_.table; }
 
-  void ForEachPath(const Pattern* pattern,
-                   const std::function<void(std::string_view)>& visit) const {
+  void ForEachPath(const Pattern* pattern, const std::function<void(std::string_view)>& visit,
+                   LeftOut* left_out = nullptr) const {
     if (listing_.manifest != nullptr)
       listing_.manifest->ForEach([&](std::string_view path, const ManifestEntry&) { visit(path); });
     std::ranges::for_each(listing_.gone, visit);
@@ -103,13 +112,15 @@ class Finder {
     Walk(
         file_system_, spec_.root, pattern != nullptr ? pattern->Folder() : "", spec_.io,
         [&](std::string_view folder) {
-          return pattern != nullptr ? pattern->MayMatchBelow(folder) : ++folders < 200;
+          const bool enter = pattern != nullptr ? pattern->MayMatchBelow(folder) : ++folders < 200;
+          if (enter && left_out != nullptr) left_out->SeeFolder(folder);
+          return enter;
         },
         visit);
   }
 
   // Adds the pattern's matches to the sorted rows. Paths come sorted, so rows mostly do too.
-  void Collect(const Pattern& pattern) {
+  void Collect(const Pattern& pattern, LeftOut& left_out) {
     std::vector<int> columns;
     for (const std::string& name : pattern.names()) columns.push_back(table().Find(name));
     std::vector<std::uint32_t>& rows = found_.rows;
@@ -124,16 +135,21 @@ class Finder {
       return other.literal_size() > pattern.literal_size();
     });
     std::vector<std::string_view> rival_values;
-    ForEachPath(&pattern, [&](std::string_view path) {
+    const auto take = [&](std::string_view path) {
       const auto claims = [&](const Pattern& rival) { return rival.Match(path, rival_values); };
-      if (!pattern.Match(path, values) || std::ranges::any_of(rivals, claims)) return;
+      if (!pattern.Match(path, values)) {
+        if (std::ranges::none_of(patterns_, claims)) left_out.SeeUnmatched(path);
+        return;
+      }
+      if (std::ranges::any_of(rivals, claims)) return;
       if (!path.ends_with(ending)) spellings.emplace(pattern.Expand(values), path);
       if (table().rows == std::numeric_limits<std::uint32_t>::max())
         FailAt(spec_.origin, "fields", "the paths match over 4 billion files");
       for (std::size_t i = 0; i < values.size(); ++i)
         table().columns[columns[i]].cells.Add(values[i]);
       rows.push_back(static_cast<std::uint32_t>(table().rows++));
-    });
+    };
+    ForEachPath(&pattern, take, &left_out);
     if (!spellings.empty()) KeepSpellings(pattern, spellings);
     const auto less = [&](std::uint32_t a, std::uint32_t b) {
       return CompareRows(table(), a, b) < 0;

@@ -28,6 +28,8 @@ struct Discovery {
   std::vector<std::uint32_t> rows;
   /// Files whose extension is in another case than the pattern's: from the expected path to theirs.
   std::unordered_map<std::string, std::string> spellings;
+  /// Of files and folders that give no sample.
+  std::vector<std::string> warnings;
 };
 
 /// The union of what the spec's path patterns match. Throws SpecError, with the nearest misses, if

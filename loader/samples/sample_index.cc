@@ -27,8 +27,10 @@ std::vector<std::string> SampleIndex::WantedColumns(const Spec& spec) {
 SampleIndex::SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& file_system,
                          Listing listing, std::optional<Table> rows) {
   if (!rows && !spec.samples.empty()) {
-    rows = ReadTable(spec.samples, WantedColumns(spec));
-    notes_ = RestoreZeros(spec, file_system, listing.manifest, *rows);
+    rows = ReadTable(spec.samples, WantedColumns(spec), spec.encoding);
+    const TableFiles files{spec, file_system, listing.manifest, *rows};
+    notes_ = RestoreZeros(files);
+    if (auto warning = CheckEncoding(files)) found_.warnings.push_back(*warning);
   }
   const Table& table = found_.table;
   if (rows) {

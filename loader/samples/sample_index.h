@@ -47,6 +47,7 @@ class SampleIndex {
 
   /// What the user should be told about how the samples were found.
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return found_.warnings; }
 
  private:
   void AppendName(std::uint32_t row, std::string& name) const;

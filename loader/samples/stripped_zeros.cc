@@ -8,13 +8,12 @@
 #include <optional>
 #include <set>
 #include <string_view>
-#include <system_error>
 
-#include "loader/io/deadline.h"
 #include "loader/io/walk.h"
 #include "loader/spec/validate.h"
 #include "loader/syntax/pattern.h"
 #include "loader/syntax/text_file.h"
+#include "sureload/errors.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -34,30 +33,7 @@ std::optional<std::size_t> ShortestNumber(const Column& column) {
   return shortest;
 }
 
-struct Restorer {
-  const Spec& spec;
-  const std::shared_ptr<FileSystem>& file_system;
-  const Manifest* manifest;
-  Table& table;
-
-  [[nodiscard]] bool MayBeAbsent(const Pattern& pattern, std::size_t row) const {
-    std::vector<std::string_view> values;
-    for (const std::string& name : pattern.names())
-      values.push_back(table.columns[table.Find(name)].cells[row]);
-    const std::string path = NormalizePath(pattern.Expand(values));
-    if (manifest != nullptr && manifest->Find(path)) return false;
-    try {
-      WithDeadline(spec.io, "opening " + path,
-                   [storage = file_system, whole = JoinPath(spec.root, path)] {
-                     storage->Open(whole, Cache::kUse);
-                   });
-      return false;
-    } catch (const std::system_error&) {
-      // Whatever the cause, the listing decides, so that a passing error cannot set one rank apart.
-      return true;
-    }
-  }
-
+struct Restorer : TableFiles {
   // The widths that show in the files' names: of those with leading zeros, and of the shortest
   // other.
   [[nodiscard]] std::set<std::size_t> Widths(const Pattern& pattern,
@@ -87,6 +63,7 @@ struct Restorer {
                                                    std::size_t placeholder) const {
     Column& column = table.columns[table.Find(pattern.names()[placeholder])];
     const auto row = ShortestNumber(column);
+    // Whatever the cause, the listing decides, so that a passing error cannot set one rank apart.
     if (!row || !MayBeAbsent(pattern, *row)) return std::nullopt;
     // Only that row's own folder need be listed, and its cells may hold slashes.
     std::vector<std::string> parts;
@@ -122,18 +99,15 @@ struct Restorer {
 
 }  // namespace
 
-std::vector<std::string> RestoreZeros(const Spec& spec,
-                                      const std::shared_ptr<FileSystem>& file_system,
-                                      const Manifest* manifest, Table& table) {
+std::vector<std::string> RestoreZeros(const TableFiles& files) {
   std::vector<std::string> notes;
   std::set<std::string> seen;
-  for (const Field& field : spec.fields) {
+  for (const Field& field : files.spec.fields) {
     for (const std::string& text : PathPatterns(field)) {
       const Pattern pattern(text);
       for (std::size_t i = 0; i < pattern.names().size(); ++i) {
         if (!seen.insert(pattern.names()[i]).second) continue;
-        if (auto note = Restorer{spec, file_system, manifest, table}.Restore(pattern, i))
-          notes.push_back(*note);
+        if (auto note = Restorer{files}.Restore(pattern, i)) notes.push_back(*note);
       }
     }
   }

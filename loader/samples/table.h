@@ -56,6 +56,8 @@ struct Table {
   std::vector<std::uint32_t> lines;
   /// Semicolons separate the cells, as they do where the comma is the decimal mark.
   bool semicolons = false;
+  /// False if the file holds bytes that are not.
+  bool utf8 = true;
 
   /// The column's index, or -1.
   [[nodiscard]] int Find(std::string_view name) const;
@@ -64,7 +66,12 @@ struct Table {
 };
 
 /// Reads CSV, TSV or JSON Lines, keeping only the `wanted` columns and `name`. Throws SpecError.
-Table ReadTable(const std::string& path, std::span<const std::string> wanted);
+Table ReadTable(const std::string& path, std::span<const std::string> wanted,
+                const std::string& encoding = "");
+
+inline constexpr std::string_view kNotUtf8 =
+    "the sample table is not UTF-8; save it as UTF-8, or name its encoding in the spec, as in "
+    "`encoding: windows-1252`";
 
 /// The wanted name that a header stands for, whatever its case and spacing.
 std::optional<std::size_t> MatchColumn(std::span<const std::string> headers,

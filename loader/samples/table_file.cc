@@ -18,7 +18,8 @@ namespace {
 constexpr int kMostRowsAboveHeader = 30;
 
 [[noreturn]] void Fail(const Table& table, std::uint32_t line, std::string_view cause) {
-  throw SpecError(fmt::format("{}:{}: {}", table.source, line, cause));
+  throw SpecError(fmt::format("{}:{}: {}{}", table.source, line, cause,
+                              table.utf8 ? "" : fmt::format("\nalso, {}", kNotUtf8)));
 }
 
 class CsvRows {
@@ -181,11 +182,13 @@ void ReadJsonLines(std::string_view text, std::span<const std::string> wanted, T
 
 }  // namespace
 
-Table ReadTable(const std::string& path, std::span<const std::string> wanted) {
+Table ReadTable(const std::string& path, std::span<const std::string> wanted,
+                const std::string& encoding) {
   Table table{.source = path};
   for (const std::string& name : wanted) table.columns.push_back({name});
   if (table.Find("name") < 0) table.columns.push_back({"name"});
-  const std::string text = ReadTextFile(path, "sample table");
+  const std::string text = ReadTextFile(path, "sample table", encoding);
+  table.utf8 = ValidUtf8Length(text) == text.size();
   const std::string_view start = Trim(text);
   if (start.starts_with('['))
     Fail(table, 1, "this is a JSON list; write JSON Lines, with one object on each line");

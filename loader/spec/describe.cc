@@ -26,6 +26,9 @@ SpecJson DescribeField(const Field& field) {
   }
   if (field.dtype) json["dtype"] = Name(*field.dtype);
   if (field.columns) json["columns"] = *field.columns;
+  if (!field.names.empty()) json["names"] = field.names;
+  if (field.pages)
+    json["pages"] = field.pages == kAllPages ? SpecJson("all") : SpecJson(*field.pages);
   if (field.allow_empty) json["allow_empty"] = true;
   json["check"] = Describe(field.check);
   for (const Link& link : ChainOf(field)) json["transform"].push_back(Describe(link));
@@ -58,6 +61,7 @@ SpecJson Describe(const Spec& spec) {
   SpecJson json;
   for (const auto& [key, path] : {std::pair{"root", spec.root},
                                   {"samples", spec.samples},
+                                  {"encoding", spec.encoding},
                                   {"manifest", spec.manifest},
                                   {"exclude", spec.exclude}}) {
     if (!path.empty()) json[key] = path;

@@ -24,6 +24,9 @@ constexpr std::string_view kSchemaFrame = R"json({
     "samples": {
       "description": "A CSV, TSV or JSON Lines table with a row for each sample.",
       "type": "string"},
+    "encoding": {
+      "description": "Of the samples table, such as windows-1252. UTF-8 if left out.",
+      "type": "string"},
     "manifest": {"description": "The checksums that `sureload index` writes.", "type": "string"},
     "exclude": {
       "description": "A list of sample names or file paths to leave out.", "type": "string"},
@@ -114,12 +117,18 @@ constexpr std::string_view kSchemaFrame = R"json({
         "color": {"description": "stored keeps palette ids and depth as they are."},
         "exif": {"description": "Whether to turn images upright."},
         "dtype": {
-          "description": "The type of raw, json and value fields.", "$ref": "#/$defs/dtype"},
+          "description": "The type of raw, table, json and value fields.", "$ref": "#/$defs/dtype"},
         "columns": {
-          "description": "Values in a row of raw data.", "type": "integer", "minimum": 1},
+          "description": "Values in a row of raw data or of a table.", "type": "integer", "minimum": 1},
         "key": {
-          "description": "An npz file's array, or a dotted path into JSON.",
+          "description": "A file's array, its points' columns, or a dotted path into JSON.",
           "type": ["string", "integer"]},
+        "names": {
+          "description": "The words of a table, in order: a list, or a file.",
+          "type": ["string", "array"]},
+        "pages": {
+          "description": "Of a TIFF: all, or one, counted from 0.",
+          "anyOf": [{"const": "all"}, {"type": "integer", "minimum": 0}]},
         "allow_empty": {"description": "Admits raw data with no rows.", "type": "boolean"},
         "check": {"$ref": "#/$defs/check"},
         "transform": {

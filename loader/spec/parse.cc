@@ -37,6 +37,13 @@ std::vector<std::string> ReadClasses(const Node& node, const std::string& folder
   return classes;
 }
 
+std::int64_t ReadPages(const Node& node) {
+  if (Lower(node.Text()) == "all") return kAllPages;
+  const std::int64_t page = ParseInteger(node.Text()).value_or(-1);
+  if (page < 0) node.Fail("expected `all`, or a page's number, counted from 0");
+  return page;
+}
+
 Field ReadField(const std::string& name, const Node& node, const std::string& folder) {
   Field field{.name = name};
   if (!node.is_map()) node.Fail(R"(expected keys and values, as in {path: "{name}.jpg"})");
@@ -53,6 +60,8 @@ Field ReadField(const std::string& name, const Node& node, const std::string& fo
       {"dtype", [&](const Node& n) { field.dtype = n.Choice<DType>(); }},
       {"columns", [&](const Node& n) { field.columns = n.Integer(); }},
       {"key", [&](const Node& n) { field.key = n.Text(); }},
+      {"names", [&](const Node& n) { field.names = ReadClasses(n, folder); }},
+      {"pages", [&](const Node& n) { field.pages = ReadPages(n); }},
       {"allow_empty", [&](const Node& n) { field.allow_empty = n.Bool(); }},
       {"check", [&](const Node& n) { field.check = ReadCheck(n); }},
       {"transform",
@@ -166,6 +175,7 @@ Spec ReadSpec(std::string_view text, const std::string& folder, const std::strin
       {"root", [&](const Node& n) { spec.root = ReadPath(n, folder); }},
       {"shards", [&](const Node& n) { spec.shards = ReadTexts(n); }},
       {"samples", [&](const Node& n) { spec.samples = ReadPath(n, folder); }},
+      {"encoding", [&](const Node& n) { spec.encoding = n.Text(); }},
       {"manifest", [&](const Node& n) { spec.manifest = ReadPath(n, folder); }},
       {"exclude", [&](const Node& n) { spec.exclude = ReadPath(n, folder); }},
       {"fields", read_fields},

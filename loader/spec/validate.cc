@@ -16,6 +16,7 @@
 #include "loader/transforms/chain.h"
 #include "sureload/errors.h"
 #include "values/elements.h"
+#include "values/encoding.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -58,6 +59,7 @@ void ValidateFormat(const Field& field, const Scope& scope) {
                 "only raw data can be complex");
   scope.Require(field.columns.value_or(1) > 0 && field.columns.value_or(1) < (1LL << 40), "columns",
                 "must be 1 or more");
+  scope.Require(field.pages.value_or(0) >= kAllPages, "pages", "must be `all`, or 0 or more");
   scope.Require(field.pad_value == 0 || field.collate == Collate::kPad, "pad_value",
                 "goes only with `collate: pad`");
 }
@@ -68,6 +70,9 @@ void ValidateTransforms(const Field& field, const Scope& scope) {
   const std::optional<Array> empty = Decoding(field).empty;
   scope.Require(chain.empty() || !empty || empty->dtype() != DType::kText, "transform",
                 "needs numbers, and this field is text");
+  const auto moves_pixels = [](const Link& link) { return link.step->geometric() != nullptr; };
+  scope.Require(field.pages != kAllPages || std::ranges::none_of(chain, moves_pixels), "transform",
+                "cannot crop, flip or resize `pages: all`, whose first axis is the page");
   scope.Require(
       !field.reduce || (!chain.empty() && chain[0].step->geometric() != nullptr &&
                         field.color != Color::kStored),
@@ -189,6 +194,9 @@ void Validate(const Spec& spec) {
                 fmt::format("policy.rules[{}].field", i),
                 fmt::format("there is no field \"{}\"; {}", field, Suggest(field, names)));
   }
+  top.Require(spec.encoding.empty() || Recode("", spec.encoding), "encoding",
+              fmt::format("iconv does not know \"{}\"; try windows-1252, or see `iconv --list`",
+                          spec.encoding));
   ValidateStorage(spec, top);
   Validate(spec.io, spec.origin);
   top.Require(spec.prefetch.batches > 0, "prefetch.batches", "must be 1 or more");

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "sureload/errors.h"
+#include "values/encoding.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -30,8 +31,14 @@ std::string ReadWholeFile(const std::string& path, std::string_view role) {
   return bytes;
 }
 
-std::string ReadTextFile(const std::string& path, std::string_view role) {
+std::string ReadTextFile(const std::string& path, std::string_view role,
+                         const std::string& encoding) {
   std::string bytes = ReadWholeFile(path, role);
+  if (!encoding.empty()) {
+    auto recoded = Recode(bytes, encoding);
+    if (!recoded) throw SpecError(fmt::format("{}: the {} is not valid {}", path, role, encoding));
+    bytes = std::move(*recoded);
+  }
   // UTF-16 with no mark shows in its first two characters, which are ASCII in all of these files.
   const auto zeros = [&](std::size_t at) {
     return bytes[at] == 0 && bytes[at + 2] == 0 && bytes[1 - at] != 0 && bytes[3 - at] != 0;

@@ -11,8 +11,10 @@ namespace sureload {
 /// The file's bytes. Throws SpecError, calling the file `role`, as in "sample table".
 std::string ReadWholeFile(const std::string& path, std::string_view role);
 
-/// The same as UTF-8 with "\n" line ends and no byte-order mark. UTF-16 is converted.
-std::string ReadTextFile(const std::string& path, std::string_view role);
+/// The same as UTF-8 with "\n" line ends and no byte-order mark. UTF-16 is converted, as is
+/// an `encoding` that iconv knows.
+std::string ReadTextFile(const std::string& path, std::string_view role,
+                         const std::string& encoding = "");
 
 /// Its lines, trimmed, without the blank ones and those that start with '#'.
 std::vector<std::string> ReadListFile(const std::string& path, std::string_view role);

@@ -124,6 +124,9 @@ void BindDataset(nb::module_& module) {
                                         [](const FieldPlan& plan) { return !plan.chain.empty(); });
            })
       .def("notes", [](const Dataset& dataset) { return ToPython(dataset.Notes()); })
+      .def("warnings", [](const Dataset& dataset) { return ToPython(dataset.index.warnings()); })
+      .def("take_file_warnings",
+           [](const Dataset& dataset) { return ToPython(dataset.file_warnings.Take()); })
       .def("classes", [](const Dataset& dataset) {
         nb::dict classes;
         for (const auto& [field, names] : ClassesOf(dataset))

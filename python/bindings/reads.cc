@@ -147,8 +147,7 @@ void BindReads(nb::module_& module) {
            })
       .def("imread",
            [](const Handle& self, int flags) {
-             return self.DecodeWith(
-                 [&] { return DecodeLikeImread(self.bytes().bytes(), flags, {}); });
+             return self.DecodeWith([&] { return DecodeLikeImread(self.bytes(), flags, {}); });
            })
       .def("stored", [](const Handle& self) {
         return self.DecodeWith(

@@ -10,6 +10,7 @@
 #include "loader/watch/sample_watch.h"
 #include "os/fork.h"
 #include "os/libc_hooks.h"
+#include "os/optional_library.h"
 #include "python/bindings/convert.h"
 #include "values/names.h"
 
@@ -47,8 +48,12 @@ nb::list StoredArrays(nb::handle bytes) {
   const Array file(DType::kBytes, {static_cast<std::int64_t>(given.size())});
   std::ranges::copy(given.bytes(), file.bytes().begin());
   nb::list arrays;
-  for (const NamedArray& named : DecodeEveryKey(file, {}).arrays) {
-    if (named.array.ok()) arrays.append(ToPython(named.array.value()));
+  try {
+    for (const NamedArray& named : DecodeEveryKey(file, {}).arrays) {
+      if (named.array.ok()) arrays.append(ToPython(named.array.value()));
+    }
+  } catch (const MissingLibrary&) {
+    return {};
   }
   return arrays;
 }
@@ -62,7 +67,7 @@ nb::tuple Suspect(const Watch& watch, nb::handle name) {
   if (!examination.fault && read.bytes)
     WithoutGil([&] { examination = ExamineSuspect(*read.bytes, read.path); });
   const FileCodec* codec = read.bytes ? Sniff(read.bytes->bytes()) : nullptr;
-  const bool decoded = (codec != nullptr && codec->image && codec != &kTiffCodec) ||
+  const bool decoded = (codec != nullptr && codec->image && !codec->image->frames) ||
                        codec == &kNpyCodec || EndingOf(read.path) == "npz";
   return nb::make_tuple(ToPython(examination.fault),
                         examination.known && !examination.fault && decoded);

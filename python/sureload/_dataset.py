@@ -25,6 +25,8 @@ class Dataset:
         self._open()
         for note in self._native.notes():
             _findings.logger.info("%s", note)
+        for warning in self._native.warnings():
+            _findings.logger.warning("%s", warning)
 
     def _open(self) -> None:
         self._native = self._source.open()
@@ -52,6 +54,8 @@ class Dataset:
         fields, findings, rejections, reads = self._fetcher.fetch(
             sample, random.getrandbits(64) if self._draws else 0
         )
+        for warning in self._native.take_file_warnings():
+            _findings.logger.warning("%s", warning)
         name, files = self._native.name(sample), self._native.paths(sample)
         _findings.report(Try(name=name, findings=findings, reads=reads, files=files))
         if rejections:

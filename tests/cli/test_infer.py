@@ -1,8 +1,12 @@
+import gzip
 import json
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
+import real_formats
+import tifffile
 import yaml
 from PIL import Image
 
@@ -53,7 +57,7 @@ def test_real_folders_load_unedited(real, infer):
         kitti["velodyne"]["columns"],
         kitti["label_2"]["format"],
         kitti["image_2"]["collate"],
-    ) == (4, "text", "list")
+    ) == (4, "table", "list")
     assert voc["mask"]["color"] == nyu["depth"]["color"] == "stored"
     assert paths(imagenet) == {"image": "{folder}/{name}.JPEG", "label": "{folder}"}
     assert infer(real / "nuscenes/LIDAR_TOP")[0]["bin"]["columns"] == 5
@@ -152,6 +156,7 @@ def test_arrays_and_text(infer):
 
 def test_suggestions_hold_when_they_are_turned_on(drive, cli):
     text = cli("infer", "data").stdout
+    assert "# Left out, since only one file read has them: 7\n" in text
     Path("spec.yaml").write_text(text.replace("# check:", "check:").replace("# group:", "group:"))
     reasons = sorted(
         record["reason"] for record in cli("check", "spec.yaml", "--json", status=1).lines
@@ -171,3 +176,101 @@ def test_nothing_to_infer_from(cli):
     Path("data").mkdir()
     assert "holds no files" in cli("infer", "data", status=2).stderr
     assert "no such folder" in cli("infer", "absent", status=2).stderr
+
+
+def passes_with_its_suggestions(cli, text):
+    assert "# check:" in text
+    Path("strict.yaml").write_text(text.replace("# check:", "check:"))
+    return cli("check", "strict.yaml").returncode == 0
+
+
+def test_openpcdets_kitti(infer, cli):
+    label = b"Car 0.00 0 -1.58 587.01 173.33 614.12 200.12 1.65 1.67 3.64 -0.65 1.71 46.70 -1.59\n"
+    for split in ("training", "testing"):
+        write(split + "/image_2/{:06}.png", photo)
+        write(
+            split + "/velodyne/{:06}.bin",
+            lambda i: (
+                RNG.normal([9, 0, -1, 0.5], [i + 1, 5, 0.1, 0.1], (100 + i, 4))
+                .astype("f4")
+                .tobytes()
+            ),
+        )
+        write(
+            split + "/calib/{:06}.txt",
+            lambda _: b"P0: 1 0 0 0 0 1 0 0 0 0 1 0\nR0_rect: 1 0 0 0 1 0 0 0 1\n",
+        )
+    write("training/label_2/{:06}.txt", lambda i: label * (i % 3))
+    write("training/planes/{:06}.txt", lambda _: b"# Plane\nWidth 4\nHeight 1\n0 -1 0 1.65\n")
+    write("ImageSets/train.txt", lambda _: b"000000\n", 1)
+    write("gt_database/{}_Car_0.bin", lambda _: np.ones((9, 4), "f4").tobytes(), 70)
+    fields, text = infer()
+    endings = {
+        "image_2": "png",
+        "velodyne": "bin",
+        "calib": "txt",
+        "label_2": "txt",
+        "planes": "txt",
+    }
+    assert paths(fields) == {
+        name: f"training/{name}/{{name}}.{ending}" for name, ending in endings.items()
+    }
+    assert [fields[name]["format"] for name in ("calib", "planes", "label_2")] == [
+        "text",
+        "text",
+        "table",
+    ]
+    assert (fields["label_2"]["columns"], fields["label_2"]["names"][:2]) == (15, ["Car", "Van"])
+    assert passes_with_its_suggestions(cli, text)
+
+
+def test_carla_garage(infer, cli):
+    makers = {
+        "rgb/{:04}.jpg": photo,
+        "semantics/{:04}.png": lambda i: mask(i) + (i == 3),
+        "depth/{:04}.png": lambda i: photo(i)[..., 0],
+        "bev_semantics/{:04}.png": lambda i: mask(i)[:16, :16],
+        "boxes/{:04}.json.gz": lambda _: gzip.compress(b'[{"class": "car"}]'),
+        "measurements/{:04}.json.gz": lambda i: gzip.compress(b'{"speed": %d}' % i),
+    }
+    for route in ("Accident/Town01_0", "Accident/Town02_0", "Merge/Town01_1"):
+        for pattern, make in makers.items():
+            write(f"{route}/{pattern}", make)
+        write(route + "/results.json.gz", lambda _: gzip.compress(b"{}"), 1)
+        Path("data", route, "lidar").mkdir()
+        for i in range(12):
+            real_formats.write_las(Path("data", route, f"lidar/{i:04}.laz"), i)
+    fields, text = infer()
+    assert paths(fields) == {
+        pattern.split("/")[0]: "{folder}/{folder2}/" + pattern.replace("{:04}", "{name}")
+        for pattern in [*makers, "lidar/{:04}.laz"]
+    }
+    assert "format" not in fields["lidar"]
+    assert "shape: [H, W]" in text
+    assert passes_with_its_suggestions(cli, text)
+
+
+def test_hdf5_and_tiff_bands_are_drafted(infer, cli):
+    Path("data").mkdir()
+    for i in range(6):
+        with h5py.File(f"data/{i}.h5", "w") as file:
+            file["rgb"], file["scan/depth"], file["note"] = photo(i), RNG.random((24, 32)), "text"
+        tifffile.imwrite(
+            f"data/{i}.tif",
+            np.ones((8, 8, 6), "u2"),
+            photometric="minisblack",
+            planarconfig="contig",
+        )
+    fields, text = infer()
+    assert [field.get("key") or field["color"] for field in fields.values()] == [
+        "stored",
+        "rgb",
+        "scan/depth",
+    ]
+    assert passes_with_its_suggestions(cli, text)
+
+
+@pytest.mark.parametrize("header", [b"~TenBin~", b"MYFORMAT"])
+def test_numbers_after_a_header_are_not_raw(infer, header):
+    write("{}.ten", lambda _: header + RNG.normal(size=800).tobytes())
+    assert infer()[0]["ten"]["format"] == "bytes"

@@ -2,12 +2,14 @@
 
 import functools
 import random
+import re
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import pytest
 import real_formats as real
+import soundfile
 import sureload
 
 WRITERS = {
@@ -62,8 +64,8 @@ def test_check_passes_the_whole_file_and_names_each_cut(cli, name):
 
 def test_index_reports_a_cut_file_and_says_what_it_only_examined(cli):
     Path("data").mkdir()
-    for name in ("whole.h5", "cut.h5"):
-        real.write_h5(f"data/{name}", 0)
+    real.write_h5("data/whole.h5", 0)
+    real.write_parquet("data/whole.parquet", 0)
     Path("data/cut.h5").write_bytes(Path("data/whole.h5").read_bytes()[:-1])
     said = cli("index", "data", "--manifest", "m", status=1).stdout
     assert "cut.h5: HDF5 ends after" in said
@@ -79,7 +81,11 @@ def test_wav_of_a_writer_that_could_not_seek_is_whole(cli):
         Path(f"data/{size}.wav").write_bytes(
             whole[:at] + size.to_bytes(4, "little") + whole[at + 4 :]
         )
-    assert "5 files" in cli("check", "data").stdout
+    # But readers take a size of 0 at its word.
+    assert len(soundfile.read("data/0.wav")[0]) == 0
+    said = cli("check", "data", status=1).stdout
+    assert re.search("5 files .*: 1 rejected", said)
+    assert " 0.wav: WAV holds no frames, or its writer never counted them" in said
 
 
 def test_fragmented_video_and_one_with_a_trailer_are_whole(cli):

@@ -9,7 +9,7 @@
 //   garbage  the second half is 0xff        eio, estale  reads fail
 //   zeros    all is zero, with no error     slow         the open takes 30 ms
 //   hang     a read never returns           stall        a read takes 400 ms
-//   long     a read takes 3 s                late         as zeros, but only at open number OPENS
+//   long     a read takes 3 s                late         as zeros, once, from open number OPENS on
 //
 // `hang` on a folder's path stops its listing. It prints "mounted" when it is ready.
 
@@ -46,6 +46,7 @@ using namespace std::chrono_literals;
 struct Incident {
   std::string fault;
   int opens = 0;
+  bool late = false;
   bool served = false;
 };
 
@@ -79,8 +80,9 @@ struct Mirror {
               .first;
     }
     if (found == incidents.end()) return nullptr;
-    if (found->second->fault == "late")
-      return --found->second->opens == 0 ? std::make_shared<Incident>(Incident{"zeros"}) : nullptr;
+    // A loader that is closed may drop a file that it has opened and not yet read.
+    if (Incident& rule = *found->second; rule.late)
+      return --rule.opens <= 0 && !rule.served ? found->second : nullptr;
     if (found->second->opens-- > 0) return found->second;
     // The open after a random fault is always good, so that no two faults run together.
     if (one_in > 0) incidents.erase(found);
@@ -173,8 +175,9 @@ int Run(const std::vector<std::string>& arguments) {
     if (rule.starts_with("random:")) {
       mirror.one_in = count;
     } else {
+      const bool late = rule.starts_with("late:");
       mirror.incidents["/" + rule.substr(rule.find(':', colon + 1) + 1)] =
-          std::make_shared<Incident>(Incident{rule.substr(0, colon), count});
+          std::make_shared<Incident>(Incident{late ? "zeros" : rule.substr(0, colon), count, late});
     }
   }
   const fuse_operations operations{.getattr = GetAttributes,

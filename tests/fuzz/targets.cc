@@ -102,7 +102,7 @@ void FuzzPng(const std::string& input) {
 }
 
 // Its ranges must give what the whole file does.
-void FuzzNpz(const std::string& input) {
+void FuzzRanges(const std::string& input) {
   const Field field{.key = "a"};
   const Field* const fields = &field;
   const DecodeRequest request{"f", {&fields, 1}, kLimits};
@@ -124,7 +124,6 @@ void FuzzHeaders(const std::string& input) {
   const Array file = FileOf(input);
   const FileCodec* codec = Sniff(file.bytes());
   if (codec == nullptr || !codec->image) return;
-  if (codec->image->read_header != nullptr) std::ignore = codec->image->read_header(file.bytes());
   const int orientation = ReadOrientation(*codec, file.bytes());
   Require(orientation >= 1 && orientation <= 8, "no such orientation");
 }
@@ -225,6 +224,49 @@ std::string Golden(const std::string& name) {
   return ReadWholeFile(SURELOAD_GOLDEN "/" + name, "golden file");
 }
 
+// Only the codec's own files, so that mutations do not wander off into a library.
+FuzzTarget Decoder(const char* name, const FileCodec& codec, std::vector<std::string> seeds) {
+  const auto run = [&codec](const std::string& bytes) {
+    const bool laz = &codec == &kLasCodec && bytes.size() > 104 && (bytes[104] & 0xc0) != 0;
+    if (Sniff(FileOf(bytes).bytes()) != &codec || laz) return;
+    DecodeAs(bytes, {.color = Color::kStored});
+    DecodeAs(bytes, {.key = "x,i"});
+    DecodeAs(bytes, {.key = "x"});
+  };
+  return {name, run, std::move(seeds)};
+}
+
+std::vector<FuzzTarget> DecoderTargets() {
+  using namespace std::string_literals;
+  auto files = StructuredFiles();
+  const std::string pcd =
+      "FIELDS x i\nSIZE 4 1\nTYPE F U\nCOUNT 1 2\nWIDTH 1\nHEIGHT 1\nPOINTS 1\nDATA ";
+  const std::string ply =
+      " 1.0\nelement vertex 1\nproperty list uchar int v\nproperty half x\nproperty uint64 "
+      "i\nend_header\n";
+  files["ply"].push_back("ply\nformat ascii" + ply + "1 7 0.5 9\n");
+  files["ply"].push_back("ply\nformat binary_big_endian" + ply + "\1abcdefghijklmn");
+  std::string volume = files["nii"][0];
+  volume.replace(70, 1, "\4").replace(112, 4, "\0\0\0\x40"s);
+  return {
+      Decoder("flo", kFloCodec, {"PIEH\1\0\0\0\1\0\0\0abcdefgh"s}),
+      Decoder("las", kLasCodec, files["las"]),
+      Decoder("nifti", kNiftiCodec, {volume, files["nii"][1]}),
+      Decoder("pcd", kPcdCodec,
+              {pcd + "ascii\n1.5 2 3\n", pcd + "binary\nabcdef",
+               pcd + "binary_compressed\n\7\0\0\0\6\0\0\0\5abcdef"s}),
+      Decoder("pfm", kPfmCodec, {"Pf\n1 2\n-1.0\nabcdefgh", "PF 1 1 1\r\nabcdefghijkl"}),
+      Decoder("ply", kPlyCodec, files["ply"]),
+      Decoder("pnm", kPnmCodec,
+              {"P1 2 1 01", "P2 #\n1 2 300 7 8\n", "P4 9 1 ab", "P6 1 1 255 abc"}),
+      {"number_table",
+       [](const std::string& bytes) {
+         DecodeAs(bytes, {.format = Format::kTable, .names = {"Car"}});
+       },
+       {"a b\nCar 1.5\n0 -2e3 # c\n", "\"Car\";0,5;\r1;;\r"}},
+  };
+}
+
 std::vector<FuzzTarget> MakeTargets() {
   using namespace std::string_literals;
   const Array picture = Picture(5, 7, 3);
@@ -240,7 +282,8 @@ std::vector<FuzzTarget> MakeTargets() {
          if (Sniff(FileOf(bytes).bytes()) == &kNpyCodec) DecodeAs(bytes, {});
        },
        {npy, Npy("<f2", "()", "ab"), Npy("|b1", "(0, 4L)", "")}},
-      {"npz", FuzzNpz, {Npz(picture)}},
+      {"npz", FuzzRanges, {Npz(picture)}},
+      {"safetensors", FuzzRanges, StructuredFiles().at("safetensors")},
       {"png",
        FuzzPng,
        {EncodePng(picture), EncodePng(Picture(3, 9, 1)), "\2\2\x08\2\4abcdef\3ghijkl",
@@ -255,11 +298,12 @@ std::vector<FuzzTarget> MakeTargets() {
       {"json",
        [](const std::string& bytes) {
          DecodeAs(bytes, {.format = Format::kJson, .key = "a.0"});
+         DecodeAs(bytes, {.format = Format::kJson, .key = "a.*"});
          DecodeAs(bytes, {.format = Format::kJson, .dtype = DType::kInt8});
          DecodeAs(bytes, {.format = Format::kText});
        },
-       {R"({"a": [[[1, NaN], [-Infinity, null]], "x"]})", "[[1, 2], [3, 4]]", Gzip("[1]"),
-        Zstd("[1]"), "\xff\xfe[\0001\0]\0"s}},
+       {R"({"a": [[[1, NaN], [-Infinity, null]], "x"]})", R"({"a": [1e999, "\ud83d"]})",
+        "[[1, 2], [3, 4]]", Gzip("[1]"), Zstd("[1]"), "\xff\xfe[\0001\0]\0"s}},
       {"manifest",
        FuzzManifest,
        {std::string(Unwrap(FileOf(Golden("v1.manifest")), {}).value().text()),
@@ -282,6 +326,10 @@ std::vector<FuzzTarget> MakeTargets() {
         "[0, 0, 2, 2]}, {random_resized_crop: {size: 4, scale: [0.1, 1]}}]}\n"
         "  b: {<<: *a, collate: pad}\nlimits: {file_bytes: 2GiB}\n"}},
   };
+  std::ranges::move(DecoderTargets(), std::back_inserter(targets));
+  targets.push_back({"structure_ogg",
+                     [](const std::string& bytes) { FuzzStructure(bytes, "x.ogg"); },
+                     {"OggS" + std::string(22, '\0') + "\1\2ab"}});
   for (const auto& [ending, seeds] : StructuredFiles()) {
     targets.push_back(
         {"structure_" + ending,

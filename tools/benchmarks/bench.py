@@ -59,6 +59,8 @@ WORKLOADS = {
         Entry("sureload, reduce", "sureload", "reduce"),
     ],
     "kitti": [Entry("PyTorch, OpenCV", "torch", "kitti", WORKERS), Entry("sureload", "sureload")],
+    "hdf5": [Entry("PyTorch, h5py", "torch", "scene", WORKERS), Entry("sureload", "sureload")],
+    "laz": [Entry("PyTorch, laspy", "torch", "cloud", WORKERS), Entry("sureload", "sureload")],
 }
 
 

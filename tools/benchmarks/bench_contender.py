@@ -14,8 +14,16 @@ from typing import Any
 import bench_server
 import psutil
 
-BATCH_SIZES = {"imagenet": 64, "shards": 64, "sweeps": 8, "cameras": 4, "kitti": 8}
-_PATTERNS = {"imagenet": "*/*", "shards": "*", "sweeps": "*", "cameras": "*", "kitti": "rgb/*"}
+BATCH_SIZES = {
+    "imagenet": 64,
+    "shards": 64,
+    "sweeps": 8,
+    "cameras": 4,
+    "kitti": 8,
+    "hdf5": 8,
+    "laz": 8,
+}
+_PATTERNS = {"imagenet": "*/*", "kitti": "rgb/*"}
 _WARM_UP = 0.7
 
 _TAIL = [{"normalize": "imagenet"}, "chw"]
@@ -55,6 +63,15 @@ _FIELDS: dict[str, dict[str, Any]] = {
         "rgb": {"path": "rgb/{n}.png"},
         "depth": {"path": "depth/{n}.png", "color": "stored", "check": {"min_nonzero": 0.01}},
     },
+    "hdf5": {
+        "rgb": {"path": "{n}.h5", "key": "rgb"},
+        "depth": {
+            "path": "{n}.h5",
+            "key": "depth",
+            "check": {"range": [0, 100], "min_nonzero": 0.01},
+        },
+    },
+    "laz": {"points": {"path": "{n}.laz", "check": {"range": [-250, 250]}, "collate": "concat"}},
 }
 
 
@@ -77,7 +94,10 @@ def _native(folder: pathlib.Path, workload: str, variant: str) -> Any:
 def _batches(
     folder: pathlib.Path, workload: str, kind: str, variant: str, workers: int
 ) -> Iterator[Any]:
-    paths, size = sorted((folder / workload).glob(_PATTERNS[workload])), BATCH_SIZES[workload]
+    paths, size = (
+        sorted((folder / workload).glob(_PATTERNS.get(workload, "*"))),
+        BATCH_SIZES[workload],
+    )
     if kind == "sureload":
         loader = _native(folder, workload, variant)
     elif kind == "peer":

@@ -9,6 +9,8 @@ import subprocess
 import tarfile
 from collections.abc import Callable
 
+import h5py
+import laspy
 import numpy as np
 from PIL import Image
 
@@ -34,6 +36,31 @@ def _depth(seed: int) -> bytes:
 
 def sweep(seed: int) -> bytes:
     return np.random.default_rng(seed).uniform(0, 31, (34688, 5)).astype(np.float32).tobytes()
+
+
+def _scene(photo: bytes, depth: bytes) -> bytes:
+    """NYU Depth as FastDepth and sparse-to-dense store it."""
+    pixels, millimetres = (
+        Image.open(io.BytesIO(each)).resize((640, 480)) for each in (photo, depth)
+    )
+    file = io.BytesIO()
+    with h5py.File(file, "w") as scene:
+        scene.create_dataset("rgb", data=np.asarray(pixels).transpose(2, 0, 1), compression="gzip")
+        scene.create_dataset(
+            "depth", data=np.asarray(millimetres, np.float32) / 1000, compression="gzip"
+        )
+    return file.getvalue()
+
+
+def _cloud(points: bytes) -> bytes:
+    """A sweep as carla_garage stores it."""
+    header = laspy.LasHeader(point_format=0)
+    header.scales = np.full(3, 0.01)
+    cloud = laspy.LasData(header)
+    cloud.x, cloud.y, cloud.z = np.frombuffer(points, np.float32).reshape(-1, 5).T[:3]
+    file = io.BytesIO()
+    cloud.write(file, do_compress=True)
+    return file.getvalue()
 
 
 def _write_shards(folder: pathlib.Path, photos: list[bytes], command: pathlib.Path) -> None:
@@ -70,7 +97,12 @@ def build(folder: pathlib.Path, real: pathlib.Path | None, command: pathlib.Path
     shutil.rmtree(folder, ignore_errors=True)
     photos = originals("imagenet/*/*.JPEG", 50, lambda seed: picture(375, 500, "JPEG", seed))
     write([f"imagenet/c{i % 100:02}/{i:04}.JPEG" for i in range(3200)], photos)
-    write([f"sweeps/{i:04}.bin" for i in range(400)], originals("nuscenes/LIDAR_TOP/*", 1, sweep))
+    sweeps = originals("nuscenes/LIDAR_TOP/*", 1, sweep)
+    write([f"sweeps/{i:04}.bin" for i in range(400)], sweeps)
+    write([f"laz/{i:04}.laz" for i in range(400)], list(map(_cloud, sweeps)))
+    rooms = originals("nyu/rgb/*", 3, lambda seed: picture(480, 640, "JPEG", seed))
+    scenes = map(_scene, rooms, originals("nyu/depth/*", 3, _depth))
+    write([f"hdf5/{i:03}.h5" for i in range(320)], list(scenes))
     views = originals("nuscenes/CAM*/*", CAMERAS, lambda seed: picture(900, 1600, "JPEG", seed))
     write([f"cameras/{i:03}/{c}.jpg" for i in range(160) for c in range(CAMERAS)], views)
     colour = originals("kitti_depth/rgb/*", 3, lambda seed: picture(375, 1242, "PNG", seed))
@@ -78,7 +110,7 @@ def build(folder: pathlib.Path, real: pathlib.Path | None, command: pathlib.Path
     write(
         [f"kitti/depth/{i:03}.png" for i in range(320)], originals("kitti_depth/depth/*", 3, _depth)
     )
-    for name in ("imagenet", "sweeps", "cameras", "kitti"):
+    for name in ("imagenet", "sweeps", "cameras", "kitti", "hdf5", "laz"):
         index = [command, "index", folder / name, "--manifest", folder / f"{name}.manifest"]
         subprocess.run(list(map(str, index)), check=True, stdout=subprocess.DEVNULL)
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import cv2
+import h5py
+import laspy
 import numpy as np
 import torch
 import torchvision
@@ -73,6 +75,16 @@ def kitti(path: pathlib.Path) -> Any:
     return cv2.imread(str(path), cv2.IMREAD_COLOR_RGB), depth
 
 
+def scene(path: pathlib.Path) -> Any:
+    with h5py.File(path) as file:
+        return file["rgb"][...], file["depth"][...]
+
+
+def cloud(path: pathlib.Path) -> Any:
+    """The workers fill the cores, so laspy's own threads would add nothing."""
+    return torch.from_numpy(laspy.read(path, laz_backend=laspy.LazBackend.Lazrs).xyz)
+
+
 class Files(torch.utils.data.Dataset[Any]):
     def __init__(self, paths: list[pathlib.Path], read: Callable[[pathlib.Path], Any]) -> None:
         self.paths, self.read = paths, read
@@ -86,7 +98,8 @@ class Files(torch.utils.data.Dataset[Any]):
 
 def loader(paths: list[pathlib.Path], reader: str, batch_size: int, workers: int) -> Any:
     cv2.setNumThreads(0)
-    dataset, collate = Files(paths, globals()[reader]), torch.cat if reader == "sweep" else None
+    dataset = Files(paths, globals()[reader])
+    collate = torch.cat if reader in ("sweep", "cloud") else None
     return torch.utils.data.DataLoader(
         dataset,
         batch_size,

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdint>
 #include <map>
@@ -14,22 +13,22 @@
 #include "codecs/compression.h"
 #include "codecs/decode.h"
 #include "codecs/file_name.h"
+#include "codecs/foreign_formats.h"
 #include "codecs/formats/json.h"
 #include "codecs/registry.h"
 #include "loader/checks/scan.h"
-#include "loader/checks/schema.h"
 #include "loader/io/read_now.h"
 #include "loader/log/json_line.h"
-#include "loader/policy/vote.h"
+#include "tools/infer/image_draft.h"
 #include "tools/infer/raw_guess.h"
+#include "tools/infer/survey.h"
+#include "tools/infer/table_draft.h"
 #include "values/elements.h"
 #include "values/random.h"
 #include "values/text.h"
 
 namespace sureload {
 namespace {
-
-using Lines = std::vector<std::string>;
 
 // Reads up to 128 files, as many as the loader's own vote on sizes does.
 std::vector<Array> ReadSome(const Family& family, Reader& reader) {
@@ -49,136 +48,9 @@ std::vector<Array> ReadSome(const Family& family, Reader& reader) {
   return files;
 }
 
-// The middle of the files' extremes, so that one bad file does not stretch it.
-std::string UsualRange(const std::vector<Extent>& extents) {
-  std::vector<double> lows;
-  std::vector<double> highs;
-  for (const Extent& extent : extents) {
-    if (extent.min > extent.max) continue;
-    lows.push_back(extent.min);
-    highs.push_back(extent.max);
-  }
-  if (lows.empty()) return "[null, null]";
-  std::ranges::sort(lows);
-  std::ranges::sort(highs, std::greater<>());
-  const auto roomy = [](double end, bool outward) {
-    if (end == 0 || !outward) return 0.0;
-    const double unit = std::pow(10, std::floor(std::log10(std::fabs(end))));
-    return std::copysign(std::ceil(1.2 * std::fabs(end) / unit) * unit, end);
-  };
-  const double low = lows[lows.size() / 5];
-  const double high = highs[highs.size() / 5];
-  return fmt::format("[{:g}, {:g}]", roomy(low, low < 0), roomy(high, high > 0));
-}
-
-// What the decoded files of one field have in common. It keeps no arrays.
-struct Survey {
-  static constexpr std::size_t kMostClasses = 64;
-
-  void Add(const Array& array) {
-    layouts.Add({array.dtype(), array.shape()});
-    rows.Add(Layout::For(Collate::kConcat, array.dtype(), array.shape()));
-    ++forms[{array.dtype(), array.shape().size()}];
-    extents.push_back(Measure(array));
-    non_finite += extents.back().non_finite > 0 ? 1 : 0;
-    if (array.dtype() != DType::kUint8 || array.shape().size() != 2) return;
-    std::array<bool, 256> seen{};
-    for (const std::uint8_t value : array.values<std::uint8_t>()) seen.at(value) = true;
-    if (std::cmp_greater(std::ranges::count(seen, true), kMostClasses)) return;
-    ++flat;
-    for (int value = 0; value < 256; ++value) {
-      if (seen.at(value)) ++values[value];
-    }
-  }
-
-  [[nodiscard]] std::pair<DType, std::size_t> form() const {
-    return std::ranges::max_element(forms, {}, [](const auto& entry) { return entry.second; })
-        ->first;
-  }
-
-  LayoutVote layouts;
-  LayoutVote rows;
-  std::map<std::pair<DType, std::size_t>, int> forms;
-  std::vector<Extent> extents;
-  std::int64_t non_finite = 0;
-  // Images with few distinct values, and how many of those have each value.
-  std::int64_t flat = 0;
-  std::map<int, int> values;
-};
-
-void NoteFailures(std::int64_t decoded, const std::vector<Array>& files, Lines& lines) {
-  if (decoded == std::ssize(files)) return;
-  lines.push_back(fmt::format("# {} of the {} read could not be decoded",
-                              std::ssize(files) - decoded, Count(std::ssize(files), "file")));
-}
-
-void DescribeSizes(const Survey& survey, bool image, Lines& lines) {
-  if (const auto common = survey.layouts.Winner()) {
-    lines.push_back(fmt::format("# {} files read are {}",
-                                survey.layouts.unanimous() ? "All" : "Nearly all",
-                                common->ToString()));
-    return;
-  }
-  const auto ranked = survey.layouts.Ranked();
-  const bool concat = !image && survey.rows.Winner();
-  lines.push_back(fmt::format("collate: {}  # sizes vary: {}, {}{}", concat ? "concat" : "list",
-                              ranked[0].first.ToString(), ranked[1].first.ToString(),
-                              ranked.size() > 2 ? ", ..." : ""));
-  if (image)
-    lines.emplace_back(
-        "# To get one array, replace that with: transform: [{resize: 256}, {center_crop: 224}]");
-}
-
-void DescribeValues(const Survey& survey, Lines& lines, const std::string& range) {
-  if (2 * survey.non_finite > survey.layouts.total()) {
-    lines.emplace_back(
-        "check: {finite: false}  # guess: most files hold NaN or Inf, so that seems meant");
-    lines.push_back(fmt::format("# You could add to it: range: {}", range));
-  } else {
-    lines.push_back(fmt::format("# check: {{range: {}}}", range));
-  }
-}
-
-void DraftImage(const Family& family, bool alone, const std::vector<Array>& files, Lines& lines) {
-  Survey survey;
-  Survey as_rgb;
-  std::int64_t lossy = 0;
-  for (const Array& file : files) {
-    const auto image = Decode(file, "", {.color = Color::kStored}, {});
-    if (!image.ok() || image.value().shape().size() < 2) continue;
-    survey.Add(image.value());
-    as_rgb.layouts.Add(
-        {image.value().dtype(), {image.value().shape()[0], image.value().shape()[1], 3}});
-    const FileCodec* codec = Sniff(file.bytes());
-    lossy += codec != nullptr && codec->image && codec->image->lossy ? 1 : 0;
-  }
-  const std::int64_t count = survey.layouts.total();
-  NoteFailures(count, files, lines);
-  if (count == 0) return;
-  const auto [dtype, rank] = survey.form();
-  const bool may_be_mask = !alone || HasWord(family.name, {"mask", "label", "seg", "semantic"});
-  if (rank == 2 && dtype != DType::kUint8) {
-    lines.push_back(
-        fmt::format("color: stored  # guess: depth, as it is one channel of {}", Name(dtype)));
-    DescribeValues(survey, lines,
-                   UsualRange(survey.extents) + ", min_nonzero: 0.01, shape: [H, W]");
-  } else if (may_be_mask && 2 * survey.flat > count && 2 * lossy < count) {
-    lines.emplace_back(
-        "color: stored  # guess: a mask, as it has few distinct values; this gives them as class "
-        "ids");
-    std::vector<int> values;
-    for (const auto& [value, seen] : survey.values) {
-      if (seen > 1 || count < 10) values.push_back(value);
-    }
-    lines.push_back(fmt::format("# check: {{values: [{}], shape: [H, W]}}  # add any rarer classes",
-                                fmt::join(values, ", ")));
-  } else {
-    if (!alone)
-      lines.emplace_back(
-          "# check: {shape: [H, W, 3]}  # a name must have one size in all of a sample's fields");
-    return DescribeSizes(as_rgb, true, lines);
-  }
-  DescribeSizes(survey, true, lines);
+void SuggestKey(const FileCodec* codec, Lines& lines) {
+  if (codec == &kLasCodec || codec == &kPlyCodec || codec == &kPcdCodec)
+    lines.emplace_back(R"(# key: "x,y,z"  # the default; add other columns by name)");
 }
 
 std::vector<FieldDraft> DraftArrays(const FieldDraft& start, const std::vector<Array>& files) {
@@ -191,17 +63,22 @@ std::vector<FieldDraft> DraftArrays(const FieldDraft& start, const std::vector<A
   std::erase_if(keys, [&](const auto& entry) {
     return 2 * entry.second.layouts.total() <= std::ssize(files);
   });
+  constexpr std::size_t kMostFields = 32;
   std::vector<FieldDraft> drafts;
   for (const auto& [key, survey] : keys) {
+    if (drafts.size() == kMostFields) {
+      drafts.back().lines.push_back(fmt::format(
+          "# The files hold {} more", Count(std::ssize(keys) - std::ssize(drafts), "array")));
+      break;
+    }
     FieldDraft& draft = drafts.emplace_back(start);
     if (keys.size() > 1) draft.name += "_" + key;
+    std::ranges::replace(draft.name, '/', '_');
     if (!key.empty()) draft.lines.push_back("key: " + YamlText(key));
+    if (key.empty() && !files.empty()) SuggestKey(Sniff(files[0].bytes()), draft.lines);
     DescribeSizes(survey, false, draft.lines);
     DescribeValues(survey, draft.lines, UsualRange(survey.extents));
   }
-  if (drafts.empty())
-    drafts.emplace_back(start).lines.emplace_back(
-        "# Most of the files read could not be decoded; `sureload check` says why");
   return drafts;
 }
 
@@ -269,7 +146,8 @@ void DraftJson(const std::vector<Array>& files, Lines& lines) {
 
 std::string YamlText(std::string_view text) { return JsonLine(text); }
 
-std::vector<FieldDraft> DraftFields(const Family& family, bool alone, Reader& reader) {
+std::vector<FieldDraft> DraftFields(const Family& family, bool alone, const std::string& axes,
+                                    Reader& reader) {
   const std::vector<Array> files = ReadSome(family, reader);
   const auto most = [&](auto holds) {
     return 2 * std::ranges::count_if(files, holds) > std::ssize(files);
@@ -280,10 +158,15 @@ std::vector<FieldDraft> DraftFields(const Family& family, bool alone, Reader& re
                                       Count(family.lacking, "sample")));
   if (IsImageExtension(family.extension) ||
       most([](const Array& file) { return IsImage(file.bytes()); })) {
-    DraftImage(family, alone, files, draft.lines);
-  } else if (NamesDecodableFile(family.extension) ||
-             most([](const Array& file) { return Sniff(file.bytes()) == &kNpyCodec; })) {
-    return DraftArrays(draft, files);
+    DraftImage(family, alone, axes, files, draft.lines);
+    return {draft};
+  }
+  if (most([](const Array& file) { return Sniff(file.bytes()) != nullptr; })) {
+    if (auto drafts = DraftArrays(draft, files); !drafts.empty()) return drafts;
+  }
+  if (NamesDecodableFile(family.extension)) {
+    draft.lines.emplace_back(
+        "# Most of the files read could not be decoded; `sureload check` says why");
   } else if (CodecByNameAlone(family.extension) == &kClassLabelCodec) {
     draft.lines.emplace_back("# A class index, which is read as int64");
   } else if (family.extension == ".json" || family.extension.starts_with(".json.")) {
@@ -291,7 +174,11 @@ std::vector<FieldDraft> DraftFields(const Family& family, bool alone, Reader& re
   } else if (most([](const Array& file) {
                return Decode(file, "", {.format = Format::kText}, {}).ok();
              })) {
-    draft.lines.emplace_back("format: text");
+    if (!DraftTable(files, draft.lines)) draft.lines.emplace_back("format: text");
+  } else if (most([](const Array& file) {
+               return Sniff(file.bytes()) != nullptr || !NameForeignFormat(file.bytes()).empty();
+             })) {
+    draft.lines.emplace_back("format: bytes  # of a known format, from which we decode no arrays");
   } else if (const auto guess = GuessRaw(files)) {
     DraftRaw(*guess, files, draft.lines);
   } else {

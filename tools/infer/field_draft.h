@@ -15,9 +15,10 @@ struct FieldDraft {
   std::vector<std::string> lines;
 };
 
-/// Reads some of the family's files, and describes what most of them hold. An npz file gives a
-/// field for each of its arrays. `alone` says that the samples have no other files.
-std::vector<FieldDraft> DraftFields(const Family& family, bool alone, Reader& reader);
+/// Reads some of the family's files, and describes what most of them hold. A file of named
+/// arrays gives a field for each. `alone` and `axes` are as for DraftImage.
+std::vector<FieldDraft> DraftFields(const Family& family, bool alone, const std::string& axes,
+                                    Reader& reader);
 
 /// Any text as a YAML string.
 std::string YamlText(std::string_view text);

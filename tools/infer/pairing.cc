@@ -58,9 +58,69 @@ std::string CommonestExtension(const Files& files) {
   return Largest(groups)->first;
 }
 
+bool NamesSplit(std::string_view folder) {
+  return HasWord(folder,
+                 {"train", "training", "val", "valid", "validation", "dev", "test", "testing"});
+}
+
+std::string KindOf(const FileName& file) {
+  return IsImageExtension(file.extension) ? "image" : Lower(file.extension);
+}
+
+// The folders but for one level.
+std::string FoldersAround(const FileName& file, std::size_t level) {
+  std::string folders;
+  for (std::size_t i = 0; i < file.folders.size(); ++i)
+    folders += (i == level ? "" : file.folders[i]) + "/";
+  return folders;
+}
+
+// Whether a folder beside those holds partners of another kind, as image_2/ does beside calib/.
+bool HasSiblingKind(const std::map<std::string, Files>& values, std::size_t level,
+                    const Files& all) {
+  const Files& largest = Largest(values)->second;
+  if (level >= largest[0]->folders.size() || NamesSplit(values.begin()->first)) return false;
+  std::unordered_set<std::string> samples;
+  for (const FileName* file : largest) samples.insert(FoldersAround(*file, level) + file->core);
+  const std::string kind = KindOf(*largest[0]);
+  const auto partners = std::ranges::count_if(all, [&](const FileName* file) {
+    return level < file->folders.size() && !values.contains(file->folders[level]) &&
+           KindOf(*file) != kind && samples.contains(FoldersAround(*file, level) + file->core);
+  });
+  return 2 * partners > std::ssize(largest);
+}
+
+// A split without the labels that another has, as KITTI's testing/ is, cannot share its spec.
+Files WithoutUnlabelledSplits(const std::vector<FileName>& files) {
+  const auto split_of = [](const FileName& file) {
+    return std::ranges::find_if(file.folders, NamesSplit);
+  };
+  std::map<std::string, std::set<std::string>> roles;
+  for (const FileName& file : files) {
+    if (split_of(file) == file.folders.end()) continue;
+    std::set<std::string>& own = roles[*split_of(file)];
+    for (const std::string& folder : file.folders) {
+      if (!NamesSplit(folder) && NamesRole(folder)) own.insert(folder);
+    }
+  }
+  std::erase_if(roles, [](const auto& split) { return split.second.empty(); });
+  std::set<std::string> poorer;
+  for (const auto& [split, own] : roles) {
+    for (const auto& [other, more] : roles) {
+      if (more.size() > own.size() && std::ranges::includes(more, own)) poorer.insert(split);
+    }
+  }
+  Files kept;
+  for (const FileName& file : files) {
+    if (poorer.empty() || split_of(file) == file.folders.end() || !poorer.contains(*split_of(file)))
+      kept.push_back(&file);
+  }
+  return kept;
+}
+
 // Whether the level's values are parts of one sample, like rgb/ and depth/, and not sets of
 // samples, like cat/ and dog/. Both may repeat file names, so that alone does not tell.
-bool HoldsRoles(const std::map<std::string, Files>& values, std::size_t level) {
+bool HoldsRoles(const std::map<std::string, Files>& values, std::size_t level, const Files& all) {
   constexpr std::size_t kMostRoles = 16;
   const auto largest = Largest(values);
   const std::size_t depth = largest->second[0]->folders.size();
@@ -82,10 +142,11 @@ bool HoldsRoles(const std::map<std::string, Files>& values, std::size_t level) {
     other_kind |= CommonestExtension(files) != extension;
   }
   if (major == 1) return level < depth && named == 1;
-  return major <= kMostRoles && paired && (other_kind || named == major);
+  return major <= kMostRoles && paired &&
+         (other_kind || named == major || HasSiblingKind(values, level, all));
 }
 
-void Divide(Group group, std::vector<Group>& leaves) {
+void Divide(Group group, const Files& all, std::vector<Group>& leaves) {
   const std::size_t level = group.literals.size();
   if (level == group.depth() + kTails) {
     leaves.push_back(std::move(group));
@@ -93,12 +154,12 @@ void Divide(Group group, std::vector<Group>& leaves) {
   }
   auto values = ByLevel(group.files, level);
   const auto largest = Largest(values);
-  if (values.size() > 1 && HoldsRoles(values, level)) {
+  if (values.size() > 1 && HoldsRoles(values, level, all)) {
     for (auto& [value, files] : values) {
       Group part{std::move(files), group.literals, group.roles};
       part.literals.emplace_back(value);
       part.roles.push_back(level);
-      Divide(std::move(part), leaves);
+      Divide(std::move(part), all, leaves);
     }
     return;
   }
@@ -106,7 +167,7 @@ void Divide(Group group, std::vector<Group>& leaves) {
   const bool literal =
       values.size() == 1 || (affix && 10 * largest->second.size() >= 9 * group.files.size());
   group.literals.push_back(literal ? std::optional(largest->first) : std::nullopt);
-  Divide(std::move(group), leaves);
+  Divide(std::move(group), all, leaves);
 }
 
 void FindKeys(Group& group) {
@@ -137,6 +198,8 @@ std::vector<Group*> LargestCluster(std::vector<Group>& groups) {
       cluster.push_back(&group);
       score.first += group.files.size();
     }
+    // Many files that go together are the dataset, even beside more files that were made from it.
+    if (cluster.size() >= 3) score.first *= 3;
     if (score > best_score) std::tie(best, best_score) = std::pair(cluster, score);
   }
   // Photos are what people look for first.
@@ -153,11 +216,7 @@ std::vector<Placeholder> NamePlaceholders(const Group& group) {
     if (group.literals[level]) continue;
     Placeholder& placeholder = placeholders.emplace_back();
     for (const FileName* file : group.files) placeholder.values.insert(file->folders[level]);
-    const auto split = [](const std::string& value) {
-      return HasWord(value,
-                     {"train", "training", "val", "valid", "validation", "dev", "test", "testing"});
-    };
-    placeholder.name = std::ranges::all_of(placeholder.values, split) ? "split" : "folder";
+    placeholder.name = std::ranges::all_of(placeholder.values, NamesSplit) ? "split" : "folder";
     if (std::ranges::count(placeholders, placeholder.name, &Placeholder::name) > 1)
       placeholder.name += std::to_string(placeholders.size());
   }
@@ -212,11 +271,10 @@ std::string FieldName(const Group& group, const std::string& extension,
 
 Pairing PairFiles(const std::vector<FileName>& files) {
   std::map<std::pair<std::size_t, std::string>, Files> kinds;
-  for (const FileName& file : files)
-    kinds[{file.folders.size(), IsImageExtension(file.extension) ? "image" : Lower(file.extension)}]
-        .push_back(&file);
+  const Files all = WithoutUnlabelledSplits(files);
+  for (const FileName* file : all) kinds[{file->folders.size(), KindOf(*file)}].push_back(file);
   std::vector<Group> groups;
-  for (auto& [kind, members] : kinds) Divide({std::move(members)}, groups);
+  for (auto& [kind, members] : kinds) Divide({std::move(members)}, all, groups);
   std::ranges::for_each(groups, FindKeys);
   const std::vector<Group*> cluster = LargestCluster(groups);
 

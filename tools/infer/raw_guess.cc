@@ -45,6 +45,8 @@ std::optional<RawGuess> GuessAs(const std::vector<Array>& files) {
   std::vector<std::int64_t> counts;
   for (const Array& file : files) {
     if (file.size() % sizeof(T) != 0 || !Plausible(Head<T>(file))) continue;
+    // A file that begins with what is no number has a header.
+    if (!Plausible({Head<T>(file)[0]})) continue;
     heads.push_back(Head<T>(file));
     counts.push_back(static_cast<std::int64_t>(file.size() / sizeof(T)));
   }

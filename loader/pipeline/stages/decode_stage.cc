@@ -70,6 +70,9 @@ class SharedDecodes {
     if (read.bytes || read.ranges) {
       FileBytes bytes = read.ranges ? *read.ranges : FileBytes(*read.bytes);
       shared.decoded = plan.decode(bytes, {read.path, shared.fields, dataset_.spec.limits});
+      if (!shared.decoded.warning.empty() && !plan.takes_every_array &&
+          shared.decoded.FirstFault() == nullptr)
+        dataset_.file_warnings.Raise(plan.decode_group, read.path, shared.decoded.warning);
     } else if (read.structure.fault) {
       // The file was too large to hold, and the reader has followed its structure.
       shared.decoded = Decoded::Only(*read.structure.fault);
@@ -157,13 +160,13 @@ class FieldDecoder {
     return true;
   }
 
-  // An empty list, such as a frame's boxes when there are none, does not say how wide its rows are.
   [[nodiscard]] Array ShapeEmptyList(Array& array) const {
-    if (array.size() > 0 || array.shape().size() != 1 || IsText(array.dtype()) ||
+    if (!LacksWidth(field_, array.shape()) || IsText(array.dtype()) ||
         (!field_.paths.empty() && field_.join == Join::kStack))
       return std::move(array);
-    Layout layout = dataset_.usual[index_].value_or(Layout{array.dtype(), {0}});
-    if (const auto& axes = field_.check.shape; axes && axes->size() != layout.shape.size()) {
+    Layout layout = dataset_.usual[index_].value_or(Layout{array.dtype(), array.shape()});
+    if (const auto& axes = field_.check.shape;
+        axes && (axes->size() != layout.shape.size() || layout.shape == Shape{0, 0})) {
       layout.shape.clear();
       for (const Axis& axis : *axes) layout.shape.push_back(axis.size.min);
     }
@@ -183,7 +186,8 @@ class FieldDecoder {
       return Layout{parts[0].array.dtype(), parts[0].shape()};
     }
     for (Part& part : parts) {
-      if (field_.join != Join::kConcat || decoded_.IsAbsent(part) || part.shape() != Shape{0})
+      if (field_.join != Join::kConcat || decoded_.IsAbsent(part) ||
+          !LacksWidth(field_, part.shape()))
         continue;
       Shape shape = filled->shape().empty() ? Shape{0} : filled->shape();
       shape[0] = 0;

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "codecs/options.h"
+
+namespace sureload {
+
+/// As in "a DICOM file", for the formats that we know and do not decode. Empty for others.
+std::string_view NameForeignFormat(Bytes bytes);
+
+}  // namespace sureload

@@ -1,0 +1,30 @@
+#include "loader/pipeline/file_warnings.h"
+
+#include <fmt/core.h>
+
+#include "values/text.h"
+
+namespace sureload {
+
+FileWarnings::~FileWarnings() {
+  for (const Slot& slot : slots_) delete slot.text.load();
+}
+
+void FileWarnings::Raise(std::size_t field, const std::string& path, const std::string& warning) {
+  if (slots_[field].text != nullptr) return;
+  const auto* text =
+      new std::string(PrintableLine(fmt::format("{} {} (said once for its field)", path, warning)));
+  const std::string* none = nullptr;
+  if (!slots_[field].text.compare_exchange_strong(none, text)) delete text;
+}
+
+std::vector<std::string> FileWarnings::Take() {
+  std::vector<std::string> texts;
+  for (Slot& slot : slots_) {
+    if (const std::string* text = slot.text; text != nullptr && !slot.taken.exchange(true))
+      texts.push_back(*text);
+  }
+  return texts;
+}
+
+}  // namespace sureload

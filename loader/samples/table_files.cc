@@ -1,0 +1,67 @@
+#include "loader/samples/table_files.h"
+
+#include <fmt/core.h>
+
+#include <system_error>
+
+#include "loader/io/deadline.h"
+#include "loader/spec/validate.h"
+#include "loader/syntax/text_file.h"
+#include "sureload/errors.h"
+#include "values/text.h"
+
+namespace sureload {
+
+std::string TableFiles::PathOf(const Pattern& pattern, std::size_t row) const {
+  std::vector<std::string_view> values;
+  for (const std::string& name : pattern.names())
+    values.push_back(table.columns[table.Find(name)].cells[row]);
+  return NormalizePath(pattern.Expand(values));
+}
+
+bool TableFiles::MayBeAbsent(const Pattern& pattern, std::size_t row) const {
+  const std::string path = PathOf(pattern, row);
+  if (manifest != nullptr && manifest->Find(path)) return false;
+  try {
+    WithDeadline(spec.io, "opening " + path,
+                 [storage = file_system, whole = JoinPath(spec.root, path)] {
+                   storage->Open(whole, Cache::kUse);
+                 });
+    return false;
+  } catch (const std::system_error&) {
+    return true;
+  }
+}
+
+std::optional<std::string> CheckEncoding(const TableFiles& files) {
+  // One name that opens shows that the files' own names are in the table's encoding.
+  constexpr int kMostOpened = 8;
+  const Table& table = files.table;
+  if (table.utf8) return std::nullopt;
+  const auto foreign = [](std::string_view text) { return ValidUtf8Length(text) < text.size(); };
+  const auto message = [&](std::size_t row, std::string_view text) {
+    return fmt::format("{}: \"{}\" shows that {}", table.Where(row),
+                       PrintableLine(text.substr(0, 100)), kNotUtf8);
+  };
+  for (const Field& field : files.spec.fields) {
+    if (field.path.empty()) continue;
+    const Pattern pattern(field.path);
+    std::vector<std::size_t> absent;
+    for (std::size_t row = 0; row < table.rows && absent.size() < kMostOpened; ++row) {
+      if (!foreign(files.PathOf(pattern, row))) continue;
+      absent.push_back(row);
+      if (files.MayBeAbsent(pattern, row)) continue;
+      absent.clear();
+      break;
+    }
+    if (!absent.empty()) throw SpecError(message(absent[0], files.PathOf(pattern, absent[0])));
+  }
+  for (const Column& column : table.columns) {
+    for (std::size_t row = 0; row < table.rows; ++row) {
+      if (foreign(column.cells[row])) return message(row, column.cells[row]);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace sureload

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "loader/io/manifest.h"
+#include "loader/samples/table.h"
+#include "loader/syntax/pattern.h"
+#include "sureload/file_system.h"
+#include "sureload/spec.h"
+
+namespace sureload {
+
+/// A table that was just read, with the files that it names.
+struct TableFiles {
+  const Spec& spec;
+  const std::shared_ptr<FileSystem>& file_system;
+  const Manifest* manifest;
+  Table& table;
+
+  [[nodiscard]] std::string PathOf(const Pattern& pattern, std::size_t row) const;
+  /// Whether the file is in no manifest and does not open, for whatever cause.
+  [[nodiscard]] bool MayBeAbsent(const Pattern& pattern, std::size_t row) const;
+};
+
+/// A warning if a cell is not UTF-8. Throws SpecError if such a cell names a file that is not
+/// there.
+std::optional<std::string> CheckEncoding(const TableFiles& files);
+
+}  // namespace sureload
