@@ -4,7 +4,7 @@ project(sureload VERSION 0.1.0 LANGUAGES CXX)
 option(SURELOAD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(SURELOAD_PYTHON "Build the Python package in the build tree" OFF)
 option(SURELOAD_WERROR "Treat warnings as errors" OFF)
-option(SURELOAD_UNITY "Compile each folder as one unit, which halves a clean build" ON)
+option(SURELOAD_UNITY "Compile each layer as one unit, which halves a clean build" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -53,8 +53,8 @@ target_compile_definitions(sureload_os
   PUBLIC SURELOAD_VERSION="${PROJECT_VERSION}" PRIVATE SURELOAD_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 sureload_layer(values ON sureload_os deps::unicode deps::xxhash)
 target_compile_definitions(sureload_values PRIVATE $<$<BOOL:${SURELOAD_XXH_DISPATCH}>:SURELOAD_XXH_DISPATCH>)
-sureload_layer(codecs EXCEPT "opencv_plugin${absent_readers}" ON sureload_values deps::asio deps::deflate
-  deps::highway deps::jpeg deps::json deps::lzf deps::png deps::zlib deps::zstd)
+sureload_layer(codecs EXCEPT "opencv_plugin${absent_readers}" APART formats ON sureload_values
+  deps::asio deps::deflate deps::highway deps::jpeg deps::json deps::lzf deps::png deps::zlib deps::zstd)
 target_link_libraries(sureload_codecs PRIVATE sureload_optional)
 # Scaled values must round as NumPy's do.
 target_compile_options(sureload_codecs PRIVATE -ffp-contract=off)
@@ -91,7 +91,7 @@ endforeach()
 string(CONFIGURE "${page_html}" page_html @ONLY)
 configure_file(tools/report/page.h.in generated/report_page.h @ONLY)
 
-sureload_layer(tools EXCEPT "tools/(main.cc|benchmarks/)" ON sureload_pipeline deps::cli11)
+sureload_layer(tools EXCEPT "tools/(main.cc|benchmarks/)" APART infer report ON sureload_pipeline deps::cli11)
 target_include_directories(sureload_tools SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 if(SURELOAD_PYTHON OR SKBUILD)

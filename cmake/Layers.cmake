@@ -1,11 +1,16 @@
-# Compiles the sources of each of the target's folders as one unit, so that the heavy headers are
-# read once. Names in unnamed namespaces must therefore differ within a folder.
+# Compiles the target's sources as one unit, so that the heavy headers are read once. Names in
+# unnamed namespaces must therefore differ within it. A big target names folders for a second unit,
+# which keeps the build after an edit short.
 function(sureload_unity target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${SURELOAD_UNITY} UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})
     cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
+    cmake_path(GET folder FILENAME name)
+    set(group first)
+    if(name IN_LIST ARGN)
+      set(group second)
+    endif()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()
@@ -14,7 +19,7 @@ endfunction()
 # follow. Its include path holds a link to that folder and to those below, and no other, so an
 # upward include does not compile.
 function(sureload_layer folder)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "EXCEPT" "ON")
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "EXCEPT" "APART;ON")
   cmake_path(GET folder FILENAME name)
   set(view ${PROJECT_BINARY_DIR}/layers/${name})
   cmake_path(GET folder PARENT_PATH parent)
@@ -28,6 +33,6 @@ function(sureload_layer folder)
   add_library(sureload_${name} STATIC ${sources})
   target_include_directories(sureload_${name} PUBLIC ${view})
   target_link_libraries(sureload_${name} PUBLIC ${layer_ON})
-  sureload_unity(sureload_${name})
+  sureload_unity(sureload_${name} ${layer_APART})
   set(layer_objects ${layer_objects} $<TARGET_OBJECTS:sureload_${name}> PARENT_SCOPE)
 endfunction()
