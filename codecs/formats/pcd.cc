@@ -47,7 +47,7 @@ std::vector<RowPart> ParsePcdParts(PcdLines& lines) {
   for (std::size_t i = 0; i < names.size(); ++i) {
     const auto dtype = FromNumpyCode(Lower(lines["TYPE"][i]) + std::string(lines["SIZE"][i]));
     const std::int64_t count = ParseInteger(lines["COUNT"][i]).value_or(-1);
-    if (!dtype || !ListsWord("I U F", lines["TYPE"][i]) || SizeOf(*dtype) > 8 || count < 0 ||
+    if (!dtype || !ListsWord("I U F", lines["TYPE"][i]) || SizeOf(*dtype) > 8 || count < 1 ||
         count > (1 << 24))
       return {};
     parts.push_back({std::string(names[i]), *dtype, count});

@@ -126,6 +126,8 @@ def test_columns_are_never_rounded_or_shifted_silently():
     assert (error.reason, 'did you mean "id"' in str(error)) == ("missing", True)
     Path("a.pcd").write_text(f"{PCD}1 2 3\n4 5 6 7 8\n")
     assert refusal("a.pcd").reason == "corrupt"
+    Path("a.pcd").write_text(PCD.replace("WIDTH", "COUNT 1 1 0 1\nWIDTH") + "1 2 3\n4 5 6\n")
+    assert refusal("a.pcd").reason == "corrupt"
     for rest in ("", "\n8 9 10 11\n"):
         Path("a.pcd").write_text(f"{PCD}0 1 2 3\n4 5 6 7{rest}")
         same(kept("a.pcd"), np.array([[0, 1, 2], [4, 5, 6]], "f4"))
