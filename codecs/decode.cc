@@ -72,7 +72,9 @@ Decoded Decode(FileBytes& file, const DecodeRequest& request) {
   const auto decode = codec != nullptr ? codec->decode : DecodeByContent;
   const bool opaque = codec != nullptr && codec->opaque;
   if (opaque && !NamesCompressedFile(request.path)) return decode(file, request);
-  if (CompressionOf(stored.bytes()) == Compression::kNone) {
+  // A safetensors file begins with a length, which may spell a compression's signature.
+  if (CompressionOf(stored.bytes()) == Compression::kNone ||
+      GatheringCodec(file, request) != nullptr) {
     return opaque ? Decoded::Only(DescribeWrongFile(stored.bytes(), "zstd or gzip data"))
                   : decode(file, request);
   }

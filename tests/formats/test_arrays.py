@@ -130,6 +130,13 @@ def test_safetensors(seed):
     check("a.safetensors", read["t.1"], key="t.1")
 
 
+def test_a_safetensors_file_whose_header_length_spells_gzip():
+    header = b'{"a":{"dtype":"U8","shape":[2],"data_offsets":[0,2]}}'.ljust(0x088B1F)
+    Path("a.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + b"ab")
+    assert Path("a.safetensors").read_bytes()[:3] == gzip.compress(b"")[:3]
+    same(decode("a.safetensors", key="a"), safetensors.numpy.load_file("a.safetensors")["a"])
+
+
 def test_one_tensor_of_a_big_safetensors_file_is_read_alone():
     tensors = {
         "big": torch.ones(1 << 20),
