@@ -64,7 +64,8 @@ Decoded DecodeByContent(FileBytes& file, const DecodeRequest& request) {
 }
 
 Decoded Decode(FileBytes& file, const DecodeRequest& request) {
-  if (file.in_ranges()) return GatheringCodec(file, request)->decode(file, request);
+  // This comes first, so that a file with two signatures decodes alike whole and in ranges.
+  if (const FileCodec* codec = GatheringCodec(file, request)) return codec->decode(file, request);
   const Array stored = file.Whole();
   if (const Codec& own = request.field().codec)
     return Decoded::Only(own(stored.bytes(), request.limits), Scrutiny::kNone);
@@ -72,9 +73,7 @@ Decoded Decode(FileBytes& file, const DecodeRequest& request) {
   const auto decode = codec != nullptr ? codec->decode : DecodeByContent;
   const bool opaque = codec != nullptr && codec->opaque;
   if (opaque && !NamesCompressedFile(request.path)) return decode(file, request);
-  // A safetensors file begins with a length, which may spell a compression's signature.
-  if (CompressionOf(stored.bytes()) == Compression::kNone ||
-      GatheringCodec(file, request) != nullptr) {
+  if (CompressionOf(stored.bytes()) == Compression::kNone) {
     return opaque ? Decoded::Only(DescribeWrongFile(stored.bytes(), "zstd or gzip data"))
                   : decode(file, request);
   }

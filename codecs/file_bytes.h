@@ -17,11 +17,9 @@ class FileBytes {
   using Fetch = std::function<void(std::uint64_t offset, std::span<std::byte> out)>;
 
   explicit FileBytes(Array whole);
-  FileBytes(std::uint64_t size, Fetch fetch)
-      : size_(size), fetch_(std::move(fetch)), in_ranges_(true) {}
+  FileBytes(std::uint64_t size, Fetch fetch) : size_(size), fetch_(std::move(fetch)) {}
 
   [[nodiscard]] std::uint64_t size() const { return size_; }
-  [[nodiscard]] bool in_ranges() const { return in_ranges_; }
   /// As much of those bytes as the file has. What has to be fetched is kept.
   Array Range(std::uint64_t offset, std::uint64_t length);
   Array Whole() { return Range(0, size_); }
@@ -40,7 +38,6 @@ class FileBytes {
 
   std::uint64_t size_;
   Fetch fetch_;
-  bool in_ranges_ = false;
   std::vector<Piece> pieces_;
 };
 

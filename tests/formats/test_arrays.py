@@ -137,6 +137,17 @@ def test_a_safetensors_file_whose_header_length_spells_gzip():
     same(decode("a.safetensors", key="a"), safetensors.numpy.load_file("a.safetensors")["a"])
 
 
+def test_an_npz_that_holds_the_signature_of_hdf5_is_still_an_npz():
+    signature = b"\x89HDF\r\n\x1a\n"
+    values = np.frombuffer(signature * 200, np.uint8)
+    for shift in range(8):
+        np.savez("a.npz", a=np.roll(values, shift))
+        if Path("a.npz").read_bytes()[512:520] == signature:
+            break
+    assert Path("a.npz").read_bytes()[512:520] == signature
+    same(decode("a.npz"), np.load("a.npz")["a"])
+
+
 def test_one_tensor_of_a_big_safetensors_file_is_read_alone():
     tensors = {
         "big": torch.ones(1 << 20),
