@@ -27,24 +27,16 @@ def cpu_seconds() -> float:
 
 
 def one_turn(loaders: list[Any], seed: int) -> list[float]:
-    """An epoch of each, with the same draws. Without workers they alternate at every batch, since
-    a shared machine's speed drifts."""
+    """An epoch of each, with the same draws. They alternate at every batch, since a shared
+    machine's speed drifts. A loader's workers end, and so are counted, in its last step."""
     seconds = [0.0] * len(loaders)
-    if loaders[0].num_workers:
-        for which in sorted(range(len(loaders)), reverse=seed % 2 == 1):
-            torch.manual_seed(seed)
-            began = cpu_seconds()
-            for _ in loaders[which]:
-                pass
-            seconds[which] = cpu_seconds() - began
-        return seconds
     passes: dict[int, Any] = {}
     for step in range(len(loaders[0]) + 1):
         for which in sorted(range(len(loaders)), reverse=(seed + step) % 2 == 1):
             torch.default_generator.manual_seed(seed + step)
-            began = time.process_time()
+            began = cpu_seconds()
             next(passes.get(which) or passes.setdefault(which, iter(loaders[which])), None)
-            seconds[which] += time.process_time() - began
+            seconds[which] += cpu_seconds() - began
     return seconds
 
 
