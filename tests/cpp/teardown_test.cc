@@ -73,7 +73,12 @@ TEST(OptionalLibraryTest, ForkDuringItsSetUpLeavesItUsableInTheChild) {
   std::promise<void> forked;
   SlowLibrary::began = &began;
   SlowLibrary::forked = &forked;
-  const std::jthread first(OptionalLibrary<SlowLibrary>);
+  // If it had ended by the fork, the child's thread sanitizer would take it for a leak.
+  std::promise<void> may_end;
+  const std::jthread first([told = may_end.get_future()] {
+    OptionalLibrary<SlowLibrary>();
+    told.wait();
+  });
   began.get_future().wait();
   const pid_t child = fork();
   if (child == 0) {
@@ -81,6 +86,7 @@ TEST(OptionalLibraryTest, ForkDuringItsSetUpLeavesItUsableInTheChild) {
     _exit(OptionalLibrary<SlowLibrary>().outlasted_fork ? 1 : 0);
   }
   forked.set_value();
+  may_end.set_value();
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
