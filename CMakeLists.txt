@@ -4,7 +4,7 @@ project(sureload VERSION 0.1.0 LANGUAGES CXX)
 option(SURELOAD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(SURELOAD_PYTHON "Build the Python package in the build tree" OFF)
 option(SURELOAD_WERROR "Treat warnings as errors" OFF)
-option(SURELOAD_UNITY "Compile each layer as one unit, which halves a clean build" ON)
+option(SURELOAD_UNITY "Compile each layer as one or two units, which halves a clean build" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

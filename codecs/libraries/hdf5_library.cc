@@ -47,8 +47,12 @@ Fault LastHdf5Fault() {
     return herr_t{0};
   };
   Hdf5().H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
-  if (cause.find("version") != std::string::npos)
-    return {Reason::kUnsupported, "HDF5 is newer than this libhdf5, or damaged: " + cause};
+  if (cause.find("version") != std::string::npos) {
+    return {
+        Reason::kUnsupported,
+        "HDF5 is newer than this libhdf5, or damaged: " + cause +
+            R"x(; build with a newer libhdf5, or write it with libver=("v110", "v110") in h5py)x"};
+  }
   return {Reason::kCorrupt, "HDF5 is damaged: " + cause};
 }
 
