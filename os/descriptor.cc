@@ -52,4 +52,8 @@ void Descriptor::Replace(int other) const {
   dup3(fd_, other, (fcntl(other, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
 }
 
+std::int64_t Advance(int descriptor, std::int64_t bytes) {
+  return lseek(descriptor, bytes, SEEK_CUR);
+}
+
 }  // namespace sureload

@@ -47,6 +47,9 @@ class Descriptor {
   int fd_;
 };
 
+/// Moves a descriptor's position on, and gives the new one, or -1.
+std::int64_t Advance(int descriptor, std::int64_t bytes);
+
 /// Repeats a system call that a signal interrupted.
 template <typename Call>
 auto Uninterrupted(Call call) {

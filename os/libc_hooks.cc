@@ -106,6 +106,11 @@ void NoteRead(int descriptor, ssize_t count, bool failed) {
 
 template <auto real, typename... Offset>
 ssize_t HookRead(int descriptor, void* out, std::size_t size, Offset... offset) {
+  if (const CurrentListener listener; listener.get() != nullptr && out != nullptr) {
+    const std::span room(static_cast<std::byte*>(out), size);
+    if (const auto served = listener.get()->Serve(descriptor, room, {offset...}))
+      return static_cast<ssize_t>(*served);
+  }
   const ssize_t count = real(descriptor, out, size, offset...);
   NoteRead(descriptor, count, count < 0);
   return count;

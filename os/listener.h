@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 
 namespace sureload {
 
@@ -24,6 +26,10 @@ class FileListener {
   virtual Admission Admit(int directory, const char* path, int flags, bool by_interpreter) = 0;
   /// A look at a file's status found none.
   virtual void NoteAbsent(const char* path, bool by_interpreter) = 0;
+  /// May answer a read in the system's place, and then gives the count. With no `offset`, it reads
+  /// at the descriptor's position and moves that on.
+  virtual std::optional<std::size_t> Serve(int descriptor, std::span<std::byte> out,
+                                           std::optional<std::int64_t> offset) = 0;
   /// `error` is an errno, or 0.
   virtual void NoteRead(int descriptor, std::uint64_t bytes, int error) = 0;
   /// Puts the file itself behind a descriptor that stands for it, since others may change the file.

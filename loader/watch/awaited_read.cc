@@ -11,6 +11,7 @@ AwaitedRead::AwaitedRead(FileRead file) : state_(std::make_shared<State>(std::mo
 Reader::Done AwaitedRead::Begin(std::function<Take()> survey) {
   state_->file.survey = std::move(survey);
   running_ = true;
+  was_cached_ = false;
   return [state = state_](const std::exception_ptr& error) {
     state->error = error;
     state->ended.Post();
@@ -21,7 +22,9 @@ void AwaitedRead::Survey(Reader& reader, const std::shared_ptr<CachedLocalFiles>
                          std::uint64_t largest) {
   if (auto open = cached->Open(file().path, found_->status)) {
     file().taken = Take::kNothing;
-    if (open->Size() > largest || reader.ReadAtOnce(file(), std::move(open))) return;
+    if (open->Size() > largest) return;
+    was_cached_ = reader.ReadAtOnce(file(), std::move(open));
+    if (was_cached_) return;
   }
   const auto survey = [cached, found = found_, path = file().path, largest] {
     const std::optional<FileStatus> known = StatusOf(path);
@@ -46,7 +49,8 @@ void AwaitedRead::Read(Reader& reader, CachedLocalFiles* cached, Take take) {
   file().settled = false;
   if (FileStatus status{}; cached != nullptr && take == Take::kWhole && file().reads == 0) {
     auto open = cached->Open(file().path, status);
-    if (open && reader.ReadAtOnce(file(), std::move(open))) return;
+    was_cached_ = open && reader.ReadAtOnce(file(), std::move(open));
+    if (was_cached_) return;
   }
   reader.Read(file(), false, Begin([take] { return take; }));
 }

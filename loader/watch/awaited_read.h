@@ -35,6 +35,8 @@ class AwaitedRead {
   /// These are for between reads.
   [[nodiscard]] FileRead& file() const { return state_->file; }
   [[nodiscard]] FileStatus status() const;
+  /// Whether the last read was of a local disk's file, from the kernel's cache.
+  [[nodiscard]] bool was_cached() const { return was_cached_; }
 
  private:
   // What a try leaves besides bytes. One that was abandoned may write to it at any time.
@@ -53,6 +55,7 @@ class AwaitedRead {
   std::shared_ptr<State> state_;
   std::shared_ptr<Found> found_ = std::make_shared<Found>();
   bool running_ = false;
+  bool was_cached_ = false;
 };
 
 }  // namespace sureload

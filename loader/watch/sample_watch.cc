@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 #include <system_error>
 
@@ -83,7 +84,8 @@ std::shared_ptr<WatchedFile> SampleWatch::StartWatching(const std::string& path,
   if (earlier_ && !anew) {
     const auto known = earlier_->by_path_.find(path);
     auto file = known == earlier_->by_path_.end() ? nullptr : known->second->file;
-    if (file && file->checked() && file->regular() && !file->fault()) return file;
+    if (file && file->checked() && file->regular() && !file->fault() && !file->lost_bytes())
+      return file;
   }
   const auto& manifest = watcher_->options().manifest;
   const auto place = manifest ? manifest->Find(path) : ManifestLocator::Place{};
@@ -118,6 +120,7 @@ Admission SampleWatch::AdmitData(const std::string& name, const std::string& pat
     entry.file = std::move(file);
   }
   const Admission admission = entry.file->Admit(flags, by_interpreter);
+  if (entry.file->loan() != nullptr) lent_ = true;
   if (activity != nullptr) activity->waiting_for = -1;
   return admission;
 }
@@ -169,6 +172,26 @@ SampleWatch::Entry* SampleWatch::Identify(int descriptor) {
   entry.unseen = true;
   Announce(entry);
   return &entry;
+}
+
+std::optional<std::size_t> SampleWatch::Serve(int descriptor, std::span<std::byte> out,
+                                              std::optional<std::int64_t> offset) {
+  // Its number says nothing, since we do not hear of every close.
+  const auto status = lent_ ? StatusOf(descriptor) : std::nullopt;
+  if (!status) return std::nullopt;
+  const std::scoped_lock lock(mutex_);
+  for (std::size_t i = entries_.size(); i > 0 && !finished_; --i) {
+    Entry& entry = *entries_[i - 1];
+    // Where another thread has the file, EndLoan finds this read wanting.
+    const std::unique_lock own(entry.mutex, std::try_to_lock);
+    Loan* loan = own && entry.file && !entry.written ? entry.file->loan() : nullptr;
+    if (loan == nullptr || !entry.file->Is(*status)) continue;
+    const auto count = loan->Serve(descriptor, out, offset);
+    entry.last_use = ++clock_;
+    entry.bytes_read += count.value_or(0);
+    return count;
+  }
+  return std::nullopt;
 }
 
 void SampleWatch::NoteRead(int descriptor, std::uint64_t bytes, int error) {
@@ -313,6 +336,7 @@ SampleWatch::Outcome SampleWatch::Finish() {
   Outcome outcome;
   for (const auto& entry : entries_) {
     const std::scoped_lock own(entry->mutex);
+    if (entry->file && !entry->written && !entry->file->EndLoan()) entry->read_error = ESTALE;
     if (!entry->written) Report(*entry, outcome);
     if (entry->file) entry->file->RevealToKeptHandles();
     // A second try's bytes may yet have to tell which file is to blame.

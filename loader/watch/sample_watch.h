@@ -24,6 +24,8 @@ class SampleWatch : public FileListener {
 
   Admission Admit(int directory, const char* path, int flags, bool by_interpreter) override;
   void NoteAbsent(const char* path, bool by_interpreter) override;
+  std::optional<std::size_t> Serve(int descriptor, std::span<std::byte> out,
+                                   std::optional<std::int64_t> offset) override;
   void NoteRead(int descriptor, std::uint64_t bytes, int error) override;
   void Reveal(int descriptor, bool only_if_contended) override;
 
@@ -117,6 +119,7 @@ class SampleWatch : public FileListener {
   // Null for what is no data file. Any open may give a number a new meaning, and clears this.
   std::map<int, Entry*> by_descriptor_;
   std::atomic<std::int64_t> clock_ = 0;
+  std::atomic<bool> lent_ = false;
   bool finished_ = false;
   Outcome outcome_;
   std::exception_ptr error_;

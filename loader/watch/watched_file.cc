@@ -125,16 +125,50 @@ Admission WatchedFile::OpenPipe(int flags) {
   return {.error = EIO};
 }
 
-Admission WatchedFile::HandOver(int flags) {
+void WatchedFile::MakeCopy() {
+  if (!copy_ && read().bytes)
+    copy_ = watcher_->copies().Make(read().path, read().bytes->bytes(), status_);
+  if (copy_) read_.file().bytes.reset();
+}
+
+Admission WatchedFile::HandOver(int flags, bool by_interpreter) {
   if (S_ISFIFO(status_.st_mode)) return OpenPipe(flags);
   // LMDB's writers and readers meet in one file.
   const bool shared = (flags & O_ACCMODE) != O_RDONLY || (flags & O_NOFOLLOW) != 0 ||
                       EndingOf(read().path) == "mdb";
-  if (shared) return {};
-  if (!copy_ && read().bytes)
-    copy_ = watcher_->copies().Make(read().path, read().bytes->bytes(), status_);
-  if (copy_) read_.file().bytes.reset();
+  if (shared) {
+    RecallLoan();
+    return {};
+  }
+  // Python reads a photo from end to end, through the hooks.
+  if (by_interpreter && read().bytes && read_.was_cached() &&
+      Watcher::IsAlwaysReadWhole(read().path)) {
+    if (!loan_) loan_.emplace(*read().bytes, status_);
+    if (const int descriptor = loan_->Open(read().path, flags); descriptor >= 0)
+      return {descriptor};
+  }
+  MakeCopy();
   return {copy_ ? handed_over_.emplace_back(copy_->Open(flags)) : -1};
+}
+
+// Its descriptors become what they would have been without it.
+void WatchedFile::RecallLoan() {
+  if (!loan_) return;
+  if (!loan_->served_all()) {
+    const Descriptor file = Descriptor::Open(read().path, O_RDONLY | O_NONBLOCK);
+    bypassed_ |= file.valid() && loan_->DiffersFrom(file) && (read().expected || !Outdated());
+  }
+  for (const int descriptor : loan_->Outstanding()) {
+    MakeCopy();
+    if (const Descriptor copy(copy_ ? copy_->Open(O_CLOEXEC) : -1); copy.valid())
+      copy.Replace(handed_over_.emplace_back(descriptor));
+  }
+  loan_.reset();
+}
+
+bool WatchedFile::EndLoan() {
+  RecallLoan();
+  return !std::exchange(bypassed_, false);
 }
 
 bool WatchedFile::Outdated() const {
@@ -142,7 +176,8 @@ bool WatchedFile::Outdated() const {
   return now && (!SameFile(*now, status_) || VersionOf(*now) != VersionOf(status_));
 }
 
-void WatchedFile::Reveal(int descriptor, bool only_if_contended) const {
+void WatchedFile::Reveal(int descriptor, bool only_if_contended) {
+  RecallLoan();
   if (!copy_ || read().expected || read().earlier_fault) return;
   const auto is = [](int open_file, const FileStatus& file) {
     const auto status = StatusOf(open_file);
@@ -158,15 +193,16 @@ void WatchedFile::RevealToKeptHandles() {
   for (const int descriptor : std::exchange(handed_over_, {})) Reveal(descriptor, false);
 }
 
-Admission WatchedFile::Admit(int flags, bool interruptible) {
-  if (!Settle(interruptible)) return {.error = EINTR};
+Admission WatchedFile::Admit(int flags, bool by_interpreter) {
+  if (!Settle(by_interpreter)) return {.error = EINTR};
   // A library may pad or mend a damaged file that it can write to.
   kept_ &= (flags & O_ACCMODE) == O_RDONLY;
-  if (!fault_ || kept_) return HandOver(flags);
+  if (!fault_ || kept_) return HandOver(flags, by_interpreter);
   return {.error = fault_->reason == Reason::kMissing ? ENOENT : EIO};
 }
 
 void WatchedFile::Release() {
+  loan_.reset();
   copy_.reset();
   if (checked()) read_.file().bytes.reset();
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "loader/watch/awaited_read.h"
+#include "loader/watch/loan.h"
 #include "loader/watch/watcher.h"
 #include "os/listener.h"
 #include "sureload/record.h"
@@ -23,11 +24,15 @@ class WatchedFile {
 
   /// Checks the file unless that is done, and says what to give the library. Throws what would stop
   /// a run. After EINTR, the next call goes on.
-  Admission Admit(int flags, bool interruptible);
+  Admission Admit(int flags, bool by_interpreter);
   /// Whether the path has been written to, or given to another file, since the check.
   [[nodiscard]] bool Outdated() const;
   /// As FileListener's. A file that is in the manifest, or was recovered, keeps its checked bytes.
-  void Reveal(int descriptor, bool only_if_contended) const;
+  void Reveal(int descriptor, bool only_if_contended);
+  /// Null unless reads of the file itself are to be answered from its checked bytes.
+  [[nodiscard]] Loan* loan() { return loan_ ? &*loan_ : nullptr; }
+  /// Returns false if a library may have got other bytes than the checked ones, past the hooks.
+  [[nodiscard]] bool EndLoan();
   /// A handle that outlasts its sample must show what is written to the file later.
   void RevealToKeptHandles();
   /// Frees the bytes, once the sample is over.
@@ -48,6 +53,10 @@ class WatchedFile {
   [[nodiscard]] const std::optional<Fault>& fault() const { return fault_; }
   /// The policy lets the library have the file in spite of its fault.
   [[nodiscard]] bool kept() const { return kept_; }
+  /// It was read whole, but the bytes were released, and no later read gave them again.
+  [[nodiscard]] bool lost_bytes() const {
+    return read().taken == Take::kWhole && !read().bytes && !copy_;
+  }
   [[nodiscard]] bool verified() const { return verified_; }
   [[nodiscard]] bool examined() const { return examination_.known; }
 
@@ -61,7 +70,9 @@ class WatchedFile {
   void Conclude();
   [[nodiscard]] Take FullTake() const;
   [[nodiscard]] Admission OpenPipe(int flags);
-  [[nodiscard]] Admission HandOver(int flags);
+  [[nodiscard]] Admission HandOver(int flags, bool by_interpreter);
+  void MakeCopy();
+  void RecallLoan();
 
   std::shared_ptr<Watcher> watcher_;
   AwaitedRead read_;
@@ -75,6 +86,8 @@ class WatchedFile {
   std::optional<Fault> fault_;
   bool kept_ = false;
   bool verified_ = false;
+  std::optional<Loan> loan_;
+  bool bypassed_ = false;
   std::shared_ptr<Copy> copy_;
   std::vector<int> handed_over_;
 };

@@ -68,11 +68,16 @@ void Watcher::ExtendTime() const {
     options_.activity->RestartClock();
 }
 
+bool Watcher::IsAlwaysReadWhole(const std::string& path) {
+  const std::string ending = EndingOf(path);
+  return ending == "jpg" || ending == "jpeg" || ending == "png";
+}
+
 bool Watcher::IsReadWhole(const std::string& path, std::uint64_t size) {
   // A wrong guess about a file of up to this size costs little.
   constexpr std::uint64_t kLargestGuess = 8 << 20;
+  if (IsAlwaysReadWhole(path)) return true;
   const auto kind = KindOf(path, size);
-  if (kind.first == "jpg" || kind.first == "jpeg" || kind.first == "png") return true;
   const std::scoped_lock lock(mutex_);
   const auto known = read_whole_.find(kind);
   return known != read_whole_.end() ? known->second : size <= kLargestGuess;

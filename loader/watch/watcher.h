@@ -71,6 +71,8 @@ class Watcher {
   /// Whether samples read such a file whole, going by the last one of its ending and about its
   /// size.
   bool IsReadWhole(const std::string& path, std::uint64_t size);
+  /// Whether its name alone says so.
+  static bool IsAlwaysReadWhole(const std::string& path);
   void NoteUse(const std::string& path, std::uint64_t size, std::uint64_t bytes_read);
 
   /// What verifying a big file found wrong with it, so that it is not read again for each sample.

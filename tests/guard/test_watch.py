@@ -134,6 +134,99 @@ def test_the_library_gets_the_bytes_that_were_verified(cli):
     assert Path(path).read_text() == "bad"
 
 
+def test_second_try_is_verified_if_the_file_went_bad_after_the_first(cli, faults):
+    path, other = texts(2)
+    cli("index", "data", "--manifest", "manifest")
+    seen = []
+
+    def read(path):
+        if path == other:
+            return "good"
+        seen.append(Path(path).read_text())
+        if len(seen) == 1:
+            command = ["dd", f"of={path}", "conv=notrunc", "status=none"]
+            subprocess.run(command, input=b"bad", check=True)
+            raise ValueError("by chance")
+        return seen[-1]
+
+    assert list(guarded(read, [path, other], manifest="manifest")) == [["good"]]
+    assert (seen, Path(path).read_text()) == (["000"], "bad")
+    assert [(f["reason"], f["path"]) for f in faults()] == [("checksum", path)]
+
+
+class TestPhotosThatPythonOpens:
+    """On a local disk they are lent: the descriptor is the file's own, and we answer its reads."""
+
+    @pytest.fixture(autouse=True)
+    def photos(self, cli):
+        os.mkdir("data")
+        for name in ("first", "photo"):
+            Image.new("RGB", (64, 48), "teal").save(f"data/{name}.jpg")
+        self.good = Path("data/photo.jpg").read_bytes()
+        cli("index", "data", "--manifest", "manifest")
+
+    def load(self, use, **options):
+        def read(path):
+            file = open(path, "rb", buffering=0)  # noqa: SIM115
+            if path == "data/first.jpg":
+                return file.close() or "learnt of the disk"
+            if "memfd" in os.readlink(f"/proc/self/fd/{file.fileno()}"):
+                pytest.skip("the scratch folder is on no local disk")
+            return use(file)
+
+        paths = ["data/first.jpg", "data/photo.jpg"]
+        loader = DataLoader(Calls(read, paths), None, manifest="manifest", **options)
+        return list(loader)[1:]
+
+    def damage(self):
+        command = ["dd", "of=data/photo.jpg", "conv=notrunc", "status=none"]
+        subprocess.run(command, input=b"bad", check=True)
+
+    def test_reads_give_the_verified_bytes(self, faults):
+        def use(file):
+            with file:
+                self.damage()
+                twin = os.dup(file.fileno())
+                parts = [file.read(2), os.read(twin, 3), file.read(), os.pread(twin, 4, 1)]
+                os.close(twin)
+                return [*parts, file.tell(), file.seek(9, os.SEEK_END) and file.read()]
+
+        good = self.good
+        assert self.load(use) == [[good[:2], good[2:5], good[5:], good[1:5], len(good), b""]]
+        assert Path("data/photo.jpg").read_bytes().startswith(b"bad")
+        assert faults() == []
+
+    def test_other_bytes_that_were_read_past_the_hooks_are_not_delivered(self, faults):
+        seen = []
+
+        def use(file):
+            with file:
+                self.damage()
+                os.readv(file.fileno(), [start := bytearray(3)])
+                seen.append(bytes(start))
+                return seen[-1]
+
+        assert self.load(use, policy="skip") == []
+        assert seen == [b"bad"]
+        assert [(f["event"], f["path"]) for f in faults()] == [("rejected", "data/photo.jpg")]
+
+    def test_handle_that_outlasts_its_sample_keeps_the_verified_bytes(self):
+        kept = []
+        self.load(lambda file: kept.append(file) or file.read(2))
+        self.damage()
+        with kept[0] as file:
+            assert (file.tell(), os.pread(file.fileno(), 9999, 0)) == (2, self.good)
+
+    def test_number_that_another_file_took_over_is_not_served(self):
+        def use(file):
+            with file, open(os.memfd_create("other"), "w+b", buffering=0) as other:
+                other.write(b"mine")
+                os.dup2(other.fileno(), file.fileno())
+                return os.pread(file.fileno(), 9, 0)
+
+        assert self.load(use) == [b"mine"]
+
+
 def test_copies_that_a_dataset_holds_on_to_are_bounded(cli):
     os.mkdir("data")
     for i in range(100):

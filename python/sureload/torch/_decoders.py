@@ -85,12 +85,14 @@ def _decode_tensor(stock: Callable[..., Any], *arguments: Any, **options: Any) -
 
 
 def _pillow_load(stock: Callable[..., Any], image: Any) -> Any:
-    if image.tile and image.fp is not None and image.format in _PILLOW_FORMATS:
-        file = image.fp
-        name = _name_of(getattr(file, "name", None))
-        if isinstance(file, io.BytesIO):
+    if image.tile and (file := image.fp) is not None and image.format in _PILLOW_FORMATS:
+        name = getattr(file, "name", None)
+        name = name if type(name) is str else _name_of(name)
+        if name is not None and _native.has_examined(name):
+            pass
+        elif isinstance(file, io.BytesIO):
             _examine(np.frombuffer(file.getvalue(), np.uint8))
-        elif name is None or not _native.has_examined(name):
+        else:
             position, size = file.tell(), file.seek(0, os.SEEK_END) or file.tell()
             file.seek(0)
             encoded = file.read(size) if size <= _LARGEST_IMAGE else b""
