@@ -62,7 +62,7 @@ target_compile_options(sureload_codecs PRIVATE -ffp-contract=off)
 set_source_files_properties(codecs/libraries/laszip_reader.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 sureload_layer(loader/syntax ON sureload_values deps::json deps::yaml)
 sureload_layer(loader/checks ON sureload_syntax deps::highway)
-sureload_layer(loader/transforms ON sureload_checks sureload_codecs)
+sureload_layer(loader/transforms APART steps ON sureload_checks sureload_codecs)
 sureload_layer(loader/spec ON sureload_transforms)
 sureload_layer(loader/log ON sureload_codecs)
 sureload_layer(loader/policy ON sureload_spec sureload_log)
@@ -76,7 +76,8 @@ set(runtime_objects ${layer_objects})
 # These loops are left for the compiler to vectorise. Files with options are compiled on their own.
 set_source_files_properties(codecs/pixels.cc codecs/formats/png_fast.cc codecs/formats/png_unfilter.cc
   codecs/libraries/hdf5_chunks.cc
-  loader/checks/scan.cc loader/transforms/resample_rgb.cc PROPERTIES COMPILE_OPTIONS -O3)
+  loader/checks/scan.cc loader/transforms/color_blends.cc loader/transforms/convolve.cc
+  loader/transforms/resample_rgb.cc loader/transforms/resample_turned.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 # The whole runtime with its internal headers, for the bindings and the tests.
 add_library(sureload_core INTERFACE)

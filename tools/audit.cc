@@ -86,7 +86,7 @@ class Auditor {
   AuditResult Run(const std::string& own_file, const SampleObserver& observer) {
     const StopRequest stop;
     for (const std::string& note : dataset_.Notes()) PrintNote(note);
-    for (const std::string& warning : dataset_.index.warnings()) PrintNote(warning);
+    for (const std::string& warning : dataset_.Warnings()) PrintNote(warning);
     ledger_.Start([this] {
       return JsonLine({{"loader", "check"},
                        {"spec", Describe(dataset_.spec)},
@@ -183,7 +183,8 @@ class Auditor {
   void Conclude(bool with_policy) {
     std::vector<Section> sections = {duplicates_.Describe(
         dataset_, arguments_.duplicates ? std::nullopt : std::optional<std::size_t>(5))};
-    if (with_policy && !of_folder_) sections.push_back(forecast_.Describe(dataset_.spec.policy));
+    if (with_policy && !of_folder_)
+      sections.push_back(forecast_.Describe(dataset_.spec.policy, dataset_.index.odds()));
     for (const Section& section : sections) {
       if (!section.lines.empty()) Report(arguments_, section.title);
       for (const std::string& line : section.lines) Report(arguments_, "  " + PrintableLine(line));

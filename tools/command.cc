@@ -69,8 +69,12 @@ CLI::App* AddLoad(CLI::App& app, LoadArguments& arguments) {
   verb->add_option("--state", arguments.state,
                    "Resume from this file if it exists, and save the position to it on stopping");
   verb->add_flag("--json", arguments.json, "Print a line of JSON for each batch");
+  verb->add_option("--preview", arguments.preview,
+                   "Only draw the first samples, as augmented, into this HTML file")
+      ->excludes("--json", "--state");
   verb->footer(
       "Examples:\n  sureload load drive.yaml --batch-size 8 --shuffle --epochs 2\n"
+      "  sureload load drive.yaml --preview p.html   see whether the spec is right\n"
       "  sureload load drive.yaml --policy fail      stop at the first bad sample");
   return verb;
 }

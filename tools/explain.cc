@@ -58,7 +58,7 @@ std::string ChooseRun(const ExplainArguments& arguments) {
 std::shared_ptr<Dataset> Reopen(const std::string& log, const LogEntry& start) {
   const Json settings = Json::parse(start.line);
   if (start.loader != "native" || start.sampler || settings.value("rows_from_python", false) ||
-      !settings.contains("spec")) {
+      settings.value("map", false) || !settings.contains("spec")) {
     throw SpecError(
         fmt::format("the samples or the order of {} came from Python; make the same loader there, "
                     "and call loader.replay(epoch, step)",

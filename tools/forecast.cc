@@ -24,10 +24,11 @@ void Forecast::Add(const Try& outcome) {
   ++samples_;
 }
 
-std::string Forecast::Simulate(const Budget& budget, bool shuffle, std::int64_t epochs) const {
+std::string Forecast::Simulate(const Budget& budget, const PlanOptions& order,
+                               std::int64_t epochs) const {
   BudgetKeeper keeper(budget);
   for (std::int64_t epoch = 0; epoch < epochs; ++epoch) {
-    const Plan plan({.shuffle = shuffle}, samples_, epoch);
+    const Plan plan(order, samples_, epoch);
     keeper.StartEpoch();
     for (std::int64_t position = 0; position < samples_; ++position) {
       SlotFiller filler(std::array{Slot{position}}, std::bind_front(&Plan::Next, &plan), false);
@@ -44,7 +45,7 @@ std::string Forecast::Simulate(const Budget& budget, bool shuffle, std::int64_t 
   return "";
 }
 
-Section Forecast::Describe(const Policy& policy) const {
+Section Forecast::Describe(const Policy& policy, const Odds& odds) const {
   Section section{"What the policy would do in each epoch"};
   for (const auto& [action, verb] : {std::pair{Action::kReplace, "replace"},
                                      {Action::kSkip, "skip"},
@@ -78,10 +79,13 @@ Section Forecast::Describe(const Policy& policy) const {
   constexpr std::int64_t kLeastSamples = 20'000;
   const std::int64_t epochs =
       std::min<std::int64_t>((kLeastSamples + samples_ - 1) / samples_, 100);
-  for (const bool shuffle : {true, false}) {
-    const std::string stop = Simulate(budget, shuffle, epochs);
+  std::vector<std::pair<std::string_view, PlanOptions>> orders = {{"Shuffled", {.shuffle = true}},
+                                                                  {"In order", {}}};
+  if (odds && std::ssize(*odds) == samples_) orders = {{"By its weights", {.odds = odds}}};
+  for (const auto& [how, order] : orders) {
+    const std::string stop = Simulate(budget, order, epochs);
     section.lines.push_back(fmt::format(
-        "{}, the budget would {}.", shuffle ? "Shuffled" : "In order",
+        "{}, the budget would {}.", how,
         stop.empty() ? fmt::format("hold ({} tried)", Count(epochs, "epoch"))
                      : "be spent " + stop + "; exclude those samples, or raise policy.budget"));
   }

@@ -17,11 +17,12 @@ class Forecast {
   void Add(const Try& outcome);
 
   /// What would be done to the samples, and whether the budget would hold.
-  [[nodiscard]] Section Describe(const Policy& policy) const;
+  [[nodiscard]] Section Describe(const Policy& policy, const Odds& odds) const;
 
  private:
   /// Where a run would stop, as in "in epoch 0, at sample 512"; empty if it would not.
-  [[nodiscard]] std::string Simulate(const Budget& budget, bool shuffle, std::int64_t epochs) const;
+  [[nodiscard]] std::string Simulate(const Budget& budget, const PlanOptions& order,
+                                     std::int64_t epochs) const;
 
   std::int64_t samples_ = 0;
   std::map<Action, std::int64_t> actions_;

@@ -183,9 +183,12 @@ int RunIndex(const AuditArguments& arguments) {
   }
   if (arguments.merge) return MergeParts(target.spec, path, arguments);
   if (!fs::exists(path)) target.spec.manifest.clear();
-  Dataset dataset(
-      std::move(target.spec),
-      {.scan = true, .ignore_checksums = arguments.update, .any_file = target.is_folder});
+  // The manifest is the listing for every part, and for every window.
+  target.spec.split.reset();
+  Dataset dataset(std::move(target.spec), {.scan = true,
+                                           .ignore_checksums = arguments.update,
+                                           .any_file = target.is_folder,
+                                           .keep_ends = true});
   if (!arguments.update) RefuseOthersMembers(dataset);
   Indexer indexer;
   const AuditResult result = Audit(dataset, arguments, path, [&](const Sample& sample) {

@@ -45,6 +45,7 @@ int RunLoad(const LoadArguments& arguments) {
   }
   Spec spec = Spec::FromFile(arguments.spec);
   if (!arguments.policy.empty()) OverridePolicy(arguments.policy, spec.policy);
+  if (!arguments.preview.empty()) return RunPreview(std::move(spec), arguments);
   std::optional<ProgressBar> bar;
   Tally tally;
   LoaderOptions options = arguments.loader;

@@ -20,8 +20,11 @@ struct LoadArguments {
   std::string policy;
   std::string state;
   bool json = false;
+  std::string preview;
 };
 int RunLoad(const LoadArguments& arguments);
+/// For `load --preview`, with the spec that it has read.
+int RunPreview(Spec spec, const LoadArguments& arguments);
 
 struct AuditArguments {
   std::string target;

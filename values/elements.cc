@@ -66,6 +66,12 @@ std::optional<std::uint64_t> ByteSize(DType dtype, const Shape& shape) {
 
 std::string ToString(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
+Array CopyOf(const Array& array) {
+  Array copy(array.dtype(), array.shape());
+  std::ranges::copy(array.bytes(), copy.bytes().begin());
+  return copy;
+}
+
 Array TextArray(std::string_view text) {
   Array array(DType::kText, {std::ssize(text)});
   text.copy(reinterpret_cast<char*>(array.bytes().data()), text.size());

@@ -142,6 +142,8 @@ std::optional<std::uint64_t> ByteSize(DType dtype, const Shape& shape);
 /// As in "[375, 1242, 3]".
 std::string ToString(const Shape& shape);
 
+/// The same elements in a buffer of their own.
+Array CopyOf(const Array& array);
 /// A copy of `text` as an array of DType::kText.
 Array TextArray(std::string_view text);
 

@@ -122,6 +122,28 @@ struct Spelling<Collate> {
   static constexpr auto kEntries = std::to_array<Spelt<Collate>>(
       {{kStack, "stack"}, {kConcat, "concat"}, {kPad, "pad"}, {kList, "list"}});
 };
+template <>
+struct Spelling<Role> {
+  using enum Role;
+  static constexpr auto kEntries = std::to_array<Spelt<Role>>({{kImage, "image"},
+                                                               {kMask, "mask"},
+                                                               {kBoxes, "boxes"},
+                                                               {kKeypoints, "keypoints"},
+                                                               {kPoints, "points"},
+                                                               {kBoxes3d, "boxes3d"}});
+};
+template <>
+struct Spelling<BoxFormat> {
+  using enum BoxFormat;
+  static constexpr auto kEntries =
+      std::to_array<Spelt<BoxFormat>>({{kXyxy, "xyxy"}, {kXywh, "xywh"}, {kCxcywh, "cxcywh"}});
+};
+template <>
+struct Spelling<ChannelAxis> {
+  using enum ChannelAxis;
+  static constexpr auto kEntries =
+      std::to_array<Spelt<ChannelAxis>>({{kLast, "last"}, {kFirst, "first"}});
+};
 
 template <typename Enum>
 inline constexpr auto kNamesOf = [] {

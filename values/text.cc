@@ -155,7 +155,7 @@ std::string Suggest(std::string_view word, std::span<const std::string_view> cho
   if (distance(nearest) <= std::min(nearest.size() / 2, 2 + nearest.size() / 6)) {
     return fmt::format("did you mean \"{}\"?", nearest);
   }
-  const auto shown = choices.first(std::min<std::size_t>(choices.size(), 30));
+  const auto shown = choices.first(std::min<std::size_t>(choices.size(), 40));
   return fmt::format("the choices are {}{}", fmt::join(shown, ", "),
                      shown.size() < choices.size() ? ", ..." : "");
 }

@@ -70,13 +70,28 @@ enum class Exif : std::uint8_t { kIgnore, kApply };
 enum class Join : std::uint8_t { kStack, kConcat };
 enum class Collate : std::uint8_t { kStack, kConcat, kPad, kList };
 
+enum class Role : std::uint8_t { kImage, kMask, kBoxes, kKeypoints, kPoints, kBoxes3d };
+enum class BoxFormat : std::uint8_t { kXyxy, kXywh, kCxcywh };
+enum class ChannelAxis : std::uint8_t { kLast, kFirst };
+
+/// Where and how a field with a role holds its coordinates.
+struct Coordinates {
+  /// Unset means kXyxy, or kXywh for COCO's boxes.
+  std::optional<BoxFormat> format;
+  bool normalized = false;
+  /// Indices on the last axis; the first ones if empty.
+  std::vector<std::int64_t> columns;
+  std::optional<std::int64_t> visibility;
+  std::vector<std::int64_t> mirrored;
+};
+
 /// `pages: all`.
 inline constexpr std::int64_t kAllPages = -1;
 
 struct Field {
   std::string name;
 
-  /// The source: exactly one of these four.
+  /// The source: exactly one of these four, or `matrix`.
   std::string path;
   std::vector<std::string> paths;
   std::string value;
@@ -108,6 +123,30 @@ struct Field {
   /// Of a TIFF: one, counted from 0, or kAllPages.
   std::optional<std::int64_t> pages;
   std::vector<std::string> names;
+
+  std::optional<Role> role;
+  Coordinates coordinates;
+  double background = 0;
+  std::string rows_of;
+  std::string matrix;
+  ChannelAxis channels = ChannelAxis::kLast;
+  std::optional<std::int64_t> views;
+};
+
+/// The key `split`: the samples whose hash of `by` lies in [from, to).
+struct Partition {
+  double from = 0;
+  double to = 1;
+  /// A pattern; empty for the sample's name.
+  std::string by;
+};
+
+/// At most one is set.
+struct SampleWeights {
+  /// A pattern that gives a number.
+  std::string value;
+  /// A field's name, or a pattern.
+  std::string balance;
 };
 
 enum class Action : std::uint8_t { kReplace, kSkip, kFail, kKeep, kDropRows, kFill };
@@ -181,6 +220,13 @@ struct SURELOAD_API Spec {
   Origin origin;
   /// Of the `samples` table, as iconv names it. Empty for UTF-8, or UTF-16.
   std::string encoding;
+  /// `samples` is a file of COCO annotations.
+  bool coco = false;
+  std::string include;
+  std::optional<Partition> split;
+  SampleWeights weights;
+  /// Each step is written as in a spec: "{rotate: 10}".
+  std::vector<std::string> augment;
 };
 
 }  // namespace sureload

@@ -28,7 +28,7 @@ std::function<Array()> ReserveFiles(const Dataset& dataset, std::size_t index,
                                     std::span<Sample> samples) {
   const Field& field = dataset.spec.fields[index];
   const FieldPlan& plan = dataset.plans[index];
-  if (!plan.decoding.in_place || !plan.chain.empty() || field.collate == Collate::kPad ||
+  if (!plan.decoding.in_place || plan.altered || field.collate == Collate::kPad ||
       field.collate == Collate::kList)
     return nullptr;
   std::vector<FileRead*> reads;
@@ -96,10 +96,14 @@ const std::byte* CopyIntoCorner(const std::byte* from, std::span<const std::int6
   return from;
 }
 
-bool OnlyRowsMayVary(const Field& field, const FieldPlan& plan, std::size_t rank) {
+bool OnlyRowsMayVary(const Dataset& dataset, std::size_t index, std::size_t rank) {
+  if (dataset.map) return rank < 2;
+  const Field& field = dataset.spec.fields[index];
+  const FieldPlan& plan = dataset.plans[index];
+  if (HoldsRows(field) && !field.views) return true;
   const std::optional<Array>& empty = plan.decoding.empty;
   const bool numbers = empty && !IsText(empty->dtype());
-  if (rank >= 2 && !plan.chain.empty()) return numbers && rank == 2;
+  if (rank >= 2 && plan.reshaped) return numbers && rank == 2;
   if (rank < 2 || (numbers && rank == empty->shape().size())) return true;
   const auto& axes = field.check.shape;
   return axes && !axes->empty() &&
@@ -107,7 +111,7 @@ bool OnlyRowsMayVary(const Field& field, const FieldPlan& plan, std::size_t rank
                      [](const Axis& axis) { return axis.size.min == axis.size.max; });
 }
 
-void Pad(const Field& field, const FieldPlan& plan, std::span<const FieldValue> values,
+void Pad(const Field& field, bool only_rows_vary, std::span<const FieldValue> values,
          Batch& batch) {
   Shape room = values[0].shape;
   Shape lengths;
@@ -128,7 +132,7 @@ void Pad(const Field& field, const FieldPlan& plan, std::span<const FieldValue> 
   batch.entries.push_back({field.name, false, padded});
   batch.entries.push_back(
       {field.name + "_lengths", false, Integers(lengths, {std::ssize(values)})});
-  if (!OnlyRowsMayVary(field, plan, room.size())) {
+  if (!only_rows_vary) {
     batch.entries.push_back(
         {field.name + "_shapes", false, Integers(shapes, {std::ssize(values), std::ssize(room)})});
   }
@@ -137,9 +141,10 @@ void Pad(const Field& field, const FieldPlan& plan, std::span<const FieldValue> 
 }  // namespace
 
 Room Reserve(const Dataset& dataset, std::size_t field, std::span<Sample> samples) {
+  if (dataset.map) return {};
   if (auto files = ReserveFiles(dataset, field, samples)) return {.files = std::move(files)};
   const auto& layout = dataset.schema.layout(field);
-  if (!layout || dataset.CollateOf(field, layout->dtype) != Collate::kStack) return {};
+  if (!layout || CollateOf(dataset.spec.fields[field], layout->dtype) != Collate::kStack) return {};
   return {.stack = Array(layout->dtype, Prepend(std::ssize(samples), layout->shape))};
 }
 
@@ -149,25 +154,40 @@ Array StackSlot(const Array& stack, std::int64_t slot) {
                     stack.bytes().size() / shape[0] * slot);
 }
 
+std::optional<Fault> FindUnbatchable(const Field& field, const Schema& schema, std::size_t index,
+                                     const FieldValue& value) {
+  if (auto fault = schema.CheckLayout(index, value.dtype, value.shape)) return fault;
+  const Collate collate = CollateOf(field, value.dtype);
+  if (value.shape.empty() && (collate == Collate::kConcat || collate == Collate::kPad)) {
+    return Fault{Reason::kShape, "is a single number, which has no rows to concatenate or pad",
+                 "at least one axis", "[]"};
+  }
+  if (collate != Collate::kPad || Holds(value.dtype, field.pad_value)) return std::nullopt;
+  return Fault{Reason::kDtype, fmt::format("is {}, which cannot hold the pad_value {}",
+                                           Name(value.dtype), field.pad_value)};
+}
+
 void CollateField(const Dataset& dataset, std::size_t index, std::span<const FieldValue> values,
                   const Room& room, Batch& batch) {
-  const Field& field = dataset.spec.fields[index];
+  const Field& field = dataset.outputs()[index];
+  const Schema& schema = dataset.map ? dataset.map->schema : dataset.schema;
   const FieldValue& first = values[0];
-  const Collate collate = dataset.CollateOf(index, first.dtype);
+  const Collate collate = CollateOf(field, first.dtype);
   if (collate == Collate::kList) {
     Batch::Entry& entry = batch.entries.emplace_back(Batch::Entry{field.name, true});
     for (const FieldValue& value : values) entry.list.push_back(value.Whole());
     return;
   }
   // Only if no sample that the layout was to be learnt from could be loaded.
-  for (const FieldValue& value : dataset.schema.layout(index) ? values.first(0) : values) {
+  for (const FieldValue& value : schema.layout(index) ? values.first(0) : values) {
     if (const auto fault = CompareLayout(Layout::For(collate, first.dtype, first.shape),
                                          value.dtype, value.shape, "others in its batch")) {
       FailAt(dataset.spec.origin, "fields." + field.name,
              fmt::format("a sample {}; give `check` a `shape` and a `dtype`", fault->message));
     }
   }
-  if (collate == Collate::kPad) return Pad(field, dataset.plans[index], values, batch);
+  if (collate == Collate::kPad)
+    return Pad(field, OnlyRowsMayVary(dataset, index, first.shape.size()), values, batch);
   if (collate == Collate::kStack) {
     const Shape shape = Prepend(std::ssize(values), first.shape);
     batch.entries.push_back({field.name, false, Concatenate(values, shape, room)});

@@ -27,8 +27,12 @@ Room Reserve(const Dataset& dataset, std::size_t field, std::span<Sample> sample
 /// The part of a stack that belongs to one sample.
 Array StackSlot(const Array& stack, std::int64_t slot);
 
-/// Adds the field's entries to `batch`. There must be at least one value. Values that are already
-/// in their place in `room` are not copied.
+/// A fault if the value could not be batched. `index` is the field's in `schema`.
+std::optional<Fault> FindUnbatchable(const Field& field, const Schema& schema, std::size_t index,
+                                     const FieldValue& value);
+
+/// Adds the entries of one of the dataset's outputs to `batch`. There must be at least one value.
+/// Values that are already in their place in `room` are not copied.
 void CollateField(const Dataset& dataset, std::size_t field, std::span<const FieldValue> values,
                   const Room& room, Batch& batch);
 

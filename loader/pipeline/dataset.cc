@@ -21,7 +21,8 @@ std::shared_ptr<const Spec> Validated(Spec spec) {
   return std::make_shared<const Spec>(std::move(spec));
 }
 
-std::vector<FieldPlan> PlanFields(const Spec& spec, bool any_file) {
+std::vector<FieldPlan> PlanFields(const Spec& spec, const Augmentation& augmentation,
+                                  bool any_file) {
   if (any_file) {
     return {{.decoding = Decoding(spec.fields.at(0)),
              .decode = DecodeAnyFile,
@@ -35,6 +36,11 @@ std::vector<FieldPlan> PlanFields(const Spec& spec, bool any_file) {
                      .decoding = Decoding(field),
                      .decode_group = group,
                      .chain = ChainOf(field)});
+    FieldPlan& plan = plans.back();
+    plan.reshaped = !plan.chain.empty() || field.channels == ChannelAxis::kFirst ||
+                    (HoldsPixels(field) && augmentation.in_2d);
+    plan.altered =
+        plan.reshaped || HoldsRows(field) || !field.rows_of.empty() || !field.matrix.empty();
   }
   return plans;
 }
@@ -44,7 +50,9 @@ std::vector<FieldPlan> PlanFields(const Spec& spec, bool any_file) {
 Dataset::Dataset(Spec spec_in, DatasetOptions options)
     : shared_spec(Validated(std::move(spec_in))),
       spec(*shared_spec),
-      plans(PlanFields(spec, options.any_file)),
+      augmentation(spec),
+      plans(PlanFields(spec, augmentation, options.any_file)),
+      map(std::move(options.map)),
       scan(options.scan),
       ignore_checksums(options.ignore_checksums),
       measure(options.measure),
@@ -56,7 +64,7 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
                      own_rows || !spec.samples.empty()}),
       index(spec, storage.file_system,
             {storage.listed.get(), !storage.listed || (options.scan && storage.can_list),
-             options.gone, options.excluded},
+             options.gone, options.excluded, options.keep_ends},
             std::move(options.rows)),
       memory(manifest || options.scan ? nullptr : std::make_shared<ReadMemory>(index.size())),
       usual(spec.fields.size()),
@@ -77,6 +85,13 @@ std::vector<std::string> Dataset::Notes() const {
   std::vector<std::string> notes = storage.notes;
   notes.insert(notes.end(), index.notes().begin(), index.notes().end());
   return notes;
+}
+
+std::vector<std::string> Dataset::Warnings() const {
+  std::vector<std::string> warnings = index.warnings();
+  // A function may well move them together.
+  if (!map) std::ranges::move(FindStragglers(spec), std::back_inserter(warnings));
+  return warnings;
 }
 
 void Dataset::Locate(Finding& finding) const {
@@ -101,8 +116,8 @@ std::vector<Finding> Dataset::ShardFindings() const {
   return findings;
 }
 
-Collate Dataset::CollateOf(std::size_t field, DType dtype) const {
-  return spec.fields[field].collate.value_or(IsText(dtype) ? Collate::kList : Collate::kStack);
+Collate CollateOf(const Field& field, DType dtype) {
+  return field.collate.value_or(IsText(dtype) ? Collate::kList : Collate::kStack);
 }
 
 void StopAtFail(const std::vector<Finding>& findings) {

@@ -10,7 +10,9 @@
 #include "loader/io/manifest.h"
 #include "loader/io/read_memory.h"
 #include "loader/pipeline/file_warnings.h"
+#include "loader/pipeline/mapping.h"
 #include "loader/samples/sample_index.h"
+#include "loader/spec/roles.h"
 #include "loader/storage/storage.h"
 #include "loader/transforms/chain.h"
 
@@ -33,6 +35,9 @@ struct DatasetOptions {
   /// See Listing.
   std::vector<std::string> gone;
   std::optional<std::vector<std::int64_t>> excluded;
+  bool keep_ends = false;
+  /// Set if samples go through a function of the user's.
+  std::shared_ptr<Mapping> map;
 };
 
 /// How one field is made, as far as the spec says.
@@ -46,6 +51,10 @@ struct FieldPlan {
   /// Each array of a file is a part of the field. Too large a file is then only examined.
   bool takes_every_array = false;
   Chain chain;
+  /// Its files' arrays may leave in another shape than they came, and each on its own.
+  bool reshaped = false;
+  /// In any way at all, the batch may not hold what was decoded.
+  bool altered = false;
 };
 
 /// A spec, resolved: all that is needed to load a sample by id. It does not change while samples
@@ -59,18 +68,23 @@ struct Dataset {
 
   /// What the user should be told about how the samples were found.
   [[nodiscard]] std::vector<std::string> Notes() const;
+  [[nodiscard]] std::vector<std::string> Warnings() const;
   /// Adds the shard and the offset, if the finding's file is a member.
   void Locate(Finding& finding) const;
   /// Damage to the shards themselves, with what the policy says to it.
   [[nodiscard]] std::vector<Finding> ShardFindings() const;
 
-  /// How the field is batched, given what it holds.
-  [[nodiscard]] Collate CollateOf(std::size_t field, DType dtype) const;
+  /// What a batch is made of: the spec's fields, or what `map` has been found to return.
+  [[nodiscard]] const std::vector<Field>& outputs() const {
+    return map ? map->outputs : spec.fields;
+  }
 
   /// For reads, which may outlive the dataset if they hang.
   const std::shared_ptr<const Spec> shared_spec;
   const Spec& spec;
+  const Augmentation augmentation;
   const std::vector<FieldPlan> plans;
+  const std::shared_ptr<Mapping> map;
   /// Every byte of a file is to be read, wanted or not.
   const bool scan;
   const bool ignore_checksums;
@@ -88,6 +102,9 @@ struct Dataset {
   std::vector<std::optional<Layout>> usual;
   mutable FileWarnings file_warnings;
 };
+
+/// How the field is batched, given what it holds.
+Collate CollateOf(const Field& field, DType dtype);
 
 /// Throws PolicyError if the action of one of the findings is `fail`.
 void StopAtFail(const std::vector<Finding>& findings);

@@ -75,8 +75,7 @@ Engine::Engine(std::shared_ptr<Dataset> dataset, LoaderOptions options, Extras e
   Validate(options_);
   if (options_.rank != 0) return;
   for (const std::string& note : dataset_->Notes()) ledger_.Say(Severity::kInfo, note);
-  for (const std::string& warning : dataset_->index.warnings())
-    ledger_.Say(Severity::kWarning, warning);
+  for (const std::string& warning : dataset_->Warnings()) ledger_.Say(Severity::kWarning, warning);
 }
 
 Engine::~Engine() {
@@ -115,8 +114,8 @@ void Engine::Stop() {
 }
 
 PlanOptions Engine::PlanFor() const {
-  return {options_.batch_size, options_.shuffle, ledger_.state().seed,
-          options_.drop_last,  options_.rank,    options_.world_size};
+  return {options_.batch_size, options_.shuffle,    ledger_.state().seed,  options_.drop_last,
+          options_.rank,       options_.world_size, dataset_->index.odds()};
 }
 
 void Engine::Rewind() {
@@ -176,6 +175,7 @@ std::string Engine::Settings() const {
       settings["layouts"][dataset_->spec.fields[i].name] = layout->ToString();
   }
   if (dataset_->own_rows) settings["rows_from_python"] = true;
+  if (dataset_->map) settings["map"] = true;
   const auto custom = [](const Field& field) { return field.codec || !field.check.custom.empty(); };
   if (dataset_->own_file_system || std::ranges::any_of(dataset_->spec.fields, custom))
     settings["custom_code"] = true;

@@ -76,6 +76,7 @@ void Evaluate(const Dataset& dataset, Sample& sample) {
   for (FieldVerdict& verdict : verdicts) verdict.WriteTo(sample);
   const std::vector<std::size_t> order = CheckOrder(decoded);
   CheckedSample checked = CheckStage(dataset, std::move(decoded), verdicts);
+  checked = AugmentStage(dataset, std::move(checked), sample.key, verdicts);
   TransformStage(dataset, std::move(checked), sample, verdicts);
   for (const std::size_t field : order) verdicts[field].WriteTo(sample);
 }

@@ -19,7 +19,7 @@ constexpr std::int64_t kThirdRound = 1024;
 
 // The layout that the spec itself fixes for a field, if it does.
 std::optional<Layout> Declared(const Field& field, const FieldPlan& plan, const Policy& policy) {
-  if (!plan.chain.empty()) return std::nullopt;
+  if (plan.altered) return std::nullopt;
   if (!field.class_of.empty()) return Layout{DType::kInt64, {}};
   const Collate collate = field.collate.value_or(Collate::kStack);
   const bool rows_only = field.paths.empty() || field.join == Join::kConcat;
@@ -58,6 +58,8 @@ Learner::Learner(Dataset& dataset, SampleLoader& loader, bool batched)
       stream_(dataset, loader, SampleStream::Keep::kVerdicts),
       votes_(dataset.spec.fields.size()) {
   const Policy& policy = dataset.spec.policy;
+  // Only what the function makes of the fields is batched.
+  if (dataset.map) map_votes_.emplace(dataset, std::exchange(batched, false));
   for (std::size_t i = 0; i < votes_.size(); ++i) {
     const Field& field = dataset.spec.fields[i];
     const bool text = dataset.plans[i].decoding.gives_text();
@@ -74,8 +76,8 @@ Learner::Learner(Dataset& dataset, SampleLoader& loader, bool batched)
 }
 
 bool Learner::Extend() {
-  bool split = false;
-  bool silent = false;
+  bool split = map_votes_ && map_votes_->split();
+  bool silent = map_votes_ && map_votes_->silent();
   for (const Votes& votes : votes_) {
     split |=
         votes.binding && (!votes.batched.unanimous() || votes.batched.total() < kFirstRound / 2);
@@ -102,10 +104,11 @@ bool Learner::Advance(std::chrono::nanoseconds timeout) {
 }
 
 void Learner::Count(Sample& sample) {
+  if (map_votes_) map_votes_->Add(sample);
   for (std::size_t i = 0; i < votes_.size(); ++i) {
     const Sample::FieldState& field = sample.fields[i];
     if (!field.value || !field.decoded) continue;
-    const Collate collate = dataset_.CollateOf(i, field.value->dtype);
+    const Collate collate = CollateOf(dataset_.spec.fields[i], field.value->dtype);
     if (LacksWidth(dataset_.spec.fields[i], field.value->shape) && collate != Collate::kStack &&
         !IsText(field.value->dtype))
       continue;
@@ -127,7 +130,7 @@ void Learner::Conclude() {
     // Where sizes vary, each has few votes, and the commonest may be of an odd type or rank.
     for (const auto& [layout, count] : votes.decoded.Ranked()) {
       const bool typical =
-          !winner || !dataset_.plans[i].chain.empty() ||
+          !winner || dataset_.plans[i].altered ||
           (layout.dtype == winner->dtype && layout.shape.size() == winner->shape.size());
       if (typical || !dataset_.usual[i]) dataset_.usual[i] = layout;
       if (typical) break;
@@ -139,6 +142,12 @@ void Learner::Conclude() {
     } else {
       conflicts_.emplace_back("fields." + name, ExplainConflict(votes.batched));
     }
+  }
+  if (map_votes_) {
+    MapVotes::Tally tally = map_votes_->Conclude();
+    learnt = std::move(tally.learnt);
+    conflicts_ = std::move(tally.conflicts);
+    std::ranges::move(tally.kept, std::back_inserter(recoveries_));
   }
   if (!learnt.empty())
     report_ = fmt::format("learnt from {}: {}", sureload::Count(pushed_, "sample"),

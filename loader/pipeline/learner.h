@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/pipeline/map_votes.h"
 #include "loader/pipeline/sample_stream.h"
 #include "loader/policy/vote.h"
 
@@ -25,7 +26,8 @@ class Learner {
   [[nodiscard]] const std::vector<std::pair<std::string, std::string>>& conflicts() const {
     return conflicts_;
   }
-  /// Files that were recovered meanwhile. Bad samples are left for the epoch that meets them.
+  /// Files that were recovered meanwhile, and outputs whose NaN is let through. Bad samples are
+  /// left for the epoch that meets them.
   [[nodiscard]] const std::vector<Try>& recoveries() const { return recoveries_; }
 
  private:
@@ -43,6 +45,7 @@ class Learner {
   Dataset& dataset_;
   SampleStream stream_;
   std::vector<Votes> votes_;
+  std::optional<MapVotes> map_votes_;
   std::int64_t pushed_ = 0;
   std::int64_t target_ = 0;
   std::string report_;

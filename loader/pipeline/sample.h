@@ -7,6 +7,7 @@
 #include "loader/checks/field_value.h"
 #include "loader/checks/schema.h"
 #include "loader/io/reader.h"
+#include "loader/pipeline/mapping.h"
 #include "loader/policy/ledger.h"
 
 namespace sureload {
@@ -46,6 +47,9 @@ struct Sample {
   std::uint64_t key = 0;
   std::vector<FileState> files;
   std::vector<FieldState> fields;
+  /// What the user's function made of the fields, if there is one.
+  std::vector<NamedValue> mapped;
+  bool failed_in_map = false;
 
   [[nodiscard]] bool passed() const { return outcome.rejections.empty(); }
 };

@@ -13,6 +13,7 @@
 
 #include "codecs/file_name.h"
 #include "loader/pipeline/evaluate.h"
+#include "loader/pipeline/stages/map_stage.h"
 #include "loader/spec/validate.h"
 #include "os/cpus.h"
 
@@ -25,7 +26,7 @@ class SampleLoader::Impl {
     for (std::size_t i = 0; i < spec.fields.size(); ++i) {
       nothing_to_decode_ &=
           (dataset.plans[i].decoding.in_place || PathPatterns(spec.fields[i]).empty()) &&
-          spec.fields[i].check.custom.empty();
+          spec.fields[i].check.custom.empty() && !dataset.augmentation.Moves(spec.fields[i]);
     }
     reader_.emplace(Reader::Options{dataset.storage.file_system, spec.root, spec.io, spec.limits,
                                     threads, hash_all, dataset.memory});
@@ -45,6 +46,10 @@ class SampleLoader::Impl {
   Impl& operator=(const Impl&) = delete;
 
   void Stop() {
+    {
+      const std::scoped_lock lock(door_->mutex);
+      door_->open = false;
+    }
     pool_.stop();
     for (std::thread& thread : threads_) thread.join();
     reader_->Stop();
@@ -72,7 +77,26 @@ class SampleLoader::Impl {
     std::ptrdiff_t pending = 0;
     std::exception_ptr error;
     bool evaluated = false;
+    MapStage map;
+    std::optional<MapResult> mapped;
   };
+
+  // Calls of the user's function may end after the loader has.
+  struct Door {
+    std::mutex mutex;
+    bool open = true;
+  };
+
+  void Map(const std::shared_ptr<Job>& job) {
+    MapTask task = MapStage::TaskFor(job->request.sample);
+    task.wanted = job->request.wanted;
+    task.done = [this, job, door = door_](MapResult result) {
+      const std::scoped_lock lock(door->mutex);
+      job->mapped = std::move(result);
+      if (door->open) Queue(job);
+    };
+    dataset_.map->queue.Push(std::move(task), job->request.urgent);
+  }
 
   // Raw values need only a scan, which costs less than moving them to another CPU's cache would.
   [[nodiscard]] bool NeedsNoDecoding(const Job& job) const {
@@ -123,15 +147,22 @@ class SampleLoader::Impl {
     busy_ += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
   }
 
-  // Returns whether the sample is finished; if not, some of its files are being read again.
+  // Returns whether the sample is finished; if not, some of its files are being read again, or the
+  // user's function has it.
   bool Advance(const std::shared_ptr<Job>& job) {
     Sample& sample = job->request.sample;
     bool changed = !std::exchange(job->evaluated, true);
     for (Sample::FileState& file : sample.files) changed |= std::exchange(file.read.changed, false);
     if (changed) Evaluate(dataset_, sample);
+    if (auto result = std::exchange(job->mapped, std::nullopt))
+      job->map.Judge(dataset_, std::move(*result), sample);
     std::vector<Sample::FileState*> suspects;
     for (Sample::FileState& file : sample.files) {
       if (file.suspicion && !file.read.settled) suspects.push_back(&file);
+    }
+    if (suspects.empty() && job->map.IsDue(dataset_, sample)) {
+      Map(job);
+      return false;
     }
     if (suspects.empty()) {
       Conclude(dataset_, sample);
@@ -148,6 +179,7 @@ class SampleLoader::Impl {
 
   const Dataset& dataset_;
   bool nothing_to_decode_ = true;
+  std::shared_ptr<Door> door_ = std::make_shared<Door>();
   std::mutex mutex_;
   std::deque<std::shared_ptr<Job>> ready_;
   std::atomic<std::int64_t> busy_ = 0;

@@ -26,6 +26,7 @@ std::uint64_t Footprint(const Sample& sample) {
   for (const Sample::FieldState& field : sample.fields) {
     if (field.value) bytes += ByteSize(field.value->dtype, field.value->shape).value_or(0);
   }
+  for (const NamedValue& output : sample.mapped) bytes += output.array.bytes().size();
   return bytes;
 }
 

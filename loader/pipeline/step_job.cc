@@ -29,7 +29,7 @@ void StepJob::Start(std::function<void()> done) {
     std::vector<Sample> samples;
     for (std::size_t each = 0; each < values_.size(); ++each)
       samples.push_back(Prepare(each, filler_.First(each)));
-    for (std::size_t field = 0; field < dataset_.spec.fields.size(); ++field)
+    for (std::size_t field = 0; field < dataset_.outputs().size(); ++field)
       rooms_.push_back(Reserve(dataset_, field, samples));
     for (; slot < values_.size(); ++slot) Load(slot, std::move(samples[slot]));
   } catch (...) {
@@ -68,6 +68,11 @@ void StepJob::Load(std::size_t slot, Sample prepared) {
 // Copies stacked fields into the batch now, while they are in this CPU's cache.
 void StepJob::Place(std::size_t slot, Sample& sample) {
   bytes_ += Footprint(sample);
+  if (dataset_.map) {
+    sample.fields.clear();
+    for (const auto& [name, array] : sample.mapped)
+      sample.fields.push_back({.value = FieldValue{array.dtype(), array.shape(), {array}}});
+  }
   for (Sample::FieldState& field : sample.fields) {
     FieldValue& value = field.value.value();
     if (dataset_.measure) {

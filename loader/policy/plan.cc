@@ -1,6 +1,7 @@
 #include "loader/policy/plan.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "values/random.h"
 
@@ -10,16 +11,22 @@ namespace {
 // A draw that repeats a sample already tried costs no read, but must end somewhere too.
 constexpr int kMostDraws = 10'000;
 
+std::int64_t DrawByWeight(const std::vector<double>& sums, Random random) {
+  // Rounding must not carry a draw past the last sample that has a weight.
+  const double drawn = std::min(random.Uniform(0, sums.back()), std::nextafter(sums.back(), 0.0));
+  return std::ranges::upper_bound(sums, drawn) - sums.begin();
+}
+
 }  // namespace
 
-Plan::Plan(const PlanOptions& options, std::int64_t samples, std::int64_t epoch, std::int64_t start,
+Plan::Plan(PlanOptions options, std::int64_t samples, std::int64_t epoch, std::int64_t start,
            Order order)
-    : options_(options),
+    : options_(std::move(options)),
       epoch_(epoch),
       start_(start),
       order_(std::move(order)),
       length_(order_ ? std::ssize(*order_) : samples),
-      positions_(order_ ? length_ * options.world_size : samples) {}
+      positions_(order_ ? length_ * options_.world_size : samples) {}
 
 std::int64_t Plan::steps() const {
   const std::int64_t global = std::int64_t{options_.batch_size} * options_.world_size;
@@ -40,6 +47,9 @@ StepPlan Plan::Step(std::int64_t index) const {
 
 std::int64_t Plan::IdAt(std::int64_t index) const {
   if (order_) return (*order_)[index];
+  if (options_.odds)
+    return DrawByWeight(*options_.odds,
+                        Random(RandomKey(Stream::kOrder, options_.seed, {epoch_, index})));
   return options_.shuffle
              ? Permute(RandomKey(Stream::kOrder, options_.seed, {epoch_}), length_, index)
              : index;
@@ -50,9 +60,9 @@ std::optional<Candidate> Plan::Next(std::int64_t position, std::span<const Candi
     return Candidate{0, IdAt((order_ ? position / options_.world_size : position) % length_)};
   for (int attempt = tried.back().attempt + 1; attempt < kMostDraws && tried.size() < kMostTries;
        ++attempt) {
-    const std::int64_t id =
-        IdAt(Random(RandomKey(Stream::kSubstitute, options_.seed, {epoch_, position, attempt}))
-                 .Below(length_));
+    Random random(RandomKey(Stream::kSubstitute, options_.seed, {epoch_, position, attempt}));
+    const std::int64_t id = options_.odds && !order_ ? DrawByWeight(*options_.odds, random)
+                                                     : IdAt(random.Below(length_));
     if (std::ranges::count(tried, id, &Candidate::id) == 0) return Candidate{attempt, id};
   }
   return std::nullopt;

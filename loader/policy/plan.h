@@ -9,6 +9,9 @@
 
 namespace sureload {
 
+/// The running sums of the samples' weights.
+using Odds = std::shared_ptr<const std::vector<double>>;
+
 struct PlanOptions {
   int batch_size = 1;
   bool shuffle = false;
@@ -16,6 +19,8 @@ struct PlanOptions {
   bool drop_last = false;
   int rank = 0;
   int world_size = 1;
+  /// If set, each position is a draw of its own, with or without `shuffle`.
+  Odds odds;
 };
 
 struct Slot {
@@ -52,7 +57,7 @@ class Plan {
   static constexpr std::size_t kMostTries = 100;
 
   /// The epoch from position `start` on. `order`, if given, takes the place of our own.
-  Plan(const PlanOptions& options, std::int64_t samples, std::int64_t epoch, std::int64_t start = 0,
+  Plan(PlanOptions options, std::int64_t samples, std::int64_t epoch, std::int64_t start = 0,
        Order order = nullptr);
 
   /// The steps that are left. Equal on all ranks.

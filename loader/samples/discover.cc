@@ -10,6 +10,7 @@
 
 #include "loader/io/walk.h"
 #include "loader/samples/left_out.h"
+#include "loader/samples/windows.h"
 #include "loader/spec/validate.h"
 #include "loader/syntax/pattern.h"
 #include "values/text.h"
@@ -47,16 +48,21 @@ class Finder {
   Finder(const Spec& spec, const std::shared_ptr<FileSystem>& file_system, Listing listing)
       : spec_(spec), file_system_(file_system), listing_(listing) {
     std::vector<Pattern> all;
+    const std::vector<std::string> offsets = Placeholders(spec).offsets;
     for (const Field& field : spec.fields) {
       for (const std::string& text : PathPatterns(field)) {
-        if (std::ranges::count(all, text, &Pattern::text) > 0) continue;
+        const std::vector<std::string> names = Pattern(text).names();
+        if (std::ranges::count(all, text, &Pattern::text) > 0 ||
+            std::ranges::find_first_of(names, offsets) != names.end())
+          continue;
         for (const std::string& name : all.emplace_back(text).names()) {
           if (table().Find(name) < 0) table().columns.push_back({name});
         }
       }
     }
     if (all.empty())
-      FailAt(spec.origin, "fields", "without a `samples` table, some field needs a `path`");
+      FailAt(spec.origin, "fields",
+             "without a `samples` table, some field needs a `path` with no offset");
     // The other patterns name files that samples share, such as one calibration for each route.
     std::ranges::copy_if(all, std::back_inserter(patterns_), [&](const Pattern& pattern) {
       return pattern.names().size() == table().columns.size();

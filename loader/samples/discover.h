@@ -19,6 +19,8 @@ struct Listing {
   /// To rebuild an earlier run: files that have gone since, and the samples that it excluded.
   std::span<const std::string> gone;
   std::optional<std::span<const std::int64_t>> excluded;
+  /// See AddWindows.
+  bool keep_ends = false;
 };
 
 struct Discovery {

@@ -6,7 +6,11 @@
 #include <numeric>
 #include <system_error>
 
+#include "loader/samples/coco.h"
+#include "loader/samples/name_list.h"
+#include "loader/samples/sampling.h"
 #include "loader/samples/stripped_zeros.h"
+#include "loader/samples/windows.h"
 #include "loader/spec/validate.h"
 #include "loader/syntax/text_file.h"
 #include "values/hash.h"
@@ -14,20 +18,13 @@
 
 namespace sureload {
 
-std::vector<std::string> SampleIndex::WantedColumns(const Spec& spec) {
-  std::vector<std::string> wanted;
-  for (const Field& field : spec.fields) {
-    for (const std::string& name : Source::Placeholders(field)) {
-      if (std::ranges::count(wanted, name) == 0) wanted.push_back(name);
-    }
-  }
-  return wanted;
-}
-
 SampleIndex::SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& file_system,
                          Listing listing, std::optional<Table> rows) {
-  if (!rows && !spec.samples.empty()) {
-    rows = ReadTable(spec.samples, WantedColumns(spec), spec.encoding);
+  if (!rows && spec.coco) {
+    rows = ReadCoco(spec.samples, found_.warnings);
+  } else if (!rows && !spec.samples.empty()) {
+    const Placeholders placeholders(spec);
+    rows = ReadTable(spec.samples, placeholders.plain, spec.encoding, placeholders.offsets);
     const TableFiles files{spec, file_system, listing.manifest, *rows};
     notes_ = RestoreZeros(files);
     if (auto warning = CheckEncoding(files)) found_.warnings.push_back(*warning);
@@ -46,31 +43,49 @@ SampleIndex::SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& fi
                       Count(size(), "sample"), spec.manifest));
     }
   }
-  const bool named = !name_columns_.empty();
-  for (const Field& field : spec.fields) {
-    if (!sources_.emplace_back(spec, field, table, found_.rows).reads_files() || named) continue;
-    // Lists, and the files of a table's later fields, would only make names long.
-    if (!table.source.empty() && (!name_columns_.empty() || field.path.empty())) continue;
-    for (const std::string& name : Source::Placeholders(field)) {
-      if (std::ranges::count(name_columns_, table.Find(name)) == 0)
-        name_columns_.push_back(table.Find(name));
-    }
-  }
+  const std::size_t own_columns = table.columns.size();
+  const std::vector<std::uint32_t> all_rows =
+      spec.include.empty() ? std::vector<std::uint32_t>() : found_.rows;
+  AddWindows(spec, listing.keep_ends, found_.table, found_.rows);
+  // Classes are numbered before any choice of samples, so that all parts agree on them.
+  for (const Field& field : spec.fields) sources_.emplace_back(spec, field, table, found_.rows);
+  if (name_columns_.empty()) FindNameColumns(spec, own_columns);
   for (const Source& source : sources_)
     std::ranges::copy(source.notes(), std::back_inserter(notes_));
   // A list where one path belongs is a mistake in the spec, best met before the run.
   for (const Source& source : sources_) {
     if (source.reads_files()) std::ignore = source.Paths(found_.rows.at(0));
   }
+  if (!spec.include.empty()) KeepIncluded(spec, all_rows);
+  const std::int64_t before_split = size();
+  ApplySplit(spec, table, std::bind_front(&SampleIndex::RowName, this), found_.rows);
+  if (spec.split)
+    notes_.push_back(fmt::format("the split has {} of {}", Count(size(), "sample"), before_split));
   if (listing.excluded) {
     excluded_.assign(listing.excluded->begin(), listing.excluded->end());
   } else if (!spec.exclude.empty()) {
     FindExcluded(spec);
   }
-  if (excluded_.empty()) return;
   std::int64_t id = 0;
   std::erase_if(found_.rows,
                 [&](std::uint32_t) { return std::ranges::binary_search(excluded_, id++); });
+  odds_ = SumWeights(spec, table, found_.rows);
+}
+
+void SampleIndex::FindNameColumns(const Spec& spec, std::size_t own_columns) {
+  const Table& table = found_.table;
+  for (std::size_t i = 0; i < spec.fields.size(); ++i) {
+    const Field& field = spec.fields[i];
+    // Lists, and the files of a table's later fields, would only make names long.
+    if (!sources_[i].reads_files() ||
+        (!table.source.empty() && (!name_columns_.empty() || field.path.empty())))
+      continue;
+    for (const std::string& name : Source::Placeholders(field)) {
+      const int column = table.Find(name);
+      if (std::cmp_less(column, own_columns) && std::ranges::count(name_columns_, column) == 0)
+        name_columns_.push_back(column);
+    }
+  }
 }
 
 std::pair<std::string, std::int64_t> SampleIndex::ClassOf(std::int64_t id) const {
@@ -108,11 +123,12 @@ std::string SampleIndex::Fingerprint() const {
     if (names.size() > 65536) hasher.Add(std::exchange(names, {}));
   }
   hasher.Add(names);
+  if (odds_) hasher.Add(std::as_bytes(std::span(*odds_)));
   return Hex(hasher.digest());
 }
 
-Result<std::vector<std::string>> SampleIndex::Paths(std::size_t field, std::int64_t id) const {
-  auto paths = sources_[field].Paths(found_.rows[id]);
+Result<std::vector<std::string>> SampleIndex::RowPaths(std::size_t field, std::uint32_t row) const {
+  auto paths = sources_[field].Paths(row);
   if (!paths.ok() || found_.spellings.empty()) return paths;
   for (std::string& path : paths.value()) {
     if (const auto other = found_.spellings.find(path); other != found_.spellings.end())
@@ -121,46 +137,47 @@ Result<std::vector<std::string>> SampleIndex::Paths(std::size_t field, std::int6
   return paths;
 }
 
-std::vector<std::string> SampleIndex::Files(std::int64_t id) const {
+std::vector<std::string> SampleIndex::RowFiles(std::uint32_t row) const {
   std::vector<std::string> all;
   for (std::size_t field = 0; field < sources_.size(); ++field) {
     if (!sources_[field].reads_files()) continue;
-    if (const auto paths = Paths(field, id); paths.ok())
+    if (const auto paths = RowPaths(field, row); paths.ok())
       all.insert(all.end(), paths.value().begin(), paths.value().end());
   }
   return all;
 }
 
+// Lines for the ends of sequences have matched, though those give no sample.
+void SampleIndex::KeepIncluded(const Spec& spec, const std::vector<std::uint32_t>& all_rows) {
+  NameList list(spec.include, "include list", spec.root);
+  std::vector<bool> listed(found_.table.rows);
+  for (const std::uint32_t row : all_rows) listed[row] = list.Lists(RowName(row), RowFiles(row));
+  const std::string example = Name(0);
+  std::erase_if(found_.rows, [&](std::uint32_t row) { return !listed[row]; });
+  const std::string unmatched = list.DescribeUnmatched();
+  if (found_.rows.empty()) {
+    FailAt(spec.origin, "include",
+           fmt::format("{} lists no sample{}; samples have names such as \"{}\"{}", spec.include,
+                       unmatched.empty() ? "" : ": " + unmatched, example,
+                       spec.manifest.empty()
+                           ? ""
+                           : ", and come from the manifest, which `sureload index` adds to"));
+  }
+  notes_.push_back(fmt::format("{} includes {}", spec.include, Count(size(), "sample")));
+  if (!unmatched.empty()) found_.warnings.push_back(fmt::format("{}: {}", spec.include, unmatched));
+}
+
 void SampleIndex::FindExcluded(const Spec& spec) {
-  const std::string root = NormalizePath(spec.root + "/");
-  const auto relative = [&](std::string_view entry) {
-    const std::string path = NormalizePath(entry);
-    return path.starts_with(root) ? path.substr(root.size()) : path;
-  };
-  // Whether each entry has matched.
-  std::unordered_map<std::string, bool> entries;
-  for (const std::string& line : ReadListFile(spec.exclude, "exclude list"))
-    entries.emplace(relative(UnquoteEntry(line)), false);
-  const auto listed = [&](std::string_view text) {
-    const auto entry = entries.find(relative(text));
-    if (entry != entries.end()) entry->second = true;
-    return entry != entries.end();
-  };
+  NameList list(spec.exclude, "exclude list", spec.root);
   for (std::int64_t id = 0; id < size(); ++id) {
-    const bool named = listed(Name(id));
-    if (std::ranges::count_if(Files(id), listed) > 0 || named) excluded_.push_back(id);
+    if (list.Lists(Name(id), Files(id))) excluded_.push_back(id);
   }
   if (std::ssize(excluded_) == size())
     FailAt(spec.origin, "exclude", fmt::format("{} excludes every sample", spec.exclude));
-  std::string note =
-      fmt::format("{} excludes {}", spec.exclude, Count(std::ssize(excluded_), "sample"));
-  std::erase_if(entries, [](const auto& entry) { return entry.second; });
-  if (!entries.empty()) {
-    note +=
-        fmt::format("; no sample or file matches {}, such as \"{}\"",
-                    Count(std::ssize(entries), "line"), std::ranges::min_element(entries)->first);
-  }
-  notes_.push_back(note);
+  const std::string unmatched = list.DescribeUnmatched();
+  notes_.push_back(fmt::format("{} excludes {}{}", spec.exclude,
+                               Count(std::ssize(excluded_), "sample"),
+                               unmatched.empty() ? "" : "; " + unmatched));
 }
 
 }  // namespace sureload

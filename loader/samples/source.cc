@@ -55,7 +55,7 @@ std::vector<std::string> Source::Placeholders(const Field& field) {
 }
 
 Source::Source(const Spec& spec, const Field& field, const Table& table,
-               std::span<const std::uint32_t> rows)
+               std::span<const std::uint32_t> rows, const std::string& key)
     : field_(&field), table_(&table), dtype_(field.dtype) {
   for (const std::string& text : PatternsOf(field)) {
     Bound& bound = patterns_.emplace_back(Bound{Pattern(text), {}});
@@ -64,7 +64,7 @@ Source::Source(const Spec& spec, const Field& field, const Table& table,
       if (bound.columns.back() >= 0) continue;
       std::vector<std::string_view> names;
       for (const Column& column : table.columns) names.push_back(column.name);
-      FailAt(spec.origin, "fields." + field.name,
+      FailAt(spec.origin, key.empty() ? "fields." + field.name : key,
              fmt::format("{{{}}} is in no path and no table; {}", name, Suggest(name, names)));
     }
   }
@@ -224,6 +224,8 @@ Result<std::vector<std::string>> Source::Paths(std::size_t row) const {
 }
 
 Result<Array> Source::Value(std::size_t row) const {
+  // It holds the place of what `augment` will give.
+  if (!field_->matrix.empty()) return Array(DType::kFloat32, {0, 0});
   const Bound& bound = patterns_[0];
   if (!field_->class_of.empty() || !bound.pattern.bare()) {
     const auto text = ExpandOne(row);

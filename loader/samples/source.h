@@ -16,15 +16,15 @@ namespace sureload {
 class Source {
  public:
   /// Learns the classes, or the column's type, from `rows`. Throws SpecError. The spec, the field
-  /// and the table must outlive it.
+  /// and the table must outlive it. Errors are about `key`, or else about the field.
   Source(const Spec& spec, const Field& field, const Table& table,
-         std::span<const std::uint32_t> rows);
+         std::span<const std::uint32_t> rows, const std::string& key = "");
 
   /// The placeholders that a field uses.
   static std::vector<std::string> Placeholders(const Field& field);
 
   [[nodiscard]] bool reads_files() const {
-    return field_->value.empty() && field_->class_of.empty();
+    return field_->value.empty() && field_->class_of.empty() && field_->matrix.empty();
   }
   /// A `missing` fault if a cell that they need is empty.
   [[nodiscard]] Result<std::vector<std::string>> Paths(std::size_t row) const;

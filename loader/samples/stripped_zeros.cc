@@ -105,7 +105,7 @@ std::vector<std::string> RestoreZeros(const TableFiles& files) {
   for (const Field& field : files.spec.fields) {
     for (const std::string& text : PathPatterns(field)) {
       const Pattern pattern(text);
-      for (std::size_t i = 0; i < pattern.names().size(); ++i) {
+      for (std::size_t i = 0; i < pattern.names().size() && files.CanFill(pattern); ++i) {
         if (!seen.insert(pattern.names()[i]).second) continue;
         if (auto note = Restorer{files}.Restore(pattern, i)) notes.push_back(*note);
       }

@@ -65,9 +65,10 @@ struct Table {
   [[nodiscard]] std::string Where(std::size_t row) const;
 };
 
-/// Reads CSV, TSV or JSON Lines, keeping only the `wanted` columns and `name`. Throws SpecError.
+/// Reads CSV, TSV or JSON Lines. It keeps only the `wanted` columns and, if they are there, `name`
+/// and the `optional` ones. Throws SpecError.
 Table ReadTable(const std::string& path, std::span<const std::string> wanted,
-                const std::string& encoding = "");
+                const std::string& encoding = "", std::span<const std::string> optional = {});
 
 inline constexpr std::string_view kNotUtf8 =
     "the sample table is not UTF-8; save it as UTF-8, or name its encoding in the spec, as in "

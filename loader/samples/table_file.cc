@@ -177,15 +177,19 @@ void ReadJsonLines(std::string_view text, std::span<const std::string> wanted, T
          fmt::format("the spec uses {{{}}}, but no row has that key; {}", wanted[i],
                      Suggest(wanted[i], names)));
   }
-  if (seen.size() > wanted.size() && !seen.back()) table.columns.pop_back();
+  for (std::size_t i = seen.size(); i > wanted.size(); --i) {
+    if (!seen[i - 1])
+      table.columns.erase(table.columns.begin() + static_cast<std::ptrdiff_t>(i - 1));
+  }
 }
 
 }  // namespace
 
 Table ReadTable(const std::string& path, std::span<const std::string> wanted,
-                const std::string& encoding) {
+                const std::string& encoding, std::span<const std::string> optional) {
   Table table{.source = path};
   for (const std::string& name : wanted) table.columns.push_back({name});
+  for (const std::string& name : optional) table.columns.push_back({name});
   if (table.Find("name") < 0) table.columns.push_back({"name"});
   const std::string text = ReadTextFile(path, "sample table", encoding);
   table.utf8 = ValidUtf8Length(text) == text.size();

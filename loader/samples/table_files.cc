@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <system_error>
 
 #include "loader/io/deadline.h"
@@ -11,6 +12,11 @@
 #include "values/text.h"
 
 namespace sureload {
+
+bool TableFiles::CanFill(const Pattern& pattern) const {
+  return std::ranges::all_of(pattern.names(),
+                             [&](const std::string& name) { return table.Find(name) >= 0; });
+}
 
 std::string TableFiles::PathOf(const Pattern& pattern, std::size_t row) const {
   std::vector<std::string_view> values;
@@ -44,8 +50,8 @@ std::optional<std::string> CheckEncoding(const TableFiles& files) {
                        PrintableLine(text.substr(0, 100)), kNotUtf8);
   };
   for (const Field& field : files.spec.fields) {
-    if (field.path.empty()) continue;
     const Pattern pattern(field.path);
+    if (field.path.empty() || !files.CanFill(pattern)) continue;
     std::vector<std::size_t> absent;
     for (std::size_t row = 0; row < table.rows && absent.size() < kMostOpened; ++row) {
       if (!foreign(files.PathOf(pattern, row))) continue;

@@ -20,6 +20,8 @@ struct TableFiles {
   const Manifest* manifest;
   Table& table;
 
+  /// False for a pattern with an offset.
+  [[nodiscard]] bool CanFill(const Pattern& pattern) const;
   [[nodiscard]] std::string PathOf(const Pattern& pattern, std::size_t row) const;
   /// Whether the file is in no manifest and does not open, for whatever cause.
   [[nodiscard]] bool MayBeAbsent(const Pattern& pattern, std::size_t row) const;

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "loader/checks/check_syntax.h"
+#include "loader/spec/recipe_syntax.h"
 #include "loader/transforms/chain.h"
 #include "values/names.h"
 
@@ -31,6 +32,7 @@ SpecJson DescribeField(const Field& field) {
     json["pages"] = field.pages == kAllPages ? SpecJson("all") : SpecJson(*field.pages);
   if (field.allow_empty) json["allow_empty"] = true;
   json["check"] = Describe(field.check);
+  DescribeRole(field, json);
   for (const Link& link : ChainOf(field)) json["transform"].push_back(Describe(link));
   if (field.reduce) json["reduce"] = true;
   if (field.collate) json["collate"] = Spell(*field.collate);
@@ -70,6 +72,7 @@ SpecJson Describe(const Spec& spec) {
   if (!spec.cache.path.empty())
     json["cache"] = {{"path", spec.cache.path}, {"bytes", spec.cache.bytes}};
   for (const Field& field : spec.fields) json["fields"][field.name] = DescribeField(field);
+  DescribeRecipe(spec, json);
   json["policy"] = Describe(spec.policy);
   json["io"] = {{"retries", spec.io.retries},
                 {"backoff", spec.io.backoff},

@@ -23,13 +23,42 @@ constexpr std::string_view kSchemaFrame = R"json({
       "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]},
     "samples": {
       "description": "A CSV, TSV or JSON Lines table with a row for each sample.",
-      "type": "string"},
+      "anyOf": [
+        {"type": "string"},
+        {
+          "description": "Or COCO annotations.", "type": "object", "additionalProperties": false,
+          "properties": {"coco": {"type": "string"}}, "required": ["coco"]}]},
     "encoding": {
       "description": "Of the samples table, such as windows-1252. UTF-8 if left out.",
       "type": "string"},
     "manifest": {"description": "The checksums that `sureload index` writes.", "type": "string"},
     "exclude": {
       "description": "A list of sample names or file paths to leave out.", "type": "string"},
+    "include": {
+      "description": "A list of the only sample names or file paths to take.", "type": "string"},
+    "split": {
+      "description": "A share of the samples, by a hash.", "type": "object",
+      "additionalProperties": false,
+      "properties": {
+        "part": {
+          "description": "[from, to].", "type": "array", "items": {"$ref": "#/$defs/probability"},
+          "minItems": 2, "maxItems": 2},
+        "by": {"description": "What is hashed, as in {route}.", "type": "string"}},
+      "required": ["part"]},
+    "weights": {
+      "description": "Draws samples with replacement, by a column such as {weight}.",
+      "anyOf": [
+        {"type": "string"},
+        {
+          "description": "Or each class equally often.", "type": "object",
+          "additionalProperties": false,
+          "properties": {"balance": {"description": "A field, or a pattern.", "type": "string"}},
+          "required": ["balance"]}]},
+    "augment": {
+      "description": "Steps that move all fields with a role together.",
+      "anyOf": [
+        {"$ref": "#/$defs/transform"},
+        {"type": "array", "items": {"$ref": "#/$defs/transform"}}]},
     "fields": {
       "description": "The parts of a sample, by name.", "type": "object", "minProperties": 1,
       "additionalProperties": {"$ref": "#/$defs/field"}},
@@ -100,7 +129,7 @@ constexpr std::string_view kSchemaFrame = R"json({
   "required": ["fields"],
   "$defs": {
     "field": {
-      "description": "One of path, paths, value and class gives its source.", "type": "object",
+      "description": "One of path, paths, value, class and matrix gives its source.", "type": "object",
       "additionalProperties": false,
       "properties": {
         "path": {
@@ -110,6 +139,7 @@ constexpr std::string_view kSchemaFrame = R"json({
           "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]},
         "value": {"description": "A column or placeholder, as in {speed}.", "type": "string"},
         "class": {"description": "Text to number, as in {label}.", "type": "string"},
+        "matrix": {"description": "The field whose map from augment this is.", "type": "string"},
         "classes": {
           "description": "The classes in order: a list, or a file.", "type": ["string", "array"]},
         "join": {"description": "How the files of paths are joined."},
@@ -131,6 +161,27 @@ constexpr std::string_view kSchemaFrame = R"json({
           "anyOf": [{"const": "all"}, {"type": "integer", "minimum": 0}]},
         "allow_empty": {"description": "Admits raw data with no rows.", "type": "boolean"},
         "check": {"$ref": "#/$defs/check"},
+        "channels": {"description": "The axis that an image's channels are stored on."},
+        "role": {"description": "How augment moves it."},
+        "coordinates": {
+          "description": "How boxes and points are written.", "type": "object",
+          "additionalProperties": false,
+          "properties": {
+            "format": {"description": "Of boxes."},
+            "normalized": {"description": "In shares of the image's sides.", "type": "boolean"},
+            "columns": {"description": "Those that hold them.", "$ref": "#/$defs/spans"},
+            "visibility": {
+              "description": "The column that becomes 0 for a keypoint that leaves the image.",
+              "type": "integer", "minimum": 0},
+            "mirrored": {
+              "description": "For each keypoint, its twin on the other side.",
+              "$ref": "#/$defs/spans"}}},
+        "background": {
+          "description": "What lies outside an image or a mask.", "type": ["number", "string"]},
+        "rows_of": {"description": "The field whose rows these belong to.", "type": "string"},
+        "views": {
+          "description": "How often transform is drawn.", "type": "integer", "minimum": 1,
+          "maximum": 64},
         "transform": {
           "description": "Steps, applied in order after the checks.",
           "anyOf": [
@@ -143,7 +194,8 @@ constexpr std::string_view kSchemaFrame = R"json({
         {"required": ["path"]},
         {"required": ["paths"]},
         {"required": ["value"]},
-        {"required": ["class"]}]},
+        {"required": ["class"]},
+        {"required": ["matrix"]}]},
     "check": {
       "description": "Rules for the decoded field.", "type": "object",
       "additionalProperties": false,
@@ -186,6 +238,19 @@ constexpr std::string_view kSchemaFrame = R"json({
       "pattern": "^[0-9.eE+]+ *([kKmMgGtT][iI]?)?[bB]?$"},
     "spans": {
       "anyOf": [{"$ref": "#/$defs/span"}, {"type": "array", "items": {"$ref": "#/$defs/span"}}]},
+    "probability": {"type": "number", "minimum": 0, "maximum": 1},
+    "numbers": {"type": ["number", "array"], "items": {"type": "number"}, "minItems": 1},
+    "interval": {
+      "type": ["number", "array"], "items": {"type": "number"}, "minItems": 1, "maxItems": 2},
+    "interpolation": {},
+    "resampled_size": {
+      "anyOf": [
+        {"$ref": "#/$defs/sides"},
+        {
+          "description": "The same, by name.", "type": "object", "additionalProperties": false,
+          "properties": {
+            "size": {"$ref": "#/$defs/sides"},
+            "interpolation": {"$ref": "#/$defs/interpolation"}}}]},
     "size": {
       "anyOf": [
         {"$ref": "#/$defs/sides"},
@@ -200,6 +265,10 @@ void AddWords(SpecJson& definitions) {
   field["color"]["enum"] = kNamesOf<Color>;
   field["exif"]["enum"] = kNamesOf<Exif>;
   field["collate"]["enum"] = kNamesOf<Collate>;
+  field["channels"]["enum"] = kNamesOf<ChannelAxis>;
+  field["role"]["enum"] = kNamesOf<Role>;
+  field["coordinates"]["properties"]["format"]["enum"] = kNamesOf<BoxFormat>;
+  definitions["interpolation"]["enum"] = kNamesOf<Interpolation>;
   definitions["reason"]["enum"] = kNamesOf<Reason>;
   definitions["dtype"]["enum"] = kNamesOf<DType>;
   definitions["rule"]["properties"]["action"]["enum"] = kNamesOf<Action>;

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 
 #include "loader/checks/check_syntax.h"
+#include "loader/spec/recipe_syntax.h"
 #include "loader/spec/validate.h"
 #include "loader/syntax/text_file.h"
 #include "loader/syntax/yaml_node.h"
@@ -52,6 +54,7 @@ Field ReadField(const std::string& name, const Node& node, const std::string& fo
       {"paths", [&](const Node& n) { field.paths = ReadTexts(n); }},
       {"value", [&](const Node& n) { field.value = n.Text(); }},
       {"class", [&](const Node& n) { field.class_of = n.Text(); }},
+      {"matrix", [&](const Node& n) { field.matrix = n.Text(); }},
       {"classes", [&](const Node& n) { field.classes = ReadClasses(n, folder); }},
       {"join", [&](const Node& n) { field.join = n.Choice<Join>(); }},
       {"format", [&](const Node& n) { field.format = n.Choice<Format>(); }},
@@ -64,6 +67,12 @@ Field ReadField(const std::string& name, const Node& node, const std::string& fo
       {"pages", [&](const Node& n) { field.pages = ReadPages(n); }},
       {"allow_empty", [&](const Node& n) { field.allow_empty = n.Bool(); }},
       {"check", [&](const Node& n) { field.check = ReadCheck(n); }},
+      {"channels", [&](const Node& n) { field.channels = n.Choice<ChannelAxis>(); }},
+      {"role", [&](const Node& n) { field.role = n.Choice<Role>(); }},
+      {"coordinates", [&](const Node& n) { field.coordinates = ReadCoordinates(n); }},
+      {"background", [&](const Node& n) { field.background = n.Number(); }},
+      {"rows_of", [&](const Node& n) { field.rows_of = n.Text(); }},
+      {"views", [&](const Node& n) { field.views = n.Integer(); }},
       {"transform",
        [&](const Node& n) {
          for (const Node& item : n.Items()) ReadStep(item, field);
@@ -162,6 +171,13 @@ void ReadLimits(const Node& node, Limits& limits) {
   });
 }
 
+void ReadSamples(const Node& node, const std::string& folder, Spec& spec) {
+  const auto read_path = [&](const Node& n) { spec.samples = ReadPath(n, folder); };
+  spec.coco = node.is_map();
+  spec.coco ? node.Read({{"coco", read_path}}) : read_path(node);
+  if (spec.samples.empty()) node.Fail("expected a file, or {coco: FILE}");
+}
+
 Spec ReadSpec(std::string_view text, const std::string& folder, const std::string& file) {
   Spec spec{.root = folder, .origin = {.file = file}};
   const Node top = Node::Parse(text, spec.origin);
@@ -174,11 +190,18 @@ Spec ReadSpec(std::string_view text, const std::string& folder, const std::strin
   top.Read({
       {"root", [&](const Node& n) { spec.root = ReadPath(n, folder); }},
       {"shards", [&](const Node& n) { spec.shards = ReadTexts(n); }},
-      {"samples", [&](const Node& n) { spec.samples = ReadPath(n, folder); }},
+      {"samples", [&](const Node& n) { ReadSamples(n, folder, spec); }},
       {"encoding", [&](const Node& n) { spec.encoding = n.Text(); }},
       {"manifest", [&](const Node& n) { spec.manifest = ReadPath(n, folder); }},
       {"exclude", [&](const Node& n) { spec.exclude = ReadPath(n, folder); }},
+      {"include", [&](const Node& n) { spec.include = ReadPath(n, folder); }},
+      {"split", [&](const Node& n) { spec.split = ReadPartition(n); }},
+      {"weights", [&](const Node& n) { spec.weights = ReadWeights(n); }},
       {"fields", read_fields},
+      {"augment",
+       [&](const Node& n) {
+         for (const Node& item : n.Items()) spec.augment.push_back(ReadStepAsText(item));
+       }},
       {"policy", [&](const Node& n) { ReadPolicy(n, spec.policy); }},
       {"io", [&](const Node& n) { ReadIo(n, spec.io); }},
       {"cache", [&](const Node& n) { ReadCache(n, folder, spec.cache); }},
@@ -219,6 +242,28 @@ Io ParseIo(std::string_view text) {
   ReadIo(Node::ParseUnder("io", text, origin), io);
   Validate(io, origin);
   return io;
+}
+
+std::vector<Field> ParseOutputs(std::string_view text, const Spec& spec) {
+  Origin origin;
+  std::vector<Field> outputs;
+  for (const auto& [name, node] : Node::ParseUnder("outputs", text, origin).Entries()) {
+    Field& output = outputs.emplace_back(UndeclaredOutput(name, spec));
+    node.Read({{"check", [&](const Node& n) { output.check = ReadCheck(n); }},
+               {"collate", [&](const Node& n) { output.collate = n.Choice<Collate>(); }},
+               {"pad_value", [&](const Node& n) { output.pad_value = n.Number(); }}});
+    Validate(output.check, Scope{origin, "outputs." + name + ".check"});
+  }
+  return outputs;
+}
+
+Field UndeclaredOutput(const std::string& name, const Spec& spec) {
+  const auto field = std::ranges::find(spec.fields, name, &Field::name);
+  if (field == spec.fields.end()) return {.name = name};
+  return {.name = name,
+          .check = {.finite = field->check.finite, .finite_except = field->check.finite_except},
+          .collate = field->collate,
+          .pad_value = field->pad_value};
 }
 
 Check ParseCheck(std::string_view text, std::string_view name) {

@@ -15,4 +15,9 @@ Io ParseIo(std::string_view text);
 /// A `check` map. `name` is its key in errors.
 Check ParseCheck(std::string_view text, std::string_view name);
 
+/// The rules for what `map=` returns, by name.
+std::vector<Field> ParseOutputs(std::string_view text, const Spec& spec);
+/// One that they leave out is batched as the spec's field of its name is.
+Field UndeclaredOutput(const std::string& name, const Spec& spec);
+
 }  // namespace sureload

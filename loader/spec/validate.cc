@@ -11,6 +11,7 @@
 #include "codecs/field_options.h"
 #include "loader/checks/check_syntax.h"
 #include "loader/checks/value_rules.h"
+#include "loader/spec/roles.h"
 #include "loader/syntax/pattern.h"
 #include "loader/syntax/text_file.h"
 #include "loader/transforms/chain.h"
@@ -28,7 +29,7 @@ void ValidateSource(const Field& field, const Scope& scope) {
       {"paths", field.paths},
       {"value", {field.value}},
       {"class", {field.class_of}}};
-  int given = 0;
+  int given = field.matrix.empty() ? 0 : 1;
   for (const auto& [key, patterns] : sources) {
     if (patterns.empty() || patterns[0].empty()) continue;
     ++given;
@@ -41,7 +42,8 @@ void ValidateSource(const Field& field, const Scope& scope) {
       }
     }
   }
-  scope.Require(given == 1, "", "needs exactly one of `path`, `paths`, `value` and `class`");
+  scope.Require(given == 1, "",
+                "needs exactly one of `path`, `paths`, `value`, `class` and `matrix`");
   scope.Require(field.classes.empty() || !field.class_of.empty(), "classes",
                 "goes only with `class`");
   std::set<std::string_view> classes;
@@ -64,20 +66,40 @@ void ValidateFormat(const Field& field, const Scope& scope) {
                 "goes only with `collate: pad`");
 }
 
-void ValidateTransforms(const Field& field, const Scope& scope) {
+void ValidateTransforms(const Field& field, bool augmented, const Scope& scope) {
   const Chain chain = ChainOf(field);
   Validate(chain, scope);
   const std::optional<Array> empty = Decoding(field).empty;
   scope.Require(chain.empty() || !empty || empty->dtype() != DType::kText, "transform",
                 "needs numbers, and this field is text");
-  const auto moves_pixels = [](const Link& link) { return link.step->geometric() != nullptr; };
-  scope.Require(field.pages != kAllPages || std::ranges::none_of(chain, moves_pixels), "transform",
+  const auto moves_pixels = [](const Step& step) { return step.by_value() == nullptr; };
+  scope.Require(field.pages != kAllPages || !AnyStep(chain, moves_pixels), "transform",
                 "cannot crop, flip or resize `pages: all`, whose first axis is the page");
   scope.Require(
-      !field.reduce || (!chain.empty() && chain[0].step->geometric() != nullptr &&
-                        field.color != Color::kStored),
+      !field.reduce || ((augmented || (!chain.empty() && chain[0].step->geometric() != nullptr)) &&
+                        field.color != Color::kStored && field.role != Role::kMask),
       "reduce",
       "needs transforms that start by cropping or resizing, and a `color` other than stored");
+}
+
+void ValidateSampling(const Spec& spec, const Scope& top) {
+  if (spec.split) {
+    top.Require(spec.split->from >= 0 && spec.split->from < spec.split->to && spec.split->to <= 1,
+                "split.part", "must be [from, to], within 0 to 1");
+  }
+  const auto& [value, balance] = spec.weights;
+  top.Require(value.empty() || balance.empty(), "weights", "takes a column or `balance`, not both");
+  top.Require(!spec.coco || !spec.samples.empty(), "samples", "needs the file of COCO annotations");
+  for (const auto& [key, pattern] : SamplingPatterns(spec)) {
+    try {
+      top.Require(!Pattern(pattern).names().empty(), key,
+                  key == "weights.balance"
+                      ? R"(must name a `class` or `value` field, or be a pattern such as "{label}")"
+                      : R"(needs a placeholder, as in "{column}")");
+    } catch (const std::invalid_argument& error) {
+      top.Require(false, key, error.what());
+    }
+  }
 }
 
 void ValidateStorage(const Spec& spec, const Scope& top) {
@@ -91,6 +113,7 @@ void ValidateStorage(const Spec& spec, const Scope& top) {
   for (const auto& [key, path] : {std::pair{"samples", spec.samples},
                                   {"manifest", spec.manifest},
                                   {"exclude", spec.exclude},
+                                  {"include", spec.include},
                                   {"cache.path", spec.cache.path}})
     top.Require(!IsRemote(path), key, "must be on this machine; only `root` may be remote");
   top.Require(spec.cache.path.empty() == (spec.cache.bytes == 0), "cache",
@@ -109,6 +132,25 @@ std::vector<std::string> PathPatterns(const Field& field) {
   std::vector<std::string> patterns = field.path.empty() ? field.paths : std::vector{field.path};
   for (std::string& pattern : patterns) pattern = NormalizePath(pattern);
   return patterns;
+}
+
+std::map<std::string, std::string> SamplingPatterns(const Spec& spec) {
+  std::map<std::string, std::string> patterns;
+  if (spec.split && !spec.split->by.empty()) patterns["split.by"] = spec.split->by;
+  if (!spec.weights.value.empty()) patterns["weights"] = spec.weights.value;
+  if (const std::string& balance = spec.weights.balance; !balance.empty()) {
+    const auto index = FindField(spec, balance);
+    patterns["weights.balance"] =
+        index ? spec.fields[*index].class_of + spec.fields[*index].value : balance;
+  }
+  return patterns;
+}
+
+std::vector<std::string> EntriesOf(const Field& field) {
+  if (field.collate == Collate::kConcat) return {field.name, field.name + "_offsets"};
+  if (field.collate == Collate::kPad)
+    return {field.name, field.name + "_lengths", field.name + "_shapes"};
+  return {field.name};
 }
 
 bool NamesShards(const Spec& spec) {
@@ -175,18 +217,16 @@ void Validate(const Spec& spec) {
     scope.Require(!field.name.empty(), "", "a field needs a name");
     ValidateSource(field, scope);
     ValidateFormat(field, scope);
-    ValidateTransforms(field, scope);
+    ValidateTransforms(field, HoldsPixels(field) && !spec.augment.empty(), scope);
     Validate(field.check, Scope{spec.origin, scope.prefix + ".check"});
     names.push_back(field.name);
-    std::vector<std::string> produced = {field.name};
-    if (field.collate == Collate::kConcat) produced.push_back(field.name + "_offsets");
-    if (field.collate == Collate::kPad)
-      produced.insert(produced.end(), {field.name + "_lengths", field.name + "_shapes"});
-    for (const std::string& name : produced) {
+    for (const std::string& name : EntriesOf(field)) {
       scope.Require(outputs.insert(name).second, "",
                     fmt::format("the batch would hold \"{}\" twice; rename a field", name));
     }
   }
+  ValidateRoles(spec);
+  ValidateSampling(spec, top);
   Validate(spec.policy, spec.origin);
   for (std::size_t i = 0; i < spec.policy.rules.size(); ++i) {
     const std::string& field = spec.policy.rules[i].field;

@@ -16,6 +16,10 @@ void Validate(const Io& io, const Origin& origin);
 
 /// The field's path patterns, normalised; none for `value` and `class`.
 std::vector<std::string> PathPatterns(const Field& field);
+/// The names that the field may take in a batch.
+std::vector<std::string> EntriesOf(const Field& field);
+/// The patterns of `split` and `weights`, by their keys in the spec.
+std::map<std::string, std::string> SamplingPatterns(const Spec& spec);
 
 /// Whether the spec's paths name members of shards with {shard} before them.
 bool NamesShards(const Spec& spec);

@@ -17,6 +17,35 @@ SpecJson DescribeNumber(double value) {
   return std::isfinite(value) ? SpecJson(value) : SpecJson(fmt::format("{}", value));
 }
 
+SpecJson AsWritten(const Node& node) {
+  if (node.is_null()) return nullptr;
+  SpecJson json = node.is_map() ? SpecJson::object() : SpecJson::array();
+  if (node.is_map()) {
+    for (const auto& [key, value] : node.Entries()) json[key] = AsWritten(value);
+  } else if (node.is_list()) {
+    for (const Node& item : node.Items()) json.push_back(AsWritten(item));
+  } else {
+    const std::string text = node.Text();
+    if (const auto integer = ParseInteger(text)) return *integer;
+    if (const auto number = ParseNumber(text)) return DescribeNumber(*number);
+    json = text == "true" || text == "false" ? SpecJson(text == "true") : SpecJson(text);
+  }
+  return json;
+}
+
+std::vector<std::int64_t> ReadIndices(const Node& node) {
+  constexpr std::int64_t kLargestIndex = 1 << 16;
+  std::vector<std::int64_t> indices;
+  for (const Node& item : node.Items()) {
+    const Span span = item.SpanOf(item.Text());
+    if (span.min < 0 || span.max > kLargestIndex)
+      item.Fail("expected columns from 0 on, and spans with both ends");
+    item.Charge(span.max - span.min);
+    for (std::int64_t i = span.min; i <= span.max; ++i) indices.push_back(i);
+  }
+  return indices;
+}
+
 std::vector<Span> ReadSpans(const Node& node) {
   std::vector<Span> spans;
   for (const Node& item : node.Items()) spans.push_back(item.SpanOf(item.Text()));

@@ -16,6 +16,12 @@ std::vector<double> ReadNumbers(const Node& node);
 /// JSON has no NaN or infinity; the parser takes them as text.
 SpecJson DescribeNumber(double value);
 
+/// Any value, with numbers and booleans as such.
+SpecJson AsWritten(const Node& node);
+
+/// Integers and spans with both ends, from 0 on, each spelt out.
+std::vector<std::int64_t> ReadIndices(const Node& node);
+
 std::vector<Span> ReadSpans(const Node& node);
 SpecJson DescribeSpans(const std::vector<Span>& spans);
 /// As in "3", "0..22" and "1..".

@@ -24,6 +24,63 @@ Link ReadBareLink(const Node& node) {
   node.Fail("unknown transform; " + Suggest(name, names));
 }
 
+Link AdoptLink(const Transform& transform) {
+  Link link;
+  for (const StepType* type : AllSteps()) {
+    if (StepPointer step = type->adopt != nullptr ? type->adopt(transform) : nullptr)
+      link = {type, std::move(step)};
+  }
+  assert(link.step && "every struct in Transform needs its step in the registry");
+  return link;
+}
+
+void AppendText(const std::string& key, const std::string& text, Chain& chain) {
+  Origin origin;
+  Append(ReadLink(Node::ParseUnder(fmt::format("{}[{}]", key, chain.size()), text, origin)), chain);
+}
+
+std::string AsStepText(const Link& link, const Node& node) {
+  // JSON could not hold all mistakes, such as a NaN.
+  if (const std::string mistake = link.step->FindMistake(); !mistake.empty()) node.Fail(mistake);
+  return Describe(link).dump();
+}
+
+void CollectLinks(const Link& link, std::vector<const Link*>& links) {
+  const GroupStep* group = link.step->group();
+  if (group == nullptr) return links.push_back(&link);
+  for (const Link& inner : group->links()) CollectLinks(inner, links);
+}
+
+// Calls `check` with each step and the key of its item, and makes sure that no draw decides whether
+// a crop fits.
+void CheckEach(const Chain& chain, const Scope& scope, std::string_view list,
+               const std::function<void(const Link&, const std::string&)>& check) {
+  const StepType* drew_size = nullptr;
+  for (std::size_t i = 0; i < chain.size(); ++i) {
+    const std::string key = fmt::format("{}[{}]", list, i);
+    const bool optional = chain[i].step->group() != nullptr;
+    std::vector<const Link*> links;
+    CollectLinks(chain[i], links);
+    for (const Link* link : links) {
+      const std::string mistake = link->step->FindMistake();
+      scope.Require(mistake.empty(), key, mistake);
+      check(*link, key);
+      const GeometricStep* step = link->step->geometric();
+      if (step == nullptr) continue;
+      if (step->needs_room() && drew_size != nullptr) {
+        scope.Require(false, key,
+                      fmt::format("{} may leave the image too small for it; add `pad: true`",
+                                  drew_size->name));
+      }
+      if (step->size() != GeometricStep::Size::kFollows)
+        drew_size =
+            optional || step->size() == GeometricStep::Size::kDrawn ? chain[i].type : nullptr;
+    }
+  }
+}
+
+}  // namespace
+
 Link ReadLink(const Node& node) {
   if (!node.is_map()) return ReadBareLink(node);
   if (node.Entries().size() != 1)
@@ -35,23 +92,17 @@ Link ReadLink(const Node& node) {
       if (type->read == nullptr)
         value.Fail(fmt::format("takes no value; write just `{}`", type->name));
       link = {type, type->read(value)};
+      if (!link.step->AsTransform()) link.written = AsWritten(value).dump();
     });
   }
   node.Read(handlers);
   return link;
 }
 
-Link AdoptLink(const Transform& transform) {
-  Link link;
-  for (const StepType* type : AllSteps()) {
-    if (StepPointer step = type->adopt != nullptr ? type->adopt(transform) : nullptr)
-      link = {type, std::move(step)};
-  }
-  assert(link.step && "every struct in Transform needs its step in the registry");
-  return link;
+void Append(Link link, Chain& chain) {
+  link.earlier = std::ranges::count(chain, link.type, &Link::type);
+  chain.push_back(std::move(link));
 }
-
-}  // namespace
 
 Random Link::Draws(std::uint64_t key) const {
   const std::int64_t name =
@@ -61,50 +112,96 @@ Random Link::Draws(std::uint64_t key) const {
 
 Chain ChainOf(const Field& field) {
   Chain chain;
-  const auto add = [&](Link link) {
-    link.earlier = std::ranges::count(chain, link.type, &Link::type);
-    chain.push_back(std::move(link));
-  };
-  for (const Transform& transform : field.transform) add(AdoptLink(transform));
-  for (const std::string& text : field.steps) {
-    Origin origin;
-    add(ReadLink(Node::ParseUnder(fmt::format("fields.{}.transform[{}]", field.name, chain.size()),
-                                  text, origin)));
-  }
+  for (const Transform& transform : field.transform) Append(AdoptLink(transform), chain);
+  for (const std::string& text : field.steps)
+    AppendText("fields." + field.name + ".transform", text, chain);
   return chain;
 }
+
+Chain AugmentOf(const Spec& spec) {
+  Chain chain;
+  for (const std::string& text : spec.augment) AppendText("augment", text, chain);
+  return chain;
+}
+
+std::string ReadStepAsText(const Node& node) { return AsStepText(ReadLink(node), node); }
 
 void ReadStep(const Node& node, Field& field) {
   const Link link = ReadLink(node);
   if (auto transform = link.step->AsTransform(); transform && field.steps.empty()) {
     field.transform.push_back(std::move(*transform));
   } else {
-    // JSON could not hold all mistakes, such as a NaN.
-    if (const std::string mistake = link.step->FindMistake(); !mistake.empty()) node.Fail(mistake);
-    field.steps.push_back(Describe(link).dump());
+    field.steps.push_back(AsStepText(link, node));
   }
 }
 
 void Validate(const Chain& chain, const Scope& scope) {
   const StepType* moved_channels = nullptr;
-  for (std::size_t i = 0; i < chain.size(); ++i) {
-    const std::string key = fmt::format("transform[{}]", i);
-    const std::string mistake = chain[i].step->FindMistake();
-    scope.Require(mistake.empty(), key, mistake);
-    const ValueStep* by_value = chain[i].step->by_value();
+  const StepType* gave_floats = nullptr;
+  CheckEach(chain, scope, "transform", [&](const Link& link, const std::string& key) {
+    scope.Require(
+        link.step->spatial() == nullptr, key,
+        "belongs in `augment`, where it acts on the fields with `role: points` or `boxes3d`");
+    const ValueStep* by_value = link.step->by_value();
+    const PixelStep* on_pixels = link.step->on_pixels();
+    const bool any_image = on_pixels != nullptr && on_pixels->takes_any_image();
+    if (gave_floats != nullptr) {
+      scope.Require(on_pixels == nullptr || any_image, key,
+                    fmt::format("works on uint8, so it must come before {}", gave_floats->name));
+    }
     if (moved_channels != nullptr) {
       scope.Require(
-          by_value != nullptr && by_value->ignores_layout(), key,
+          any_image || (by_value != nullptr && by_value->ignores_layout()), key,
           fmt::format("works on [H, W, C], so it must come before {}", moved_channels->name));
     }
-    if (by_value != nullptr && by_value->moves_channels()) moved_channels = chain[i].type;
-  }
+    if (by_value == nullptr) return;
+    if (by_value->moves_channels()) moved_channels = link.type;
+    // Only a cast can lead back to integers.
+    if (by_value->gives_floats() || by_value->ignores_layout())
+      gave_floats = by_value->gives_floats() ? link.type : nullptr;
+  });
+}
+
+void ValidateAugment(const Chain& chain, const Scope& scope) {
+  CheckEach(chain, scope, "augment", [&](const Link& link, const std::string& key) {
+    scope.Require(link.step->geometric() != nullptr || link.step->spatial() != nullptr, key,
+                  fmt::format("{} acts on one field, so it belongs in that field's `transform`",
+                              link.type->name));
+  });
 }
 
 SpecJson Describe(const Link& link) {
-  const SpecJson value = link.step->Describe();
+  const SpecJson value =
+      link.written.empty() ? link.step->Describe() : SpecJson::parse(link.written);
   const std::string name(link.type->name);
   return value.is_null() ? SpecJson(name) : SpecJson::object({{name, value}});
+}
+
+std::vector<const Link*> Flatten(const Chain& chain) {
+  std::vector<const Link*> links;
+  for (const Link& link : chain) CollectLinks(link, links);
+  return links;
+}
+
+bool AnyStep(const Chain& chain, const std::function<bool(const Step&)>& matches) {
+  return std::ranges::any_of(chain, [&](const Link& link) {
+    const GroupStep* group = link.step->group();
+    return group != nullptr ? AnyStep(group->links(), matches) : matches(*link.step);
+  });
+}
+
+std::vector<DrawnStep> DrawSteps(const Chain& chain, std::uint64_t key) {
+  std::vector<DrawnStep> steps;
+  steps.reserve(chain.size());
+  for (const Link& link : chain) {
+    Random random = link.Draws(key);
+    if (const GroupStep* group = link.step->group(); group == nullptr) {
+      steps.push_back({link.step.get(), random});
+    } else if (group->IsTaken(random)) {
+      std::ranges::copy(DrawSteps(group->links(), random.Next()), std::back_inserter(steps));
+    }
+  }
+  return steps;
 }
 
 }  // namespace sureload

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string>
 #include <vector>
 
 #include "loader/syntax/mistake.h"
@@ -14,6 +16,8 @@ struct Link {
   StepPointer step;
   /// How many steps of its type come before it in the field.
   std::int64_t earlier = 0;
+  /// Its value as JSON, if it was read from a spec.
+  std::string written;
 
   /// Its draws for the sample `key`. They are the same in every field that has this step in this
   /// place, so that fields move together, and other steps do not change them.
@@ -25,10 +29,31 @@ using Chain = std::vector<Link>;
 /// A field's `transform` and `steps`, in order. Throws SpecError if one of the latter is no step.
 Chain ChainOf(const Field& field);
 
+/// A spec's `augment`. Throws SpecError.
+Chain AugmentOf(const Spec& spec);
+
+/// Throws SpecError.
+Link ReadLink(const Node& node);
+void Append(Link link, Chain& chain);
+/// One item of `augment` as Spec holds it. Throws SpecError.
+std::string ReadStepAsText(const Node& node);
 /// Adds one item of a spec's `transform` to the field. Throws SpecError.
 void ReadStep(const Node& node, Field& field);
 /// `scope` is the field's. Throws SpecError.
 void Validate(const Chain& chain, const Scope& scope);
+void ValidateAugment(const Chain& chain, const Scope& scope);
 SpecJson Describe(const Link& link);
+
+/// Every link in order, with those within groups in their place.
+std::vector<const Link*> Flatten(const Chain& chain);
+bool AnyStep(const Chain& chain, const std::function<bool(const Step&)>& matches);
+
+struct DrawnStep {
+  const Step* step;
+  Random random;
+};
+
+/// The steps that the sample `key` takes, each with its draws. None is a group.
+std::vector<DrawnStep> DrawSteps(const Chain& chain, std::uint64_t key);
 
 }  // namespace sureload

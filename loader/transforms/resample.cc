@@ -10,19 +10,24 @@ namespace {
 
 template <typename T>
 void Gather(const T* from, std::int64_t stride, std::int64_t channels, const WarpTaps& taps,
-            const Region& region, T* to) {
+            const Region& region, T* to, std::int64_t gap) {
   for (const std::int64_t y : taps.rows.first) {
     const T* row = from + (y - region.top) * stride;
-    for (const std::int64_t x : taps.columns.first) {
-      for (std::int64_t c = 0; c < channels; ++c) *to++ = row[(x - region.left) * channels + c];
+    if (channels == 1) {
+      for (const std::int64_t x : taps.columns.first) *to++ = row[x - region.left];
+    } else {
+      for (const std::int64_t x : taps.columns.first) {
+        for (std::int64_t c = 0; c < channels; ++c) *to++ = row[(x - region.left) * channels + c];
+      }
     }
+    to += gap;
   }
 }
 
 // Taps with no weight are passed over, since zero times NaN would spread it.
 template <typename T>
 void Blend(const T* from, std::int64_t stride, std::int64_t channels, const WarpTaps& taps,
-           const Region& region, T* to) {
+           const Region& region, T* to, std::int64_t gap) {
   const Region read = taps.Footprint();
   std::vector<double> row(read.width * channels);
   for (std::int64_t y = 0; y < taps.rows.size(); ++y) {
@@ -42,29 +47,30 @@ void Blend(const T* from, std::int64_t stride, std::int64_t channels, const Warp
           if (weight != 0)
             sum += weight * row[(taps.columns.first[x] + k - read.left) * channels + c];
         }
-        if constexpr (std::is_integral_v<T>) {
-          *to++ = static_cast<T>(std::clamp<long double>(
-              std::floor(sum + 0.5), std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
-        } else {
-          *to++ = Narrow<T>(sum);
-        }
+        *to++ = ToElement<T>(sum);
       }
     }
+    to += gap;
   }
 }
 
 }  // namespace
 
-Array Resample(const Array& image, const Region& region, const WarpTaps& taps) {
+Array Resample(const Array& image, const Region& region, const WarpTaps& taps, const Motion& motion,
+               double background) {
   Shape shape = image.shape();
   const std::int64_t channels = shape.size() == 3 ? shape[2] : 1;
-  shape[0] = taps.rows.size();
-  shape[1] = taps.columns.size();
+  shape[0] = motion.height();
+  shape[1] = motion.width();
   Array out(image.dtype(), shape);
+  const Region& shown = taps.shown;
+  if (shown.height < shape[0] || shown.width < shape[1]) Fill(out, background);
+  if (shown.height == 0) return out;
   VisitScalar(image.dtype(), [&]<typename T>(T) {
     const auto apply = taps.rows.count == 1 && taps.columns.count == 1 ? Gather<T> : Blend<T>;
     apply(Scalars<T>(image).data(), region.width * channels, channels, taps, region,
-          Scalars<T>(out).data());
+          &Scalars<T>(out)[(shown.top * shape[1] + shown.left) * channels],
+          (shape[1] - shown.width) * channels);
   });
   return out;
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <vector>
 
 #include "loader/transforms/resample.h"
@@ -70,7 +71,7 @@ void Store(const float* HWY_RESTRICT row, std::int64_t width, const Finish& fini
   const auto factor = finish.factor;
   const auto offset = finish.offset;
   const auto value = [&](std::int64_t x, int c) HWY_ATTR {
-    const auto level = static_cast<std::int32_t>(row[3 * x + c]);
+    const auto level = std::min(std::max(static_cast<std::int32_t>(row[3 * x + c]), 0), 255);
     if constexpr (std::is_integral_v<T>)
       return static_cast<T>(level);
     else
@@ -88,14 +89,18 @@ void Store(const float* HWY_RESTRICT row, std::int64_t width, const Finish& fini
 }
 
 void ResampleRgbKernel(const Array& image, const Region& region, const WarpTaps& taps,
-                       const Finish& finish, const Array& out) {
+                       const Finish& finish, double background, const Array& out) {
   const Region read = taps.Footprint();
-  const std::int64_t width = taps.columns.size();
-  const std::int64_t plane = taps.rows.size() * width;
+  const Region& shown = taps.shown;
+  const std::int64_t height = out.shape()[finish.chw ? 1 : 0];
+  const std::int64_t width = out.shape()[finish.chw ? 2 : 1];
   thread_local std::vector<float> wide;
   thread_local std::vector<float> narrow;
   wide.resize(3 * read.width + kSlack);
   narrow.resize(3 * width + kSlack);
+  const auto clear = [&](std::int64_t from, std::int64_t to) {
+    std::fill(narrow.data() + 3 * from, narrow.data() + 3 * to, static_cast<float>(background));
+  };
   constexpr std::array kByCount = {BlendColumns<0>, BlendColumns<1>, BlendColumns<2>,
                                    BlendColumns<3>, BlendColumns<4>, BlendColumns<5>,
                                    BlendColumns<6>, BlendColumns<7>};
@@ -103,11 +108,18 @@ void ResampleRgbKernel(const Array& image, const Region& region, const WarpTaps&
       kByCount[taps.columns.count < std::ssize(kByCount) ? taps.columns.count : 0];
   const std::int64_t stride = 3 * region.width;
   const std::uint8_t* corner = image.values<std::uint8_t>().data() + 3 * (read.left - region.left);
-  for (std::int64_t y = 0; y < taps.rows.size(); ++y) {
-    BlendRows(corner + (taps.rows.first[y] - region.top) * stride, stride,
-              &taps.rows.weights[y * taps.rows.count], taps.rows.count, 3 * read.width,
-              wide.data());
-    blend_columns(wide.data(), read.left, taps.columns, narrow.data());
+  const std::int64_t plane = height * width;
+  for (std::int64_t y = 0; y < height; ++y) {
+    if (const std::int64_t row = y - shown.top; row >= 0 && row < shown.height) {
+      BlendRows(corner + (taps.rows.first[row] - region.top) * stride, stride,
+                &taps.rows.weights[row * taps.rows.count], taps.rows.count, 3 * read.width,
+                wide.data());
+      blend_columns(wide.data(), read.left, taps.columns, &narrow[3 * shown.left]);
+      clear(0, shown.left);
+      clear(shown.left + shown.width, width);
+    } else {
+      clear(0, width);
+    }
     const std::int64_t start = y * width * (finish.chw ? 1 : 3);
     if (out.dtype() == DType::kUint8) {
       Store(narrow.data(), width, finish, plane, out.values<std::uint8_t>().data() + start);
@@ -127,8 +139,8 @@ namespace sureload {
 HWY_EXPORT(ResampleRgbKernel);
 
 void ResampleRgb(const Array& image, const Region& region, const WarpTaps& taps,
-                 const Finish& finish, const Array& out) {
-  HWY_DYNAMIC_DISPATCH(ResampleRgbKernel)(image, region, taps, finish, out);
+                 const Finish& finish, double background, const Array& out) {
+  HWY_DYNAMIC_DISPATCH(ResampleRgbKernel)(image, region, taps, finish, background, out);
 }
 
 }  // namespace sureload

@@ -6,15 +6,12 @@
 
 #include "codecs/options.h"
 #include "loader/checks/value_rules.h"
+#include "loader/transforms/colors.h"
 #include "loader/transforms/resample.h"
 #include "values/elements.h"
 
 namespace sureload {
 namespace {
-
-bool CropsAtRandom(const Link& link) {
-  return link.step->geometric() != nullptr && link.step->geometric()->crops_at_random();
-}
 
 std::optional<Fault> FindNonFinite(const Array& array) {
   auto faults = CheckValues({}, array);
@@ -23,28 +20,11 @@ std::optional<Fault> FindNonFinite(const Array& array) {
   return faults[0];
 }
 
-Array CropWithPadding(const Array& image, const Region& crop) {
-  Shape shape = image.shape();
-  const std::int64_t height = std::exchange(shape[0], crop.height);
-  const std::int64_t width = std::exchange(shape[1], crop.width);
-  Array out(image.dtype(), shape);
-  Fill(out, 0);
-  const auto pixel = std::ssize(image.bytes()) / (height * width);
-  const std::int64_t left = std::max<std::int64_t>(crop.left, 0);
-  const std::int64_t count = std::min(crop.left + crop.width, width) - left;
-  for (std::int64_t y = std::max<std::int64_t>(crop.top, 0);
-       count > 0 && y < std::min(crop.top + crop.height, height); ++y) {
-    std::copy_n(&image.bytes()[(y * width + left) * pixel], count * pixel,
-                &out.bytes()[((y - crop.top) * crop.width + left - crop.left) * pixel]);
-  }
-  return out;
-}
-
-// Takes over the steps from `next` on that the warp's own pass can do.
-Finish FuseTail(const Chain& chain, std::size_t& next) {
+// Takes over the steps from `next` on that the resampling's own pass can do.
+Finish FuseTail(const std::vector<DrawnStep>& steps, std::size_t& next) {
   Finish finish;
-  for (; next < chain.size(); ++next) {
-    const ValueStep* step = chain[next].step->by_value();
+  for (; next < steps.size(); ++next) {
+    const ValueStep* step = steps[next].step->by_value();
     if (step == nullptr || !step->FuseInto(finish)) break;
   }
   return finish;
@@ -54,7 +34,55 @@ bool IsRgb(const Array& image) {
   return image.dtype() == DType::kUint8 && image.shape().size() == 3 && image.shape()[2] == 3;
 }
 
+bool WorksInPlace(const DrawnStep& drawn) {
+  return drawn.step->on_pixels() != nullptr && drawn.step->on_pixels()->takes_any_image();
+}
+
+bool MovesChannels(const DrawnStep& drawn) {
+  return drawn.step->by_value() != nullptr && drawn.step->by_value()->moves_channels();
+}
+
+Region Spanning(const Region& a, const Region& b) {
+  if (a.height == 0 || b.height == 0) return a.height == 0 ? b : a;
+  const std::int64_t top = std::min(a.top, b.top);
+  const std::int64_t left = std::min(a.left, b.left);
+  return {top, left, std::max(a.top + a.height, b.top + b.height) - top,
+          std::max(a.left + a.width, b.left + b.width) - left};
+}
+
 }  // namespace
+
+std::uint64_t ViewKey(std::uint64_t key, std::int64_t view) {
+  return view == 0 ? key : RandomKey(Stream::kTransform, key, {view});
+}
+
+std::optional<Fault> FindNoImage(const Shape& shape) {
+  if ((shape.size() == 2 || shape.size() == 3) && std::ranges::count(shape, 0) == 0)
+    return std::nullopt;
+  return Fault{Reason::kShape,
+               fmt::format("has the shape {}, but its transforms need an image", ToString(shape)),
+               "[H, W] or [H, W, C]", ToString(shape)};
+}
+
+Transformer::Transformer(const Field& field, const Chain& chain, const Limits& limits,
+                         std::uint64_t key, bool keep_finite)
+    : field_(field),
+      chain_(chain),
+      limits_(limits),
+      steps_(DrawSteps(chain, key)),
+      keep_finite_(keep_finite) {
+  // Such a step gives the same in either layout, and would keep chw out of the fused pass.
+  for (std::size_t i = steps_.size(); i > 1; --i) {
+    if (MovesChannels(steps_[i - 1]) && WorksInPlace(steps_[i - 2]))
+      std::swap(steps_[i - 1], steps_[i - 2]);
+  }
+}
+
+Interpolation Transformer::InterpolationOf(const Motion& motion, DType dtype) const {
+  const bool labels =
+      field_.color == Color::kStored || field_.role == Role::kMask || dtype == DType::kBool;
+  return labels ? Interpolation::kNearest : motion.interpolation();
+}
 
 std::optional<Fault> Transformer::TryValueSteps(const Array& input) const {
   Result<Array> array = input;
@@ -77,65 +105,81 @@ bool Transformer::NoLevelCanFail(const Shape& shape) const {
   return !TryValueSteps(ramp);
 }
 
-// Folds as many steps from `next` on as fit into one warp, and moves `next` past them.
-Result<Warp> Transformer::PlanWarp(const Shape& shape, std::size_t& next) const {
-  WarpBuilder builder(shape[0], shape[1]);
-  for (; next < chain_.size() && !builder.warp().pads; ++next) {
-    const GeometricStep* step = chain_[next].step->geometric();
-    if (step == nullptr) break;
-    Random random = chain_[next].Draws(key_);
-    const Result<bool> added = step->AddTo(builder, random);
-    if (!added.ok()) return added.fault();
-    if (!added.value()) break;
+// Folds the geometric steps from `next` on, as far as one pass gives what they would give one after
+// the other, and moves `next` past them.
+Result<Motion> Transformer::PlanMotion(const Shape& shape, std::size_t& next) const {
+  if (auto fault = FindNoImage(shape)) return *fault;
+  Motion motion(shape[0], shape[1]);
+  for (; next < steps_.size(); ++next) {
+    const GeometricStep* step = steps_[next].step->geometric();
+    if (step == nullptr || (step->resamples() && !motion.only_crops())) break;
+    Random random = steps_[next].random;
+    if (auto fault = step->AddTo(motion, random)) return *fault;
   }
-  return builder.warp();
+  return motion;
 }
 
-PartRequest Transformer::Request(const Shape& shape) const {
-  std::size_t next = 0;
-  const auto planned = PlanWarp(shape, next);
-  if (next == 0 || !planned.ok() || planned.value().pads || !NoLevelCanFail(shape)) return {};
-  const Warp& warp = planned.value();
-  if (CheckImageSize(warp.window.height, warp.window.width, 1, limits_)) return {};
-  int reduction = field_.reduce ? 8 : 1;
-  while (reduction > 1 &&
-         (warp.crop.height < reduction * warp.height || warp.crop.width < reduction * warp.width))
-    reduction /= 2;
-  return {reduction, MakeTaps(warp, nearest(), reduction).Footprint()};
+PartRequest Transformer::Request(const Field& field, const Chain& chain, const Limits& limits,
+                                 std::uint64_t key, const Shape& shape,
+                                 const std::optional<Motion>& augmented) {
+  PartRequest request{.reduction = field.reduce ? 8 : 1};
+  std::vector<std::pair<Motion, Interpolation>> motions;
+  for (std::int64_t view = 0; view < (augmented ? 1 : field.views.value_or(1)); ++view) {
+    const Transformer transformer(field, chain, limits, ViewKey(key, view), field.check.finite);
+    std::size_t next = 0;
+    const Result<Motion> planned = augmented ? *augmented : transformer.PlanMotion(shape, next);
+    if (!planned.ok() || (next == 0 && !augmented)) return {};
+    const Motion& motion = planned.value();
+    if (!motion.aligned() || (view == 0 && !transformer.NoLevelCanFail(shape)) ||
+        CheckImageSize(motion.height(), motion.width(), 1, limits))
+      return {};
+    while (request.reduction > 1 &&
+           std::min(motion.shrink().x, motion.shrink().y) < request.reduction)
+      request.reduction /= 2;
+    motions.emplace_back(motion, transformer.InterpolationOf(motion, DType::kUint8));
+  }
+  for (const auto& [motion, interpolation] : motions)
+    request.region =
+        Spanning(request.region, MakeTaps(motion, interpolation, request.reduction).Footprint());
+  return request.region.height > 0 ? request : PartRequest{};
 }
 
-Result<Array> Transformer::ApplyWarp(const Array& image, const std::optional<PartialImage>& partial,
-                                     const std::optional<Array>& room, std::size_t& next) const {
-  const Shape& whole = partial ? partial->shape : image.shape();
-  if (whole.size() < 2 || whole.size() > 3 || image.size() == 0) {
+Result<Array> Transformer::Render(const Array& image, const std::optional<PartialImage>& partial,
+                                  const Motion& motion, const std::optional<Array>& room,
+                                  std::size_t& next) const {
+  const auto pixel = static_cast<int>(SizeOf(image.dtype()) * ChannelsOf(image));
+  if (auto fault = CheckImageSize(motion.height(), motion.width(), pixel, limits_)) return *fault;
+  const double background = field_.background;
+  if (!Holds(image.dtype(), background)) {
+    return Fault{Reason::kDtype, fmt::format("is {}, which cannot hold the background {}",
+                                             Name(image.dtype()), background)};
+  }
+  const Interpolation interpolation = InterpolationOf(motion, image.dtype());
+  if (!motion.aligned()) return ResampleTurned(image, motion, interpolation, {&background, 1});
+
+  const WarpTaps taps = MakeTaps(motion, interpolation, partial ? partial->reduction : 1);
+  const Region region =
+      partial ? partial->region : Region{0, 0, image.shape()[0], image.shape()[1]};
+  if (const Region both = Spanning(region, taps.Footprint());
+      both.height > region.height || both.width > region.width)
     return Fault{Reason::kShape,
-                 fmt::format("has the shape {}, but its transforms need an image", ToString(whole)),
-                 "[H, W] or [H, W, C]", ToString(whole)};
-  }
-  const auto planned = PlanWarp(whole, next);
-  if (!planned.ok()) return planned.fault();
-  const Warp& warp = planned.value();
-  const auto pixel = static_cast<int>(SizeOf(image.dtype()) * (whole.size() == 3 ? whole[2] : 1));
-  if (auto fault = CheckImageSize(warp.window.height, warp.window.width, pixel, limits_))
-    return *fault;
-  if (warp.pads) return CropWithPadding(image, warp.crop);
-
-  const WarpTaps taps =
-      MakeTaps(warp, nearest() || image.dtype() == DType::kBool, partial ? partial->reduction : 1);
-  const Region region = partial ? partial->region : Region{0, 0, whole[0], whole[1]};
-  if (!IsRgb(image)) return Resample(image, region, taps);
-  const Finish finish = FuseTail(chain_, next);
+                 "cannot follow its sample's first image, whose size a repair has changed"};
+  if (!IsRgb(image) || taps.shown.height == 0)
+    return Resample(image, region, taps, motion, background);
+  const Finish finish = FuseTail(steps_, next);
   const DType dtype = finish.dtype;
-  const Shape shape = finish.chw ? Shape{3, warp.window.height, warp.window.width}
-                                 : Shape{warp.window.height, warp.window.width, 3};
-  const bool in_place = next == chain_.size() && room && room->dtype() == dtype &&
+  const Shape shape = finish.chw ? Shape{3, motion.height(), motion.width()}
+                                 : Shape{motion.height(), motion.width(), 3};
+  const bool in_place = std::ranges::all_of(std::span(steps_).subspan(next), WorksInPlace) &&
+                        room && room->dtype() == dtype &&
                         room->bytes().size() == ByteSize(dtype, shape);
   Array out = in_place ? room->View(dtype, shape) : Array(dtype, shape);
-  ResampleRgb(image, region, taps, finish, out);
+  ResampleRgb(image, region, taps, finish, background, out);
   return out;
 }
 
 Result<Array> Transformer::Apply(const Array& input, const std::optional<PartialImage>& partial,
+                                 const std::optional<Motion>& augmented,
                                  const std::optional<Array>& room) const {
   if (input.dtype() == DType::kText || IsComplex(input.dtype())) {
     return Fault{Reason::kDtype,
@@ -143,18 +187,31 @@ Result<Array> Transformer::Apply(const Array& input, const std::optional<Partial
   }
   const bool safe = partial || (input.dtype() == DType::kUint8 && NoLevelCanFail(input.shape()));
   // A value that would fail must do so whether or not this epoch's crop happens to hold it.
-  if (!safe && std::ranges::any_of(chain_, CropsAtRandom)) {
+  if (!safe && (augmented || AnyStep(chain_, &Step::moves_at_random))) {
     if (auto fault = TryValueSteps(input)) return *fault;
   }
-  Result<Array> array = input;
-  for (std::size_t next = 0; next < chain_.size() && array.ok();) {
+  std::size_t next = 0;
+  Result<Array> array = augmented ? Render(input, partial, *augmented, room, next) : input;
+  while (next < steps_.size() && array.ok()) {
     const Array current = array.value();
-    const ValueStep* step = chain_[next].step->by_value();
-    if (step == nullptr || (IsRgb(current) && current.size() > 0 && step->prefers_fused_pass())) {
-      array = ApplyWarp(current, next == 0 ? partial : std::nullopt, room, next);
-    } else {
-      array = step->Apply(current);
+    const bool untouched = current.bytes().data() == input.bytes().data();
+    const Step& step = *steps_[next].step;
+    if (const PixelStep* on_pixels = step.on_pixels()) {
+      if (auto fault = on_pixels->takes_any_image() ? std::nullopt : FindNoPhoto(current))
+        return *fault;
+      const bool chw = std::ranges::any_of(std::span(steps_).first(next), MovesChannels);
+      Random random = steps_[next++].random;
+      // Other fields and views may share the input.
+      array = on_pixels->Alter(untouched ? CopyOf(current) : current, chw, random);
+    } else if (const ValueStep* by_value = step.by_value();
+               by_value != nullptr &&
+               !(IsRgb(current) && current.size() > 0 && by_value->prefers_fused_pass())) {
+      array = by_value->Apply(current);
       ++next;
+    } else {
+      const std::optional<PartialImage> part = untouched ? partial : std::nullopt;
+      const Result<Motion> motion = PlanMotion(part ? part->shape : current.shape(), next);
+      array = motion.ok() ? Render(current, part, motion.value(), room, next) : motion.fault();
     }
   }
   if (auto fault =

@@ -95,6 +95,7 @@ void BindEngine(nb::module_& module);
 void BindFetch(nb::module_& module);
 void BindLedger(nb::module_& module);
 void BindLog(nb::module_& module);
+void BindMap(nb::module_& module);
 void BindPolicy(nb::module_& module);
 void BindReads(nb::module_& module);
 void BindScan(nb::module_& module);

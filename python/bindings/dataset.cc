@@ -7,6 +7,7 @@
 #include "loader/log/wording.h"
 #include "loader/pipeline/engine.h"
 #include "loader/pipeline/sample_stream.h"
+#include "loader/samples/windows.h"
 #include "loader/spec/describe.h"
 #include "loader/spec/parse.h"
 #include "loader/spec/validate.h"
@@ -33,8 +34,8 @@ Table ToTable(const nb::dict& columns, std::size_t rows) {
 }
 
 std::shared_ptr<Dataset> Resolve(const Spec& spec, const std::optional<nb::dict>& columns,
-                                 std::size_t rows) {
-  DatasetOptions options{.measure = true};
+                                 std::size_t rows, std::shared_ptr<Mapping> map) {
+  DatasetOptions options{.measure = true, .map = std::move(map)};
   if (columns) options.rows = ToTable(*columns, rows);
   std::shared_ptr<Dataset> dataset;
   WithoutGil([&] { dataset = std::make_shared<Dataset>(spec, std::move(options)); });
@@ -107,12 +108,16 @@ void BindDataset(nb::module_& module) {
       .def("override_policy",
            [](Spec& spec, nb::handle text) { OverridePolicy(ToText(text), spec.policy); })
       .def("to_json", [](const Spec& spec) { return ToPython(JsonLine(Describe(spec))); })
-      .def("set_table", [](Spec& spec, nb::handle path) { spec.samples = ToText(path); })
-      .def("wanted_columns",
-           [](const Spec& spec) { return ToPython(SampleIndex::WantedColumns(spec)); });
+      .def("set_table",
+           [](Spec& spec, nb::handle path) {
+             spec.samples = ToText(path);
+             spec.coco = false;
+           })
+      .def("wanted_columns", [](const Spec& spec) { return ToPython(Placeholders(spec).plain); })
+      .def("offset_columns", [](const Spec& spec) { return ToPython(Placeholders(spec).offsets); });
 
   nb::class_<Dataset>(module, "Dataset")
-      .def_static("resolve", Resolve, nb::arg(), nb::arg().none(), nb::arg())
+      .def_static("resolve", Resolve, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
       .def("__len__", [](const Dataset& dataset) { return dataset.index.size(); })
       .def("name",
            [](const Dataset& dataset, std::int64_t id) { return ToPython(dataset.index.Name(id)); })
@@ -120,11 +125,19 @@ void BindDataset(nb::module_& module) {
                        std::int64_t id) { return ToPython(dataset.index.Files(id)); })
       .def("has_transforms",
            [](const Dataset& dataset) {
-             return std::ranges::any_of(dataset.plans,
+             return !dataset.spec.augment.empty() ||
+                    std::ranges::any_of(dataset.plans,
                                         [](const FieldPlan& plan) { return !plan.chain.empty(); });
            })
+      .def("has_weights", [](const Dataset& dataset) { return dataset.index.odds() != nullptr; })
+      .def("fields",
+           [](const Dataset& dataset) {
+             nb::list names;
+             for (const Field& field : dataset.spec.fields) names.append(ToPython(field.name));
+             return names;
+           })
       .def("notes", [](const Dataset& dataset) { return ToPython(dataset.Notes()); })
-      .def("warnings", [](const Dataset& dataset) { return ToPython(dataset.index.warnings()); })
+      .def("warnings", [](const Dataset& dataset) { return ToPython(dataset.Warnings()); })
       .def("take_file_warnings",
            [](const Dataset& dataset) { return ToPython(dataset.file_warnings.Take()); })
       .def("classes", [](const Dataset& dataset) {

@@ -52,7 +52,7 @@ struct PythonEngine {
     nb::dict extents;
     for (std::size_t i = 0; i < measured.size(); ++i) {
       const Extent& extent = measured[i];
-      extents[ToPython(engine.dataset().spec.fields[i].name)] =
+      extents[ToPython(engine.dataset().outputs()[i].name)] =
           nb::make_tuple(extent.min, extent.max, extent.non_finite);
     }
     return nb::make_tuple(entries, batch.epoch, batch.step, batch.ids, batch.replaced,

@@ -53,6 +53,7 @@ NB_MODULE(_native, module) {
   py::BindArrays(module);
   py::BindDataset(module);
   py::BindLog(module);
+  py::BindMap(module);
   py::BindEngine(module);
   py::BindPolicy(module);
   py::BindReads(module);

@@ -1,5 +1,6 @@
 """The exceptions that sureload raises."""
 
+import errno
 import os
 from typing import Any
 
@@ -64,3 +65,14 @@ def bad_sample(finding: Finding) -> BadSample:
     error = BadSample(finding.message)
     error._finding = finding
     return error
+
+
+def is_no_fault_of_a_sample(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC)
+    if isinstance(error, RuntimeError) and not isinstance(error, Error):
+        return "can't allocate memory" in str(error) or "shared memory" in str(error)
+    ours = isinstance(error, Error) and not isinstance(error, BadSample)
+    return ours or isinstance(
+        error, MemoryError | ImportError | KeyboardInterrupt | SystemExit | GeneratorExit
+    )

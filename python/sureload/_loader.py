@@ -1,5 +1,6 @@
 """The native loader."""
 
+import contextlib
 import functools
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sized
@@ -11,11 +12,12 @@ import numpy.typing as npt
 from sureload import _native, _tensors
 from sureload._errors import SpecError
 from sureload._findings import logger
+from sureload._map_pool import MapFunction, MapPool
 from sureload._order_check import ascends
 from sureload._replay import order_as_logged
 from sureload._reports import BatchInfo, Explanation, Stats
 from sureload._session import SamplerEpochs, Session, Settings, log_folder, whole
-from sureload._spec import Path, PolicyLike, Rows, Source, SpecLike
+from sureload._spec import Path, PolicyLike, Rows, Source, SpecLike, to_json
 
 
 def _make_engine(dataset: _native.Dataset, sampled: bool, settings: Settings) -> _native.Engine:
@@ -69,7 +71,16 @@ class Loader:
         run: str | None = None,
         output: Literal["numpy", "torch"] | None = None,
         pin_memory: bool = False,
+        map: MapFunction | None = None,
+        outputs: Mapping[str, Mapping[str, Any]] | None = None,
+        sample_timeout: float | None = None,
     ) -> None:
+        if map is not None and not callable(map):
+            raise SpecError(f"map must be a function of a sample and a generator, not {map!r}")
+        if map is None and (outputs or sample_timeout is not None):
+            raise SpecError("outputs and sample_timeout are for map; io.timeout bounds the reads")
+        if sample_timeout is not None and not sample_timeout > 0:
+            raise SpecError(f"sample_timeout must be above 0, not {sample_timeout!r}")
         if output not in (None, "numpy", "torch"):
             raise SpecError(f'output must be "numpy" or "torch", not {output!r}')
         if pin_memory and output == "numpy":
@@ -80,6 +91,7 @@ class Loader:
             raise SpecError("an iterator cannot be a sampler, as it lasts one epoch; use a list")
         self._source = Source(spec, samples, policy)
         self._sampler = sampler
+        self._map = None if map is None else (map, to_json(outputs or {}), sample_timeout)
         self._as_tensors = pin_memory or output == "torch"
         self._pin_memory = pin_memory
         self._settings = Settings(
@@ -96,25 +108,45 @@ class Loader:
         self._open()
 
     def _open(self) -> None:
-        self._dataset = self._source.open()
+        self._pool: MapPool | None = None
+        if self._map is None:
+            self._dataset = self._source.open()
+        else:
+            function, outputs, timeout = self._map
+            mapping = _native.MapQueue.declare(self._source.spec(), outputs)
+            self._dataset = self._source.open(mapping)
+            fields = self._dataset.fields()
+            self._pool = MapPool(function, mapping, fields, self._settings.threads, timeout)
+            weakref.finalize(self, self._pool.stop)
+        weighted = self._dataset.has_weights()
+        if weighted and self._sampler is not None:
+            raise SpecError("give `weights` or a sampler, not both: each decides the order")
         make = functools.partial(_make_engine, self._dataset, self._sampler is not None)
         self._session = Session(self._settings, make)
         self._sampler_epochs = SamplerEpochs(self._sampler)
         self.sampler = _EpochHandle(self._session)
-        in_order = self._sampler is None and not self._settings.shuffle
+        in_order = self._sampler is None and not self._settings.shuffle and not weighted
         self._session.goes_in_order = lambda: in_order
         if self._settings.rank is not None and self._settings.world_size is not None:
             self._session.stats()  # Makes the engine, which refuses a rank outside the world.
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("_source", "_sampler", "_as_tensors", "_pin_memory", "_settings")
+        kept = ("_source", "_sampler", "_as_tensors", "_pin_memory", "_settings", "_map")
         return {name: getattr(self, name) for name in kept} | {"at": self._session.snapshot()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         snapshot = state.pop("at")
-        vars(self).update(state)
+        vars(self).update({"_map": None} | state)
         self._open()
         self._session.adopt(snapshot)
+
+    def _take_over(self, other: "Loader") -> None:
+        """Goes on where a loader with other steps or samples would have."""
+        if other._session.resuming:
+            self.load_state_dict(other.state_dict())
+        elif other._session.chosen or other._session.passes:
+            self.set_epoch(other._session.next_epoch())
+        other.close()
 
     def __len__(self) -> int:
         """Steps in an epoch, on each rank."""
@@ -135,11 +167,15 @@ class Loader:
         while True:
             with self._session.core() as engine:
                 self._session.require_pass(number)
-                polled = engine.poll()
+                with self._mapping():
+                    polled = engine.poll()
             if polled == ():
                 return
             if polled is not None:
                 yield self._deliver(polled, pin)
+
+    def _mapping(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext() if self._pool is None else self._pool.serving()
 
     def _begin_pass(self) -> int:
         chosen = self._session.chosen
@@ -207,7 +243,7 @@ class Loader:
                 lambda: _draw(sampler),
                 lambda ids, logged: _native.order_digest(ids) == logged,
             )
-        with self._session.core() as engine:
+        with self._session.core() as engine, self._mapping():
             polled, changes = engine.replay(past, epoch, step, order)
         for change in changes:
             logger.warning("%s", change)
@@ -230,6 +266,8 @@ class Loader:
     def close(self) -> None:
         """Stops the threads and completes the log. A new pass starts them again."""
         self._session.stop()
+        if self._pool is not None:
+            self._pool.stop()
 
     def __enter__(self) -> "Loader":
         return self

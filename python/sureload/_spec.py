@@ -67,7 +67,7 @@ def _columns(spec: _native.Spec, samples: Any) -> tuple[dict[str, Iterator[Any]]
     def cells(name: str) -> Iterator[Any]:
         return (_cell(row.get(name)) for row in rows)
 
-    names = [*wanted, "name"] if "name" in rows[0] else wanted
+    names = wanted + [name for name in ("name", *spec.offset_columns()) if name in rows[0]]
     return {name: cells(name) for name in names}, len(rows)
 
 
@@ -101,7 +101,7 @@ class Source:
             spec.set_table(self._table)
         return spec
 
-    def open(self) -> _native.Dataset:
+    def open(self, mapping: _native.MapQueue | None = None) -> _native.Dataset:
         spec = self.spec()
         columns, rows = (None, 0) if self._rows is None else _columns(spec, self._rows)
-        return _native.Dataset.resolve(spec, columns, rows)
+        return _native.Dataset.resolve(spec, columns, rows, mapping)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sureload
 
 RESIZED = {"random_resized_crop": 12}
 CASES = {
@@ -56,3 +57,49 @@ def test_batches_are_the_released_ones(cli, root, case):
     golden = json.loads((root / "tests/golden/transform_draws.json").read_text())
     assert len(set(golden[case])) == 6
     assert digests(cli, CASES[case]) == golden[case]
+
+
+def recipe_draws(spec):
+    """The order, and for each sample what the steps left of values that no rounding decides."""
+    for number in range(12):
+        np.save(f"{number}.npy", np.full((16, 24, 3), 60, np.uint8))
+    np.save("points.npy", np.arange(60.0).reshape(20, 3))
+    erasing = [{"solarize": 0}, {"random_apply": {"steps": [{"random_erasing": 1}]}}]
+    fields = {
+        "image": {"path": "{n}.npy", "role": "image"},
+        "views": {"path": "{n}.npy", "views": 2, "transform": erasing},
+        "points": {"path": "points.npy", "role": "points"},
+        "warp": {"matrix": "image"},
+        "turn": {"matrix": "points"},
+    }
+
+    def summarise(sample, rng):
+        values = [sample[name].ravel()[:6] for name in ("warp", "turn", "points")]
+        return {"all": np.r_[(*values, sample["views"].sum((1, 2, 3)), rng.integers(1000))]}
+
+    loader = sureload.Loader({"fields": fields} | spec, seed=7, map=summarise, log=None)
+    return [[int(loader.last.names[0]), *batch["all"][0].round(4).tolist()] for batch in loader]
+
+
+RECIPE = {
+    "split": {"part": [0, 0.5]},
+    "weights": "{n}",
+    "augment": [
+        {"random_scale": [0.5, 2]},
+        {"rotate": 30},
+        {"affine": {"degrees": 9, "translate": 0.2, "scale": [0.8, 1.2], "shear": [-5, 5, -5, 5]}},
+        {"random_crop": {"size": 20, "pad": True}},
+        "vflip",
+        {"rotate_z": 45},
+        "flip_x",
+        "flip_y",
+        {"scale_3d": [0.9, 1.1]},
+        "shuffle_points",
+        {"sample_points": 2},
+    ],
+}
+
+
+def test_recipes_keep_their_order_and_draws(root):
+    golden = json.loads((root / "tests/golden/recipe_draws.json").read_text())
+    np.testing.assert_allclose(recipe_draws(RECIPE), golden, atol=0.001)

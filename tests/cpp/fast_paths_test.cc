@@ -54,13 +54,17 @@ TEST(FastResampleTest, IsWithinOneLevelOfThePlainOne) {
   for (int round = 0; round < 200; ++round) {
     const auto side = [&] { return 1 + random.Below(70); };
     const Region whole{0, 0, side(), side()};
-    const Region window{0, 0, side(), side()};
+    Motion motion(whole.height, whole.width);
+    motion.Resize(side(), side());
+    if (round % 2 == 0) motion.FlipColumns();
+    if (round % 7 == 0) motion.FlipRows();
+    if (round % 4 == 0) motion.Cut({side() - 35, side() - 35, side(), side()});
     const Array image = Picture(static_cast<int>(whole.height), static_cast<int>(whole.width), 3);
-    const WarpTaps taps =
-        MakeTaps({whole, window.height, window.width, window, round % 2 == 0}, round % 5 == 0, 1);
-    const Array plain = Resample(image, whole, taps);
+    const WarpTaps taps = MakeTaps(motion, static_cast<Interpolation>(round % 3), 1);
+    if (taps.shown.height == 0) continue;
+    const Array plain = Resample(image, whole, taps, motion, 114);
     const Array fast(DType::kUint8, plain.shape());
-    ResampleRgb(image, whole, taps, {}, fast);
+    ResampleRgb(image, whole, taps, {}, 114, fast);
     const auto near = [](int a, int b) { return std::abs(a - b) <= 1; };
     ASSERT_TRUE(std::ranges::equal(plain.values<std::uint8_t>(), fast.values<std::uint8_t>(), near))
         << round;

@@ -33,7 +33,7 @@ std::string Laid(std::size_t size,
   return bytes;
 }
 
-std::string Box(const std::string& type, const std::string& body) {
+std::string Mp4Box(const std::string& type, const std::string& body) {
   return Big(body.size() + 8, 4) + type + body;
 }
 
@@ -77,9 +77,9 @@ std::map<std::string, std::vector<std::string>> StructuredFiles() {
         Laid(64, {{0, hdf5 + "\2\x08"}, {20, undefined + Little(64, 8)}})}},
       {"las", {Las(false), Las(true)}},
       {"mp4",
-       {Box("ftyp", "isom") + Box("mdat", "abcd") + Box("moov", Box("trak", "")),
-        Box("ftyp", "isom") + Box("moov", Box("trak", "")) + Big(1, 4) + "mdat" + Big(18, 8) +
-            "ab"}},
+       {Mp4Box("ftyp", "isom") + Mp4Box("mdat", "abcd") + Mp4Box("moov", Mp4Box("trak", "")),
+        Mp4Box("ftyp", "isom") + Mp4Box("moov", Mp4Box("trak", "")) + Big(1, 4) + "mdat" +
+            Big(18, 8) + "ab"}},
       {"nii",
        {Laid(364, {{0, Little(348, 4)},
                    {40, Little(2, 2) + Little(2, 2) + Little(3, 2)},

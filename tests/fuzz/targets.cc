@@ -22,11 +22,13 @@
 #include "loader/log/json_line.h"
 #include "loader/log/log_reader.h"
 #include "loader/log/past_step.h"
+#include "loader/samples/coco.h"
 #include "loader/samples/source.h"
 #include "loader/spec/describe.h"
 #include "loader/storage/inflating_file.h"
 #include "loader/storage/tar.h"
 #include "loader/syntax/text_file.h"
+#include "loader/transforms/transformer.h"
 #include "os/descriptor.h"
 #include "sureload/errors.h"
 #include "sureload/progress.h"
@@ -166,6 +168,32 @@ void FuzzTable(const std::string& text) {
       const Source source(spec, field, table, rows);
       for (const std::uint32_t row : rows)
         source.reads_files() ? void(source.Paths(row)) : void(source.Value(row));
+    }
+  });
+}
+
+void FuzzCoco(const std::string& text) {
+  MayRefuse([&] {
+    std::vector<std::string> warnings;
+    const Table table = ReadCoco(MemoryFile(text).path, warnings);
+    for (const Column& column : table.columns)
+      Require(column.cells.size() == table.rows, "a column lacks a cell");
+  });
+}
+
+// Whatever a valid chain of steps draws, it must stay within its arrays.
+void FuzzSteps(const std::string& text) {
+  MayRefuse([&] {
+    Field field{.name = "a"};
+    Origin origin;
+    for (const Node& item : Node::Parse(text, origin).Items()) ReadStep(item, field);
+    const Chain chain = ChainOf(field);
+    Validate(chain, Scope{origin, "a"});
+    const Limits limits{.decoded_bytes = 1 << 20, .pixels = 1 << 14};
+    for (const Shape& shape : {Shape{9, 14, 3}, Shape{1, 5}}) {
+      const Array image(DType::kUint8, shape);
+      std::ranges::fill(image.bytes(), std::byte{77});
+      std::ignore = Transformer(field, chain, limits, text.size(), true).Apply(image, {}, {}, {});
     }
   });
 }
@@ -313,6 +341,17 @@ std::vector<FuzzTarget> MakeTargets() {
        FuzzTable,
        {"a,b\nx,1\n\"[\"\"y\"\"]\",\"1,234.5\"\n", "Title\r\n\r\nA ;B\r\nx;1,5\r\n",
         "{\"a\": [\"x\"], \"b\": [1, NaN]}\n"}},
+      {"coco",
+       FuzzCoco,
+       {R"({"images": [{"id": 1, "file_name": "a"}], "annotations": [{"image_id": 1, "segmentation": [[1]], "bbox": [1, 2, 3, NaN], "category_id": 2}]})"}},
+      {"steps",
+       FuzzSteps,
+       {"[{random_scale: [0.5, 2]}, {random_crop: {size: 12, pad: true}}, vflip, {rotate: 30}]",
+        "[{letterbox: {size: 20, interpolation: bicubic}}, {pad: 3}, {affine: {scale: [0.5, 2], "
+        "shear: 9}}]",
+        "[rand_augment, trivial_augment, {gaussian_blur: 23}, {color_jitter: {hue: 0.5, contrast: "
+        "1}}]",
+        "[{random_apply: {steps: [grayscale, {crop: [-3, 2, 5, 7]}]}}, chw, {random_erasing: 1}]"}},
       {"pattern",
        FuzzPattern,
        {"{a}/rgb/{b}_{a}.jpg\nx/rgb/1_x.JPG", "{{x}}/{p**}.png\n{x}/a/b.png"}},

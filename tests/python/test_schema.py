@@ -49,7 +49,7 @@ def test_keys_and_words_are_the_parsers(schema):
     assert len(points) > 25
     # These the parser knows, and then refuses in that place.
     refused = (
-        {"chw"},
+        {"chw", "shuffle_points"},
         {"keep", "drop_rows", "fill"},
         set(schema["$defs"]["dtype"]["enum"]) - {"float16", "bfloat16"},
     )

@@ -32,6 +32,14 @@ class Entry:
     """The numbers of workers or threads to choose the best from."""
 
 
+RECIPE = [
+    Entry("torchvision v2, tensors", "recipe", "tensors", WORKERS[1:]),
+    Entry("torchvision v2, Pillow", "recipe", "pillow", WORKERS[1:]),
+    Entry("Albumentations", "recipe", "albumentations", WORKERS[1:]),
+    Entry("DALI, CPU", "recipe", "dali", THREADS),
+    Entry("sureload", "sureload"),
+]
+
 # Ratios are to each workload's first entry.
 WORKLOADS = {
     "imagenet": [
@@ -42,11 +50,16 @@ WORKLOADS = {
         Entry("SPDL", "peer", "spdl", THREADS),
         Entry("mlx-data", "peer", "mlx", THREADS),
         Entry("sureload", "sureload"),
+        Entry("sureload, ImageFolder, native", "sureload", "image_folder"),
         Entry("sureload, no manifest", "sureload", "unverified"),
         Entry("sureload, opens 20 ms late", "sureload", "slow"),
         Entry("sureload, 1% damaged", "sureload", "damaged"),
         Entry("sureload, HTTP 30 ms late", "sureload", "http"),
     ],
+    "randaugment": [entry for entry in RECIPE if entry.variant != "albumentations"],
+    "two_view": RECIPE,
+    "segmentation": RECIPE,
+    "detection": RECIPE,
     "shards": [
         Entry("webdataset", "webdataset", "", WORKERS),
         Entry("sureload", "sureload"),
@@ -70,6 +83,7 @@ class Contender:
         self.runs: list[dict[str, float]] = []
         folder = build / "bench"
         environment = os.environ | {"PYTHONPATH": str(build / "python"), "LD_LIBRARY_PATH": ""}
+        environment["NO_ALBUMENTATIONS_UPDATE"] = "1"
         if entry.variant == "slow":
             environment["LD_PRELOAD"] = str(build / "lib/libslow_open.so")
         script = pathlib.Path(__file__).resolve().with_name("bench_contender.py")

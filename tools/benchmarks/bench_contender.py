@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import bench_recipes
 import bench_server
 import psutil
 
@@ -22,7 +23,7 @@ BATCH_SIZES = {
     "kitti": 8,
     "hdf5": 8,
     "laz": 8,
-}
+} | bench_recipes.BATCH_SIZES
 _PATTERNS = {"imagenet": "*/*", "kitti": "rgb/*"}
 _WARM_UP = 0.7
 
@@ -78,6 +79,20 @@ _FIELDS: dict[str, dict[str, Any]] = {
 def _native(folder: pathlib.Path, workload: str, variant: str) -> Any:
     import sureload
 
+    if workload in bench_recipes.SPECS:
+        data = bench_recipes.FOLDERS[workload]
+        recipe = bench_recipes.SPECS[workload] | {"root": data, "manifest": f"{data}.manifest"}
+        return sureload.Loader(recipe, BATCH_SIZES[workload], shuffle=True, drop_last=True)
+    if variant == "image_folder":
+        import bench_torch
+        import sureload.torch
+        import torchvision
+
+        photos = torchvision.datasets.ImageFolder(folder / workload, bench_torch.PILLOW)
+        checksums = folder / f"{workload}.manifest"
+        return sureload.torch.DataLoader(
+            photos, BATCH_SIZES[workload], True, drop_last=True, manifest=checksums, native=True
+        )
     fields = _FIELDS[workload]
     if variant == "reduce":
         fields["images"]["reduce"] = True
@@ -100,6 +115,14 @@ def _batches(
     )
     if kind == "sureload":
         loader = _native(folder, workload, variant)
+    elif kind == "recipe" and variant == "dali":
+        import bench_recipes_dali
+
+        loader = bench_recipes_dali.batches(folder, workload, size, workers)
+    elif kind == "recipe":
+        import bench_recipes_torch
+
+        loader = bench_recipes_torch.loader(folder, workload, variant, size, workers)
     elif kind == "peer":
         import bench_peers
 

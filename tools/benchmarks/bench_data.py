@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import os
 import pathlib
 import shutil
@@ -63,6 +64,40 @@ def _cloud(points: bytes) -> bytes:
     return file.getvalue()
 
 
+def _labels(mask: bytes) -> bytes:
+    """In gray, since OpenCV and DALI would give a palette's colours."""
+    file = io.BytesIO()
+    Image.fromarray(np.asarray(Image.open(io.BytesIO(mask)))).save(file, "PNG")
+    return file.getvalue()
+
+
+def _blocks(seed: int) -> bytes:
+    file = io.BytesIO()
+    labels = Image.fromarray(np.random.default_rng(seed).integers(0, 21, (4, 5), np.uint8))
+    labels.resize((500, 375), Image.Resampling.NEAREST).save(file, "PNG")
+    return file.getvalue()
+
+
+def _write_coco(folder: pathlib.Path) -> None:
+    """Seven boxes for each photo, which is COCO's mean."""
+    rng = np.random.default_rng(0)
+    images, objects = [], []
+    for i, path in enumerate(sorted(folder.glob("imagenet/*/*"))):
+        width, height = size = Image.open(path).size
+        images.append(
+            {
+                "id": i,
+                "file_name": f"{path.parent.name}/{path.name}",
+                "width": width,
+                "height": height,
+            }
+        )
+        for k, box in enumerate(rng.uniform(0.1, 0.5, (7, 4)) * (size * 2)):
+            objects.append({"id": 7 * i + k, "image_id": i, "bbox": box.tolist(), "category_id": 1})
+    document = {"images": images, "annotations": objects, "categories": [{"id": 1, "name": "any"}]}
+    (folder / "coco.json").write_text(json.dumps(document))
+
+
 def _write_shards(folder: pathlib.Path, photos: list[bytes], command: pathlib.Path) -> None:
     (folder / "shards").mkdir()
     for shard in range(12):
@@ -97,6 +132,11 @@ def build(folder: pathlib.Path, real: pathlib.Path | None, command: pathlib.Path
     shutil.rmtree(folder, ignore_errors=True)
     photos = originals("imagenet/*/*.JPEG", 50, lambda seed: picture(375, 500, "JPEG", seed))
     write([f"imagenet/c{i % 100:02}/{i:04}.JPEG" for i in range(3200)], photos)
+    _write_coco(folder)
+    pictures = originals("voc/image/*", 3, lambda seed: picture(375, 500, "JPEG", seed))
+    write([f"voc/image/{i:04}.jpg" for i in range(1200)], pictures)
+    masks = list(map(_labels, originals("voc/mask/*", 3, _blocks)))
+    write([f"voc/mask/{i:04}.png" for i in range(1200)], masks)
     sweeps = originals("nuscenes/LIDAR_TOP/*", 1, sweep)
     write([f"sweeps/{i:04}.bin" for i in range(400)], sweeps)
     write([f"laz/{i:04}.laz" for i in range(400)], list(map(_cloud, sweeps)))
@@ -110,7 +150,7 @@ def build(folder: pathlib.Path, real: pathlib.Path | None, command: pathlib.Path
     write(
         [f"kitti/depth/{i:03}.png" for i in range(320)], originals("kitti_depth/depth/*", 3, _depth)
     )
-    for name in ("imagenet", "sweeps", "cameras", "kitti", "hdf5", "laz"):
+    for name in ("imagenet", "voc", "sweeps", "cameras", "kitti", "hdf5", "laz"):
         index = [command, "index", folder / name, "--manifest", folder / f"{name}.manifest"]
         subprocess.run(list(map(str, index)), check=True, stdout=subprocess.DEVNULL)
 

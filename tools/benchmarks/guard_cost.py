@@ -89,7 +89,7 @@ def race_to_first_batch(folder: pathlib.Path, rounds: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench guard", description=__doc__)
     parser.add_argument("--only", default="", help="run only the workloads whose name holds this")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=25)
     arguments = parser.parse_args()
     build = pathlib.Path("build").resolve()
     folder, command = build / "bench", build / "bin/sureload"

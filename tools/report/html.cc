@@ -3,13 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <boost/archive/iterators/base64_from_binary.hpp>
-#include <boost/archive/iterators/transform_width.hpp>
 #include <nlohmann/json.hpp>
 #include <string_view>
 
 #include "loader/log/json_line.h"
 #include "report_page.h"
+#include "tools/report/bitmap.h"
 #include "tools/report/pictures.h"
 #include "values/text.h"
 
@@ -17,14 +16,6 @@ namespace sureload {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-std::string Base64(std::string_view bytes) {
-  namespace iterators = boost::archive::iterators;
-  using Digits = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
-  std::string text(Digits(bytes.begin()), Digits(bytes.end()));
-  text.append((4 - text.size() % 4) % 4, '=');
-  return text;
-}
 
 std::string_view Name(Cause cause) {
   if (cause == Cause::kUnknown) return "no file";

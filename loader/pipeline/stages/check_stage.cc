@@ -20,7 +20,7 @@ class FieldChecker {
     // Cameras of different sizes may agree once they are resized, unless a rule looks at them
     // before.
     const Check& check = field_.check;
-    const bool join_first = dataset_.plans[index_].chain.empty() ||
+    const bool join_first = !dataset_.plans[index_].reshaped ||
                             dataset_.schema.ChecksForm(index_) || !check.custom.empty();
     std::optional<FieldValue> value;
     if (join_first && !verdict_.rejected()) value = JoinParts(field_, index_, parts, verdict_);

@@ -44,12 +44,6 @@ class SharedDecodes {
     Decoded decoded;
   };
 
-  static Array CopyOf(const Array& array) {
-    Array copy(array.dtype(), array.shape());
-    std::ranges::copy(array.bytes(), copy.bytes().begin());
-    return copy;
-  }
-
   static void Note(Sample::FileState& file, Scrutiny scrutiny,
                    const std::vector<Result<Array>>& arrays) {
     if (!std::ranges::all_of(arrays, &Result<Array>::ok)) {
@@ -89,12 +83,15 @@ class SharedDecodes {
 
 class FieldDecoder {
  public:
-  FieldDecoder(const Dataset& dataset, Sample& sample, std::size_t index, FieldVerdict& verdict)
+  // It decodes the field after the `earlier` ones.
+  FieldDecoder(const Dataset& dataset, Sample& sample, const DecodedSample& earlier,
+               FieldVerdict& verdict)
       : dataset_(dataset),
         sample_(sample),
-        index_(index),
-        field_(dataset.spec.fields[index]),
-        plan_(dataset.plans[index]),
+        earlier_(earlier),
+        index_(earlier.fields.size()),
+        field_(dataset.spec.fields[index_]),
+        plan_(dataset.plans[index_]),
         verdict_(verdict) {}
 
   DecodedField Run(SharedDecodes& decodes) {
@@ -137,17 +134,33 @@ class FieldDecoder {
     for (Result<Array>& array : arrays) Accept(std::move(array), file);
   }
 
+  // What `augment` will do to an image of this shape, if the frame's size is known by now.
+  [[nodiscard]] std::optional<Motion> ForeseeMotion(const Shape& shape) const {
+    const std::size_t index = dataset_.augmentation.frame.value();
+    if (index > index_ || dataset_.spec.fields[index].channels == ChannelAxis::kFirst)
+      return std::nullopt;
+    const std::vector<Part>& parts = (index == index_ ? decoded_ : earlier_.fields[index]).parts;
+    if (parts.empty() && index != index_) return std::nullopt;
+    const Shape& frame = parts.empty() ? shape : parts[0].shape();
+    if (FindNoImage(frame)) return std::nullopt;
+    const Result<Motion> motion = dataset_.augmentation.DrawMotion(sample_.key, frame[0], frame[1]);
+    return motion.ok() ? std::optional(motion.value().For(shape[0], shape[1])) : std::nullopt;
+  }
+
   // Returns false if the file must be decoded whole.
   bool DecodePartly(std::size_t file) {
     const FileRead& read = sample_.files[file].read;
-    if (plan_.chain.empty() || !read.bytes || ChecksValues(field_.check, DType::kUint8) ||
-        !field_.check.custom.empty())
+    if (!plan_.reshaped || field_.channels == ChannelAxis::kFirst || !read.bytes ||
+        ChecksValues(field_.check, DType::kUint8) || !field_.check.custom.empty())
       return false;
     const Limits& limits = dataset_.spec.limits;
     std::optional<PartialImage> partial;
     auto image = DecodePart(read.bytes->bytes(), field_, limits, [&](const Shape& shape) {
-      PartRequest request =
-          Transformer(field_, plan_.chain, limits, sample_.key, field_.check.finite).Request(shape);
+      const bool augmented = dataset_.augmentation.Moves(field_);
+      const std::optional<Motion> motion = augmented ? ForeseeMotion(shape) : std::nullopt;
+      PartRequest request = augmented && !motion ? PartRequest()
+                                                 : Transformer::Request(field_, plan_.chain, limits,
+                                                                        sample_.key, shape, motion);
       // Stopping early would hide later damage, so these bytes must be known to have none.
       request.stop_early = read.vouched();
       if (request.region.height > 0) partial = {shape, {}, request.reduction};
@@ -198,6 +211,7 @@ class FieldDecoder {
 
   const Dataset& dataset_;
   Sample& sample_;
+  const DecodedSample& earlier_;
   std::size_t index_;
   const Field& field_;
   const FieldPlan& plan_;
@@ -218,7 +232,7 @@ DecodedSample DecodeStage(const Dataset& dataset, Sample& sample,
   DecodedSample decoded;
   decoded.fields.reserve(verdicts.size());
   for (std::size_t field = 0; field < verdicts.size(); ++field)
-    decoded.fields.push_back(FieldDecoder(dataset, sample, field, verdicts[field]).Run(decodes));
+    decoded.fields.push_back(FieldDecoder(dataset, sample, decoded, verdicts[field]).Run(decodes));
   return decoded;
 }
 

@@ -23,6 +23,8 @@ struct Part {
   Array array;
   /// Set if `array` holds only what the transforms will read.
   std::optional<PartialImage> partial;
+  /// What `augment` has yet to do to its pixels, in one pass with the field's own steps.
+  std::optional<Motion> motion;
 
   [[nodiscard]] const Shape& shape() const { return partial ? partial->shape : array.shape(); }
 };
@@ -72,6 +74,11 @@ std::vector<std::size_t> CheckOrder(const DecodedSample& decoded);
 /// Fills in, checks and repairs.
 CheckedSample CheckStage(const Dataset& dataset, DecodedSample decoded,
                          std::span<FieldVerdict> verdicts);
+
+/// Checks the fields by their roles, and draws `augment` for the sample `key`. Coordinates are
+/// moved at once, and pixels by the next stage.
+CheckedSample AugmentStage(const Dataset& dataset, CheckedSample checked, std::uint64_t key,
+                           std::span<FieldVerdict> verdicts);
 
 /// Transforms and joins each field, and gives `sample` the values that can be batched.
 void TransformStage(const Dataset& dataset, CheckedSample checked, Sample& sample,

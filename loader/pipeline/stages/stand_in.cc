@@ -32,7 +32,7 @@ Result<Array> MakeStandIn(const Dataset& dataset, std::size_t index, const Decod
   }
   Shape& shape = layout->shape;
   const bool ragged = field.paths.empty()
-                          ? dataset.CollateOf(index, layout->dtype) != Collate::kStack
+                          ? CollateOf(dataset.spec.fields[index], layout->dtype) != Collate::kStack
                           : field.join == Join::kConcat;
   if (ragged && !shape.empty()) shape[0] = 0;
   for (std::size_t i = 0; i < shape.size() && axes.size() == shape.size() && alone; ++i) {

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include "codecs/registry.h"
+#include "loader/pipeline/collate.h"
 #include "loader/pipeline/stages/join_parts.h"
 #include "loader/pipeline/stages/stages.h"
 #include "values/elements.h"
@@ -7,47 +9,76 @@
 namespace sureload {
 namespace {
 
-// Where in the batch one of `parts` belongs, if that is known.
-std::optional<Array> RoomFor(const std::optional<Array>& destination, Join join, std::size_t part,
-                             std::size_t parts) {
-  if (!destination || join != Join::kStack) return parts == 1 ? destination : std::nullopt;
-  const std::size_t share = destination->size() / parts;
-  return destination->View(destination->dtype(), {static_cast<std::int64_t>(share)},
-                           part * share * SizeOf(destination->dtype()));
+// Where in the batch one of `count` equal shares of `destination` belongs, if that is known.
+std::optional<Array> ShareOf(const std::optional<Array>& destination, std::size_t share,
+                             std::size_t count) {
+  if (!destination || count == 1) return destination;
+  const std::size_t size = destination->size() / count;
+  return destination->View(destination->dtype(), {static_cast<std::int64_t>(size)},
+                           share * size * SizeOf(destination->dtype()));
 }
 
-std::optional<FieldValue> TransformField(const Dataset& dataset, CheckedField& checked,
-                                         const Sample& sample, FieldVerdict& verdict) {
+void WarnIfCoordinates(const Dataset& dataset, std::size_t index, const Part& part,
+                       const Sample& sample) {
+  const Field& field = dataset.spec.fields[index];
+  const Shape& shape = part.shape();
+  const auto geometric = [](const Step& step) { return step.geometric() != nullptr; };
+  if (field.role || !IsFloat(part.array.dtype()) || shape.size() != 2 || shape[1] < 3 ||
+      shape[1] > 9 || !AnyStep(dataset.plans[index].chain, geometric))
+    return;
+  const FileRead* read = part.file ? &sample.files[*part.file].read : nullptr;
+  if (read != nullptr && read->bytes && IsImage(read->bytes->bytes())) return;
+  dataset.file_warnings.Raise(
+      index, read != nullptr ? read->path : field.name,
+      fmt::format("gives {}, which looks like boxes or points, but the transform of {} moves its "
+                  "rows and columns as if they were pixels; give the field a `role`, and put those "
+                  "steps in `augment`",
+                  ToString(shape), field.name));
+}
+
+std::optional<FieldValue> TransformView(const Dataset& dataset, const CheckedField& checked,
+                                        std::uint64_t key, const std::optional<Array>& destination,
+                                        FieldVerdict& verdict) {
   const Field& field = dataset.spec.fields[checked.index];
-  const Chain& chain = dataset.plans[checked.index].chain;
-  if (chain.empty()) return std::move(checked.joined);
-  const Transformer transformer(field, chain, dataset.spec.limits, sample.key, checked.finite);
-  for (std::size_t i = 0; i < checked.parts.size(); ++i) {
-    Part& part = checked.parts[i];
+  const Transformer transformer(field, dataset.plans[checked.index].chain, dataset.spec.limits, key,
+                                checked.finite);
+  const bool has_room = field.join == Join::kStack || checked.parts.size() == 1;
+  std::vector<Part> parts;
+  for (const Part& part : checked.parts) {
     Result<Array> result = transformer.Apply(
-        part.array, part.partial,
-        RoomFor(sample.fields[checked.index].destination, field.join, i, checked.parts.size()));
+        part.array, part.partial, part.motion,
+        has_room ? ShareOf(destination, parts.size(), checked.parts.size()) : std::nullopt);
     if (!result.ok()) {
       verdict.Report(result.fault(), part.file);
       return std::nullopt;
     }
-    part = {part.file, std::move(result.value())};
+    parts.push_back({part.file, std::move(result.value())});
   }
-  return JoinParts(field, checked.index, checked.parts, verdict);
+  return JoinParts(field, checked.index, parts, verdict);
 }
 
-std::optional<Fault> FindUnbatchable(const Dataset& dataset, std::size_t index,
-                                     const FieldValue& value) {
-  if (auto fault = dataset.schema.CheckLayout(index, value.dtype, value.shape)) return fault;
-  const Collate collate = dataset.CollateOf(index, value.dtype);
-  if (value.shape.empty() && (collate == Collate::kConcat || collate == Collate::kPad)) {
-    return Fault{Reason::kShape, "is a single number, which has no rows to concatenate or pad",
-                 "at least one axis", "[]"};
+std::optional<FieldValue> TransformField(const Dataset& dataset, CheckedField& checked,
+                                         const Sample& sample, FieldVerdict& verdict) {
+  if (!dataset.plans[checked.index].reshaped) return std::move(checked.joined);
+  WarnIfCoordinates(dataset, checked.index, checked.parts[0], sample);
+  const std::optional<Array>& destination = sample.fields[checked.index].destination;
+  const std::optional<std::int64_t>& views = dataset.spec.fields[checked.index].views;
+  if (!views) return TransformView(dataset, checked, sample.key, destination, verdict);
+  std::optional<FieldValue> all;
+  for (std::int64_t view = 0; view < *views; ++view) {
+    auto value = TransformView(dataset, checked, ViewKey(sample.key, view),
+                               ShareOf(destination, view, *views), verdict);
+    if (!value) return std::nullopt;
+    if (!all) all = FieldValue{value->dtype, value->shape};
+    if (auto fault =
+            CompareLayout({all->dtype, all->shape}, value->dtype, value->shape, "its first view")) {
+      verdict.Report(*fault, std::nullopt);
+      return std::nullopt;
+    }
+    std::ranges::move(value->parts, std::back_inserter(all->parts));
   }
-  const double padding = dataset.spec.fields[index].pad_value;
-  if (collate != Collate::kPad || Holds(value.dtype, padding)) return std::nullopt;
-  return Fault{Reason::kDtype, fmt::format("is {}, which cannot hold the pad_value {}",
-                                           Name(value.dtype), padding)};
+  all->shape.insert(all->shape.begin(), *views);
+  return all;
 }
 
 }  // namespace
@@ -58,7 +89,9 @@ void TransformStage(const Dataset& dataset, CheckedSample checked, Sample& sampl
     FieldVerdict& verdict = verdicts[field.index];
     std::optional<FieldValue> value = TransformField(dataset, field, sample, verdict);
     if (!value) continue;
-    if (const auto fault = FindUnbatchable(dataset, field.index, *value)) {
+    if (const auto fault = dataset.map ? std::nullopt
+                                       : FindUnbatchable(dataset.spec.fields[field.index],
+                                                         dataset.schema, field.index, *value)) {
       verdict.Report(*fault, std::nullopt);
     } else {
       sample.fields[field.index].value = std::move(value);

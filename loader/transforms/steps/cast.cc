@@ -57,6 +57,7 @@ class CastStep : public StepWith<ValueStep, transform::Cast> {
         fmt::format("values that fit {}", Name(dtype)), fmt::format("{:.7g}", *excess)};
   }
 
+  [[nodiscard]] bool gives_floats() const override { return IsFloat(parameters().dtype); }
   [[nodiscard]] bool ignores_layout() const override { return true; }
 };
 

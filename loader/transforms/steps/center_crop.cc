@@ -18,13 +18,16 @@ class CenterCropStep : public StepWith<GeometricStep, transform::CenterCrop> {
     return FindSizeMistake(parameters().height, parameters().width);
   }
 
-  Result<bool> AddTo(WarpBuilder& warp, Random& /*random*/) const override {
+  std::optional<Fault> AddTo(Motion& motion, Random& /*random*/) const override {
     const auto [height, width] = parameters();
     const auto margin = [](std::int64_t spare) {
       return spare < 0 ? spare / 2 : RoundToEven(static_cast<double>(spare) / 2);
     };
-    return warp.Cut({margin(warp.height() - height), margin(warp.width() - width), height, width});
+    motion.Cut({margin(motion.height() - height), margin(motion.width() - width), height, width});
+    return std::nullopt;
   }
+
+  [[nodiscard]] Size size() const override { return Size::kFixed; }
 };
 
 StepPointer ReadCenterCropStep(const Node& value) {

@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "loader/checks/check_type.h"
-#include "loader/transforms/image_size.h"
 #include "loader/transforms/step.h"
 #include "values/elements.h"
 
@@ -43,15 +42,7 @@ class ColumnsStep : public StepWith<ValueStep, transform::Columns> {
 };
 
 StepPointer ReadColumnsStep(const Node& value) {
-  transform::Columns columns;
-  for (const Node& item : value.Items()) {
-    const Span span = item.SpanOf(item.Text());
-    if (span.min < 0 || span.max > kLongestSide)
-      item.Fail("expected columns from 0 on, and spans with both ends");
-    item.Charge(span.max - span.min);
-    for (std::int64_t i = span.min; i <= span.max; ++i) columns.indices.push_back(i);
-  }
-  return MakeStep<ColumnsStep>(columns);
+  return MakeStep<ColumnsStep>({ReadIndices(value)});
 }
 
 }  // namespace

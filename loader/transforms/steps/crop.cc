@@ -22,10 +22,13 @@ class CropStep : public StepWith<GeometricStep, transform::Crop> {
     return FindSizeMistake(near ? height : 0, width);
   }
 
-  Result<bool> AddTo(WarpBuilder& warp, Random& /*random*/) const override {
+  std::optional<Fault> AddTo(Motion& motion, Random& /*random*/) const override {
     const auto [top, left, height, width] = parameters();
-    return warp.Cut({top, left, height, width});
+    motion.Cut({top, left, height, width});
+    return std::nullopt;
   }
+
+  [[nodiscard]] Size size() const override { return Size::kFixed; }
 };
 
 StepPointer ReadCropStep(const Node& value) {

@@ -16,10 +16,12 @@ class HflipStep : public StepWith<GeometricStep, transform::Hflip> {
     return probability >= 0 && probability <= 1 ? "" : "the probability must be from 0 to 1";
   }
 
-  Result<bool> AddTo(WarpBuilder& warp, Random& random) const override {
-    warp.FlipIf(random.Uniform() < parameters().probability);
-    return true;
+  std::optional<Fault> AddTo(Motion& motion, Random& random) const override {
+    if (random.Uniform() < parameters().probability) motion.FlipColumns();
+    return std::nullopt;
   }
+
+  [[nodiscard]] bool moves_at_random() const override { return true; }
 };
 
 StepPointer ReadHflipStep(const Node& value) { return MakeStep<HflipStep>({value.Number()}); }

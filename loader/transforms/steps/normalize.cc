@@ -51,6 +51,7 @@ class NormalizeStep : public StepWith<ValueStep, transform::Normalize> {
     return true;
   }
 
+  [[nodiscard]] bool gives_floats() const override { return true; }
   [[nodiscard]] bool prefers_fused_pass() const override { return parameters().mean.size() == 3; }
 
  private:

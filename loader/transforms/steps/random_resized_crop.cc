@@ -4,12 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include "loader/transforms/image_size.h"
-#include "loader/transforms/step.h"
+#include "loader/transforms/step_values.h"
 
 namespace sureload {
 namespace {
 
-std::array<double, 2> ReadInterval(const Node& node) {
+std::array<double, 2> ReadEnds(const Node& node) {
   const std::vector<double> ends = ReadNumbers(node);
   if (ends.size() != 2) node.Fail("expected [min, max]");
   return {ends[0], ends[1]};
@@ -33,17 +33,21 @@ class RandomResizedCropStep : public StepWith<GeometricStep, transform::RandomRe
     return ordered(scale) && ordered(ratio) ? "" : "scale and ratio must be [min, max], above 0";
   }
 
-  Result<bool> AddTo(WarpBuilder& warp, Random& random) const override {
-    return warp.Rescale(Draw(warp, random), parameters().height, parameters().width);
+  std::optional<Fault> AddTo(Motion& motion, Random& random) const override {
+    motion.Cut(Draw(motion, random));
+    motion.Resize(parameters().height, parameters().width);
+    return std::nullopt;
   }
 
-  [[nodiscard]] bool crops_at_random() const override { return true; }
+  [[nodiscard]] bool moves_at_random() const override { return true; }
+  [[nodiscard]] bool resamples() const override { return true; }
+  [[nodiscard]] Size size() const override { return Size::kFixed; }
 
  private:
-  Region Draw(const WarpBuilder& warp, Random& random) const {
+  Region Draw(const Motion& motion, Random& random) const {
     const transform::RandomResizedCrop& step = parameters();
-    const std::int64_t height = warp.height();
-    const std::int64_t width = warp.width();
+    const std::int64_t height = motion.height();
+    const std::int64_t width = motion.width();
     const auto rows = static_cast<double>(height);
     const auto columns = static_cast<double>(width);
     for (int attempt = 0; attempt < 10; ++attempt) {
@@ -52,7 +56,7 @@ class RandomResizedCropStep : public StepWith<GeometricStep, transform::RandomRe
           std::exp(random.Uniform(std::log(step.ratio[0]), std::log(step.ratio[1])));
       const std::int64_t h = RoundToEven(std::sqrt(area / ratio));
       const std::int64_t w = RoundToEven(std::sqrt(area * ratio));
-      if (h > 0 && h <= height && w > 0 && w <= width) return warp.PlaceAtRandom(h, w, random);
+      if (h > 0 && h <= height && w > 0 && w <= width) return motion.PlaceAtRandom(h, w, random);
     }
     const std::int64_t h =
         std::clamp<std::int64_t>(RoundToEven(columns / step.ratio[0]), 1, height);
@@ -64,14 +68,15 @@ class RandomResizedCropStep : public StepWith<GeometricStep, transform::RandomRe
 StepPointer ReadRandomResizedCropStep(const Node& value) {
   transform::RandomResizedCrop crop;
   ImageSize size;
-  if (value.is_map()) {
-    value.Read({{"size", [&](const Node& n) { size = ReadImageSize(n); }},
-                {"scale", [&](const Node& n) { crop.scale = ReadInterval(n); }},
-                {"ratio", [&](const Node& n) { crop.ratio = ReadInterval(n); }}});
-  } else {
-    size = ReadImageSize(value);
-  }
-  return MakeStep<RandomResizedCropStep>({size.height, size.width, crop.scale, crop.ratio});
+  InterpolationKey interpolation;
+  ReadShortOrLong(value,
+                  {{"size", [&](const Node& n) { size = ReadImageSize(n); }},
+                   {"scale", [&](const Node& n) { crop.scale = ReadEnds(n); }},
+                   {"ratio", [&](const Node& n) { crop.ratio = ReadEnds(n); }},
+                   interpolation.handler()},
+                  true);
+  return interpolation.Apply(
+      MakeStep<RandomResizedCropStep>({size.height, size.width, crop.scale, crop.ratio}));
 }
 
 }  // namespace
@@ -82,7 +87,8 @@ constexpr StepType kRandomResizedCropStep = {
         "#/$defs/sides"}, {"description": "With its ranges.", "type": "object",
         "additionalProperties": false, "properties": {"size": {"$ref": "#/$defs/sides"}, "scale":
         {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}, "ratio":
-        {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}}}]})",
+        {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2},
+        "interpolation": {"$ref": "#/$defs/interpolation"}}}]})",
     .read = ReadRandomResizedCropStep,
     .adopt = Adopt<RandomResizedCropStep>,
     .released_draw_key = 4,

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "loader/transforms/image_size.h"
-#include "loader/transforms/step.h"
+#include "loader/transforms/step_values.h"
 
 namespace sureload {
 namespace {
@@ -19,18 +19,30 @@ class ResizeStep : public StepWith<GeometricStep, transform::Resize> {
     return FindSizeMistake(parameters().height, parameters().width == 0 ? 1 : parameters().width);
   }
 
-  Result<bool> AddTo(WarpBuilder& warp, Random& /*random*/) const override {
+  std::optional<Fault> AddTo(Motion& motion, Random& /*random*/) const override {
     const auto [height, width] = parameters();
-    const Region all{0, 0, warp.height(), warp.width()};
-    if (width > 0) return warp.Rescale(all, height, width);
-    return all.height <= all.width ? warp.Rescale(all, height, height * all.width / all.height)
-                                   : warp.Rescale(all, height * all.height / all.width, height);
+    if (width > 0) {
+      motion.Resize(height, width);
+    } else if (motion.height() <= motion.width()) {
+      motion.Resize(height, height * motion.width() / motion.height());
+    } else {
+      motion.Resize(height * motion.height() / motion.width(), height);
+    }
+    return std::nullopt;
   }
+
+  [[nodiscard]] bool resamples() const override { return true; }
+  [[nodiscard]] Size size() const override { return Size::kFixed; }
 };
 
 StepPointer ReadResizeStep(const Node& value) {
-  const auto [height, width] = ReadImageSize(value, true);
-  return MakeStep<ResizeStep>({height, width});
+  ImageSize size;
+  InterpolationKey interpolation;
+  ReadShortOrLong(
+      value,
+      {{"size", [&](const Node& n) { size = ReadImageSize(n, true); }}, interpolation.handler()},
+      true);
+  return interpolation.Apply(MakeStep<ResizeStep>({size.height, size.width}));
 }
 
 }  // namespace
@@ -38,7 +50,7 @@ StepPointer ReadResizeStep(const Node& value) {
 constexpr StepType kResizeStep = {
     .name = "resize",
     .schema = R"({"description": "The shorter side, or [height, width].", "$ref":
-        "#/$defs/size"})",
+        "#/$defs/resampled_size"})",
     .read = ReadResizeStep,
     .adopt = Adopt<ResizeStep>,
 };

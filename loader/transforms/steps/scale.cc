@@ -21,6 +21,7 @@ class ScaleStep : public StepWith<ValueStep, transform::Scale> {
     return Affine(array, {{static_cast<float>(parameters().factor), 0.0F}});
   }
 
+  [[nodiscard]] bool gives_floats() const override { return true; }
   [[nodiscard]] bool ignores_layout() const override { return true; }
 };
 

@@ -127,6 +127,9 @@ class Attachment:
     def stats(self) -> Stats:
         return self.reporting.stats()
 
+    def close(self) -> None:
+        self.reporting.close()
+
     def explain(self) -> Explanation:
         return Explanation(self.reporting.session.history)
 

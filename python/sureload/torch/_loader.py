@@ -1,10 +1,12 @@
 """The guarded DataLoader."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, TypeVar
 
 import torch
 
+from sureload._errors import SpecError
 from sureload._findings import logger
 from sureload._manifest import Manifest
 from sureload._reports import BatchInfo, Explanation, Stats
@@ -14,6 +16,8 @@ from sureload.torch._arguments import DEFAULTS, Arguments, chosen
 from sureload.torch._attachment import KEY, Attachment, Batches
 from sureload.torch._checks import Checks
 from sureload.torch._collate import GuardedCollate
+from sureload.torch._native_run import NativeRun
+from sureload.torch._native_steps import Obstacle
 from sureload.torch._parts import note_samplers
 
 T_co = TypeVar("T_co", covariant=True)
@@ -28,6 +32,8 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
     _guards_itself = True
     _sureload: Attachment
     _iterator: Any
+    _native_run: NativeRun | None = None
+    native: bool | Literal["auto"] = False
 
     def __init__(
         self,
@@ -41,8 +47,11 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         checked_reads: bool = DEFAULTS["checked_reads"],
         sample_timeout: float | None = DEFAULTS["sample_timeout"],
         io: Mapping[str, Any] | None = DEFAULTS["io"],
+        native: bool | Literal["auto"] = False,
         **kwargs: Any,
     ) -> None:
+        if native not in (True, False, "auto"):
+            raise SpecError(f'native must be True, False or "auto", not {native!r}')
         _internals.require_fit()
         super().__init__(dataset, *args, **kwargs)
         given = dict(
@@ -65,6 +74,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         same_sizes = inherited is not None and inherited.same_sizes
         function = vars(self)["collate_fn"].function
         vars(self)["collate_fn"] = GuardedCollate(function, self._own, same_sizes, dataset)
+        self.native = native
         self._attach()
         if inherited is not None and inherited.arguments == self._own:
             inherited.rebuilt = self._sureload.guard
@@ -78,6 +88,27 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         # This makes the guard, so wrong arguments are refused here.
         collate.same_sizes = attachment.guard.parts.collation.same_sizes
         _stock_loaders.hook_frameworks()
+        if self.native:
+            with self._unless_in_the_way():
+                self._native_run = NativeRun(self, self._own)
+
+    @contextlib.contextmanager
+    def _unless_in_the_way(self) -> Iterator[None]:
+        try:
+            yield
+        except Obstacle as obstacle:
+            if self.native != "auto":
+                raise SpecError(f"native=True cannot be had: {obstacle}") from None
+            logger.warning("loading in Python, since %s", obstacle)
+            self._native_run = None
+
+    @property
+    def _running(self) -> Attachment | NativeRun:
+        """A loader that a framework makes of this one, of a class of its own, loads in Python."""
+        attachment = self._sureload
+        if self._native_run is None or attachment.reporting.session.passes:
+            return attachment
+        return self._native_run
 
     @property
     def collate_fn(self) -> GuardedCollate:
@@ -103,7 +134,10 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         _stock_loaders.hook_frameworks()
         return Batches(self._sureload)
 
-    def __iter__(self) -> Batches:  # type: ignore[override]
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        if self._native_run is not None:
+            with self._unless_in_the_way():
+                return iter(self._native_run)
         # Not torch's, which would take the iterator that a subclass builds, with no guard.
         if not (self.persistent_workers and self.num_workers > 0):
             return DataLoader._get_iterator(self)
@@ -121,7 +155,10 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k != KEY} | {"_iterator": None}
+        return {k: v for k, v in vars(self).items() if k != KEY} | {
+            "_iterator": None,
+            "_native_run": None,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -130,32 +167,32 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
     @property
     def last(self) -> BatchInfo | None:
         """The batch that was delivered last."""
-        return self._sureload.last
+        return self._running.last
 
     @property
     def stats(self) -> Stats:
-        return self._sureload.stats
+        return self._running.stats
 
     def explain(self) -> Explanation:
         """The last few batches' samples, files and ranges: was a NaN loss the data's fault?"""
-        return self._sureload.explain()
+        return self._running.explain()
 
     def replay(self, epoch: int, step: int, *, run: str | None = None) -> Any:
         """That step's batch again, which needs a `seed`. `last` then describes it."""
-        return self._sureload.replay(epoch, step, run=run)
+        return self._running.replay(epoch, step, run=run)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass's epoch, and tells the sampler."""
-        self._sureload.set_epoch(epoch)
+        self._running.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch. JSON-safe."""
-        return self._sureload.state_dict()
+        return self._running.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`."""
-        self._sureload.load_state_dict(state)
+        self._running.load_state_dict(state)
 
     def close(self) -> None:
         """Stops the workers and completes the log. A new pass starts them again."""
-        self._sureload.reporting.close()
+        self._running.close()

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from sureload import _native
-from sureload._errors import bad_sample
+from sureload._errors import bad_sample, is_no_fault_of_a_sample
 from sureload._findings import Finding, Try
 from sureload.torch import _generators, _leaves
 from sureload.torch._activity import VOTER, WHOLE_BATCH, Entry
@@ -19,7 +19,7 @@ from sureload.torch._messages import Asker, Ticket, name_of, sample_id
 from sureload.torch._options import Collation, Options
 from sureload.torch._sample_loader import Loading
 from sureload.torch._step_filler import StepFiller
-from sureload.torch._trial import Failure, Trial, is_no_fault_of_a_sample
+from sureload.torch._trial import Failure, Trial
 
 DEATHS_TO_BLAME = 2
 _MOST_READY_MADE = 5

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sureload import _native
-from sureload._errors import SpecError
+from sureload._errors import SpecError, is_no_fault_of_a_sample
 from sureload._findings import Finding
 from sureload.torch import _leaves
 from sureload.torch._census import Census
 from sureload.torch._leaves import Form, Forms, Keys, field_name
 from sureload.torch._options import Collation
-from sureload.torch._trial import OPENED, Failure, Trial, is_no_fault_of_a_sample
+from sureload.torch._trial import OPENED, Failure, Trial
 
 _RECENT_BATCHES = 8
 _LEAST_VOTERS = 10

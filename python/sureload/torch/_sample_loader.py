@@ -9,6 +9,7 @@ from collections.abc import Callable, Set
 from typing import Any, Protocol
 
 from sureload import _findings, _native
+from sureload._errors import is_no_fault_of_a_sample
 from sureload._findings import Finding, Try, add_reads
 from sureload.torch import _decoders, _generators, _leaves, _watch
 from sureload.torch._activity import Entry
@@ -16,7 +17,7 @@ from sureload.torch._blame import blame, ending_of
 from sureload.torch._checks import Ruling
 from sureload.torch._options import Options
 from sureload.torch._traced_call import TracedCall
-from sureload.torch._trial import ASKED_FOR, Failure, Trial, is_no_fault_of_a_sample
+from sureload.torch._trial import ASKED_FOR, Failure, Trial
 
 _MOST_FALSE_ALARMS = 3
 

@@ -5,12 +5,13 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from sureload import _native
+from sureload._errors import is_no_fault_of_a_sample
 from sureload._findings import Finding, add_reads
 from sureload.torch._fetcher import scan_of
 from sureload.torch._messages import Candidate
 from sureload.torch._misfits import Misfit
 from sureload.torch._sample_loader import Loading
-from sureload.torch._trial import Trial, is_no_fault_of_a_sample
+from sureload.torch._trial import Trial
 
 if TYPE_CHECKING:
     from sureload.torch._map_fetcher import MapFetcher

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from sureload import _native
+from sureload._errors import is_no_fault_of_a_sample
 from sureload._findings import Try, add_reads
 from sureload.torch import _generators, _leaves
 from sureload.torch._activity import Entry
@@ -17,7 +18,7 @@ from sureload.torch._messages import Ticket
 from sureload.torch._misfits import Misfit
 from sureload.torch._options import Collation, Options
 from sureload.torch._sample_loader import Loading
-from sureload.torch._trial import Trial, is_no_fault_of_a_sample
+from sureload.torch._trial import Trial
 
 _MOST_DROPPED_AT_ONCE = 100
 

@@ -1,7 +1,6 @@
 """One try at one sample: what the dataset gave or raised, and the files that it used."""
 
 import dataclasses
-import errno
 import functools
 import inspect
 import tarfile
@@ -10,7 +9,7 @@ import zipfile
 from typing import Any
 
 from sureload import _native
-from sureload._errors import BadSample, Error
+from sureload._errors import BadSample
 from sureload._findings import Finding, Try
 from sureload.torch import _leaves
 from sureload.torch._internals import PortableError
@@ -20,17 +19,6 @@ LOOKED_FOR, ASKED_FOR, OPENED = range(3)
 
 _MOST_ABSENT = 3
 """A sample that lacks more files than this was trying names."""
-
-
-def is_no_fault_of_a_sample(error: BaseException) -> bool:
-    if isinstance(error, OSError):
-        return error.errno in (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC)
-    if isinstance(error, RuntimeError) and not isinstance(error, Error):
-        return "can't allocate memory" in str(error) or "shared memory" in str(error)
-    ours = isinstance(error, Error) and not isinstance(error, BadSample)
-    return ours or isinstance(
-        error, MemoryError | ImportError | KeyboardInterrupt | SystemExit | GeneratorExit
-    )
 
 
 def _member_in(value: Any) -> str | None:

@@ -1,0 +1,129 @@
+#include "loader/pipeline/stages/map_stage.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "loader/pipeline/collate.h"
+#include "loader/policy/repair.h"
+#include "sureload/errors.h"
+#include "values/hash.h"
+
+namespace sureload {
+namespace {
+
+// Checks what the function returned, into a Try of its own.
+class OutputChecker {
+ public:
+  OutputChecker(const Dataset& dataset, Try& notes)
+      : policy_(dataset.spec.policy), map_(*dataset.map), notes_(notes) {}
+
+  // Gives them in the order of the mapping's outputs.
+  std::vector<NamedValue> Run(std::vector<NamedValue> given) {
+    std::vector<NamedValue> ordered;
+    for (const Field& field : map_.outputs) {
+      const auto found = std::ranges::find(given, field.name, &NamedValue::name);
+      if (found == given.end()) {
+        Report(field.name, {Reason::kMissing, "is not among what map returned"});
+        continue;
+      }
+      ordered.push_back(std::move(*found));
+      given.erase(found);
+    }
+    for (const NamedValue& extra : given)
+      Report(extra.name, {Reason::kShape, "is among what map returned, but not for other samples"});
+    for (std::size_t i = 0; i < ordered.size() && notes_.rejections.empty(); ++i)
+      Check(i, ordered[i].array);
+    return ordered;
+  }
+
+ private:
+  void Record(const std::string& field, Fault fault, Action action) {
+    (Rejects(action) ? notes_.rejections : notes_.findings)
+        .push_back({.event = EventOf(action),
+                    .field = field,
+                    .fault = std::move(fault),
+                    .action = action});
+  }
+
+  void Report(const std::string& field, const Fault& fault, Remedies remedies = {}) {
+    Record(field, fault, Decide(policy_, field, fault.reason, remedies).action);
+  }
+
+  void Check(std::size_t index, Array& array) {
+    const Field& field = map_.outputs[index];
+    // An empty list says nothing of its type and width.
+    if (const auto& layout = map_.schema.layout(index);
+        layout && array.shape() == Shape{0} && CollateOf(field, layout->dtype) != Collate::kStack) {
+      Shape shape = layout->shape;
+      std::ranges::replace(shape, Layout::kAnySize, 0);
+      array = Array(layout->dtype, shape);
+    }
+    for (const Fault& fault : map_.schema.CheckForm(index, array.dtype(), array.shape()))
+      Report(field.name, fault, {.keep = true});
+    Repair repair = CheckAndRepair(policy_, field.name, field.check, array, {});
+    for (Ruling& ruling : repair.rulings)
+      Record(field.name, std::move(ruling.fault), ruling.decision.action);
+    if (repair.mended) array = *repair.mended;
+    if (!notes_.rejections.empty()) return;
+    std::size_t other = index;
+    if (const auto fault = map_.schema.CheckAxes(index, array.shape(), sizes_, other))
+      Report(field.name, *fault, {.keep = true});
+    if (const auto fault =
+            FindUnbatchable(field, map_.schema, index, {array.dtype(), array.shape()}))
+      Report(field.name, *fault);
+  }
+
+  const Policy& policy_;
+  const Mapping& map_;
+  Try& notes_;
+  AxisSizes sizes_;
+};
+
+}  // namespace
+
+MapTask MapStage::TaskFor(const Sample& sample) {
+  MapTask task{
+      .key = RandomKey(Stream::kTransform, sample.key, {static_cast<std::int64_t>(Hash("map"))})};
+  for (const Sample::FieldState& field : sample.fields) task.inputs.push_back(field.value.value());
+  return task;
+}
+
+void MapStage::Judge(const Dataset& dataset, MapResult result, Sample& sample) {
+  if (result.stops) throw Error("map stopped the run");
+  Try& notes = result.notes;
+  for (Finding& raised : notes.rejections)
+    raised.action = Decide(dataset.spec.policy, raised.field, raised.fault.reason, {}).action;
+  const bool checked = notes.rejections.empty() && !dataset.map->outputs.empty();
+  sample.mapped = checked ? OutputChecker(dataset, notes).Run(std::move(result.outputs))
+                          : std::move(result.outputs);
+  for (auto* findings : {&notes.findings, &notes.rejections}) {
+    for (Finding& finding : *findings) {
+      for (const Sample::FileState& file : sample.files) {
+        if (finding.path.empty()) finding.files.push_back(file.read.path);
+      }
+    }
+  }
+  if (!notes.rejections.empty() && !first_failure_) {
+    first_failure_ = notes.rejections[0];
+    for (Sample::FileState& file : sample.files) file.suspicion = first_failure_->fault;
+    return;
+  }
+  over_ = true;
+  sample.failed_in_map = !notes.rejections.empty();
+  Try& outcome = sample.outcome;
+  outcome.rejections = std::move(notes.rejections);
+  outcome.reads = notes.reads;
+  std::ranges::move(notes.findings, std::back_inserter(outcome.findings));
+  const auto recovered = [](const Sample::FileState& file) {
+    return file.read.earlier_fault.has_value();
+  };
+  if (first_failure_ && std::ranges::none_of(sample.files, recovered)) {
+    first_failure_->event = Event::kRetried;
+    first_failure_->action.reset();
+    outcome.findings.push_back(*first_failure_);
+  }
+}
+
+}  // namespace sureload

@@ -1,0 +1,130 @@
+#include "loader/samples/coco.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "codecs/formats/json.h"
+#include "loader/syntax/text_file.h"
+#include "sureload/errors.h"
+#include "values/text.h"
+
+namespace sureload {
+namespace {
+
+// Takes each image and annotation as it is parsed, since the whole document would take gigabytes.
+class CocoReader {
+ public:
+  using Json = nlohmann::json;
+
+  explicit CocoReader(const std::string& path) : path_(path) {}
+
+  // Returns whether the parser is to keep the value.
+  bool See(int depth, Json::parse_event_t event, const Json& value) {
+    if (event == Json::parse_event_t::key && depth == 1) section_ = value.get<std::string>();
+    if (event == Json::parse_event_t::key) return value != "segmentation";
+    if (event != Json::parse_event_t::object_end || depth != 2) return true;
+    if (section_ == "images") AddImage(value);
+    if (section_ == "annotations") AddAnnotation(value);
+    return false;
+  }
+
+  Table Finish(std::vector<std::string>& warnings) {
+    if (images_.empty()) Fail(R"(it has no "images", so these are no COCO annotations)");
+    Table table{.source = path_,
+                .columns = {{"file_name"}, {"image_id"}, {"boxes"}, {"labels"}, {"iscrowd"}},
+                .rows = images_.size()};
+    for (const auto& [id, name] : images_) {
+      const auto node = objects_.extract(id);
+      const Objects objects = node ? node.mapped() : Objects();
+      const std::int64_t count = std::ssize(objects.labels);
+      table.columns[0].Add({name.empty() ? CellKind::kAbsent : CellKind::kText, name});
+      table.columns[1].Add({CellKind::kUntyped, id});
+      table.columns[2].Add({CellKind::kArray, Packed(objects.boxes, {count, 4})});
+      table.columns[3].Add(
+          objects.labelled ? Cell{CellKind::kArray, Packed(objects.labels, {count})} : Cell{});
+      table.columns[4].Add({CellKind::kArray, Packed(objects.crowds, {count})});
+    }
+    if (!objects_.empty()) {
+      const auto first =
+          std::ranges::min_element(objects_, {}, [](const auto& entry) { return entry.first; });
+      warnings.push_back(
+          fmt::format("{} has annotations for {} that it does not list, such as the image_id {}",
+                      path_, Count(std::ssize(objects_), "image"), PrintableLine(first->first)));
+    }
+    return table;
+  }
+
+  [[noreturn]] void Fail(std::string_view cause) const {
+    throw SpecError(fmt::format("{}: {}", path_, cause));
+  }
+
+ private:
+  struct Objects {
+    std::vector<float> boxes;
+    std::vector<std::int64_t> labels;
+    std::vector<std::int64_t> crowds;
+    bool labelled = true;
+  };
+
+  template <typename T>
+  static std::string Packed(const std::vector<T>& values, const Shape& shape) {
+    const Array array(DTypeOf<T>(), shape);
+    std::ranges::copy(values, array.values<T>().begin());
+    return PackArray(array);
+  }
+
+  static std::string TextOf(const Json& object, const char* key) {
+    const auto value = object.find(key);
+    if (value == object.end() || value->is_null()) return "";
+    return value->is_string() ? value->get<std::string>() : value->dump();
+  }
+
+  void AddImage(const Json& image) {
+    const std::string id = TextOf(image, "id");
+    if (id.empty() || !ids_.insert(id).second)
+      Fail(fmt::format("images[{}] needs an \"id\" that no other image has", images_.size()));
+    images_.emplace_back(id, TextOf(image, "file_name"));
+  }
+
+  // What one annotation lacks costs its sample alone: a box becomes NaN, and the labels absent.
+  void AddAnnotation(const Json& annotation) {
+    Objects& objects = objects_[TextOf(annotation, "image_id")];
+    const Json box = annotation.value("bbox", Json());
+    const bool whole =
+        box.is_array() && box.size() == 4 && std::ranges::all_of(box, &Json::is_number);
+    for (int i = 0; i < 4; ++i) objects.boxes.push_back(whole ? box[i].get<float>() : NAN);
+    const auto label = ParseInteger(TextOf(annotation, "category_id"));
+    objects.labelled &= label.has_value();
+    objects.labels.push_back(label.value_or(0));
+    objects.crowds.push_back(ListsWord("1 true", TextOf(annotation, "iscrowd")) ? 1 : 0);
+  }
+
+  const std::string& path_;
+  std::string section_;
+  std::vector<std::pair<std::string, std::string>> images_;
+  std::unordered_set<std::string> ids_;
+  std::unordered_map<std::string, Objects> objects_;
+};
+
+}  // namespace
+
+Table ReadCoco(const std::string& path, std::vector<std::string>& warnings) {
+  const std::string text = QuoteNonFinite(ReadTextFile(path, "file of COCO annotations"));
+  CocoReader reader(path);
+  if (NestsTooDeep(text)) reader.Fail("its brackets nest too deep for COCO annotations");
+  try {
+    std::ignore = nlohmann::json::parse(text, std::bind_front(&CocoReader::See, &reader));
+  } catch (const nlohmann::json::exception& error) {
+    reader.Fail(fmt::format("this is no whole JSON: {}",
+                            PrintableLine(std::string_view(error.what()).substr(0, 200))));
+  }
+  return reader.Finish(warnings);
+}
+
+}  // namespace sureload

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "loader/samples/table.h"
+
+namespace sureload {
+
+/// A row for each image of a file of COCO annotations, with the columns file_name, image_id, boxes,
+/// labels and iscrowd. Adds to `warnings`. Throws SpecError.
+Table ReadCoco(const std::string& path, std::vector<std::string>& warnings);
+
+}  // namespace sureload

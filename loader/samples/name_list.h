@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+namespace sureload {
+
+/// The file of `include` or `exclude`: sample names and file paths, one a line.
+class NameList {
+ public:
+  /// Throws SpecError, calling the file `role`.
+  NameList(const std::string& path, std::string_view role, const std::string& root);
+
+  bool Lists(std::string_view name, std::span<const std::string> files);
+  /// Of the lines that no call has matched, as in `no sample or file matches 2 lines, such as "a"`.
+  /// Empty if there are none.
+  [[nodiscard]] std::string DescribeUnmatched() const;
+
+ private:
+  [[nodiscard]] std::string Relative(std::string_view entry) const;
+
+  std::string root_;
+  // Whether each entry has matched.
+  std::unordered_map<std::string, bool> entries_;
+};
+
+}  // namespace sureload

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "loader/transforms/chain.h"
+
+// What `augment` and the fields' roles say of each other.
+
+namespace sureload {
+
+inline bool HoldsPixels(const Field& field) {
+  return field.role == Role::kImage || field.role == Role::kMask;
+}
+inline bool HoldsRows(const Field& field) { return field.role && !HoldsPixels(field); }
+inline bool LiesIn3d(const Field& field) {
+  return field.role == Role::kPoints || field.role == Role::kBoxes3d;
+}
+
+/// The field's place in the spec.
+std::optional<std::size_t> FindField(const Spec& spec, const std::string& name);
+BoxFormat BoxFormatOf(const Spec& spec, const Field& field);
+
+/// A spec's `augment`, resolved.
+struct Augmentation {
+  /// Throws SpecError.
+  explicit Augmentation(const Spec& spec);
+
+  /// Whether any step acts on the field's role.
+  [[nodiscard]] bool Moves(const Field& field) const {
+    return field.role && (LiesIn3d(field) ? in_3d : in_2d);
+  }
+  /// The sample `key`'s draws, for a `frame` of this size.
+  [[nodiscard]] Result<Motion> DrawMotion(std::uint64_t key, std::int64_t height,
+                                          std::int64_t width) const;
+  [[nodiscard]] Scene DrawScene(std::uint64_t key) const;
+
+  Chain chain;
+  bool in_2d = false;
+  bool in_3d = false;
+  /// The first image, or else the first mask. Its first file gives the size that steps in 2D, boxes
+  /// and keypoints go by.
+  std::optional<std::size_t> frame;
+};
+
+/// Throws SpecError.
+void ValidateRoles(const Spec& spec);
+
+/// Of masks and boxes that would not move with their image.
+std::vector<std::string> FindStragglers(const Spec& spec);
+
+}  // namespace sureload

@@ -1,0 +1,155 @@
+"""The threads that call a Loader's `map` function on the samples that native threads queue."""
+
+import contextlib
+import dataclasses
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from sureload import _findings, _native
+from sureload._errors import BadSample, Error, OutageError, is_no_fault_of_a_sample
+from sureload._findings import Finding, Try, add_reads
+
+MapFunction = Callable[[dict[str, Any], np.random.Generator], Mapping[str, Any]]
+
+_MOST_HUNG = 32
+_TICK = 0.05
+_LONGEST_TICK = 0.25
+"""Longer than this, and the job was suspended, which counts against no sample."""
+
+
+def _batchable(name: object, value: Any) -> Any:
+    if not isinstance(name, str):
+        raise BadSample(f"map returned the key {name!r}, which is no string", "dtype")
+    if isinstance(value, str | bytes):
+        return value
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise BadSample(f"from map, is no array: {error}", "dtype", field=name) from error
+    if array.dtype.kind not in "biufc" and array.dtype != "V2":
+        what = f"a {type(value).__name__} of {array.dtype}" if array.ndim else repr(value)[:60]
+        message = f"from map, is {what}; only numbers, their arrays, str and bytes can be batched"
+        raise BadSample(message, "dtype", field=name)
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+@dataclasses.dataclass
+class _Running:
+    call: _native.MapCall
+    seconds: float = 0
+    given_up: bool = False
+
+
+class MapPool:
+    """It refers to no loader, so that dropping one can stop it."""
+
+    def __init__(
+        self,
+        function: MapFunction,
+        mapping: _native.MapQueue,
+        fields: list[str],
+        threads: int,
+        timeout: float | None,
+    ) -> None:
+        self._function = function
+        self._mapping = mapping
+        self._fields = fields
+        self._threads = threads or _native.usable_cpus()
+        self._timeout = timeout
+        self._shift = 0
+        self._started = False
+        self._running: dict[int, _Running] = {}
+        self._fatal: BaseException | None = None
+        self._first_error: BaseException | None = None
+
+    @contextlib.contextmanager
+    def serving(self) -> Iterator[None]:
+        """For a wait on the engine. What stops the run is raised as the function raised it."""
+        if not self._started:
+            self._started = True
+            for work in [self._work] * self._threads + [self._watch] * bool(self._timeout):
+                self._start(work, self._shift)
+        try:
+            yield
+        except Error as error:
+            if type(error) is not Error:
+                raise
+            own = self._first_error if self._mapping.hopeless else self._fatal
+            # Once raised, it refers to the loader.
+            self._first_error = self._fatal = None
+            if own is None:
+                raise
+            raise own from error
+
+    def stop(self) -> None:
+        """Calls that are under way run to their end."""
+        if self._started:
+            self._shift, self._started = self._mapping.end_shift(), False
+
+    def _start(self, work: Callable[[int], None], shift: int) -> None:
+        threading.Thread(target=work, args=(shift,), name="sureload-map", daemon=True).start()
+
+    def _work(self, shift: int) -> None:
+        while (call := self._mapping.take(shift)) is not None:
+            running = self._running[threading.get_ident()] = _Running(call)
+            try:
+                call.answer(*self._call(call))
+            except BaseException as error:
+                self._stop_the_run(call, error)
+            del self._running[threading.get_ident()]
+            if running.given_up:
+                return
+
+    def _stop_the_run(self, call: _native.MapCall, error: BaseException) -> None:
+        self._fatal = error
+        call.stop_the_run()
+
+    def _call(self, call: _native.MapCall) -> tuple[dict[str, Any], Try]:
+        sample = dict(zip(self._fields, call.inputs(), strict=True))
+        outputs, tried = {}, Try()
+        notes: list[Try] = []
+        _findings.current.notes = notes
+        try:
+            given = self._function(sample, np.random.default_rng(call.key))
+            if not isinstance(given, Mapping) or not given:
+                raise BadSample(f"map returned {given!r:.60}, and no dict of arrays", "exception")
+            outputs = {name: _batchable(name, value) for name, value in given.items()}
+        except BaseException as error:
+            if is_no_fault_of_a_sample(error):
+                raise
+            fault = Finding("exception", f"map raised {type(error).__name__}: {error}")
+            fault = error._finding if isinstance(error, BadSample) else fault
+            tried.rejections = [dataclasses.replace(fault, traceback=traceback.format_exc())]
+            self._first_error = self._first_error or error
+        for note in notes:
+            tried.findings += note.findings
+            tried.reads = add_reads(tried.reads, note.reads)
+        return outputs, tried
+
+    def _watch(self, shift: int) -> None:
+        assert self._timeout is not None
+        while shift == self._shift:
+            before = time.monotonic()
+            time.sleep(_TICK)
+            elapsed = min(time.monotonic() - before, _LONGEST_TICK)
+            for running in list(self._running.values()):
+                running.seconds += elapsed
+                if running.seconds > self._timeout and not running.given_up:
+                    self._give_up(running, shift)
+
+    def _give_up(self, running: _Running, shift: int) -> None:
+        """A thread cannot be killed, so another takes its place."""
+        running.given_up = True
+        hung = sum(each.given_up for each in list(self._running.values()))
+        if hung > max(_MOST_HUNG, 2 * self._threads):
+            message = f"{hung} calls of map have hung for over {self._timeout} s (sample_timeout)"
+            self._stop_the_run(running.call, OutageError(message))
+        else:
+            message = f"map did not return within {self._timeout} s (sample_timeout)"
+            running.call.answer({}, Try(rejections=[Finding("timeout", message)]))
+        self._start(self._work, shift)
