@@ -52,6 +52,8 @@ void Descriptor::Replace(int other) const {
   dup3(fd_, other, (fcntl(other, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
 }
 
+bool IsReadOnly(int descriptor) { return (fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY; }
+
 std::int64_t Advance(int descriptor, std::int64_t bytes) {
   return lseek(descriptor, bytes, SEEK_CUR);
 }

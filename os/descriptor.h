@@ -47,6 +47,7 @@ class Descriptor {
   int fd_;
 };
 
+bool IsReadOnly(int descriptor);
 /// Moves a descriptor's position on, and gives the new one, or -1.
 std::int64_t Advance(int descriptor, std::int64_t bytes);
 

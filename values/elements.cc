@@ -66,6 +66,17 @@ std::optional<std::uint64_t> ByteSize(DType dtype, const Shape& shape) {
 
 std::string ToString(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
+Array TakeRows(const Array& array, const RowList& rows) {
+  Shape shape = array.shape();
+  const std::size_t size = rows.empty() ? 0 : array.bytes().size() / shape[0];
+  shape[0] = std::ssize(rows);
+  Array out(array.dtype(), shape);
+  const std::byte* from = array.bytes().data();
+  std::byte* to = out.bytes().data();
+  for (const std::int64_t row : rows) to = std::copy_n(from + row * size, size, to);
+  return out;
+}
+
 Array CopyOf(const Array& array) {
   Array copy(array.dtype(), array.shape());
   std::ranges::copy(array.bytes(), copy.bytes().begin());

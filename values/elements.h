@@ -142,6 +142,10 @@ std::optional<std::uint64_t> ByteSize(DType dtype, const Shape& shape);
 /// As in "[375, 1242, 3]".
 std::string ToString(const Shape& shape);
 
+/// Indices on the first axis.
+using RowList = std::vector<std::int64_t>;
+Array TakeRows(const Array& array, const RowList& rows);
+
 /// The same elements in a buffer of their own.
 Array CopyOf(const Array& array);
 /// A copy of `text` as an array of DType::kText.

@@ -119,25 +119,20 @@ std::vector<Fault> CheckValues(const Check& check, const Array& array) {
   return faults;
 }
 
-Array DropRows(const Check& check, const Array& array, Reason reason) {
-  Shape shape = array.shape();
-  const std::size_t row_size = array.size() / shape[0];
-  std::vector<bool> dropped(shape[0]);
+RowList RowsWithout(const Check& check, const Array& array, Reason reason) {
+  const std::size_t row_size = array.size() / array.shape()[0];
+  std::vector<bool> dropped(array.shape()[0]);
   ForEachOffender(check, array, reason,
                   [&](std::size_t index, long double) { dropped[index / row_size] = true; });
-  shape[0] = std::count(dropped.begin(), dropped.end(), false);
-  Array kept(array.dtype(), shape);
-  const std::size_t row_bytes = row_size * SizeOf(array.dtype());
-  std::byte* out = kept.bytes().data();
-  for (std::size_t row = 0; row < dropped.size(); ++row) {
-    if (!dropped[row]) out = std::copy_n(array.bytes().data() + row * row_bytes, row_bytes, out);
+  RowList rows;
+  for (std::int64_t row = 0; row < std::ssize(dropped); ++row) {
+    if (!dropped[row]) rows.push_back(row);
   }
-  return kept;
+  return rows;
 }
 
 Array FillValues(const Check& check, const Array& array, Reason reason, double value) {
-  Array filled(array.dtype(), array.shape());
-  std::ranges::copy(array.bytes(), filled.bytes().begin());
+  Array filled = CopyOf(array);
   const Array one(array.dtype(), {});
   Fill(one, value);
   ForEachOffender(check, array, reason, [&](std::size_t index, long double) {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "sureload/spec.h"
+#include "values/elements.h"
 
 // The rules about an array's values, and the repairs for them. A column is an index on the last
 // axis and a row is one on the first. All are thread-safe and leave their input alone.
@@ -18,8 +19,8 @@ bool IsAboutElements(Reason reason);
 /// One fault for each rule that is broken.
 std::vector<Fault> CheckValues(const Check& check, const Array& array);
 
-/// The array without the rows that give a fault of `reason`. It must have an axis.
-Array DropRows(const Check& check, const Array& array, Reason reason);
+/// The rows that give no fault of `reason`. The array must have an axis.
+RowList RowsWithout(const Check& check, const Array& array, Reason reason);
 
 /// The array with `value`, which its type must hold, in place of those that give such a fault.
 Array FillValues(const Check& check, const Array& array, Reason reason, double value);

@@ -97,9 +97,10 @@ const std::byte* CopyIntoCorner(const std::byte* from, std::span<const std::int6
 }
 
 bool OnlyRowsMayVary(const Dataset& dataset, std::size_t index, std::size_t rank) {
-  if (dataset.map) return rank < 2;
-  const Field& field = dataset.spec.fields[index];
-  const FieldPlan& plan = dataset.plans[index];
+  const auto place = FindField(dataset.spec, dataset.outputs()[index].name);
+  if (!place) return rank < 2;
+  const Field& field = dataset.spec.fields[*place];
+  const FieldPlan& plan = dataset.plans[*place];
   if (HoldsRows(field) && !field.views) return true;
   const std::optional<Array>& empty = plan.decoding.empty;
   const bool numbers = empty && !IsText(empty->dtype());

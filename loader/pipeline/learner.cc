@@ -136,7 +136,16 @@ void Learner::Conclude() {
       if (typical) break;
     }
     if (!votes.binding) continue;
-    if (winner) {
+    const Field& field = dataset_.spec.fields[i];
+    const StepType* chance =
+        WhatDrawsSize(dataset_.plans[i].chain,
+                      HoldsPixels(field) ? WhatDrawsSize(dataset_.augmentation.chain) : nullptr);
+    if (chance != nullptr && field.collate != Collate::kPad) {
+      conflicts_.emplace_back("fields." + name,
+                              fmt::format("{} leaves its size to chance, so samples cannot be "
+                                          "batched; crop or resize after it, or use `collate: pad`",
+                                          chance->name));
+    } else if (winner) {
       dataset_.schema.Require(i, *winner);
       learnt.push_back(fmt::format("{} is {}", name, winner->ToString()));
     } else {

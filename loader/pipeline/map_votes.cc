@@ -106,11 +106,17 @@ MapVotes::Tally MapVotes::Conclude() const {
       tally.learnt.push_back(fmt::format("map's {} is {}", name, winner->ToString()));
     } else if (output.layouts.total() > 0) {
       const auto ranked = output.layouts.Ranked();
+      const std::string advice =
+          ranked[0].first.shape == ranked[1].first.shape
+              ? "Return one dtype"
+              : fmt::format(
+                    R"(Give the Loader outputs={{"{}": {{"collate": "pad"}}}}, or "concat" or "list")",
+                    name);
       tally.conflicts.emplace_back(
           "map",
           fmt::format(
-              R"(its "{0}" varies, so samples cannot be batched: it is {1} in some and {2} in others. Give the Loader outputs={{"{0}": {{"collate": "pad"}}}}, or "concat" or "list")",
-              name, ranked[0].first.ToString(), ranked[1].first.ToString()));
+              R"(its "{}" varies, so samples cannot be batched: it is {} in some and {} in others. {})",
+              name, ranked[0].first.ToString(), ranked[1].first.ToString(), advice));
     }
   }
   return tally;

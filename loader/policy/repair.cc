@@ -41,9 +41,14 @@ Repair CheckAndRepair(const Policy& policy, std::string_view field, const Check&
       kept.insert(fault.reason);
     } else {
       const Array before = repair.mended.value_or(array);
-      repair.mended = decision.action == Action::kFill
-                          ? FillValues(check, before, fault.reason, decision.value)
-                          : DropRows(check, before, fault.reason);
+      if (decision.action == Action::kFill) {
+        repair.mended = FillValues(check, before, fault.reason, decision.value);
+      } else {
+        RowList rows = RowsWithout(check, before, fault.reason);
+        repair.mended = TakeRows(before, rows);
+        for (std::int64_t& row : rows) row = repair.rows ? (*repair.rows)[row] : row;
+        repair.rows = std::move(rows);
+      }
       repaired.insert(fault.reason);
       faults = CheckValues(check, *repair.mended);
       if (repair.mended->size() == 0 && !repairable.to_nothing) {

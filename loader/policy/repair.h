@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "loader/policy/decide.h"
+#include "values/elements.h"
 
 namespace sureload {
 
@@ -26,6 +27,8 @@ struct Repair {
   std::vector<Ruling> rulings;
   /// Set if the array was changed. The original is left alone.
   std::optional<Array> mended;
+  /// Set if rows were dropped: those of the original that are left.
+  std::optional<RowList> rows;
 };
 
 /// Checks an array's values and puts each fault to the policy. After a repair it checks again.

@@ -19,7 +19,7 @@ struct Listing {
   /// To rebuild an earlier run: files that have gone since, and the samples that it excluded.
   std::span<const std::string> gone;
   std::optional<std::span<const std::int64_t>> excluded;
-  /// See AddWindows.
+  /// Samples whose window leaves their sequence stay, for the sake of their own files.
   bool keep_ends = false;
 };
 

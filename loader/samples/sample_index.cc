@@ -44,9 +44,7 @@ SampleIndex::SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& fi
     }
   }
   const std::size_t own_columns = table.columns.size();
-  const std::vector<std::uint32_t> all_rows =
-      spec.include.empty() ? std::vector<std::uint32_t>() : found_.rows;
-  AddWindows(spec, listing.keep_ends, found_.table, found_.rows);
+  const std::vector<bool> leaves = AddWindows(spec, found_.table);
   // Classes are numbered before any choice of samples, so that all parts agree on them.
   for (const Field& field : spec.fields) sources_.emplace_back(spec, field, table, found_.rows);
   if (name_columns_.empty()) FindNameColumns(spec, own_columns);
@@ -56,7 +54,14 @@ SampleIndex::SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& fi
   for (const Source& source : sources_) {
     if (source.reads_files()) std::ignore = source.Paths(found_.rows.at(0));
   }
-  if (!spec.include.empty()) KeepIncluded(spec, all_rows);
+  if (!spec.include.empty()) KeepIncluded(spec, own_columns);
+  if (!leaves.empty() && !listing.keep_ends)
+    std::erase_if(found_.rows, [&](std::uint32_t row) { return leaves[row]; });
+  if (found_.rows.empty())
+    FailAt(spec.origin, "fields", "no sequence is as long as the window that the offsets span");
+  if (!leaves.empty() && spec.split && spec.split->by.empty())
+    found_.warnings.emplace_back(
+        "windows reach into other parts of the split; split `by` the sequence to keep them apart");
   const std::int64_t before_split = size();
   ApplySplit(spec, table, std::bind_front(&SampleIndex::RowName, this), found_.rows);
   if (spec.split)
@@ -127,8 +132,9 @@ std::string SampleIndex::Fingerprint() const {
   return Hex(hasher.digest());
 }
 
-Result<std::vector<std::string>> SampleIndex::RowPaths(std::size_t field, std::uint32_t row) const {
-  auto paths = sources_[field].Paths(row);
+Result<std::vector<std::string>> SampleIndex::RowPaths(std::size_t field, std::uint32_t row,
+                                                       std::size_t columns) const {
+  auto paths = sources_[field].Paths(row, columns);
   if (!paths.ok() || found_.spellings.empty()) return paths;
   for (std::string& path : paths.value()) {
     if (const auto other = found_.spellings.find(path); other != found_.spellings.end())
@@ -137,23 +143,23 @@ Result<std::vector<std::string>> SampleIndex::RowPaths(std::size_t field, std::u
   return paths;
 }
 
-std::vector<std::string> SampleIndex::RowFiles(std::uint32_t row) const {
+std::vector<std::string> SampleIndex::RowFiles(std::uint32_t row, std::size_t columns) const {
   std::vector<std::string> all;
   for (std::size_t field = 0; field < sources_.size(); ++field) {
     if (!sources_[field].reads_files()) continue;
-    if (const auto paths = RowPaths(field, row); paths.ok())
+    if (const auto paths = RowPaths(field, row, columns); paths.ok())
       all.insert(all.end(), paths.value().begin(), paths.value().end());
   }
   return all;
 }
 
-// Lines for the ends of sequences have matched, though those give no sample.
-void SampleIndex::KeepIncluded(const Spec& spec, const std::vector<std::uint32_t>& all_rows) {
+// A neighbour's file does not bring a sample in.
+void SampleIndex::KeepIncluded(const Spec& spec, std::size_t own_columns) {
   NameList list(spec.include, "include list", spec.root);
-  std::vector<bool> listed(found_.table.rows);
-  for (const std::uint32_t row : all_rows) listed[row] = list.Lists(RowName(row), RowFiles(row));
   const std::string example = Name(0);
-  std::erase_if(found_.rows, [&](std::uint32_t row) { return !listed[row]; });
+  std::erase_if(found_.rows, [&](std::uint32_t row) {
+    return !list.Lists(RowName(row), RowFiles(row, own_columns));
+  });
   const std::string unmatched = list.DescribeUnmatched();
   if (found_.rows.empty()) {
     FailAt(spec.origin, "include",

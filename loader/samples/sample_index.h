@@ -57,11 +57,12 @@ class SampleIndex {
   void AppendName(std::uint32_t row, std::string& name) const;
   [[nodiscard]] std::string RowName(std::uint32_t row) const;
   void FindNameColumns(const Spec& spec, std::size_t own_columns);
-  void KeepIncluded(const Spec& spec, const std::vector<std::uint32_t>& all_rows);
+  void KeepIncluded(const Spec& spec, std::size_t own_columns);
   void FindExcluded(const Spec& spec);
-  [[nodiscard]] std::vector<std::string> RowFiles(std::uint32_t row) const;
-  [[nodiscard]] Result<std::vector<std::string>> RowPaths(std::size_t field,
-                                                          std::uint32_t row) const;
+  [[nodiscard]] std::vector<std::string> RowFiles(std::uint32_t row,
+                                                  std::size_t columns = SIZE_MAX) const;
+  [[nodiscard]] Result<std::vector<std::string>> RowPaths(std::size_t field, std::uint32_t row,
+                                                          std::size_t columns = SIZE_MAX) const;
 
   Discovery found_;
   std::vector<int> name_columns_;

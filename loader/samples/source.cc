@@ -210,9 +210,11 @@ Result<std::string> Source::ExpandOne(std::size_t row) const {
   return std::move(texts.value()[0]);
 }
 
-Result<std::vector<std::string>> Source::Paths(std::size_t row) const {
+Result<std::vector<std::string>> Source::Paths(std::size_t row, std::size_t columns) const {
   std::vector<std::string> paths;
   for (const Bound& bound : patterns_) {
+    if (!bound.columns.empty() && std::cmp_greater_equal(std::ranges::max(bound.columns), columns))
+      continue;
     auto expanded = Expand(bound, row);
     if (!expanded.ok()) return expanded;
     for (std::string& path : expanded.value()) {

@@ -26,8 +26,10 @@ class Source {
   [[nodiscard]] bool reads_files() const {
     return field_->value.empty() && field_->class_of.empty() && field_->matrix.empty();
   }
-  /// A `missing` fault if a cell that they need is empty.
-  [[nodiscard]] Result<std::vector<std::string>> Paths(std::size_t row) const;
+  /// A `missing` fault if a cell that they need is empty. Patterns that use more than the
+  /// table's first `columns` are left out.
+  [[nodiscard]] Result<std::vector<std::string>> Paths(std::size_t row,
+                                                       std::size_t columns = SIZE_MAX) const;
   [[nodiscard]] Result<Array> Value(std::size_t row) const;
   [[nodiscard]] const std::vector<std::string>& classes() const { return classes_; }
   /// What the user should be told about how the column was read.

@@ -117,7 +117,7 @@ Placeholders::Placeholders(const Spec& spec) {
   }
 }
 
-void AddWindows(const Spec& spec, bool keep_ends, Table& table, std::vector<std::uint32_t>& rows) {
+std::vector<bool> AddWindows(const Spec& spec, Table& table) {
   const std::size_t own_columns = table.columns.size();
   std::vector<bool> leaves;
   for (const std::string& name : Placeholders(spec).offsets) {
@@ -126,10 +126,7 @@ void AddWindows(const Spec& spec, bool keep_ends, Table& table, std::vector<std:
     table.columns.push_back(
         OffsetColumn(spec, name, SequenceColumns(spec, name, table, own_columns), table, leaves));
   }
-  if (leaves.empty() || keep_ends) return;
-  std::erase_if(rows, [&](std::uint32_t row) { return leaves[row]; });
-  if (rows.empty())
-    FailAt(spec.origin, "fields", "no sequence is as long as the window that the offsets span");
+  return leaves;
 }
 
 }  // namespace sureload

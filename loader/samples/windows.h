@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -20,8 +19,9 @@ struct Placeholders {
   std::vector<std::string> offsets;
 };
 
-/// Adds a column for each offset that the table lacks, and takes from `rows` those whose window
-/// leaves its sequence. With `keep_ends` they stay, and name the sequence's end. Throws SpecError.
-void AddWindows(const Spec& spec, bool keep_ends, Table& table, std::vector<std::uint32_t>& rows);
+/// Adds a column for each offset that the table lacks. Gives for each row whether its window leaves
+/// its sequence, or nothing if there is no window. Such a row names the sequence's end instead.
+/// Throws SpecError.
+std::vector<bool> AddWindows(const Spec& spec, Table& table);
 
 }  // namespace sureload

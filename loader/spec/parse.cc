@@ -48,6 +48,7 @@ std::int64_t ReadPages(const Node& node) {
 
 Field ReadField(const std::string& name, const Node& node, const std::string& folder) {
   Field field{.name = name};
+  std::optional<Color> color;
   if (!node.is_map()) node.Fail(R"(expected keys and values, as in {path: "{name}.jpg"})");
   node.Read({
       {"path", [&](const Node& n) { field.path = n.Text(); }},
@@ -58,7 +59,7 @@ Field ReadField(const std::string& name, const Node& node, const std::string& fo
       {"classes", [&](const Node& n) { field.classes = ReadClasses(n, folder); }},
       {"join", [&](const Node& n) { field.join = n.Choice<Join>(); }},
       {"format", [&](const Node& n) { field.format = n.Choice<Format>(); }},
-      {"color", [&](const Node& n) { field.color = n.Choice<Color>(); }},
+      {"color", [&](const Node& n) { color = n.Choice<Color>(); }},
       {"exif", [&](const Node& n) { field.exif = n.Choice<Exif>(); }},
       {"dtype", [&](const Node& n) { field.dtype = n.Choice<DType>(); }},
       {"columns", [&](const Node& n) { field.columns = n.Integer(); }},
@@ -81,6 +82,10 @@ Field ReadField(const std::string& name, const Node& node, const std::string& fo
       {"collate", [&](const Node& n) { field.collate = n.Choice<Collate>(); }},
       {"pad_value", [&](const Node& n) { field.pad_value = n.Number(); }},
   });
+  // A palette's colours are no labels.
+  const bool labels = field.role == Role::kMask && field.key.empty() &&
+                      field.format == Format::kAuto && field.value.empty();
+  field.color = color.value_or(labels ? Color::kStored : field.color);
   return field;
 }
 

@@ -11,6 +11,9 @@ namespace {
 
 bool IsGeometric(const Step& step) { return step.geometric() != nullptr; }
 
+// So that a step in a field's own `transform` does not repeat the draw of its twin here.
+std::uint64_t AugmentKey(std::uint64_t key) { return RandomKey(Stream::kTransform, key, {-1}); }
+
 void ValidateCoordinates(const Field& field, const Scope& scope) {
   const auto& [format, normalized, columns, visibility, mirrored] = field.coordinates;
   const bool keypoints = field.role == Role::kKeypoints;
@@ -109,14 +112,58 @@ void ValidateRole(const Spec& spec, const Field& field, const Augmentation& augm
       "are draws of the field's own `transform`, so they need one, and no `join: concat`");
 }
 
+void ValidateFrame(const Spec& spec, const Field& frame, const Scope& scope) {
+  for (const Field& field : spec.fields) {
+    if (!HoldsRows(field) || LiesIn3d(field)) continue;
+    const Chain chain = ChainOf(frame);
+    for (const Link* link : Flatten(chain)) {
+      scope.Require(
+          !IsGeometric(*link->step) || (link->type == &kResizeStep && field.coordinates.normalized),
+          "transform",
+          fmt::format("{} would leave {} behind; put it in `augment`", link->type->name,
+                      field.name));
+    }
+  }
+}
+
+// Padding comes before a lut, which must not then blame the file for it.
+void ValidateBackground(const Field& field, const Augmentation& augmentation, const Scope& scope) {
+  const auto pads = [](const Step& step) {
+    return IsGeometric(step) && step.geometric()->may_pad();
+  };
+  bool padded = HoldsPixels(field) && AnyStep(augmentation.chain, pads);
+  const Chain chain = ChainOf(field);
+  for (const Link* link : Flatten(chain)) {
+    // A released crop pads only where the data or the spec say so, whatever is drawn.
+    padded |= pads(*link->step) && !link->step->AsTransform();
+    if (link->step->by_value() == nullptr) continue;
+    if (!padded || link->type != &kLutStep) return;
+    const auto table = std::get<transform::Lut>(link->step->AsTransform().value()).table;
+    const auto maps = [&](const auto& entry) {
+      return static_cast<double>(entry.first) == field.background;
+    };
+    return scope.Require(
+        std::ranges::any_of(table, maps), "transform",
+        fmt::format(
+            "the field is padded with its `background` before the lut, so the lut needs the key {}",
+            field.background));
+  }
+}
+
 // The names of the steps that move the field's pixels at random.
 std::vector<std::string_view> RandomMovers(const Field& field, const Augmentation& augmentation) {
   std::vector<std::string_view> names;
   const Chain own = ChainOf(field);
   for (const Chain* chain : {&augmentation.chain, &own}) {
     if (chain != &own && !augmentation.Moves(field)) continue;
-    for (const Link* link : Flatten(*chain)) {
-      if (link->step->moves_at_random()) names.push_back(link->type->name);
+    for (const Link& item : *chain) {
+      const bool optional = item.step->group() != nullptr && AnyStep({item}, IsGeometric);
+      if (optional) names.push_back(item.type->name);
+      const Chain alone = {item};
+      for (const Link* link : Flatten(alone)) {
+        if (link->step->moves_at_random() || (optional && IsGeometric(*link->step)))
+          names.push_back(link->type->name);
+      }
     }
   }
   return names;
@@ -148,7 +195,7 @@ Augmentation::Augmentation(const Spec& spec)
 Result<Motion> Augmentation::DrawMotion(std::uint64_t key, std::int64_t height,
                                         std::int64_t width) const {
   Motion motion(height, width);
-  for (auto [step, random] : DrawSteps(chain, key)) {
+  for (auto [step, random] : DrawSteps(chain, AugmentKey(key))) {
     if (auto fault = IsGeometric(*step) ? step->geometric()->AddTo(motion, random) : std::nullopt)
       return *fault;
   }
@@ -157,7 +204,7 @@ Result<Motion> Augmentation::DrawMotion(std::uint64_t key, std::int64_t height,
 
 Scene Augmentation::DrawScene(std::uint64_t key) const {
   Scene scene;
-  for (auto [step, random] : DrawSteps(chain, key)) {
+  for (auto [step, random] : DrawSteps(chain, AugmentKey(key))) {
     if (step->spatial() != nullptr) step->spatial()->AddTo(scene, random);
   }
   return scene;
@@ -176,14 +223,23 @@ void ValidateRoles(const Spec& spec) {
     ValidateCoordinates(field, scope);
     ValidateLinks(spec, field, scope);
     ValidateRole(spec, field, augmentation, scope);
+    ValidateBackground(field, augmentation, scope);
+    if (augmentation.frame && &field == &spec.fields[*augmentation.frame])
+      ValidateFrame(spec, field, scope);
   }
 }
 
 std::vector<std::string> FindStragglers(const Spec& spec) {
   const Augmentation augmentation(spec);
-  const auto follows = [](const Field& field) {
-    return field.role ? field.role != Role::kImage && !LiesIn3d(field)
-                      : field.color == Color::kStored;
+  const auto follows = [&](const Field& field) {
+    if (field.role) return field.role != Role::kImage && !LiesIn3d(field);
+    const auto named = [&](std::string_view word) {
+      return Lower(field.name).find(word) != std::string::npos;
+    };
+    const bool may_lack_role =
+        augmentation.in_2d && field.rows_of.empty() && field.matrix.empty() &&
+        (field.color == Color::kGray || named("box") || named("mask") || named("keypoint"));
+    return may_lack_role || field.color == Color::kStored;
   };
   std::vector<std::string> warnings;
   for (const Field& field : spec.fields) {

@@ -58,7 +58,6 @@ void CheckEach(const Chain& chain, const Scope& scope, std::string_view list,
   const StepType* drew_size = nullptr;
   for (std::size_t i = 0; i < chain.size(); ++i) {
     const std::string key = fmt::format("{}[{}]", list, i);
-    const bool optional = chain[i].step->group() != nullptr;
     std::vector<const Link*> links;
     CollectLinks(chain[i], links);
     for (const Link* link : links) {
@@ -66,17 +65,25 @@ void CheckEach(const Chain& chain, const Scope& scope, std::string_view list,
       scope.Require(mistake.empty(), key, mistake);
       check(*link, key);
       const GeometricStep* step = link->step->geometric();
-      if (step == nullptr) continue;
-      if (step->needs_room() && drew_size != nullptr) {
+      if (step != nullptr && step->needs_room() && drew_size != nullptr) {
         scope.Require(false, key,
                       fmt::format("{} may leave the image too small for it; add `pad: true`",
                                   drew_size->name));
       }
-      if (step->size() != GeometricStep::Size::kFollows)
-        drew_size =
-            optional || step->size() == GeometricStep::Size::kDrawn ? chain[i].type : nullptr;
+    }
+    drew_size = WhatDrawsSize({chain[i]}, drew_size);
+  }
+}
+
+// Tells groups apart by what they move, so that one on colours does not shift another's draws.
+std::uint64_t HashOfMoves(const Link& link) {
+  std::string names;
+  if (const GroupStep* group = link.step->group()) {
+    for (const Link* inner : Flatten(group->links())) {
+      if (inner->step->on_pixels() == nullptr) names += inner->type->name;
     }
   }
+  return names.empty() ? 0 : Hash(names);
 }
 
 }  // namespace
@@ -100,13 +107,16 @@ Link ReadLink(const Node& node) {
 }
 
 void Append(Link link, Chain& chain) {
-  link.earlier = std::ranges::count(chain, link.type, &Link::type);
+  link.variant = HashOfMoves(link);
+  link.earlier = std::ranges::count_if(chain, [&](const Link& other) {
+    return other.type == link.type && other.variant == link.variant;
+  });
   chain.push_back(std::move(link));
 }
 
 Random Link::Draws(std::uint64_t key) const {
   const std::int64_t name =
-      type->released_draw_key.value_or(static_cast<std::int64_t>(Hash(type->name)));
+      type->released_draw_key.value_or(static_cast<std::int64_t>(Hash(type->name) ^ variant));
   return Random(RandomKey(Stream::kTransform, key, {name, earlier}));
 }
 
@@ -188,6 +198,19 @@ bool AnyStep(const Chain& chain, const std::function<bool(const Step&)>& matches
     const GroupStep* group = link.step->group();
     return group != nullptr ? AnyStep(group->links(), matches) : matches(*link.step);
   });
+}
+
+const StepType* WhatDrawsSize(const Chain& chain, const StepType* before) {
+  using enum GeometricStep::Size;
+  const auto sizes = [](const Step& step) {
+    return step.geometric() != nullptr && step.geometric()->size() != kKept;
+  };
+  for (const Link& link : chain) {
+    if (!AnyStep({link}, sizes)) continue;
+    const auto size = link.step->group() != nullptr ? kDrawn : link.step->geometric()->size();
+    if (size != kFollows) before = size == kDrawn ? link.type : nullptr;
+  }
+  return before;
 }
 
 std::vector<DrawnStep> DrawSteps(const Chain& chain, std::uint64_t key) {

@@ -18,6 +18,8 @@ struct Link {
   std::int64_t earlier = 0;
   /// Its value as JSON, if it was read from a spec.
   std::string written;
+  /// Groups count as one type only if they make the same moves, which this is a hash of.
+  std::uint64_t variant = 0;
 
   /// Its draws for the sample `key`. They are the same in every field that has this step in this
   /// place, so that fields move together, and other steps do not change them.
@@ -47,6 +49,10 @@ SpecJson Describe(const Link& link);
 /// Every link in order, with those within groups in their place.
 std::vector<const Link*> Flatten(const Chain& chain);
 bool AnyStep(const Chain& chain, const std::function<bool(const Step&)>& matches);
+
+/// The step whose draws decide the size of what the chain leaves, or null. `before` is the same for
+/// what it is given.
+const StepType* WhatDrawsSize(const Chain& chain, const StepType* before = nullptr);
 
 struct DrawnStep {
   const Step* step;

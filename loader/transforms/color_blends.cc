@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "loader/transforms/colors.h"
 
@@ -99,6 +100,15 @@ void SaturationKernel(const Array& photo, float factor) {
   });
 }
 
+void SolarizeKernel(const Array& photo, int threshold) {
+  for (std::uint8_t& level : photo.values<std::uint8_t>())
+    level = level >= threshold ? 255 - level : level;
+}
+
+void KeepBitsKernel(const Array& photo, std::uint8_t mask) {
+  for (std::uint8_t& level : photo.values<std::uint8_t>()) level &= mask;
+}
+
 // The hue counts sixths of a turn from red.
 void HueKernel(const Array& photo, float turns) {
   ForEachPixel(photo, [=](Vector& red, Vector& green, Vector& blue) HWY_ATTR {
@@ -134,6 +144,16 @@ HWY_EXPORT(BlendKernel);
 HWY_EXPORT(SumOfGrayKernel);
 HWY_EXPORT(SaturationKernel);
 HWY_EXPORT(HueKernel);
+HWY_EXPORT(SolarizeKernel);
+HWY_EXPORT(KeepBitsKernel);
+
+void Solarize(const Array& photo, double threshold) {
+  HWY_DYNAMIC_DISPATCH(SolarizeKernel)(photo, static_cast<int>(std::ceil(threshold - 1e-6)));
+}
+
+void Posterize(const Array& photo, std::int64_t bits) {
+  HWY_DYNAMIC_DISPATCH(KeepBitsKernel)(photo, static_cast<std::uint8_t>(0xff00 >> bits));
+}
 
 void AdjustBrightness(const Array& photo, float factor) {
   HWY_DYNAMIC_DISPATCH(BlendKernel)(photo, factor, 0);

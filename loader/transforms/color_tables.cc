@@ -69,16 +69,6 @@ std::optional<Fault> FindNoPhoto(const Array& array) {
   return WrongShape(array, "steps on colours need [H, W] or [H, W, 3]");
 }
 
-void Solarize(const Array& photo, double threshold) {
-  MapLevels(photo, [&](std::int64_t, int level) {
-    return level >= threshold - kNudge ? 255 - level : level;
-  });
-}
-
-void Posterize(const Array& photo, std::int64_t bits) {
-  MapLevels(photo, [&](std::int64_t, int level) { return level >> (8 - bits) << (8 - bits); });
-}
-
 void AutoContrast(const Array& photo) {
   const auto histograms = CountLevels(photo);
   MapLevels(photo, [&](std::int64_t channel, int level) {

@@ -21,10 +21,10 @@ void AdjustContrast(const Array& photo, float factor);
 void AdjustSaturation(const Array& photo, float factor);
 /// `turns` of the colour wheel, from -0.5 to 0.5.
 void AdjustHue(const Array& photo, float turns);
-
-// These go through a table of levels.
 void Solarize(const Array& photo, double threshold);
 void Posterize(const Array& photo, std::int64_t bits);
+
+// These go through a table of levels.
 void AutoContrast(const Array& photo);
 void Equalize(const Array& photo);
 

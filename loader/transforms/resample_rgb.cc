@@ -64,19 +64,28 @@ void BlendColumns(const float* row, std::int64_t left, const Taps& taps, float* 
   }
 }
 
-// The values have had a half added, so cutting off their fraction rounds them.
-template <typename T>
-void Store(const float* HWY_RESTRICT row, std::int64_t width, const Finish& finish,
+// Floats have had a half added, so cutting off their fraction rounds them.
+std::int32_t Level(float value) {
+  return std::min(std::max(static_cast<std::int32_t>(value), 0), 255);
+}
+std::int32_t Level(std::uint8_t value) { return value; }
+
+template <typename From, typename T>
+void Store(const From* HWY_RESTRICT row, std::int64_t width, const Finish& finish,
            std::int64_t plane, T* HWY_RESTRICT out) {
   const auto factor = finish.factor;
   const auto offset = finish.offset;
   const auto value = [&](std::int64_t x, int c) HWY_ATTR {
-    const auto level = std::min(std::max(static_cast<std::int32_t>(row[3 * x + c]), 0), 255);
+    const auto level = Level(row[3 * x + c]);
     if constexpr (std::is_integral_v<T>)
       return static_cast<T>(level);
     else
       return static_cast<float>(level) * factor[c] + offset[c];
   };
+  if (std::is_integral_v<T> && !finish.chw) {
+    for (std::int64_t i = 0; i < 3 * width; ++i) out[i] = Level(row[i]);
+    return;
+  }
   if (!finish.chw) {
     for (std::int64_t x = 0; x < width; ++x) {
       for (int c = 0; c < 3; ++c) out[3 * x + c] = value(x, c);
@@ -109,23 +118,36 @@ void ResampleRgbKernel(const Array& image, const Region& region, const WarpTaps&
   const std::int64_t stride = 3 * region.width;
   const std::uint8_t* corner = image.values<std::uint8_t>().data() + 3 * (read.left - region.left);
   const std::int64_t plane = height * width;
-  for (std::int64_t y = 0; y < height; ++y) {
-    if (const std::int64_t row = y - shown.top; row >= 0 && row < shown.height) {
-      BlendRows(corner + (taps.rows.first[row] - region.top) * stride, stride,
-                &taps.rows.weights[row * taps.rows.count], taps.rows.count, 3 * read.width,
-                wide.data());
-      blend_columns(wide.data(), read.left, taps.columns, &narrow[3 * shown.left]);
-      clear(0, shown.left);
-      clear(shown.left + shown.width, width);
-    } else {
-      clear(0, width);
-    }
+  const auto store = [&](const auto* row, std::int64_t y) HWY_ATTR {
     const std::int64_t start = y * width * (finish.chw ? 1 : 3);
     if (out.dtype() == DType::kUint8) {
-      Store(narrow.data(), width, finish, plane, out.values<std::uint8_t>().data() + start);
+      Store(row, width, finish, plane, out.values<std::uint8_t>().data() + start);
     } else {
-      Store(narrow.data(), width, finish, plane, out.values<float>().data() + start);
+      Store(row, width, finish, plane, out.values<float>().data() + start);
     }
+  };
+  const auto apart = [](std::int64_t a, std::int64_t b) { return b != a + 1; };
+  const bool copies =
+      taps.rows.count == 1 && taps.columns.count == 1 && shown.width == width &&
+      std::ranges::adjacent_find(taps.columns.first, apart) == taps.columns.first.end();
+  for (std::int64_t y = 0; y < height; ++y) {
+    const std::int64_t row = y - shown.top;
+    if (row < 0 || row >= shown.height) {
+      clear(0, width);
+      store(narrow.data(), y);
+      continue;
+    }
+    const std::uint8_t* top = corner + (taps.rows.first[row] - region.top) * stride;
+    if (copies) {
+      store(top, y);
+      continue;
+    }
+    BlendRows(top, stride, &taps.rows.weights[row * taps.rows.count], taps.rows.count,
+              3 * read.width, wide.data());
+    blend_columns(wide.data(), read.left, taps.columns, &narrow[3 * shown.left]);
+    clear(0, shown.left);
+    clear(shown.left + shown.width, width);
+    store(narrow.data(), y);
   }
 }
 

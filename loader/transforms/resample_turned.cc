@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <vector>
 
 #include "loader/transforms/resample.h"
@@ -61,6 +62,11 @@ class TurnedSampler {
 
   [[nodiscard]] std::int64_t channels() const { return kChannels > 0 ? kChannels : channels_; }
 
+  [[nodiscard]] bool MayRead(std::int64_t x, std::int64_t y) const {
+    return x >> 32 >= source_.left && x >> 32 < source_.left + source_.width &&
+           y >> 32 >= source_.top && y >> 32 < source_.top + source_.height;
+  }
+
   // The pixel at a place, or the nearest that may be read. It holds copies, which a store of bytes
   // cannot be suspected of changing.
   [[nodiscard]] auto Finder() const {
@@ -79,6 +85,15 @@ class TurnedSampler {
     const std::int64_t dy = Fixed(back_.yx);
     std::int64_t x = Fixed(start.x + kNudge);
     std::int64_t y = Fixed(start.y + kNudge);
+    // Between two ends that may be read, all may.
+    if (MayRead(x, y) && MayRead(x + (count - 1) * dx, y + (count - 1) * dy)) {
+      const T* const pixels = pixels_;
+      const std::int64_t width = width_;
+      if (dx == Fixed(1) && dy == 0)
+        return void(std::copy_n(at(x >> 32, y >> 32), count * step, out));
+      for (; count > 0; --count, x += dx, y += dy, out += step)
+        std::memcpy(out, pixels + ((y >> 32) * width + (x >> 32)) * step, step * sizeof(T));
+    }
     for (; count > 0; --count, x += dx, y += dy) {
       const T* pixel = at(x >> 32, y >> 32);
       for (std::int64_t c = 0; c < step; ++c) *out++ = pixel[c];

@@ -6,23 +6,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "loader/transforms/affine.h"
 #include "loader/transforms/step.h"
 #include "values/elements.h"
 #include "values/text.h"
 
 namespace sureload {
-
-Array TakeRows(const Array& array, const RowList& rows) {
-  Shape shape = array.shape();
-  const std::size_t size = rows.empty() ? 0 : array.bytes().size() / shape[0];
-  shape[0] = std::ssize(rows);
-  Array out(array.dtype(), shape);
-  const std::byte* from = array.bytes().data();
-  std::byte* to = out.bytes().data();
-  for (const std::int64_t row : rows) to = std::copy_n(from + row * size, size, to);
-  return out;
-}
 
 std::vector<std::int64_t> CoordinateColumns(const Field& field) {
   if (!field.coordinates.columns.empty()) return field.coordinates.columns;
@@ -53,7 +41,15 @@ Result<Array> AsCoordinates(const Field& field, const Array& array) {
     return WrongShape(array,
                       fmt::format("`mirrored` is for {} keypoints", coordinates.mirrored.size()));
   if (array.dtype() == DType::kFloat32 || array.dtype() == DType::kFloat64) return array;
-  return Affine(array, {{1.0F, 0.0F}});
+  // Columns such as ids must stay exact.
+  const Array floats(SizeOf(array.dtype()) > 2 ? DType::kFloat64 : DType::kFloat32, shape);
+  VisitScalar(array.dtype(), [&]<typename From>(From) {
+    VisitCoordinates(floats, [&]<typename To>(To) {
+      std::ranges::transform(Scalars<From>(array), Scalars<To>(floats).begin(),
+                             [](From value) { return static_cast<To>(Widen(value)); });
+    });
+  });
+  return floats;
 }
 
 std::optional<BadRows> FindBadRows(const Array& array,

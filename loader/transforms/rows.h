@@ -6,15 +6,11 @@
 #include <vector>
 
 #include "sureload/spec.h"
+#include "values/elements.h"
 
 // What the roles that are tables of coordinates share.
 
 namespace sureload {
-
-/// Indices on the first axis.
-using RowList = std::vector<std::int64_t>;
-
-Array TakeRows(const Array& array, const RowList& rows);
 
 /// The field's `coordinates.columns`, or those that its role has by default.
 std::vector<std::int64_t> CoordinateColumns(const Field& field);

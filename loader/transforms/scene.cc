@@ -64,7 +64,7 @@ Result<MovedRows> Scene::Apply(const Array& array, const Field& field) const {
     moved.rows = std::move(rows.value());
   }
   moved.array = moved.rows ? TakeRows(array, *moved.rows) : CopyOf(array);
-  if (map_.plane == Matrix()) return moved;
+  if (map_.plane == Matrix() && field.role == Role::kPoints) return moved;
   const std::vector<std::int64_t> columns = CoordinateColumns(field);
   VisitCoordinates(array, [&]<typename T>(T) {
     const std::span<T> values = Scalars<T>(moved.array);

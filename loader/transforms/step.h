@@ -63,14 +63,16 @@ class GeometricStep : public Step {
   [[nodiscard]] virtual bool resamples() const { return false; }
 
   enum class Size : std::uint8_t {
+    kKept,
     /// What it leaves is as certain as what it was given.
     kFollows,
     kFixed,
     kDrawn,
   };
-  [[nodiscard]] virtual Size size() const { return Size::kFollows; }
+  [[nodiscard]] virtual Size size() const { return Size::kKept; }
   /// Whether it fails on an image that is too small.
   [[nodiscard]] virtual bool needs_room() const { return false; }
+  [[nodiscard]] virtual bool may_pad() const { return false; }
 
   [[nodiscard]] const GeometricStep* geometric() const final { return this; }
 };

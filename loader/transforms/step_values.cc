@@ -22,6 +22,7 @@ class InterpolatedStep : public GeometricStep {
   [[nodiscard]] bool moves_at_random() const override { return step_->moves_at_random(); }
   [[nodiscard]] bool resamples() const override { return true; }
   [[nodiscard]] Size size() const override { return step_->geometric()->size(); }
+  [[nodiscard]] bool may_pad() const override { return step_->geometric()->may_pad(); }
 
  private:
   StepPointer step_;

@@ -21,7 +21,8 @@ Taps AxisTaps(const AxisMap& axis, std::int64_t from, std::int64_t size,
   const auto center = [&](std::int64_t i) {
     return (axis.origin + (static_cast<double>(from + i) + 0.5) * axis.step) / reduction;
   };
-  const auto below = [](double place) { return static_cast<std::int64_t>(std::floor(place)); };
+  // What is below zero is clamped anyway.
+  const auto below = [](double place) { return static_cast<std::int64_t>(place); };
   const bool copies = reduction == 1 && std::fabs(std::fabs(axis.step) - 1) < 1e-12 &&
                       std::fabs(axis.origin - std::round(axis.origin)) < kNudge;
   Taps taps;

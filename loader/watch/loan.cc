@@ -19,7 +19,7 @@ std::optional<std::size_t> Loan::Serve(int descriptor, std::span<std::byte> out,
                                        std::optional<std::int64_t> offset) {
   const auto size = static_cast<std::int64_t>(bytes_.size());
   const std::int64_t start = offset ? *offset : Advance(descriptor, 0);
-  if (start < 0) return std::nullopt;
+  if (start < 0 || !IsReadOnly(descriptor)) return std::nullopt;
   const auto bytes = bytes_.bytes().subspan(std::min(start, size));
   const std::size_t count = std::min(bytes.size(), out.size());
   if (!offset && count > 0) Advance(descriptor, static_cast<std::int64_t>(count));
@@ -32,7 +32,7 @@ std::vector<int> Loan::Outstanding() const {
   std::vector<int> open;
   std::ranges::copy_if(opened_, std::back_inserter(open), [&](int descriptor) {
     const auto status = StatusOf(descriptor);
-    return status && SameFile(*status, status_);
+    return status && SameFile(*status, status_) && IsReadOnly(descriptor);
   });
   return open;
 }

@@ -19,7 +19,7 @@ class Loan {
 
   /// A new descriptor, or -1 if the path no longer leads to the file as it was verified.
   [[nodiscard]] int Open(const std::string& path, int flags);
-  /// As FileListener::Serve, for a descriptor of this file.
+  /// As FileListener::Serve, for a descriptor of this file. One that may write is left alone.
   std::optional<std::size_t> Serve(int descriptor, std::span<std::byte> out,
                                    std::optional<std::int64_t> offset);
 

@@ -101,6 +101,13 @@ Admission SampleWatch::AdmitData(const std::string& name, const std::string& pat
   FileActivity* activity = watcher_->options().activity;
   std::unique_lock lock(mutex_);
   if (finished_) return {};
+  // The file that is to be written may have been lent under another name.
+  if (lent_ && ((flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0)) {
+    for (const auto& other : entries_) {
+      const std::unique_lock own(other->mutex, std::try_to_lock);
+      if (own && other->file) other->file->RecallLoan();
+    }
+  }
   Entry& entry = EntryFor(name, path);
   entry.want = std::max(entry.want, by_interpreter ? Want::kAskedFor : Want::kOpened);
   if (NamesDatabase(path)) return {};

@@ -136,10 +136,7 @@ Admission WatchedFile::HandOver(int flags, bool by_interpreter) {
   // LMDB's writers and readers meet in one file.
   const bool shared = (flags & O_ACCMODE) != O_RDONLY || (flags & O_NOFOLLOW) != 0 ||
                       EndingOf(read().path) == "mdb";
-  if (shared) {
-    RecallLoan();
-    return {};
-  }
+  if (shared) return {};
   // Python reads a photo from end to end, through the hooks.
   if (by_interpreter && read().bytes && read_.was_cached() &&
       Watcher::IsAlwaysReadWhole(read().path)) {
@@ -151,7 +148,6 @@ Admission WatchedFile::HandOver(int flags, bool by_interpreter) {
   return {copy_ ? handed_over_.emplace_back(copy_->Open(flags)) : -1};
 }
 
-// Its descriptors become what they would have been without it.
 void WatchedFile::RecallLoan() {
   if (!loan_) return;
   if (!loan_->served_all()) {

@@ -31,6 +31,8 @@ class WatchedFile {
   void Reveal(int descriptor, bool only_if_contended);
   /// Null unless reads of the file itself are to be answered from its checked bytes.
   [[nodiscard]] Loan* loan() { return loan_ ? &*loan_ : nullptr; }
+  /// Its descriptors become what they would have been without it.
+  void RecallLoan();
   /// Returns false if a library may have got other bytes than the checked ones, past the hooks.
   [[nodiscard]] bool EndLoan();
   /// A handle that outlasts its sample must show what is written to the file later.
@@ -72,7 +74,6 @@ class WatchedFile {
   [[nodiscard]] Admission OpenPipe(int flags);
   [[nodiscard]] Admission HandOver(int flags, bool by_interpreter);
   void MakeCopy();
-  void RecallLoan();
 
   std::shared_ptr<Watcher> watcher_;
   AwaitedRead read_;

@@ -63,12 +63,13 @@ def recipe_draws(spec):
     """The order, and for each sample what the steps left of values that no rounding decides."""
     for number in range(12):
         np.save(f"{number}.npy", np.full((16, 24, 3), 60, np.uint8))
-    np.save("points.npy", np.arange(60.0).reshape(20, 3))
+    Path("shared").mkdir()
+    np.save("shared/points.npy", np.arange(60.0).reshape(20, 3))
     erasing = [{"solarize": 0}, {"random_apply": {"steps": [{"random_erasing": 1}]}}]
     fields = {
         "image": {"path": "{n}.npy", "role": "image"},
         "views": {"path": "{n}.npy", "views": 2, "transform": erasing},
-        "points": {"path": "points.npy", "role": "points"},
+        "points": {"path": "shared/points.npy", "role": "points"},
         "warp": {"matrix": "image"},
         "turn": {"matrix": "points"},
     }

@@ -1,6 +1,7 @@
 """What the watch on files sees, what it leaves alone, and what it says of both."""
 
 import concurrent.futures
+import fcntl
 import io
 import json
 import logging
@@ -216,6 +217,29 @@ class TestPhotosThatPythonOpens:
         self.damage()
         with kept[0] as file:
             assert (file.tell(), os.pread(file.fileno(), 9999, 0)) == (2, self.good)
+
+    @pytest.mark.parametrize("name", ["data/photo.jpg", "./data/photo.jpg"])
+    def test_sample_may_lock_and_rewrite_what_it_has_read(self, name):
+        def use(file):
+            with file:
+                content = file.read()
+            with open(name, "w+b", buffering=0) as out:
+                fcntl.flock(out, fcntl.LOCK_EX)
+                out.write(content + b"more")
+                return os.pread(out.fileno(), 4, len(content))
+
+        assert self.load(use) == [b"more"]
+        assert Path(name).read_bytes() == self.good + b"more"
+
+    def test_descriptor_for_update_is_not_served(self):
+        def use(file):
+            with file:
+                return os.pwrite(kept.fileno(), b"new", 0) and os.pread(
+                    kept.fileno(), 3, 0
+                ), file.read()
+
+        with open("data/photo.jpg", "r+b") as kept:
+            assert self.load(use) == [[b"new", self.good]]
 
     def test_number_that_another_file_took_over_is_not_served(self):
         def use(file):

@@ -161,7 +161,12 @@ def test_the_preview_shows_what_training_gets_and_keeps_text_as_text(cli, write_
         name: {
             "path": "{n}.npy",
             "role": "image",
-            "transform": [{"solarize": 99}, {"normalize": "imagenet"}, "chw"],
+            "transform": [
+                {"solarize": 99},
+                {"normalize": "imagenet"},
+                "chw",
+                {"random_erasing": 0},
+            ],
         },
         "mask": stored("mask", mask, role="mask"),
         "boxes": stored("boxes", [[30, 20, 90, 60]], role="boxes", collate="pad"),
@@ -186,6 +191,20 @@ def test_the_preview_shows_what_training_gets_and_keeps_text_as_text(cli, write_
     np.testing.assert_allclose(
         np.array(corners, float)[[0, 1, 4, 5]], batch["boxes"][0, 0], atol=0.06
     )
+
+
+def test_the_preview_takes_what_training_takes(cli, write_spec):
+    for name in ("a", "b"):
+        np.save(f"{name}.npy", photo().astype(np.uint16) * 256)
+    Image.new("L", (128, 96)).save("a.png")
+    steps = [{"scale": 1 / 256}, {"cast": "uint8"}, "grayscale", "chw"]
+    fields = {
+        "image": {"path": "{n}.npy", "role": "image", "transform": steps},
+        "mask": {"path": "{n}.png", "role": "mask"},
+    }
+    policy = {"on_bad": "fail", "rules": {"reason": "missing", "action": "fill", "value": 255}}
+    spec = write_spec(fields=fields, augment="hflip", policy=policy)
+    assert "with 2 samples" in cli("load", spec, "--preview", "p.html").stdout
 
 
 def test_the_manuals_code_runs(cli, monkeypatch):

@@ -266,6 +266,7 @@ def test_nan_that_most_samples_have_is_let_through_and_logged_once(points):
     ("function", "message"),
     [
         (lambda s, _: {"v": np.ones(number(s))}, r'outputs=\{"v": \{"collate": "pad"'),
+        (lambda s, _: {"v": number(s) % 2 or 0.5}, "Return one dtype"),
         (lambda s, _: {f"k{number(s) % 2}": 1}, "the keys that it returns vary"),
     ],
 )

@@ -56,6 +56,7 @@ FIXED = {
         t.RandomHorizontalFlip(1),
     ],
     "gray": lambda t: [t.Grayscale(), t.CenterCrop(30), *to_tensor(t), t.Normalize([0.5], [0.25])],
+    "gray_again": lambda t: [t.Grayscale(), v2.RGB(), t.CenterCrop(30), *to_tensor(t)],
     "padded_crop": lambda t: [
         t.Resize((20, 30)),
         t.RandomCrop((26, 34), [1, 2, 3, 4], fill=200),
@@ -139,6 +140,12 @@ class OwnFlip(v1.RandomHorizontalFlip):
     pass
 
 
+def soft_labels():
+    dataset = cropped()
+    dataset.samples = [(path, label / 2) for path, label in dataset.samples]
+    return dataset
+
+
 def cropped(*steps):
     return folder(v1, v1.CenterCrop(9), *steps, v1.ToTensor())
 
@@ -160,6 +167,7 @@ def cropped(*steps):
             "interpolation='lanczos'",
         ),
         (lambda: cropped(v1.Pad(1, (1, 2, 3))), {}, "second value of fill"),
+        (soft_labels, {}, "a label that is a float"),
         (cropped, {"collate_fn": list}, "collate_fn"),
         (cropped, {"checks": None}, "`checks`"),
     ],
@@ -200,6 +208,10 @@ def test_torchs_seed_decides_and_states_resume_and_replay():
     assert not torch.equal(next(iter(resumed))[0], first[0])
     resumed.load_state_dict(state)
     torch.testing.assert_close(list(resumed), rest)
+    for each in (loader, resumed):
+        each.dataset.transform.transforms[0].size = (9, 9)
+    torch.testing.assert_close(list(resumed), list(loader))
+    loader = make(0)
     torch.testing.assert_close(loader.replay(0, 1), rest[0])
     assert "finite" in str(loader.explain())
 
@@ -222,6 +234,14 @@ def test_a_transform_that_changes_between_epochs_is_followed():
     dataset.transform = np.asarray
     with pytest.raises(sureload.SpecError, match="asarray is not one of torchvision's"):
         iter(loader)
+
+
+def test_auto_goes_on_in_python_with_the_next_epoch():
+    loader = DataLoader(plain(), 12, native="auto")
+    epochs = [loader.last.epoch for _ in loader]
+    loader.dataset.transform.transforms.append(torch.neg)
+    epochs += [loader.last.epoch for images, _ in loader if images.max() <= 0]
+    assert epochs == [0, 1]
 
 
 @pytest.mark.parametrize(

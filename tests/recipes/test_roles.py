@@ -103,7 +103,6 @@ def test_a_turned_box_is_tight_while_no_edge_cuts_it():
     )
     for mask, (box,) in zip(*batch.values(), strict=True):
         ys, xs = np.nonzero(mask)
-        assert box.dtype == np.float32
         np.testing.assert_allclose(box, [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], atol=1.5)
 
 
@@ -319,6 +318,16 @@ IMAGE = {"path": "a", "role": "image"}
             [],
             "has 4 of them",
         ),
+        (
+            {"a": IMAGE | {"transform": {"resize": 9}}, "b": {"path": "b", "role": "boxes"}},
+            [],
+            "resize would leave b behind",
+        ),
+        (
+            {"a": IMAGE | {"background": 255, "transform": {"lut": [0, 1]}}},
+            [{"rotate": 9}],
+            "the lut needs the key 255",
+        ),
         ({"a": {"path": "a", "views": 2}}, [], "they need one"),
         (
             {"a": {"path": "a", "transform": [{"normalize": "imagenet"}, "grayscale"]}},
@@ -365,6 +374,7 @@ def test_a_step_for_images_on_what_looks_like_points_warns_once(caplog):
         ({"transform": "hflip"}, {}, [], True),
         ({"transform": ["hflip", {"random_crop": 9}]}, {"transform": {"random_crop": 9}}, [], True),
         ({"role": "image"}, {}, ["hflip"], True),
+        ({"transform": {"random_apply": {"steps": "hflip"}}}, {"transform": "hflip"}, [], True),
         ({"role": "image", "transform": "rand_augment"}, {"role": "mask"}, ["hflip"], True),
         ({"transform": ["hflip", "grayscale"]}, {"transform": "hflip"}, [], False),
         ({"transform": {"resize": 9}}, {}, [], False),
@@ -380,6 +390,83 @@ def test_a_mask_that_lacks_its_images_random_steps_warns(caplog, image, mask, au
     assert [w.partition(",")[0] for w in warnings(caplog)] == [
         "the field ids does not move with rgb"
     ] * warns
+
+
+@pytest.mark.parametrize("bad_label", [False, True])
+def test_rows_that_a_repair_drops_go_from_all_fields_that_share_them(bad_label):
+    points = np.arange(6.0).repeat(3).reshape(6, 3)
+    points[1, 0], points[4, 2] = np.nan, 99
+    np.save("first.npy", points[:2])
+    np.save("rest.npy", points[2:])
+    fields = {
+        "points": {
+            "paths": ["first.npy", "rest.npy"],
+            "join": "concat",
+            "role": "points",
+            "check": {"range": [0, 9]},
+        },
+        "labels": stored(
+            "labels",
+            [0, 1, 2, 99 if bad_label else 3, 4, 5],
+            rows_of="points",
+            check={"range": [0, 9]},
+        ),
+    }
+    batch = draws(fields, policy={"on_bad": "fail", "rules": {"action": "drop_rows"}})
+    expected = [0, 2, 5] if bad_label else [0, 2, 3, 5]
+    assert batch["points"][0][:, 0].tolist() == batch["labels"][0].tolist() == expected
+
+
+def test_augment_and_a_fields_own_step_draw_apart():
+    field = stored("x", np.eye(2, dtype=np.uint8), role="image", transform="hflip", views=2)
+    flipped = np.array(draws({"x": field}, 400, augment="hflip")["x"])[:, :, 0, 1]
+    np.testing.assert_allclose(flipped.mean(0), 0.5, atol=0.1)
+
+
+def test_optional_colours_do_not_shift_an_optional_flip():
+    flip, gray = ({"random_apply": {"steps": [step]}} for step in ({"hflip": 1}, "grayscale"))
+    mask = np.eye(2, dtype=np.uint8)
+    batch = draws(
+        {"a": stored("a", mask, transform=[gray, flip]), "b": stored("b", mask, transform=[flip])},
+        40,
+    )
+    same(batch["a"], batch["b"])
+    assert 0 < np.array(batch["a"])[:, 0, 1].sum() < 40
+
+
+def test_a_mask_gives_its_palettes_labels_and_integer_columns_stay_exact():
+    mask = Image.fromarray(np.full((9, 9), 3, np.uint8), "P")
+    mask.putpalette(bytes(range(256)) * 3)
+    mask.save("m.png")
+    fields = {
+        "mask": {"path": "m.png", "role": "mask"},
+        "boxes": stored("boxes", [[1, 2, 3, 4, 900100259690]], role="boxes"),
+        "cars": stored("cars", [[0, 0, 0, 1, 1, 1, 5.0]], role="boxes3d"),
+    }
+    batch = draws(fields, augment=[{"hflip": 1}, {"flip_x": 0}])
+    same(batch["mask"][0], np.full((9, 9), 3))
+    same(batch["boxes"][0], [[6, 2, 8, 4, 900100259690]])
+    assert batch["cars"][0][0, 6] == pytest.approx(5 - 2 * np.pi)
+
+
+def test_a_size_that_is_left_to_chance_stops_the_run_and_blames_no_file():
+    field = stored("x", photo(), transform={"random_apply": {"p": 0.001, "steps": [{"pad": 2}]}})
+    with pytest.raises(sureload.SpecError, match="random_apply leaves its size to chance"):
+        list(sureload.Loader({"fields": {"x": field}}, 2))
+
+
+def test_boxes_with_no_role_warn_under_augment(caplog):
+    draws(
+        {
+            "rgb": stored("rgb", photo(), role="image"),
+            "bboxes": stored("b", np.ones((2, 4))),
+            "pose": stored("p", np.eye(4)),
+        },
+        augment="hflip",
+    )
+    assert [w.partition(",")[0] for w in warnings(caplog)] == [
+        "the field bboxes does not move with rgb"
+    ]
 
 
 def test_dataset_draws_augment_anew():

@@ -111,6 +111,19 @@ def test_include_takes_names_and_paths_and_warns_of_the_rest(caplog):
         load(include="list")
 
 
+def test_windows_bring_in_no_neighbour_of_an_included_file_and_keep_the_classes(caplog):
+    write("a/1", *(f"b/{i}" for i in range(12)))
+    Path("list").write_text("b/0.txt\nb/5.txt\nb/6.txt")
+    fields = WINDOW | {"town": {"class": "{route}"}}
+    assert [(b["now"][0], b["town"][0]) for b in load(fields, include="list")] == [
+        ("b/5", 1),
+        ("b/6", 1),
+    ]
+    assert caplog.text == ""
+    len(load(fields, split={"part": [0, 0.9]}))
+    assert "windows reach into other parts" in caplog.text
+
+
 def test_parts_of_a_split_are_disjoint_whole_and_stable():
     def part(start, end, **by):
         return set(names(load(split={"part": [start, end], **by}, options={"batch_size": 100})))

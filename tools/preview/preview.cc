@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 
-#include "loader/log/wording.h"
+#include "loader/pipeline/collate.h"
 #include "loader/pipeline/engine.h"
 #include "os/atomic_file.h"
 #include "tools/preview/sample_drawing.h"
@@ -39,42 +42,60 @@ text { fill: #fff; stroke: #000; stroke-width: 2; paint-order: stroke; font-size
 )html";
 
 // Takes out the steps that only ready values for a model. Draws go by name, so they stay the same.
-void KeepViewable(Spec& spec) {
-  const auto erases = [](const Step& step) {
-    return step.on_pixels() != nullptr && step.on_pixels()->takes_any_image();
-  };
+// Gives the normalisations that it had to leave in, by field.
+std::map<std::string, transform::Normalize> KeepViewable(Spec& spec) {
+  std::map<std::string, transform::Normalize> undone;
+  const auto on_values = [](const Link& link) { return link.step->by_value() != nullptr; };
   for (Field& field : spec.fields) {
-    field.collate = Collate::kList;
-    field.pad_value = 0;
-    const bool has_images = HoldsPixels(field) || (field.value.empty() && field.class_of.empty());
-    if (!has_images && !HoldsRows(field)) continue;
+    if (!field.role && !(field.value.empty() && field.class_of.empty())) continue;
     const Chain chain = ChainOf(field);
     field.transform.clear();
     field.steps.clear();
-    for (const Link& link : chain) {
-      const ValueStep* step = link.step->by_value();
-      // Erasing may need the floats, which are then drawn between their extremes.
-      const bool shows = step == nullptr || (step->gives_floats() && AnyStep(chain, erases)) ||
-                         (!HoldsRows(field) && ListsWord("lut grayscale", link.type->name));
-      if (shows) field.steps.push_back(Describe(link).dump());
+    for (auto link = chain.begin(); link != chain.end(); ++link) {
+      const bool needed = !std::all_of(link, chain.end(), on_values) && link->type != &kChwStep;
+      if (!needed && (HoldsRows(field) || !ListsWord("lut grayscale", link->type->name))) continue;
+      field.steps.push_back(Describe(*link).dump());
+      if (on_values(*link)) undone.erase(field.name);
+      if (link->type == &kNormalizeStep)
+        undone[field.name] = std::get<transform::Normalize>(link->step->AsTransform().value());
     }
     if (field.steps.empty()) field.views.reset();
   }
+  return undone;
+}
+
+// Of a batch with one sample.
+Array OnlyValue(const Batch& batch, const Field& field) {
+  const Batch::Entry& entry = *std::ranges::find(batch.entries, field.name, &Batch::Entry::name);
+  if (entry.is_list) return entry.list[0];
+  return field.collate == Collate::kConcat ? entry.array : StackSlot(entry.array, 0);
+}
+
+Array Denormalized(const Array& array, const transform::Normalize& step) {
+  Array levels(DType::kUint8, array.shape());
+  for (std::size_t i = 0; i < array.size(); ++i) {
+    const double share =
+        array.values<float>()[i] * step.std[i % step.std.size()] + step.mean[i % step.mean.size()];
+    levels.values<std::uint8_t>()[i] = share > 0 ? std::lround(255 * std::min(share, 1.0)) : 0;
+  }
+  return levels;
 }
 
 }  // namespace
 
 int RunPreview(Spec spec, const LoadArguments& arguments) {
   AtomicFile file(arguments.preview, "preview");
-  KeepViewable(spec);
+  const auto normalized = KeepViewable(spec);
   std::string notes;
   LoaderOptions options = arguments.loader;
   options.batch_size = 1;
   options.log.clear();
   options.on_message = [&](Severity severity, const std::string& message) {
     PrintNote(message);
+    std::string lines;
+    for (const std::string_view line : Split(message, '\n')) lines += EscapeHtml(line) + "<br>";
     notes += fmt::format(R"(<li class="{}">{}</li>)",
-                         severity == Severity::kWarning ? "warning" : "note", EscapeHtml(message));
+                         severity == Severity::kWarning ? "warning" : "note", lines);
   };
   const auto dataset = std::make_shared<Dataset>(spec, DatasetOptions{});
   for (Field& field : spec.fields) {
@@ -87,7 +108,11 @@ int RunPreview(Spec spec, const LoadArguments& arguments) {
     const std::optional<Batch> batch = engine.Poll(std::chrono::seconds(1)).batch;
     if (!batch) continue;
     std::vector<Array> values;
-    for (const Batch::Entry& entry : batch->entries) values.push_back(entry.list[0]);
+    for (const Field& field : spec.fields) {
+      const auto step = normalized.find(field.name);
+      const Array value = OnlyValue(*batch, field);
+      values.push_back(step == normalized.end() ? value : Denormalized(value, step->second));
+    }
     sections +=
         fmt::format("<section><h2>{}</h2>{}</section>\n",
                     EscapeHtml(dataset->index.Name(batch->ids[0])), DrawSample(spec, values));

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
+#include <map>
 
 #include "loader/pipeline/stages/join_parts.h"
 #include "loader/pipeline/stages/stages.h"
@@ -63,6 +65,7 @@ class Augmenter {
     ForEach([](const Field& field) { return HoldsRows(field) || !field.rows_of.empty(); },
             &Augmenter::JoinRows);
     ForEach([](const Field& field) { return !field.rows_of.empty(); }, &Augmenter::CountRows);
+    ForEach([&](const Field& field) { return IsFollowed(field); }, &Augmenter::AlignRows);
     ForEach(HoldsRows, &Augmenter::MoveRows);
     ForEach([](const Field& field) { return !field.rows_of.empty(); }, &Augmenter::FollowsLeader);
     ForEach([](const Field& field) { return !field.matrix.empty(); }, &Augmenter::GiveMatrix);
@@ -119,6 +122,10 @@ class Augmenter {
     return true;
   }
 
+  [[nodiscard]] bool IsFollowed(const Field& field) const {
+    return HoldsRows(field) && std::ranges::count(spec_.fields, field.name, &Field::rows_of) > 0;
+  }
+
   bool JoinRows(std::size_t index) {
     const Field& field = spec_.fields[index];
     CheckedField& checked = *fields_[index];
@@ -127,6 +134,14 @@ class Augmenter {
     if (!joined) return false;
     const Result<Array> rows = field.role ? AsCoordinates(field, joined->Whole()) : joined->Whole();
     if (!rows.ok()) return Refuse(index, rows.fault());
+    if (!field.rows_of.empty() || IsFollowed(field)) {
+      std::vector<bool>& left = rows_left_[index];
+      for (const Part& part : checked.parts) {
+        left.insert(left.end(), part.rows_left.begin(), part.rows_left.end());
+        if (part.rows_left.empty() && !part.shape().empty())
+          left.resize(left.size() + part.shape()[0], true);
+      }
+    }
     Set(index, rows.value());
     return true;
   }
@@ -139,13 +154,41 @@ class Augmenter {
   bool CountRows(std::size_t index) {
     if (!FollowsLeader(index)) return false;
     const std::size_t leader = LeaderOf(index);
-    const std::int64_t rows = ArrayOf(leader).shape()[0];
+    const std::int64_t rows = std::ssize(rows_left_[leader]);
     const Array& array = ArrayOf(index);
-    if (!array.shape().empty() && array.shape()[0] == rows && !IsText(array.dtype())) return true;
+    if (!array.shape().empty() && std::ssize(rows_left_[index]) == rows && !IsText(array.dtype()))
+      return true;
+    const std::string need =
+        fmt::format("{} has {}", spec_.fields[leader].name, Count(rows, "row"));
     const Fault fault =
-        WrongShape(array, fmt::format("{} has {}", spec_.fields[leader].name, Count(rows, "row")));
+        array.shape().empty() || IsText(array.dtype())
+            ? WrongShape(array, need)
+            : Fault{Reason::kShape, fmt::format("has {}, but {}",
+                                                Count(std::ssize(rows_left_[index]), "row"), need)};
     verdicts_[index].Suspect(leader, fault);
     return Refuse(index, fault);
+  }
+
+  // A row that a repair took from one of the fields goes from all.
+  bool AlignRows(std::size_t leader) {
+    std::vector<std::size_t> group = {leader};
+    std::vector<bool> shared = rows_left_[leader];
+    for (std::size_t i = 0; i < fields_.size(); ++i) {
+      if (fields_[i] == nullptr || spec_.fields[i].rows_of != spec_.fields[leader].name) continue;
+      group.push_back(i);
+      std::transform(shared.begin(), shared.end(), rows_left_[i].begin(), shared.begin(),
+                     std::logical_and());
+    }
+    for (const std::size_t i : group) {
+      if (rows_left_[i] == shared) continue;
+      RowList rows;
+      for (std::int64_t row = 0, place = 0; row < std::ssize(shared);
+           place += rows_left_[i][row++] ? 1 : 0) {
+        if (shared[row]) rows.push_back(place);
+      }
+      Set(i, TakeRows(ArrayOf(i), rows));
+    }
+    return true;
   }
 
   void SetWithFollowers(std::size_t index, const MovedRows& moved) {
@@ -217,6 +260,8 @@ class Augmenter {
   std::span<FieldVerdict> verdicts_;
   // By index, and null for those that have dropped out.
   std::vector<CheckedField*> fields_;
+  // As Part::rows_left, for whole fields that lead or follow.
+  std::map<std::size_t, std::vector<bool>> rows_left_;
   std::optional<Motion> motion_;
   Scene scene_;
 };

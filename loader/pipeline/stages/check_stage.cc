@@ -73,6 +73,10 @@ class FieldChecker {
                                    {.to_nothing = !dataset_.plans[index_].decoding.needs_rows});
     for (Ruling& ruling : repair.rulings)
       verdict_.Record(std::move(ruling.fault), part.file, ruling.decision.action);
+    if (repair.rows) {
+      part.rows_left.resize(part.array.shape()[0]);
+      for (const std::int64_t row : *repair.rows) part.rows_left[row] = true;
+    }
     if (repair.mended) part.array = *repair.mended;
     return repair.mended.has_value();
   }

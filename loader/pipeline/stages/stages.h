@@ -25,6 +25,8 @@ struct Part {
   std::optional<PartialImage> partial;
   /// What `augment` has yet to do to its pixels, in one pass with the field's own steps.
   std::optional<Motion> motion;
+  /// Empty unless a repair dropped rows. Then, for each row that was decoded, whether it is left.
+  std::vector<bool> rows_left;
 
   [[nodiscard]] const Shape& shape() const { return partial ? partial->shape : array.shape(); }
 };

@@ -20,6 +20,7 @@ struct AffineStep : GeometricStep {
 
   [[nodiscard]] bool moves_at_random() const override { return true; }
   [[nodiscard]] bool resamples() const override { return true; }
+  [[nodiscard]] bool may_pad() const override { return true; }
 
   void ReadTranslate(const Node& node) {
     const std::vector<Node> shares = node.Items();

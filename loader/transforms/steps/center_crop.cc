@@ -28,6 +28,7 @@ class CenterCropStep : public StepWith<GeometricStep, transform::CenterCrop> {
   }
 
   [[nodiscard]] Size size() const override { return Size::kFixed; }
+  [[nodiscard]] bool may_pad() const override { return true; }
 };
 
 StepPointer ReadCenterCropStep(const Node& value) {

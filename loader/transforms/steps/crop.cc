@@ -29,6 +29,7 @@ class CropStep : public StepWith<GeometricStep, transform::Crop> {
   }
 
   [[nodiscard]] Size size() const override { return Size::kFixed; }
+  [[nodiscard]] bool may_pad() const override { return true; }
 };
 
 StepPointer ReadCropStep(const Node& value) {

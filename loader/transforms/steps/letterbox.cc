@@ -21,6 +21,7 @@ struct LetterboxStep : GeometricStep {
 
   [[nodiscard]] bool resamples() const override { return true; }
   [[nodiscard]] Size size() const override { return Size::kFixed; }
+  [[nodiscard]] bool may_pad() const override { return true; }
 
   ImageSize box;
 };

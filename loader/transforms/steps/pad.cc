@@ -12,6 +12,9 @@ struct PadStep : GeometricStep {
     return std::nullopt;
   }
 
+  [[nodiscard]] Size size() const override { return Size::kFollows; }
+  [[nodiscard]] bool may_pad() const override { return true; }
+
   std::array<std::int64_t, 4> sides{};
 };
 

@@ -56,6 +56,7 @@ class PaddedCropStep : public GeometricStep {
 
   [[nodiscard]] bool moves_at_random() const override { return true; }
   [[nodiscard]] Size size() const override { return Size::kFixed; }
+  [[nodiscard]] bool may_pad() const override { return true; }
 
  private:
   RandomCropStep crop_;

@@ -11,6 +11,7 @@ struct RotateStep : GeometricStep {
 
   [[nodiscard]] bool moves_at_random() const override { return true; }
   [[nodiscard]] bool resamples() const override { return true; }
+  [[nodiscard]] bool may_pad() const override { return true; }
 
   Interval degrees;
 };

@@ -100,6 +100,8 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
             if self.native != "auto":
                 raise SpecError(f"native=True cannot be had: {obstacle}") from None
             logger.warning("loading in Python, since %s", obstacle)
+            if self._native_run is not None:
+                self._native_run.hand_over(self._sureload)
             self._native_run = None
 
     @property

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils import data
 
@@ -16,6 +17,7 @@ from sureload._manifest import as_manifest
 from sureload._reports import BatchInfo, Explanation, Stats
 from sureload._spec import Source, to_json
 from sureload.torch._arguments import Arguments
+from sureload.torch._attachment import Attachment
 from sureload.torch._native_steps import Obstacle, field_for
 
 _WHOLE_ORDERS = (data.SequentialSampler, data.RandomSampler)
@@ -39,6 +41,9 @@ def _folder_of(dataset: Any) -> tuple[Any, Sequence[int] | None]:
         raise Obstacle("the dataset has a loader of its own")
     if dataset.target_transform is not None:
         raise Obstacle("the dataset has a target_transform")
+    kinds = {type(label) for _, label in dataset.samples}
+    if odd := [kind for kind in kinds if kind is not int and kind is not np.int64]:
+        raise Obstacle(f"the dataset has a label that is a {odd[0].__name__}, and no int")
     return dataset, indices
 
 
@@ -162,6 +167,13 @@ class NativeRun:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._refresh()
         self._loader.load_state_dict(state)
+        self._seed = state.get("seed", self._seed)
+
+    def hand_over(self, successor: Attachment) -> None:
+        """For a run that goes on in Python."""
+        epoch = self._loader._session.next_epoch()
+        self.close()
+        successor.set_epoch(epoch)
 
     def close(self) -> None:
         self._loader.close()

@@ -165,6 +165,9 @@ class _Translator:
 
     def _on_values(self, name: str, t: Any) -> list[Step]:
         match name:
+            case "RGB" if self.channels == 1:
+                self.channels = 3
+                return [{"grayscale": {"num_output_channels": 3}}]
             case "RGB" | "ToPureTensor":
                 return []
             case "PILToTensor" | "ToImage" | "ToTensor":
