@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
@@ -82,7 +81,14 @@ class CocoReader {
   static std::string TextOf(const Json& object, const char* key) {
     const auto value = object.find(key);
     if (value == object.end() || value->is_null()) return "";
+    // Data frames write the id 7 as 7.0.
+    if (value->is_number_float()) return fmt::format("{:.17g}", value->get<double>());
     return value->is_string() ? value->get<std::string>() : value->dump();
+  }
+
+  static float NumberIn(const Json& value) {
+    if (value.is_number()) return value.get<float>();
+    return value.is_string() ? ParseNumber(value.get<std::string>()).value_or(NAN) : NAN;
   }
 
   void AddImage(const Json& image) {
@@ -96,9 +102,8 @@ class CocoReader {
   void AddAnnotation(const Json& annotation) {
     Objects& objects = objects_[TextOf(annotation, "image_id")];
     const Json box = annotation.value("bbox", Json());
-    const bool whole =
-        box.is_array() && box.size() == 4 && std::ranges::all_of(box, &Json::is_number);
-    for (int i = 0; i < 4; ++i) objects.boxes.push_back(whole ? box[i].get<float>() : NAN);
+    const bool whole = box.is_array() && box.size() == 4;
+    for (int i = 0; i < 4; ++i) objects.boxes.push_back(whole ? NumberIn(box[i]) : NAN);
     const auto label = ParseInteger(TextOf(annotation, "category_id"));
     objects.labelled &= label.has_value();
     objects.labels.push_back(label.value_or(0));

@@ -46,6 +46,7 @@ class TurnedSampler {
     // Returns the sum of the weights.
     Sum Aim(double center, std::int64_t low, std::int64_t size) {
       const auto edge = [&](double offset) {
+        // NOLINTNEXTLINE(bugprone-incorrect-roundings): negative edges are clamped.
         return static_cast<std::int64_t>(center + offset + 0.5);
       };
       first = std::clamp(edge(-filter.support()), low, low + size - 1);

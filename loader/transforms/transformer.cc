@@ -205,7 +205,7 @@ Result<Array> Transformer::Apply(const Array& input, const std::optional<Partial
       array = on_pixels->Alter(untouched ? CopyOf(current) : current, chw, random);
     } else if (const ValueStep* by_value = step.by_value();
                by_value != nullptr &&
-               !(IsRgb(current) && current.size() > 0 && by_value->prefers_fused_pass())) {
+               (!IsRgb(current) || current.size() == 0 || !by_value->prefers_fused_pass())) {
       array = by_value->Apply(current);
       ++next;
     } else {

@@ -251,6 +251,13 @@ def test_coco_gives_what_pycocotools_does():
         same(ours["iscrowd"], [o["iscrowd"] for o in objects])
 
 
+def test_coco_takes_numbers_as_converters_write_them():
+    annotation = {"image_id": 7.0, "bbox": ["1", 2.5, "3.5", 4], "category_id": 3.0}
+    samples = coco([{"id": "7", "file_name": "a"}], [annotation])
+    sample = sureload.Dataset({"samples": samples, "fields": COCO_FIELDS})[0]
+    assert (sample["boxes"].tolist(), sample["labels"].tolist()) == ([[1, 2.5, 3.5, 4]], [3])
+
+
 def test_coco_boxes_are_xywh_and_a_bad_annotation_costs_one_sample(caplog):
     good = {"image_id": 0, "bbox": [10, 20, 5, 6], "category_id": 3}
     annotations = [

@@ -9,7 +9,7 @@ namespace {
 
 // The weights from one end to the other, without those too small to change a level.
 std::vector<float> GaussianWeights(std::int64_t size, double sigma) {
-  const std::int64_t radius = std::min(size / 2, static_cast<std::int64_t>(4 * sigma + 0.5));
+  const std::int64_t radius = std::min<std::int64_t>(size / 2, std::llround(4 * sigma));
   std::vector<float> weights;
   float sum = 0;
   for (std::int64_t i = -radius; i <= radius; ++i)
