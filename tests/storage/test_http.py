@@ -1,4 +1,3 @@
-import shutil
 import ssl
 import subprocess
 from pathlib import Path
@@ -76,7 +75,8 @@ def test_one_bad_file_costs_one_sample(spec, web):
         (lambda web: web.stop(), "is it still up"),
         (lambda web: web.faults.update({"/": [503] * 9999}), "answered 503"),
         (lambda web: web.faults.update({"/": [401] * 9999}), "refused access"),
-        (lambda web: shutil.rmtree("data"), "is gone"),
+        # All at once: halfway through a deletion, some files are missing from a root that is there.
+        (lambda web: Path("data").rename("elsewhere"), "is gone"),
     ],
 )
 def test_an_outage_stops_the_run_and_blames_no_sample(spec, web, outage, message):
