@@ -4,6 +4,7 @@ import collections
 import itertools
 import os
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -99,6 +100,17 @@ def test_object_with_a_getattr_of_its_own_is_checked(faults):
     loader = DataLoader(Calls(read, range(20)), 20, collate_fn=len, policy="skip")
     assert list(loader) == [19]
     assert [(r["id"], r["reason"]) for r in faults()] == [(3, "non_finite")]
+
+
+@pytest.mark.parametrize(
+    ("options", "warnings"), [({"seed": 1}, 1), ({"seed": 1, "num_workers": 1}, 0), ({}, 0)]
+)
+def test_a_seed_that_other_threads_can_disturb_is_warned_of_once(options, warnings, caplog):
+    loader = DataLoader(range(4), 2, **options)
+    with ThreadPoolExecutor(1) as prefetcher:
+        for _ in range(2):
+            assert len(prefetcher.submit(list, loader).result()) == 2
+    assert caplog.text.count("draw from the global generators") == warnings
 
 
 def test_closed_loader_holds_no_threads():
