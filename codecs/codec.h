@@ -89,6 +89,8 @@ struct ImageCodec {
   Result<ImagePart> (*decode_part)(Bytes file, const ImageOptions& options,
                                    const std::function<PartRequest(const Shape&)>& choose) =
       nullptr;
+  /// A table of at most `room` bytes for PartRequest, or none. The file must decode with no fault.
+  std::string (*make_seek_table)(Bytes file, std::size_t room) = nullptr;
   /// What a damaged file still shows, where its fault has no remains. Only for people to look at.
   std::optional<Array> (*salvage)(Bytes file, const Limits& limits) = nullptr;
 };

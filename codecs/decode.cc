@@ -114,6 +114,15 @@ std::optional<ImagePart> DecodePart(Bytes file, const Field& field, const Limits
   return part.ok() ? std::optional(std::move(part.value())) : std::nullopt;
 }
 
+bool CanSeek(Bytes file) {
+  const FileCodec* codec = Sniff(file);
+  return codec != nullptr && codec->image && codec->image->make_seek_table != nullptr;
+}
+
+std::string MakeSeekTable(Bytes file, std::size_t room) {
+  return CanSeek(file) ? Sniff(file)->image->make_seek_table(file, room) : "";
+}
+
 Decoding::Decoding(const Field& field) {
   const FileCodec* codec = CodecOf(field.format);
   if (codec == nullptr) return;

@@ -29,6 +29,10 @@ bool Gather(FileBytes& file, const DecodeRequest& request);
 std::optional<ImagePart> DecodePart(Bytes file, const Field& field, const Limits& limits,
                                     const std::function<PartRequest(const Shape&)>& choose);
 
+/// Whether the file's codec can use a seek table; and one of at most `room` bytes, or none.
+bool CanSeek(Bytes file);
+std::string MakeSeekTable(Bytes file, std::size_t room);
+
 /// What a field's options say of its files before any is read.
 struct Decoding {
   explicit Decoding(const Field& field);

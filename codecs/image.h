@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "sureload/array.h"
 
@@ -26,6 +27,9 @@ struct PartRequest {
   bool stop_early = false;
   /// Make gray from the luma channel, as OpenCV does, and not from RGB, as Pillow does.
   bool gray_from_luma = false;
+  /// What the codec made of these very bytes, to go straight to the region. One that is seen not to
+  /// fit them is a fault.
+  std::string_view seek_table;
 };
 
 struct ImagePart {

@@ -55,6 +55,10 @@ std::vector<std::uint32_t> Itinerary(const Dataset& dataset,
   return ids;
 }
 
+bool IsOwn(const std::string& path, const std::string& manifest) {
+  return !manifest.empty() && (path == manifest || path == SeekPathOf(manifest));
+}
+
 class Auditor {
  public:
   Auditor(Dataset& dataset, const AuditArguments& arguments)
@@ -102,7 +106,7 @@ class Auditor {
     auto next = ids.begin();
     while (!StopRequest::requested()) {
       for (; next != ids.end() && !stream.full(); ++next) {
-        if (!of_folder_ || dataset_.index.Name(*next) != own_file) stream.Push({0, *next});
+        if (!of_folder_ || !IsOwn(dataset_.index.Name(*next), own_file)) stream.Push({0, *next});
       }
       if (stream.empty()) break;
       if (auto sample = stream.Pop(kPoll); sample && (!observer || observer(*sample)))
@@ -110,7 +114,7 @@ class Auditor {
       bar_.Update(samples_, bad_samples_);
     }
     bar_.Clear();
-    for (const std::string& warning : dataset_.file_warnings.Take()) PrintNote(warning);
+    for (const std::string& warning : dataset_.TakeWarnings()) PrintNote(warning);
     if (StopRequest::requested()) {
       ledger_.Flush();
       PrintNote("interrupted; this is what was found so far");

@@ -179,6 +179,8 @@ int Dispatch(int argc, const char* const* argv) {
       AddAudit(app, "index", "Check, and write the files' checksums to a manifest", audit);
   index->add_flag("--update", audit.update,
                   "Accept files that have changed or gone since they were indexed");
+  index->add_flag("--no-seek", audit.no_seek,
+                  "Make no tables for seeking in JPEGs, which take up to 2% of their size");
   index->add_flag("--merge", audit.merge, "Join the parts that --shard wrote into the manifest")
       ->excludes("--shard");
   index->footer(

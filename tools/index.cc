@@ -143,8 +143,10 @@ void RefuseOthersMembers(const Dataset& dataset) {
   });
 }
 
-void Publish(Indexer& indexer, const Manifest* old, const std::string& path,
-             const std::string& root, const AuditArguments& arguments) {
+// Tables that the pass did not make are taken from those of the `parts`, and from the old ones.
+void Publish(Indexer& indexer, SeekFileWriter& tables, const Manifest* old, const std::string& path,
+             const std::string& root, const AuditArguments& arguments,
+             const std::vector<std::string>& parts = {}) {
   Manifest manifest = indexer.Merge(old);
   manifest.set_root(IsRemote(root) ? root
                                    : fs::relative(root, fs::absolute(path).parent_path()).string());
@@ -152,6 +154,13 @@ void Publish(Indexer& indexer, const Manifest* old, const std::string& path,
   Report(arguments, fmt::format("Wrote {} with {}: {}.", path,
                                 Count(static_cast<std::int64_t>(manifest.size()), "file"),
                                 indexer.Changes(arguments.update)));
+  for (const std::string& part : parts)
+    tables.Adopt(SeekFile(SeekPathOf(part)), Manifest::Read(part));
+  tables.Adopt(SeekFile(SeekPathOf(path)), manifest);
+  if (const std::uint64_t size = tables.Commit(manifest); size > 0) {
+    Report(arguments, fmt::format("Wrote {} ({}), with which JPEGs decode faster.",
+                                  SeekPathOf(path), ByteCount(size)));
+  }
 }
 
 int MergeParts(const Spec& spec, const std::string& path, const AuditArguments& arguments) {
@@ -161,8 +170,12 @@ int MergeParts(const Spec& spec, const std::string& path, const AuditArguments& 
     Manifest::Read(part).ForEach(
         [&](std::string_view name, const ManifestEntry& entry) { indexer.Add(name, entry); });
   const auto old = fs::exists(path) ? std::optional(Manifest::Read(path)) : std::nullopt;
-  Publish(indexer, old ? &*old : nullptr, path, spec.root, arguments);
-  for (const std::string& part : parts) fs::remove(part);
+  SeekFileWriter tables(SeekPathOf(path));
+  Publish(indexer, tables, old ? &*old : nullptr, path, spec.root, arguments, parts);
+  for (const std::string& part : parts) {
+    fs::remove(part);
+    fs::remove(SeekPathOf(part));
+  }
   return kExitFine;
 }
 
@@ -188,20 +201,26 @@ int RunIndex(const AuditArguments& arguments) {
   Dataset dataset(std::move(target.spec), {.scan = true,
                                            .ignore_checksums = arguments.update,
                                            .any_file = target.is_folder,
-                                           .keep_ends = true});
+                                           .keep_ends = true,
+                                           .make_seek_tables = !arguments.no_seek});
   if (!arguments.update) RefuseOthersMembers(dataset);
+  const auto [part, count] = ParseShard(arguments.shard);
+  const std::string part_path = PartPath(path, part, count, dataset.index.Fingerprint());
   Indexer indexer;
+  SeekFileWriter tables(SeekPathOf(arguments.shard.empty() ? path : part_path));
   const AuditResult result = Audit(dataset, arguments, path, [&](const Sample& sample) {
+    for (const Sample::FileState& file : sample.files)
+      tables.Add(file.read.hash, file.read.seek_table);
     return indexer.Observe(dataset, sample, arguments.update);
   });
   if (result.interrupted) {
     PrintNote(fmt::format("{} was not written", path));
   } else if (arguments.shard.empty()) {
-    Publish(indexer, dataset.manifest.get(), path, dataset.spec.root, arguments);
+    Publish(indexer, tables, dataset.manifest.get(), path, dataset.spec.root, arguments);
   } else {
-    const auto [part, count] = ParseShard(arguments.shard);
-    const std::string part_path = PartPath(path, part, count, dataset.index.Fingerprint());
-    indexer.Part().Write(part_path);
+    const Manifest found = indexer.Part();
+    tables.Commit(found);
+    found.Write(part_path);
     Report(arguments, fmt::format("Wrote {}; `sureload index --merge` joins the parts{}.",
                                   part_path, indexer.Advice()));
   }

@@ -40,6 +40,7 @@ struct AuditArguments {
   std::string policy;
   std::string html;
   bool duplicates = false;
+  bool no_seek = false;
 };
 int RunCheck(const AuditArguments& arguments);
 int RunIndex(const AuditArguments& arguments);

@@ -12,10 +12,12 @@
 // clang-format off
 #include <jpeglib.h>
 #include <jerror.h>
+#include <jpegint.h>
 // clang-format on
 
 #include "codecs/byte_view.h"
 #include "codecs/exif.h"
+#include "codecs/formats/jpeg_seek.h"
 #include "codecs/pixels.h"
 #include "codecs/registry.h"
 
@@ -58,6 +60,7 @@ class JpegDecoder {
     request_ = choose(whole);
     ChooseColorSpace(options.color);
     if (!Guard([this] { Start(); })) return Failure();
+    if (!request_.seek_table.empty()) Seek();
 
     Shape shape = {region_.height, region_.width};
     if (info_.output_components > 1) shape.push_back(info_.output_components);
@@ -66,6 +69,8 @@ class JpegDecoder {
     auto* out = pixels.values<JSAMPLE>().data();
     auto* scratch = last_row.values<JSAMPLE>().data();
     if (!Guard([this, out, scratch] { ReadRows(out, scratch); })) return Failure();
+    if (!request_.seek_table.empty() && (!seeking_ || seeking_->failed()))
+      return Fault{Reason::kCorrupt, "JPEG does not fit its seek table"};
 
     if (stored == 4) pixels = FromCmyk(pixels, options.color == Color::kStored);
     if (stored == 4 || options.color == Color::kGray) pixels = ConvertColor(pixels, options.color);
@@ -78,6 +83,15 @@ class JpegDecoder {
 
   int CountComponents() {
     return Guard([this] { ReadHeader(); }) ? info_.num_components : 0;
+  }
+
+  std::string MakeTable(std::size_t room) {
+    const auto start = [this] {
+      ReadHeader();
+      if (!several_scans_) jpeg_start_decompress(&info_);
+    };
+    const std::optional<JpegScan> scan = Guard(start) ? DescribeScan() : std::nullopt;
+    return scan ? MakeSeekTable(*scan, room) : "";
   }
 
  private:
@@ -166,6 +180,55 @@ class JpegDecoder {
     region_.height = wanted.height;
   }
 
+  // Nothing for a file that cannot be sought in. libjpeg must stand at the start of the scan.
+  [[nodiscard]] std::optional<JpegScan> DescribeScan() const {
+    if (several_scans_ || info_.arith_code != 0 || info_.comps_in_scan > 3 || info_.Ss != 0 ||
+        info_.Se != DCTSIZE2 - 1 || info_.data_precision != 8)
+      return std::nullopt;
+    JpegScan scan{bytes_.last(info_.src->bytes_in_buffer), info_.MCU_rows_in_scan,
+                  info_.MCUs_per_row, info_.restart_interval};
+    std::vector<const JHUFF_TBL*> tables;
+    scan.books.reserve(std::size_t{2} * info_.comps_in_scan);
+    const auto book = [&](const JHUFF_TBL* table, bool for_dc) -> std::size_t {
+      if (std::ranges::count(tables, table) == 0) {
+        tables.push_back(table);
+        scan.books.emplace_back(std::span(table->bits).subspan<1>(), table->huffval, for_dc);
+      }
+      return std::ranges::find(tables, table) - tables.begin();
+    };
+    for (const int member : std::span(info_.MCU_membership).first(info_.blocks_in_MCU)) {
+      const jpeg_component_info& component = *info_.cur_comp_info[member];
+      scan.unit.push_back({member, book(info_.dc_huff_tbl_ptrs[component.dc_tbl_no], true),
+                           book(info_.ac_huff_tbl_ptrs[component.ac_tbl_no], false)});
+    }
+    return scan;
+  }
+
+  // Takes the place of libjpeg's Huffman decoder. All else is still libjpeg's, and so the pixels
+  // are.
+  void Seek() {
+    std::optional<JpegScan> scan = DescribeScan();
+    if (!scan) return;
+    const bool alone = info_.comps_in_scan == 1;
+    const std::int64_t side = DCTSIZE / request_.reduction;
+    const std::int64_t height = alone ? side : side * info_.max_v_samp_factor;
+    const std::int64_t width = alone ? side : side * info_.max_h_samp_factor;
+    // Chroma is interpolated from the rows above and below.
+    const std::int64_t margin = height > side ? info_.max_v_samp_factor : 0;
+    const SeekingDecoder::Window window{
+        std::max<std::int64_t>(region_.top - margin, 0) / height, region_.left / width,
+        std::min((region_.top + region_.height + margin + height - 1) / height, scan->rows),
+        std::min((region_.left + region_.width + width - 1) / width, scan->columns)};
+    seeking_.emplace(std::move(*scan), request_.seek_table, window);
+    info_.entropy->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
+      std::array<JCOEF*, D_MAX_BLOCKS_IN_MCU> starts;
+      for (int i = 0; blocks != nullptr && i < info->blocks_in_MCU; ++i) starts[i] = *blocks[i];
+      static_cast<JpegDecoder*>(info->client_data)
+          ->seeking_->Next(blocks != nullptr ? starts.data() : nullptr);
+      return TRUE;
+    };
+  }
+
   void ReadRows(JSAMPLE* out, JSAMPLE* scratch) {
     const std::int64_t stride = region_.width * info_.output_components;
     const std::int64_t end = region_.top + region_.height;
@@ -178,6 +241,7 @@ class JpegDecoder {
       }
       jpeg_read_scanlines(&info_, rows.data(), static_cast<JDIMENSION>(count));
     }
+    if (seeking_) return;
     if (info_.output_scanline < info_.output_height) {
       if (request_.stop_early) return;
       // Skipping to the very end would not parse what it skips; stopping a row short does.
@@ -256,6 +320,7 @@ class JpegDecoder {
   std::jmp_buf jump_{};
   PartRequest request_;
   Region region_;
+  std::optional<SeekingDecoder> seeking_;
 
   bool several_scans_ = false;
   bool incomplete_ = false;
@@ -304,7 +369,10 @@ constexpr FileCodec kJpegCodec = {
     .matches = IsJpeg,
     .endings = "jpg jpeg jpe jfif",
     .options = "color exif",
-    .image = ImageCodec{.lossy = true, .find_exif = FindJpegExif, .decode_part = DecodeJpegPart},
+    .image = ImageCodec{.lossy = true,
+                        .find_exif = FindJpegExif,
+                        .decode_part = DecodeJpegPart,
+                        .make_seek_table = MakeJpegSeekTable},
     .decode = DecodeJpegFile,
     .examine = ExamineJpeg,
     .examine_suspect = [](Bytes) { return Examination{}; },
@@ -313,6 +381,10 @@ constexpr FileCodec kJpegCodec = {
 Result<ImagePart> DecodeJpegPart(Bytes bytes, const ImageOptions& options,
                                  const std::function<PartRequest(const Shape&)>& choose) {
   return JpegDecoder(bytes).Run(options, choose);
+}
+
+std::string MakeJpegSeekTable(Bytes bytes, std::size_t room) {
+  return JpegDecoder(bytes).MakeTable(room);
 }
 
 int CountJpegComponents(Bytes bytes) { return JpegDecoder(bytes).CountComponents(); }

@@ -15,6 +15,9 @@ Result<Array> DecodeJpeg(Bytes bytes, const ImageOptions& options);
 Result<ImagePart> DecodeJpegPart(Bytes bytes, const ImageOptions& options,
                                  const std::function<PartRequest(const Shape&)>& choose);
 
+/// See ImageCodec. Only a sequential, Huffman-coded file with up to three components gets one.
+std::string MakeJpegSeekTable(Bytes bytes, std::size_t room);
+
 /// 1 for gray, 3 for colour, 4 for CMYK, and 0 if the header is damaged.
 int CountJpegComponents(Bytes bytes);
 

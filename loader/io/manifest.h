@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "values/hash.h"
+
 namespace sureload {
 
 struct ManifestEntry {
@@ -39,6 +41,8 @@ class Manifest {
   [[nodiscard]] std::size_t size() const { return hashes_.size(); }
   /// The lengths of all paths, added up.
   [[nodiscard]] std::uint64_t path_bytes() const { return path_bytes_; }
+  /// Of the files' checksums.
+  [[nodiscard]] std::uint64_t Digest() const { return Hash(std::as_bytes(std::span(hashes_))); }
   [[nodiscard]] std::optional<ManifestEntry> Find(std::string_view path) const;
   /// In order, and only the paths that start with `prefix`.
   void ForEach(const std::function<void(std::string_view, const ManifestEntry&)>& visit,

@@ -6,6 +6,7 @@
 #include <system_error>
 #include <utility>
 
+#include "codecs/decode.h"
 #include "codecs/wrong_file.h"
 #include "loader/io/storage_error.h"
 #include "loader/policy/outage.h"
@@ -61,6 +62,7 @@ struct Reader::Attempt {
   bool arrived = false;
   std::optional<Array> bytes;
   std::optional<FileBytes> ranges;
+  std::string seek_table;
   Examination structure;
   std::string version;
   std::uint64_t key = 0;
@@ -100,6 +102,9 @@ struct Reader::Attempt {
                               ByteCount(size), ByteCount(options.limits.file_bytes))};
       }
       arrived = !fault;
+      // A retry goes without, so that trouble with the tables is never held against the file.
+      if (options.seek_file && bytes && hashed && cache == Cache::kUse && CanSeek(bytes->bytes()))
+        seek_table = options.seek_file->Find(hash);
       if (options.memory) version = file->version();
       bypass = file->bypass();
       modified = file->modified();
@@ -224,6 +229,7 @@ struct Reader::Attempt {
     file.arrived = arrived;
     file.bytes = std::move(bytes);
     file.ranges = std::move(ranges);
+    file.seek_table = std::move(seek_table);
     file.size = size;
     file.hash = hash;
     file.structure = structure;

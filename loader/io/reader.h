@@ -14,6 +14,7 @@
 #include "loader/io/blocking_pool.h"
 #include "loader/io/manifest.h"
 #include "loader/io/read_memory.h"
+#include "loader/io/seek_file.h"
 #include "sureload/file_system.h"
 #include "sureload/spec.h"
 
@@ -63,6 +64,8 @@ struct FileRead {
   std::optional<Array> bytes;
   /// Takes the place of `bytes` after `gather`.
   std::optional<FileBytes> ranges;
+  /// For `bytes`; see PartRequest.
+  std::string seek_table;
   std::uint64_t size = 0;
   /// Known if the file was verified or streamed, may be remembered, or the reader hashes all files.
   /// With `ranges`, it is of those.
@@ -103,8 +106,9 @@ class Reader {
     Limits limits;
     int cpus = 1;
     bool hash_all = false;
-    /// May be null.
+    /// Either may be null.
     std::shared_ptr<ReadMemory> memory;
+    std::shared_ptr<const SeekFile> seek_file;
   };
 
   /// Called on one of the reader's threads, with an exception if the run cannot go on. Must not

@@ -56,10 +56,13 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
       scan(options.scan),
       ignore_checksums(options.ignore_checksums),
       measure(options.measure),
+      make_seek_tables(options.make_seek_tables),
       own_rows(options.rows.has_value()),
       own_file_system(options.file_system != nullptr),
       manifest(spec.manifest.empty() ? nullptr
                                      : std::make_shared<Manifest>(Manifest::Read(spec.manifest))),
+      seek_file(manifest && !scan ? std::make_shared<SeekFile>(SeekPathOf(spec.manifest))
+                                  : nullptr),
       storage(spec, {options.file_system, manifest, options.scan, options.may_stream,
                      own_rows || !spec.samples.empty()}),
       index(spec, storage.file_system,
@@ -91,6 +94,15 @@ std::vector<std::string> Dataset::Warnings() const {
   std::vector<std::string> warnings = index.warnings();
   // A function may well move them together.
   if (!map) std::ranges::move(FindStragglers(spec), std::back_inserter(warnings));
+  if (std::string stale = seek_file ? seek_file->FindStaleness(*manifest) : ""; !stale.empty())
+    warnings.push_back(std::move(stale));
+  return warnings;
+}
+
+std::vector<std::string> Dataset::TakeWarnings() const {
+  std::vector<std::string> warnings = file_warnings.Take();
+  if (std::string damage = seek_file ? seek_file->TakeWarning() : ""; !damage.empty())
+    warnings.push_back(std::move(damage));
   return warnings;
 }
 

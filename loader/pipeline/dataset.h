@@ -9,6 +9,7 @@
 #include "loader/checks/schema.h"
 #include "loader/io/manifest.h"
 #include "loader/io/read_memory.h"
+#include "loader/io/seek_file.h"
 #include "loader/pipeline/file_warnings.h"
 #include "loader/pipeline/mapping.h"
 #include "loader/samples/sample_index.h"
@@ -38,6 +39,8 @@ struct DatasetOptions {
   bool keep_ends = false;
   /// Set if samples go through a function of the user's.
   std::shared_ptr<Mapping> map;
+  /// Leave a new table in FileRead::seek_table, for each file that decoded.
+  bool make_seek_tables = false;
 };
 
 /// How one field is made, as far as the spec says.
@@ -69,6 +72,8 @@ struct Dataset {
   /// What the user should be told about how the samples were found.
   [[nodiscard]] std::vector<std::string> Notes() const;
   [[nodiscard]] std::vector<std::string> Warnings() const;
+  /// Those that loading has given, and that no call has returned yet. Thread-safe.
+  [[nodiscard]] std::vector<std::string> TakeWarnings() const;
   /// Adds the shard and the offset, if the finding's file is a member.
   void Locate(Finding& finding) const;
   /// Damage to the shards themselves, with what the policy says to it.
@@ -89,10 +94,13 @@ struct Dataset {
   const bool scan;
   const bool ignore_checksums;
   const bool measure;
+  const bool make_seek_tables;
   /// Whether the caller gave these, so that the spec alone does not describe the dataset.
   const bool own_rows;
   const bool own_file_system;
   const std::shared_ptr<const Manifest> manifest;
+  /// Null without a manifest, and in a scan.
+  const std::shared_ptr<const SeekFile> seek_file;
   const Storage storage;
   const SampleIndex index;
   /// Null where a manifest, or reading each file only once, makes it needless.

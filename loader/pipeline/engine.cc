@@ -242,7 +242,7 @@ Engine::Polled Engine::Advance(std::chrono::nanoseconds timeout) {
   }
   std::optional<StepResult> step = prefetcher_->Take(timeout);
   if (!step) return {};
-  for (const std::string& warning : dataset_->file_warnings.Take())
+  for (const std::string& warning : dataset_->TakeWarnings())
     ledger_.Say(Severity::kWarning, warning);
   if (step->error) std::rethrow_exception(step->error);
   ledger_.Commit(step->plan, step->slots);

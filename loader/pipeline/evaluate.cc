@@ -86,8 +86,10 @@ void Conclude(const Dataset& dataset, Sample& sample) {
   PutDecidingFirst(outcome.rejections);
   // Nothing was repaired or kept if nothing is delivered.
   if (!sample.passed()) outcome.findings.clear();
-  for (const Sample::FileState& file : sample.files) {
-    const FileRead& read = file.read;
+  for (Sample::FileState& file : sample.files) {
+    FileRead& read = file.read;
+    if (dataset.make_seek_tables && file.whole() && read.bytes && !read.fault)
+      read.seek_table = MakeSeekTable(read.bytes->bytes(), RoomForSeekTable(read.size));
     if (!read.fault) outcome.reads.Add(read.verified(), file.examined || file.whole());
     if (read.doubt && sample.passed()) {
       outcome.findings.push_back({Event::kKept, file.field, read.path, *read.doubt});

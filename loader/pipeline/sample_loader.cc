@@ -29,7 +29,7 @@ class SampleLoader::Impl {
           spec.fields[i].check.custom.empty() && !dataset.augmentation.Moves(spec.fields[i]);
     }
     reader_.emplace(Reader::Options{dataset.storage.file_system, spec.root, spec.io, spec.limits,
-                                    threads, hash_all, dataset.memory});
+                                    threads, hash_all, dataset.memory, dataset.seek_file});
     try {
       for (int i = 0; i < threads; ++i) {
         threads_.emplace_back([this] {

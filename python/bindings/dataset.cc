@@ -139,7 +139,7 @@ void BindDataset(nb::module_& module) {
       .def("notes", [](const Dataset& dataset) { return ToPython(dataset.Notes()); })
       .def("warnings", [](const Dataset& dataset) { return ToPython(dataset.Warnings()); })
       .def("take_file_warnings",
-           [](const Dataset& dataset) { return ToPython(dataset.file_warnings.Take()); })
+           [](const Dataset& dataset) { return ToPython(dataset.TakeWarnings()); })
       .def("classes", [](const Dataset& dataset) {
         nb::dict classes;
         for (const auto& [field, names] : ClassesOf(dataset))

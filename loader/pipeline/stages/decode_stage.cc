@@ -147,25 +147,47 @@ class FieldDecoder {
     return motion.ok() ? std::optional(motion.value().For(shape[0], shape[1])) : std::nullopt;
   }
 
-  // Returns false if the file must be decoded whole.
+  [[nodiscard]] bool MayLeaveOutPixels() const {
+    return plan_.reshaped && field_.channels == ChannelAxis::kLast &&
+           !ChecksValues(field_.check, DType::kUint8) && field_.check.custom.empty();
+  }
+
+  [[nodiscard]] PartRequest RequestFor(const Shape& shape) const {
+    if (!MayLeaveOutPixels()) return {};
+    const bool augmented = dataset_.augmentation.Moves(field_);
+    const std::optional<Motion> motion = augmented ? ForeseeMotion(shape) : std::nullopt;
+    if (augmented && !motion) return {};
+    return Transformer::Request(field_, plan_.chain, dataset_.spec.limits, sample_.key, shape,
+                                motion);
+  }
+
+  // Returns false if the file must take the plain way.
   bool DecodePartly(std::size_t file) {
     const FileRead& read = sample_.files[file].read;
-    if (!plan_.reshaped || field_.channels == ChannelAxis::kFirst || !read.bytes ||
-        ChecksValues(field_.check, DType::kUint8) || !field_.check.custom.empty())
+    std::string_view table = read.vouched() ? std::string_view(read.seek_table) : "";
+    // A table makes even a whole decode faster, but not as fast as one that fields share.
+    const auto names_it = [file](const Sample::FieldState& field) {
+      return std::ranges::count(field.files, file) > 0;
+    };
+    if (!read.bytes || (!MayLeaveOutPixels() &&
+                        (table.empty() || std::ranges::count_if(sample_.fields, names_it) > 1)))
       return false;
-    const Limits& limits = dataset_.spec.limits;
     std::optional<PartialImage> partial;
-    auto image = DecodePart(read.bytes->bytes(), field_, limits, [&](const Shape& shape) {
-      const bool augmented = dataset_.augmentation.Moves(field_);
-      const std::optional<Motion> motion = augmented ? ForeseeMotion(shape) : std::nullopt;
-      PartRequest request = augmented && !motion ? PartRequest()
-                                                 : Transformer::Request(field_, plan_.chain, limits,
-                                                                        sample_.key, shape, motion);
-      // Stopping early would hide later damage, so these bytes must be known to have none.
-      request.stop_early = read.vouched();
-      if (request.region.height > 0) partial = {shape, {}, request.reduction};
-      return request;
-    });
+    const auto decode = [&] {
+      return DecodePart(read.bytes->bytes(), field_, dataset_.spec.limits, [&](const Shape& shape) {
+        PartRequest request = RequestFor(shape);
+        // Stopping early would hide later damage, so these bytes must be known to have none.
+        request.stop_early = read.vouched();
+        request.seek_table = table;
+        if (request.region.height > 0) partial = {shape, {}, request.reduction};
+        return request;
+      });
+    };
+    std::optional<ImagePart> image = decode();
+    if (!image && !std::exchange(table, "").empty()) {
+      image = decode();
+      if (image) dataset_.seek_file->NoteDamage();
+    }
     if (!image) return false;
     if (partial) partial->region = image->region;
     decoded_.parts.push_back({file, std::move(image->pixels), std::move(partial)});
