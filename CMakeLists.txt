@@ -70,7 +70,23 @@ sureload_layer(loader/io ON sureload_policy deps::asio)
 sureload_layer(loader/watch ON sureload_io)
 sureload_layer(loader/storage ON sureload_io deps::curl)
 sureload_layer(loader/samples ON sureload_io)
-sureload_layer(loader/pipeline ON sureload_samples sureload_storage)
+sureload_layer(loader/pipeline APART cache stages ON sureload_samples sureload_storage)
+# The decoded cache's entries are valid only for the code and the libraries that made them.
+file(GLOB_RECURSE decoder_files CONFIGURE_DEPENDS codecs/* values/* loader/checks/* loader/transforms/*
+  loader/pipeline/cache/* loader/pipeline/stages/*)
+foreach(library jpeg avif webp tiff sndfile)
+  if(${library}_LIBRARY)
+    list(APPEND decoder_files ${${library}_LIBRARY})
+  endif()
+endforeach()
+string(JOIN "\n" decoder_list ${decoder_files})
+file(CONFIGURE OUTPUT generated/decoder_files.txt CONTENT "${decoder_list}")
+set(decoder_version ${PROJECT_BINARY_DIR}/generated/decoder_version.cc)
+add_custom_command(OUTPUT ${decoder_version} DEPENDS ${decoder_files}
+  COMMAND ${CMAKE_COMMAND} -DLIST=generated/decoder_files.txt -DOUTPUT=${decoder_version}
+    -P ${PROJECT_SOURCE_DIR}/cmake/DecoderVersion.cmake)
+target_sources(sureload_pipeline PRIVATE ${decoder_version})
+set_source_files_properties(${decoder_version} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_dependencies(sureload_pipeline ${plugins})
 set(runtime_objects ${layer_objects})
 # These loops are left for the compiler to vectorise. Files with options are compiled on their own.

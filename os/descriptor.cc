@@ -33,7 +33,14 @@ bool Descriptor::Write(std::string_view bytes) const {
 }
 
 bool Descriptor::WriteAt(std::uint64_t offset, std::string_view bytes) const {
-  return pwrite(fd_, bytes.data(), bytes.size(), static_cast<off_t>(offset)) == std::ssize(bytes);
+  while (!bytes.empty()) {
+    const ssize_t written = Uninterrupted(
+        [&] { return pwrite(fd_, bytes.data(), bytes.size(), static_cast<off_t>(offset)); });
+    if (written < 0) return false;
+    bytes.remove_prefix(written);
+    offset += written;
+  }
+  return true;
 }
 
 bool Descriptor::Resize(std::uint64_t size) const {

@@ -36,6 +36,8 @@ class Descriptor {
   [[nodiscard]] bool Write(std::string_view bytes) const;
   [[nodiscard]] bool WriteAt(std::uint64_t offset, std::string_view bytes) const;
   [[nodiscard]] bool Resize(std::uint64_t size) const;
+  /// Has the system read no more than is asked for.
+  void ExpectRandomReads() const { posix_fadvise(fd_, 0, 0, POSIX_FADV_RANDOM); }
   /// For a pipe that was opened with O_NONBLOCK: waits until it can be read, and has reads block
   /// from then on. ETIMEDOUT says that nothing came.
   [[nodiscard]] bool AwaitWriter(double seconds) const;

@@ -30,4 +30,6 @@ void ReleaseByte(int descriptor, std::uint64_t offset) { SetByteLock(descriptor,
 
 bool TryLockShared(int descriptor) { return flock(descriptor, LOCK_SH | LOCK_NB) == 0; }
 
+bool TryLockAlone(int descriptor) { return flock(descriptor, LOCK_EX | LOCK_NB) == 0; }
+
 }  // namespace sureload

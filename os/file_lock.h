@@ -30,5 +30,7 @@ void ReleaseByte(int descriptor, std::uint64_t offset);
 /// Takes a shared lock that lasts as long as the descriptor. Returns false if a writer is in the
 /// way.
 bool TryLockShared(int descriptor);
+/// The same for a lock that no other descriptor may share.
+bool TryLockAlone(int descriptor);
 
 }  // namespace sureload

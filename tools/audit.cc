@@ -66,7 +66,7 @@ class Auditor {
         arguments_(arguments),
         of_folder_(dataset.plans[0].takes_every_array),
         shard_(ParseShard(arguments.shard)),
-        loader_(dataset, arguments.threads, true),
+        loader_(dataset, arguments.threads, {.hash_all = true}),
         bar_((dataset.index.size() - shard_.first + shard_.second - 1) / shard_.second,
              of_folder_ ? "files" : "samples"),
         ledger_({{.rank = static_cast<int>(shard_.first),

@@ -100,6 +100,16 @@ CLI::App* AddAudit(CLI::App& app, const char* name, const char* description,
   return verb;
 }
 
+CLI::App* AddCache(CLI::App& app, CacheArguments& arguments) {
+  CLI::App* verb =
+      app.add_subcommand("cache", "Say how much room the spec's decoded cache needs, and fill it");
+  verb->add_option("SPEC", arguments.spec, "A spec whose `cache` has `store: decoded`")->required();
+  verb->add_flag("--dry-run", arguments.dry_run, "Only say how much room it needs");
+  verb->add_option("--threads", arguments.threads, kThreadsHelp)->check(AtLeast(0));
+  verb->footer("Example:\n  sureload cache drive.yaml");
+  return verb;
+}
+
 CLI::App* AddLog(CLI::App& app, LogArguments& arguments) {
   CLI::App* verb =
       app.add_subcommand("log", "Say what a run dropped, why, whether it matters, and what to do");
@@ -187,6 +197,8 @@ int Dispatch(int argc, const char* const* argv) {
       "Examples:\n  sureload index drive.yaml\n  sureload index /data/photos --manifest "
       "photos.manifest\n  sureload index drive.yaml --shard 3/16     on each machine; then: "
       "sureload index drive.yaml --merge");
+  CacheArguments cache;
+  const CLI::App* cache_verb = AddCache(app, cache);
   LogArguments log;
   const CLI::App* log_verb = AddLog(app, log);
   ExplainArguments explain;
@@ -213,6 +225,7 @@ int Dispatch(int argc, const char* const* argv) {
   if (load_verb->parsed()) return RunLoad(load);
   if (check->parsed()) return RunCheck(audit);
   if (index->parsed()) return RunIndex(audit);
+  if (cache_verb->parsed()) return RunCache(cache);
   if (infer->parsed()) return RunInfer(folder);
   if (log_verb->parsed()) return RunLog(log);
   if (explain_verb->parsed()) return RunExplain(explain);

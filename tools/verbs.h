@@ -45,6 +45,13 @@ struct AuditArguments {
 int RunCheck(const AuditArguments& arguments);
 int RunIndex(const AuditArguments& arguments);
 
+struct CacheArguments {
+  std::string spec;
+  int threads = 0;
+  bool dry_run = false;
+};
+int RunCache(const CacheArguments& arguments);
+
 struct LogArguments {
   std::string log = LoaderOptions().log;
   bool json = false;

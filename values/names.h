@@ -117,6 +117,12 @@ struct Spelling<Join> {
       std::to_array<Spelt<Join>>({{kStack, "stack"}, {kConcat, "concat"}});
 };
 template <>
+struct Spelling<CacheStore> {
+  using enum CacheStore;
+  static constexpr auto kEntries =
+      std::to_array<Spelt<CacheStore>>({{kFiles, "files"}, {kDecoded, "decoded"}});
+};
+template <>
 struct Spelling<Collate> {
   using enum Collate;
   static constexpr auto kEntries = std::to_array<Spelt<Collate>>(

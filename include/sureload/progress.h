@@ -50,6 +50,9 @@ struct Stats {
   std::int64_t verified = 0;
   /// Those of the unverified reads that a codec found whole.
   std::int64_t examined = 0;
+  /// Files that the decoded cache had for a field, and that it lacked.
+  std::int64_t cache_hits = 0;
+  std::int64_t cache_misses = 0;
 };
 
 }  // namespace sureload

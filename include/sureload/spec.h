@@ -182,10 +182,13 @@ struct Io {
   int concurrency = 64;
 };
 
+enum class CacheStore : std::uint8_t { kFiles, kDecoded };
+
 struct LocalCache {
   /// Empty for no cache.
   std::string path;
   std::uint64_t bytes = 0;
+  CacheStore store = CacheStore::kFiles;
 };
 
 struct Prefetch {

@@ -126,6 +126,8 @@ class Reader {
   bool ReadAtOnce(FileRead& file, std::unique_ptr<File> open);
   /// Reads past the cache, because the bytes showed `suspicion`. Sets `changed` or `settled`.
   void Reread(FileRead& file, const Fault& suspicion, Done done);
+  /// Runs other work that may block, as a read is run.
+  void Run(BlockingPool::Task task, bool urgent) { pool_.Run(std::move(task), urgent); }
   /// Has later reads compared with this one, which was good.
   void Remember(const FileRead& file, bool examined) const;
   /// Has the file read past the cache from now on.

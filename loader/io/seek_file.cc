@@ -40,6 +40,7 @@ SeekFile::SeekFile(std::string path)
     damaged_ = !MeansAbsent(errno);
     return;
   }
+  file_.ExpectRandomReads();
   const auto footer = ReadSealed(status->st_size - kFooterSize, kFooterSize, Hash(kSeekMagic));
   if (!footer) return;
   RecordReader reader(*footer);

@@ -69,6 +69,11 @@ std::string Describe(const Stats& stats) {
   return text;
 }
 
+std::string DescribeCache(const Stats& stats) {
+  const std::int64_t asked = stats.cache_hits + stats.cache_misses;
+  return asked == 0 ? "" : fmt::format("; {}% came from the cache", 100 * stats.cache_hits / asked);
+}
+
 std::string DescribeReads(std::int64_t verified, std::int64_t examined, std::int64_t unverified) {
   if (verified == 0 && unverified == 0) return "no read of a file was seen, so none was checked";
   return fmt::format("reads: {} verified by checksum, {} examined by a codec, {} neither", verified,

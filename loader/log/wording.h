@@ -25,6 +25,8 @@ std::string Describe(const Record& record, std::string_view substitute_name);
 std::string Describe(const Stats& stats);
 /// As in "reads: 60 verified by checksum, 3 examined by a codec, 1 neither".
 std::string DescribeReads(std::int64_t verified, std::int64_t examined, std::int64_t unverified);
+/// Empty without a decoded cache; otherwise it follows that.
+std::string DescribeCache(const Stats& stats);
 /// As in "; not inspected: graph.handle", or "".
 std::string DescribeUninspected(const std::set<std::string>& fields);
 

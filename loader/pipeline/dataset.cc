@@ -1,5 +1,7 @@
 #include "loader/pipeline/dataset.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <string>
 
@@ -19,6 +21,13 @@ namespace {
 std::shared_ptr<const Spec> Validated(Spec spec) {
   Validate(spec);
   return std::make_shared<const Spec>(std::move(spec));
+}
+
+std::string_view WhyNeverCached(const Field& field, const FieldPlan& plan) {
+  if (field.codec) return "nothing says when its own codec changes";
+  if (field.reduce && plan.leading_steps == 0)
+    return "with `reduce`, the draws decide what is decoded; remove that, or resize first";
+  return {};
 }
 
 std::vector<FieldPlan> PlanFields(const Spec& spec, const Augmentation& augmentation,
@@ -41,6 +50,14 @@ std::vector<FieldPlan> PlanFields(const Spec& spec, const Augmentation& augmenta
                     (HoldsPixels(field) && augmentation.in_2d);
     plan.altered =
         plan.reshaped || HoldsRows(field) || !field.rows_of.empty() || !field.matrix.empty();
+    plan.takes_crops =
+        plan.reshaped && field.channels == ChannelAxis::kLast && field.check.custom.empty();
+    // The augment stage comes before the steps, and needs these fields as they were decoded.
+    if (plan.takes_crops && !augmentation.Moves(field) && !HoldsRows(field) &&
+        field.rows_of.empty())
+      plan.leading_steps = CountLeadingSteps(plan.chain);
+    plan.cached = spec.cache.store == CacheStore::kDecoded && !PathPatterns(field).empty() &&
+                  WhyNeverCached(field, plan).empty();
   }
   return plans;
 }
@@ -94,6 +111,10 @@ std::vector<std::string> Dataset::Warnings() const {
   std::vector<std::string> warnings = index.warnings();
   // A function may well move them together.
   if (!map) std::ranges::move(FindStragglers(spec), std::back_inserter(warnings));
+  for (std::size_t i = 0; i < plans.size() && spec.cache.store == CacheStore::kDecoded; ++i) {
+    if (const std::string_view cause = WhyNeverCached(spec.fields[i], plans[i]); !cause.empty())
+      warnings.push_back(fmt::format("{} is not cached: {}", spec.fields[i].name, cause));
+  }
   if (std::string stale = seek_file ? seek_file->FindStaleness(*manifest) : ""; !stale.empty())
     warnings.push_back(std::move(stale));
   return warnings;
@@ -101,6 +122,7 @@ std::vector<std::string> Dataset::Warnings() const {
 
 std::vector<std::string> Dataset::TakeWarnings() const {
   std::vector<std::string> warnings = file_warnings.Take();
+  std::ranges::move(cache_warning.Take(), std::back_inserter(warnings));
   if (std::string damage = seek_file ? seek_file->TakeWarning() : ""; !damage.empty())
     warnings.push_back(std::move(damage));
   return warnings;

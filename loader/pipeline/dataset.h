@@ -58,6 +58,11 @@ struct FieldPlan {
   bool reshaped = false;
   /// In any way at all, the batch may not hold what was decoded.
   bool altered = false;
+  /// Its transforms may be given only the pixels that they read, if no check needs the others.
+  bool takes_crops = false;
+  /// Whether the decoded cache keeps it, and after how many steps at most.
+  bool cached = false;
+  std::size_t leading_steps = 0;
 };
 
 /// A spec, resolved: all that is needed to load a sample by id. It does not change while samples
@@ -109,6 +114,7 @@ struct Dataset {
   /// For each field, what most of its files decode to, if that was learnt. `fill` imitates it.
   std::vector<std::optional<Layout>> usual;
   mutable FileWarnings file_warnings;
+  mutable FileWarnings cache_warning{1};
 };
 
 /// How the field is batched, given what it holds.

@@ -62,7 +62,8 @@ Sample PrepareSample(const Dataset& dataset, Candidate candidate) {
 void Evaluate(const Dataset& dataset, Sample& sample) {
   sample.outcome.findings.clear();
   sample.outcome.rejections.clear();
-  for (Sample::FileState& file : sample.files) file = {std::move(file.read), std::move(file.field)};
+  for (Sample::FileState& file : sample.files)
+    file = {std::move(file.read), std::move(file.field), file.spared};
   std::vector<FieldVerdict> verdicts;
   verdicts.reserve(sample.fields.size());
   for (std::size_t field = 0; field < sample.fields.size(); ++field) {
@@ -76,6 +77,7 @@ void Evaluate(const Dataset& dataset, Sample& sample) {
   for (FieldVerdict& verdict : verdicts) verdict.WriteTo(sample);
   const std::vector<std::size_t> order = CheckOrder(decoded);
   CheckedSample checked = CheckStage(dataset, std::move(decoded), verdicts);
+  CacheStage(dataset, checked, sample);
   checked = AugmentStage(dataset, std::move(checked), sample.key, verdicts);
   TransformStage(dataset, std::move(checked), sample, verdicts);
   for (const std::size_t field : order) verdicts[field].WriteTo(sample);
@@ -86,6 +88,10 @@ void Conclude(const Dataset& dataset, Sample& sample) {
   PutDecidingFirst(outcome.rejections);
   // Nothing was repaired or kept if nothing is delivered.
   if (!sample.passed()) outcome.findings.clear();
+  for (CachedPart& part : sample.cached) {
+    ++(part.use == CacheUse::kHit ? outcome.reads.cache_hits : outcome.reads.cache_misses);
+    part.entry.reset();
+  }
   for (Sample::FileState& file : sample.files) {
     FileRead& read = file.read;
     if (dataset.make_seek_tables && file.whole() && read.bytes && !read.fault)

@@ -11,11 +11,14 @@ FileWarnings::~FileWarnings() {
 }
 
 void FileWarnings::Raise(std::size_t field, const std::string& path, const std::string& warning) {
-  if (slots_[field].text != nullptr) return;
-  const auto* text =
-      new std::string(PrintableLine(fmt::format("{} {} (said once for its field)", path, warning)));
+  if (slots_[field].text == nullptr)
+    Raise(field, fmt::format("{} {} (said once for its field)", path, warning));
+}
+
+void FileWarnings::Raise(std::size_t slot, const std::string& warning) {
+  const auto* text = new std::string(PrintableLine(warning));
   const std::string* none = nullptr;
-  if (!slots_[field].text.compare_exchange_strong(none, text)) delete text;
+  if (!slots_[slot].text.compare_exchange_strong(none, text)) delete text;
 }
 
 std::vector<std::string> FileWarnings::Take() {

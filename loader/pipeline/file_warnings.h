@@ -17,6 +17,8 @@ class FileWarnings {
   ~FileWarnings();
 
   void Raise(std::size_t field, const std::string& path, const std::string& warning);
+  /// For a warning that is whole as it is.
+  void Raise(std::size_t slot, const std::string& warning);
   /// Those that no call has returned yet.
   std::vector<std::string> Take();
 

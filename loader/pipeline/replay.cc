@@ -36,7 +36,7 @@ Replay::Replay(Dataset& dataset, Plan plan, const PastStep* past, const Options&
       plan_(std::move(plan)),
       past_(past != nullptr ? std::optional(*past) : std::nullopt),
       options_(options),
-      loader_(dataset, options.threads) {
+      loader_(dataset, options.threads, {.cache = SampleLoader::Caching::kIgnore}) {
   if (options.learn) learner_.emplace(dataset, loader_, options.batched);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -7,10 +8,35 @@
 #include "loader/checks/field_value.h"
 #include "loader/checks/schema.h"
 #include "loader/io/reader.h"
+#include "loader/pipeline/cache/entry.h"
 #include "loader/pipeline/mapping.h"
 #include "loader/policy/ledger.h"
 
 namespace sureload {
+
+enum class CacheUse : std::uint8_t {
+  kMiss,
+  kHit,
+  /// A miss for which the stages are to make an entry.
+  kFill,
+};
+
+/// One file of one field, as the decoded cache sees it.
+struct CachedPart {
+  std::size_t field = 0;
+  /// An index into Sample::files, and whether it is the field's first.
+  std::size_t file = 0;
+  bool first = false;
+  /// 0 if it cannot be cached.
+  std::uint64_t key = 0;
+  std::uint64_t salt = 0;
+  CacheUse use = CacheUse::kMiss;
+  bool damaged = false;
+  std::optional<CacheEntry> entry;
+  /// For a new entry: its head, and all that it takes of the cache's bound.
+  std::string head;
+  std::uint64_t room = 0;
+};
 
 /// One try at one sample, from its files' names to its fields' values.
 struct Sample {
@@ -31,6 +57,8 @@ struct Sample {
     FileRead read;
     /// The first field that names it.
     std::string field;
+    /// It is not read, since the decoded cache has what the manifest's bytes gave.
+    bool spared = false;
     /// A fault that these bytes gave.
     std::optional<Fault> suspicion;
     /// A codec took the file whole, with no fault; or some codec did not.
@@ -50,7 +78,14 @@ struct Sample {
   /// What the user's function made of the fields, if there is one.
   std::vector<NamedValue> mapped;
   bool failed_in_map = false;
+  /// Empty without a decoded cache.
+  std::vector<CachedPart> cached;
 
+  [[nodiscard]] CachedPart* CachedOf(std::size_t field, std::size_t file) {
+    const auto found = std::ranges::find_if(
+        cached, [&](const CachedPart& part) { return part.field == field && part.file == file; });
+    return found != cached.end() ? &*found : nullptr;
+  }
   [[nodiscard]] bool passed() const { return outcome.rejections.empty(); }
 };
 

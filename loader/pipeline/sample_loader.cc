@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "codecs/file_name.h"
+#include "loader/pipeline/cache/sample_cache.h"
 #include "loader/pipeline/evaluate.h"
 #include "loader/pipeline/stages/map_stage.h"
 #include "loader/spec/validate.h"
@@ -21,15 +22,19 @@ namespace sureload {
 
 class SampleLoader::Impl {
  public:
-  Impl(const Dataset& dataset, int threads, bool hash_all) : dataset_(dataset) {
+  Impl(const Dataset& dataset, int threads, const Options& options) : dataset_(dataset) {
     const Spec& spec = dataset.spec;
     for (std::size_t i = 0; i < spec.fields.size(); ++i) {
       nothing_to_decode_ &=
           (dataset.plans[i].decoding.in_place || PathPatterns(spec.fields[i]).empty()) &&
           spec.fields[i].check.custom.empty() && !dataset.augmentation.Moves(spec.fields[i]);
     }
+    const bool caches = spec.cache.store == CacheStore::kDecoded &&
+                        options.cache != Caching::kIgnore && !dataset.scan;
     reader_.emplace(Reader::Options{dataset.storage.file_system, spec.root, spec.io, spec.limits,
-                                    threads, hash_all, dataset.memory, dataset.seek_file});
+                                    threads, options.hash_all || caches, dataset.memory,
+                                    dataset.seek_file});
+    if (caches) cache_.emplace(dataset, *reader_, options.cache == Caching::kMeasure);
     try {
       for (int i = 0; i < threads; ++i) {
         threads_.emplace_back([this] {
@@ -57,14 +62,11 @@ class SampleLoader::Impl {
 
   void Load(Request request) {
     const auto job = std::make_shared<Job>(std::move(request));
-    job->pending = std::ssize(job->request.sample.files) + 1;
-    for (Sample::FileState& file : job->request.sample.files) {
-      file.read.wanted = job->request.wanted;
-      reader_->Read(file.read, job->request.urgent, Arrival(job));
-    }
-    if (CountDown(*job, nullptr)) Queue(job);
+    // The cache goes by checksums, so what the manifest lacks is read before it is asked.
+    if (ReadFiles(job, cache_.has_value())) cache_ && !job->error ? Recall(job) : Queue(job);
   }
 
+  [[nodiscard]] const DecodedCache* cache() const { return cache_ ? &cache_->cache() : nullptr; }
   [[nodiscard]] int threads() const { return static_cast<int>(threads_.size()); }
   [[nodiscard]] std::chrono::nanoseconds busy() const { return std::chrono::nanoseconds(busy_); }
 
@@ -76,6 +78,7 @@ class SampleLoader::Impl {
     // Under the loader's mutex: reads that have yet to end, and the first exception.
     std::ptrdiff_t pending = 0;
     std::exception_ptr error;
+    bool recalled = false;
     bool evaluated = false;
     MapStage map;
     std::optional<MapResult> mapped;
@@ -106,10 +109,43 @@ class SampleLoader::Impl {
     return nothing_to_decode_ && !job.error && std::ranges::all_of(job.request.sample.files, plain);
   }
 
+  // Reads the files that are still wanted. Returns true if that is over, and nothing will arrive.
+  bool ReadFiles(const std::shared_ptr<Job>& job, bool only_unlisted) {
+    std::vector<Sample::FileState>& files = job->request.sample.files;
+    const auto due = [only_unlisted](const Sample::FileState& file) {
+      return file.read.reads == 0 && !file.spared && !(only_unlisted && file.read.expected);
+    };
+    job->pending = std::ranges::count_if(files, due) + 1;
+    for (Sample::FileState& file : files) {
+      if (!due(file)) continue;
+      file.read.wanted = job->request.wanted;
+      reader_->Read(file.read, job->request.urgent || job->recalled, Arrival(job));
+    }
+    return CountDown(*job, nullptr);
+  }
+
   Reader::Done Arrival(const std::shared_ptr<Job>& job) {
     return [this, job](const std::exception_ptr& error) {
-      if (CountDown(*job, error)) NeedsNoDecoding(*job) ? Run(job) : Queue(job);
+      if (!CountDown(*job, error)) return;
+      if (cache_ && !job->recalled && !job->error) return Recall(job);
+      NeedsNoDecoding(*job) ? Run(job) : Queue(job);
     };
+  }
+
+  void Recall(const std::shared_ptr<Job>& job) {
+    job->recalled = true;
+    Request& request = job->request;
+    const auto then = [this, job](const std::exception_ptr& error) {
+      job->error = error;
+      if (job->request.wanted.expired() || (!error && !ReadFiles(job, false))) return;
+      // Entries are best used by the CPU that has just read them.
+      const auto hit = [](const CachedPart& part) { return part.use == CacheUse::kHit; };
+      const std::vector<CachedPart>& parts = job->request.sample.cached;
+      !parts.empty() && std::ranges::all_of(parts, hit) ? Run(job) : Queue(job);
+    };
+    const bool begun = std::ranges::any_of(
+        request.sample.files, [](const Sample::FileState& file) { return file.read.reads > 0; });
+    cache_->Recall(request.sample, request.urgent || begun, request.wanted, then);
   }
 
   // Returns whether that was the job's last read.
@@ -148,17 +184,33 @@ class SampleLoader::Impl {
   }
 
   // Returns whether the sample is finished; if not, some of its files are being read again, or the
-  // user's function has it.
+  // cache or the user's function has it.
   bool Advance(const std::shared_ptr<Job>& job) {
     Sample& sample = job->request.sample;
     bool changed = !std::exchange(job->evaluated, true);
-    for (Sample::FileState& file : sample.files) changed |= std::exchange(file.read.changed, false);
+    for (std::size_t file = 0; file < sample.files.size(); ++file) {
+      if (!std::exchange(sample.files[file].read.changed, false)) continue;
+      changed = true;
+      SampleCache::Distrust(sample, file);
+    }
     if (changed) Evaluate(dataset_, sample);
     if (auto result = std::exchange(job->mapped, std::nullopt))
       job->map.Judge(dataset_, std::move(*result), sample);
+    if (SampleCache::DoubtSparedFiles(sample)) {
+      if (ReadFiles(job, false)) Queue(job);
+      return false;
+    }
     std::vector<Sample::FileState*> suspects;
     for (Sample::FileState& file : sample.files) {
       if (file.suspicion && !file.read.settled) suspects.push_back(&file);
+    }
+    // Before the user's function, which may write to the arrays.
+    if (suspects.empty() && cache_ && sample.passed()) {
+      const auto stored = [this, job](const std::exception_ptr& error) {
+        job->error = error;
+        Queue(job);
+      };
+      if (cache_->Store(sample, stored)) return false;
     }
     if (suspects.empty() && job->map.IsDue(dataset_, sample)) {
       Map(job);
@@ -188,15 +240,17 @@ class SampleLoader::Impl {
       boost::asio::make_work_guard(pool_);
   std::vector<std::thread> threads_;
   std::optional<Reader> reader_;
+  std::optional<SampleCache> cache_;
 };
 
-SampleLoader::SampleLoader(const Dataset& dataset, int threads, bool hash_all)
-    : impl_(std::make_unique<Impl>(dataset, threads > 0 ? threads : UsableCpus(), hash_all)) {}
+SampleLoader::SampleLoader(const Dataset& dataset, int threads, const Options& options)
+    : impl_(std::make_unique<Impl>(dataset, threads > 0 ? threads : UsableCpus(), options)) {}
 
 // Callbacks call Load, so they must have ended before `impl_` begins to be destroyed.
 SampleLoader::~SampleLoader() { impl_->Stop(); }
 
 void SampleLoader::Load(Request request) { impl_->Load(std::move(request)); }
+const DecodedCache* SampleLoader::cache() const { return impl_->cache(); }
 int SampleLoader::threads() const { return impl_->threads(); }
 std::chrono::nanoseconds SampleLoader::busy() const { return impl_->busy(); }
 

@@ -10,6 +10,8 @@
 
 namespace sureload {
 
+class DecodedCache;
+
 /// Loads single samples in the background: reads on the reader's threads, all else on a pool of its
 /// own. Files that give a fault are read again before they are blamed. Thread-safe.
 class SampleLoader {
@@ -27,13 +29,24 @@ class SampleLoader {
     Done done;
   };
 
-  /// `threads` may be 0, for one on each usable CPU. `dataset` must outlive it.
-  SampleLoader(const Dataset& dataset, int threads, bool hash_all = false);
+  /// What it does with the spec's decoded cache. See SampleCache for kMeasure.
+  enum class Caching : std::uint8_t { kUse, kIgnore, kMeasure };
+  struct Options {
+    bool hash_all = false;
+    Caching cache = Caching::kUse;
+  };
+
+  /// `threads` may be 0, for one on each usable CPU. `dataset` must outlive it. Throws OutageError
+  /// if the cache cannot be opened.
+  SampleLoader(const Dataset& dataset, int threads, const Options& options);
+  SampleLoader(const Dataset& dataset, int threads) : SampleLoader(dataset, threads, Options{}) {}
   /// Drops what is in flight. Returns even while a read hangs.
   ~SampleLoader();
 
   void Load(Request request);
 
+  /// Null if it uses none.
+  [[nodiscard]] const DecodedCache* cache() const;
   [[nodiscard]] int threads() const;
   /// The time that decode threads have spent working, added up.
   [[nodiscard]] std::chrono::nanoseconds busy() const;

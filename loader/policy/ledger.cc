@@ -161,6 +161,8 @@ void Ledger::CountReads(const ReadCounts& reads) {
     stats->verified += reads.verified;
     stats->examined += reads.examined;
     stats->unverified += reads.unverified;
+    stats->cache_hits += reads.cache_hits;
+    stats->cache_misses += reads.cache_misses;
   }
 }
 
@@ -222,15 +224,17 @@ void Ledger::WriteTotals(bool complete) {
                    {"reasons", Json::object()}});
     for (const auto& [reason, count] : totals.reasons)
       record["reasons"][std::string(Name(reason))] = count;
+    if (totals.cache_hits + totals.cache_misses > 0)
+      record.update({{"cache_hits", totals.cache_hits}, {"cache_misses", totals.cache_misses}});
     if (!uninspected.empty()) record["uninspected"] = uninspected;
     if (!open_.order.empty()) record["order"] = open_.order;
     Write({JsonLine(record)});
   }
   if (complete)
     Say(eventful ? Severity::kWarning : Severity::kInfo,
-        fmt::format("epoch {}: {}; {}{}", state_.epoch, Describe(totals),
+        fmt::format("epoch {}: {}; {}{}{}", state_.epoch, Describe(totals),
                     DescribeReads(totals.verified, totals.examined, totals.unverified),
-                    DescribeUninspected(uninspected)));
+                    DescribeCache(totals), DescribeUninspected(uninspected)));
   if (!options_.manifest.empty() && totals.delivered > 0 && stats_.verified == 0 &&
       !std::exchange(warned_of_manifest_, true)) {
     Say(Severity::kWarning,

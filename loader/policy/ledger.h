@@ -20,6 +20,8 @@ struct ReadCounts {
   std::int64_t verified = 0;
   std::int64_t examined = 0;
   std::int64_t unverified = 0;
+  std::int64_t cache_hits = 0;
+  std::int64_t cache_misses = 0;
 
   void Add(bool was_verified, bool was_examined) {
     ++(was_verified ? verified : unverified);

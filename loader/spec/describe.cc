@@ -71,6 +71,7 @@ SpecJson Describe(const Spec& spec) {
   if (!spec.shards.empty()) json["shards"] = spec.shards;
   if (!spec.cache.path.empty())
     json["cache"] = {{"path", spec.cache.path}, {"bytes", spec.cache.bytes}};
+  if (spec.cache.store != CacheStore::kFiles) json["cache"]["store"] = Spell(spec.cache.store);
   for (const Field& field : spec.fields) json["fields"][field.name] = DescribeField(field);
   DescribeRecipe(spec, json);
   json["policy"] = Describe(spec.policy);

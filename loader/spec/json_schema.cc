@@ -107,11 +107,13 @@ constexpr std::string_view kSchemaFrame = R"json({
           "description": "The most reads in flight.", "type": "integer", "minimum": 1,
           "maximum": 4096}}},
     "cache": {
-      "description": "A local copy of what was read.", "type": "object",
+      "description": "A local copy of what was read, or decoded.", "type": "object",
       "additionalProperties": false,
       "properties": {
         "path": {"description": "Its folder.", "type": "string"},
-        "bytes": {"description": "The most that it may hold.", "$ref": "#/$defs/bytes"}},
+        "bytes": {"description": "The most that it may hold.", "$ref": "#/$defs/bytes"},
+        "store": {"description": "Whether it keeps the files, or what they decode to.",
+          "enum": ["files", "decoded"], "default": "files"}},
       "required": ["path", "bytes"]},
     "prefetch": {
       "description": "Bounds on the batches in the making.", "type": "object",

@@ -158,6 +158,7 @@ void ReadCache(const Node& node, const std::string& folder, LocalCache& cache) {
   node.Read({
       {"path", [&](const Node& n) { cache.path = ReadPath(n, folder); }},
       {"bytes", [&](const Node& n) { cache.bytes = n.Size(); }},
+      {"store", [&](const Node& n) { cache.store = n.Choice<CacheStore>(); }},
   });
 }
 

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <set>
 
+#include "loader/transforms/transformer.h"
+
 namespace sureload {
 namespace {
 
@@ -200,6 +202,13 @@ Result<Motion> Augmentation::DrawMotion(std::uint64_t key, std::int64_t height,
       return *fault;
   }
   return motion;
+}
+
+std::optional<Motion> Augmentation::Foresee(std::uint64_t key, const Shape& frame_shape,
+                                            const Shape& image) const {
+  if (FindNoImage(frame_shape)) return std::nullopt;
+  const Result<Motion> motion = DrawMotion(key, frame_shape[0], frame_shape[1]);
+  return motion.ok() ? std::optional(motion.value().For(image[0], image[1])) : std::nullopt;
 }
 
 Scene Augmentation::DrawScene(std::uint64_t key) const {

@@ -34,6 +34,9 @@ struct Augmentation {
   /// The sample `key`'s draws, for a `frame` of this size.
   [[nodiscard]] Result<Motion> DrawMotion(std::uint64_t key, std::int64_t height,
                                           std::int64_t width) const;
+  /// What those draws do to an image of the shape `image`; nothing if they fail.
+  [[nodiscard]] std::optional<Motion> Foresee(std::uint64_t key, const Shape& frame_shape,
+                                              const Shape& image) const;
   [[nodiscard]] Scene DrawScene(std::uint64_t key) const;
 
   Chain chain;

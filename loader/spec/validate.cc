@@ -116,8 +116,9 @@ void ValidateStorage(const Spec& spec, const Scope& top) {
                                   {"include", spec.include},
                                   {"cache.path", spec.cache.path}})
     top.Require(!IsRemote(path), key, "must be on this machine; only `root` may be remote");
-  top.Require(spec.cache.path.empty() == (spec.cache.bytes == 0), "cache",
-              "needs both a `path` and `bytes`, the most that it may hold");
+  top.Require(spec.cache.path.empty() == (spec.cache.bytes == 0) &&
+                  (spec.cache.bytes > 0 || spec.cache.store == CacheStore::kFiles),
+              "cache", "needs both a `path` and `bytes`, the most that it may hold");
   if (!NamesShards(spec)) return;
   for (const Field& field : spec.fields) {
     for (const std::string& pattern : PathPatterns(field))

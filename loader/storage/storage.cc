@@ -54,7 +54,7 @@ Storage::Storage(const Spec& spec, const Options& options)
   } else if (options.from_table) {
     file_system = WithEitherExtensionCase(file_system);
   }
-  if (spec.cache.path.empty() || options.audit) return;
+  if (spec.cache.path.empty() || spec.cache.store != CacheStore::kFiles || options.audit) return;
   file_system = WithCache(file_system, spec, [origin, members = shards](const std::string& path) {
     return fmt::format("{}\n{}\n{}", origin, path, members ? members->Identity(path) : "");
   });

@@ -213,6 +213,21 @@ const StepType* WhatDrawsSize(const Chain& chain, const StepType* before) {
   return before;
 }
 
+std::size_t CountLeadingSteps(const Chain& chain) {
+  const auto leads = [](const Link& link) {
+    if (const ValueStep* step = link.step->by_value())
+      return !step->gives_floats() && !step->moves_channels();
+    if (const PixelStep* step = link.step->on_pixels()) return step->fixed();
+    return link.step->geometric() != nullptr && !link.step->moves_at_random();
+  };
+  return std::ranges::find_if_not(chain, leads) - chain.begin();
+}
+
+bool PassMayGoOn(const Chain& chain, std::size_t index) {
+  return index < chain.size() &&
+         (chain[index].step->geometric() != nullptr || chain[index].step->group() != nullptr);
+}
+
 std::vector<DrawnStep> DrawSteps(const Chain& chain, std::uint64_t key) {
   std::vector<DrawnStep> steps;
   steps.reserve(chain.size());

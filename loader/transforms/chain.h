@@ -54,6 +54,11 @@ bool AnyStep(const Chain& chain, const std::function<bool(const Step&)>& matches
 /// what it is given.
 const StepType* WhatDrawsSize(const Chain& chain, const StepType* before = nullptr);
 
+/// How many steps at its start draw nothing, give no floats and leave the channels last.
+std::size_t CountLeadingSteps(const Chain& chain);
+/// Whether the step at `index` may be done in one pass with a geometric one before it.
+bool PassMayGoOn(const Chain& chain, std::size_t index);
+
 struct DrawnStep {
   const Step* step;
   Random random;

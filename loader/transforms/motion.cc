@@ -38,7 +38,8 @@ void Motion::Reframe(const Region& region) {
 
 void Motion::Stretch(std::int64_t rows, std::int64_t columns) {
   if (rows == height_ && columns == width_) return;
-  map_ = map_.Then(Matrix::Stretch(Real(columns) / Real(width_), Real(rows) / Real(height_)));
+  resized_ = map_ =
+      map_.Then(Matrix::Stretch(Real(columns) / Real(width_), Real(rows) / Real(height_)));
   shrink_ = {shrink_.x * Real(width_) / Real(columns), shrink_.y * Real(height_) / Real(rows)};
   height_ = rows;
   width_ = columns;

@@ -65,6 +65,8 @@ class Motion {
   [[nodiscard]] std::int64_t height() const { return height_; }
   [[nodiscard]] std::int64_t width() const { return width_; }
   [[nodiscard]] const Matrix& map() const { return map_; }
+  /// The map as the last resizing left it.
+  [[nodiscard]] const Matrix& resized() const { return resized_; }
   /// From the source's own on.
   [[nodiscard]] const std::vector<Frame>& frames() const { return frames_; }
   /// The source pixels that a filter may read: those that the first resampling was given.
@@ -90,6 +92,7 @@ class Motion {
   std::int64_t height_;
   std::int64_t width_;
   Matrix map_;
+  Matrix resized_;
   std::vector<Frame> frames_;
   Box readable_;
   Point shrink_{1, 1};

@@ -101,6 +101,8 @@ class PixelStep : public Step {
   /// unless the step takes any image.
   virtual Result<Array> Alter(const Array& image, bool chw, Random& random) const = 0;
   [[nodiscard]] virtual bool takes_any_image() const { return false; }
+  /// Whether it does the same whatever it draws.
+  [[nodiscard]] virtual bool fixed() const { return false; }
 
   [[nodiscard]] const PixelStep* on_pixels() const final { return this; }
 };

@@ -106,42 +106,101 @@ bool Transformer::NoLevelCanFail(const Shape& shape) const {
 }
 
 // Folds the geometric steps from `next` on, as far as one pass gives what they would give one after
-// the other, and moves `next` past them.
-Result<Motion> Transformer::PlanMotion(const Shape& shape, std::size_t& next) const {
+// the other, and moves `next` past them. With `resampled`, the pass has had its one resampling.
+Result<Motion> Transformer::PlanMotion(const Shape& shape, std::size_t& next,
+                                       bool resampled) const {
   if (auto fault = FindNoImage(shape)) return *fault;
   Motion motion(shape[0], shape[1]);
   for (; next < steps_.size(); ++next) {
     const GeometricStep* step = steps_[next].step->geometric();
-    if (step == nullptr || (step->resamples() && !motion.only_crops())) break;
+    if (step == nullptr || (step->resamples() && (resampled || !motion.only_crops()))) break;
     Random random = steps_[next].random;
     if (auto fault = step->AddTo(motion, random)) return *fault;
   }
   return motion;
 }
 
-PartRequest Transformer::Request(const Field& field, const Chain& chain, const Limits& limits,
-                                 std::uint64_t key, const Shape& shape,
-                                 const std::optional<Motion>& augmented) {
-  PartRequest request{.reduction = field.reduce ? 8 : 1};
+std::vector<Transformer> Transformer::ViewsOf(const Field& field, const Chain& chain,
+                                              const Limits& limits, std::uint64_t key) {
+  std::vector<Transformer> views;
+  for (std::int64_t view = 0; view < field.views.value_or(1); ++view)
+    views.emplace_back(field, chain, limits, ViewKey(key, view), field.check.finite);
+  return views;
+}
+
+Transformer Transformer::Leading(std::size_t count) const {
+  Transformer leading = *this;
+  leading.steps_.erase(leading.steps_.begin() + static_cast<std::ptrdiff_t>(count),
+                       leading.steps_.end());
+  return leading;
+}
+
+// For leading steps: whether their pass from `next` on only crops, and a later step may resample in
+// it. Its weights then depend on those crops in their last bits.
+bool Transformer::LeavesPassOpen(const Shape& shape, std::size_t next) const {
+  const Result<Motion> motion = PlanMotion(shape, next);
+  return motion.ok() && motion.value().only_crops() && next == steps_.size() &&
+         PassMayGoOn(chain_, next);
+}
+
+// The rest of that pass must then be done as it would have been, with its fused tail.
+bool Transformer::EndedInPass(const Progress& progress) const {
+  if (progress.steps == 0 || progress.steps == steps_.size() ||
+      steps_[progress.steps - 1].step->geometric() == nullptr)
+    return false;
+  const Step& next = *steps_[progress.steps].step;
+  return next.geometric() != nullptr ? !next.geometric()->resamples() : next.by_value() != nullptr;
+}
+
+PartRequest Transformer::RequestForViews(const std::vector<Transformer>& views, const Shape& shape,
+                                         const std::optional<Motion>& augmented,
+                                         const Progress& progress, bool may_reduce) {
+  PartRequest request{.reduction = may_reduce ? 8 : 1};
   std::vector<std::pair<Motion, Interpolation>> motions;
-  for (std::int64_t view = 0; view < (augmented ? 1 : field.views.value_or(1)); ++view) {
-    const Transformer transformer(field, chain, limits, ViewKey(key, view), field.check.finite);
-    std::size_t next = 0;
-    const Result<Motion> planned = augmented ? *augmented : transformer.PlanMotion(shape, next);
-    if (!planned.ok() || (next == 0 && !augmented)) return {};
+  for (const Transformer& view : std::span(views).first(augmented ? 1 : views.size())) {
+    std::size_t next = progress.steps;
+    const Result<Motion> planned =
+        augmented ? *augmented : view.PlanMotion(shape, next, view.EndedInPass(progress));
+    if (!planned.ok() || (next == progress.steps && !augmented)) return {};
     const Motion& motion = planned.value();
-    if (!motion.aligned() || (view == 0 && !transformer.NoLevelCanFail(shape)) ||
-        CheckImageSize(motion.height(), motion.width(), 1, limits))
+    if (!motion.aligned() || (motions.empty() && !view.NoLevelCanFail(progress.decoded.shape)) ||
+        CheckImageSize(motion.height(), motion.width(), 1, view.limits_))
       return {};
     while (request.reduction > 1 &&
            std::min(motion.shrink().x, motion.shrink().y) < request.reduction)
       request.reduction /= 2;
-    motions.emplace_back(motion, transformer.InterpolationOf(motion, DType::kUint8));
+    motions.emplace_back(motion, view.InterpolationOf(motion, DType::kUint8));
   }
   for (const auto& [motion, interpolation] : motions)
     request.region =
         Spanning(request.region, MakeTaps(motion, interpolation, request.reduction).Footprint());
   return request.region.height > 0 ? request : PartRequest{};
+}
+
+PartRequest Transformer::Request(const Field& field, const Chain& chain, const Limits& limits,
+                                 std::uint64_t key, const Shape& shape,
+                                 const std::optional<Motion>& augmented) {
+  return RequestForViews(ViewsOf(field, chain, limits, key), shape, augmented,
+                         {{DType::kUint8, shape}}, field.reduce);
+}
+
+std::optional<PartRequest> Transformer::RequestLeading(const Field& field, const Chain& chain,
+                                                       const Limits& limits, const Shape& shape,
+                                                       std::size_t count) {
+  const Transformer leading =
+      Transformer(field, chain, limits, 0, field.check.finite).Leading(count);
+  if (count == 0 || leading.LeavesPassOpen(shape, 0))
+    return field.reduce ? std::nullopt : std::optional(PartRequest());
+  return RequestForViews({leading}, shape, std::nullopt, {{DType::kUint8, shape}}, field.reduce);
+}
+
+Region Transformer::RequestStored(const Field& field, const Chain& chain, const Limits& limits,
+                                  std::uint64_t key, const Shape& shape,
+                                  const std::optional<Motion>& augmented,
+                                  const Progress& progress) {
+  if (progress.decoded.dtype != DType::kUint8) return {};
+  return RequestForViews(ViewsOf(field, chain, limits, key), shape, augmented, progress, false)
+      .region;
 }
 
 Result<Array> Transformer::Render(const Array& image, const std::optional<PartialImage>& partial,
@@ -178,46 +237,81 @@ Result<Array> Transformer::Render(const Array& image, const std::optional<Partia
   return out;
 }
 
-Result<Array> Transformer::Apply(const Array& input, const std::optional<PartialImage>& partial,
-                                 const std::optional<Motion>& augmented,
-                                 const std::optional<Array>& room) const {
+// `safe` says that no value of the input's type can fail.
+std::optional<Fault> Transformer::Vet(const Array& input, bool safe, bool augmented) const {
   if (input.dtype() == DType::kText || IsComplex(input.dtype())) {
     return Fault{Reason::kDtype,
                  fmt::format("is {}, but its transforms need real numbers", Name(input.dtype()))};
   }
-  const bool safe = partial || (input.dtype() == DType::kUint8 && NoLevelCanFail(input.shape()));
   // A value that would fail must do so whether or not this epoch's crop happens to hold it.
-  if (!safe && (augmented || AnyStep(chain_, &Step::moves_at_random))) {
-    if (auto fault = TryValueSteps(input)) return *fault;
+  return !safe && (augmented || AnyStep(chain_, &Step::moves_at_random)) ? TryValueSteps(input)
+                                                                         : std::nullopt;
+}
+
+// Does the step `next`, with those that fit into its pass. `partial` is of `input`.
+Result<Array> Transformer::TakeStep(const Array& current, const Array& input,
+                                    const std::optional<PartialImage>& partial,
+                                    const std::optional<Array>& room, std::size_t& next) const {
+  const bool untouched = current.bytes().data() == input.bytes().data();
+  const Step& step = *steps_[next].step;
+  if (const PixelStep* on_pixels = step.on_pixels()) {
+    if (auto fault = on_pixels->takes_any_image() ? std::nullopt : FindNoPhoto(current))
+      return *fault;
+    const bool chw = std::ranges::any_of(std::span(steps_).first(next), MovesChannels);
+    Random random = steps_[next++].random;
+    // Other fields and views may share the input.
+    return on_pixels->Alter(untouched ? CopyOf(current) : current, chw, random);
   }
-  std::size_t next = 0;
-  Result<Array> array = augmented ? Render(input, partial, *augmented, room, next) : input;
-  while (next < steps_.size() && array.ok()) {
-    const Array current = array.value();
-    const bool untouched = current.bytes().data() == input.bytes().data();
-    const Step& step = *steps_[next].step;
-    if (const PixelStep* on_pixels = step.on_pixels()) {
-      if (auto fault = on_pixels->takes_any_image() ? std::nullopt : FindNoPhoto(current))
-        return *fault;
-      const bool chw = std::ranges::any_of(std::span(steps_).first(next), MovesChannels);
-      Random random = steps_[next++].random;
-      // Other fields and views may share the input.
-      array = on_pixels->Alter(untouched ? CopyOf(current) : current, chw, random);
-    } else if (const ValueStep* by_value = step.by_value();
-               by_value != nullptr &&
-               (!IsRgb(current) || current.size() == 0 || !by_value->prefers_fused_pass())) {
-      array = by_value->Apply(current);
-      ++next;
-    } else {
-      const std::optional<PartialImage> part = untouched ? partial : std::nullopt;
-      const Result<Motion> motion = PlanMotion(part ? part->shape : current.shape(), next);
-      array = motion.ok() ? Render(current, part, motion.value(), room, next) : motion.fault();
-    }
+  if (const ValueStep* by_value = step.by_value();
+      by_value != nullptr &&
+      (!IsRgb(current) || current.size() == 0 || !by_value->prefers_fused_pass())) {
+    ++next;
+    return by_value->Apply(current);
   }
+  const std::optional<PartialImage> part = untouched ? partial : std::nullopt;
+  const Result<Motion> motion = PlanMotion(part ? part->shape : current.shape(), next);
+  return motion.ok() ? Render(current, part, motion.value(), room, next) : motion.fault();
+}
+
+Result<Array> Transformer::Apply(const Array& input, const std::optional<PartialImage>& partial,
+                                 const std::optional<Motion>& augmented,
+                                 const std::optional<Array>& room, const Progress& progress) const {
+  std::size_t next = progress.steps;
+  const Layout decoded = next > 0 ? progress.decoded : Layout{input.dtype(), input.shape()};
+  const bool safe = partial || (decoded.dtype == DType::kUint8 && NoLevelCanFail(decoded.shape));
+  if (auto fault = next == 0 ? Vet(input, safe, augmented.has_value()) : std::nullopt)
+    return *fault;
+  Result<Array> array = input;
+  if (augmented) {
+    array = Render(input, partial, *augmented, room, next);
+  } else if (EndedInPass(progress)) {
+    const Result<Motion> motion = PlanMotion(partial ? partial->shape : input.shape(), next, true);
+    array = motion.ok() ? Render(input, partial, motion.value(), room, next) : motion.fault();
+  }
+  while (next < steps_.size() && array.ok())
+    array = TakeStep(array.value(), input, partial, room, next);
   if (auto fault =
           array.ok() && keep_finite_ && !safe ? FindNonFinite(array.value()) : std::nullopt)
     return *fault;
   return array;
+}
+
+std::optional<Transformer::Advanced> Transformer::ApplyLeading(
+    const Array& input, const std::optional<PartialImage>& partial, std::size_t count) const {
+  const bool safe = partial || (input.dtype() == DType::kUint8 && NoLevelCanFail(input.shape()));
+  if (Vet(input, safe, false)) return std::nullopt;
+  const Transformer leading = Leading(count);
+  Advanced advanced{input};
+  for (std::size_t next = 0; next < count;) {
+    const Shape& shape = partial && next == 0 ? partial->shape : advanced.array.shape();
+    if (leading.LeavesPassOpen(shape, next)) break;
+    const Result<Array> array =
+        leading.TakeStep(advanced.array, input, partial, std::nullopt, next);
+    if (!array.ok()) return std::nullopt;
+    if (SizeOf(array.value().dtype()) > SizeOf(input.dtype())) break;
+    advanced = {array.value(), next};
+  }
+  return advanced;
 }
 
 }  // namespace sureload

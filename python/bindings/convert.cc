@@ -141,6 +141,8 @@ nb::dict ToPython(const Stats& stats) {
   dict["retried"] = stats.retried;
   dict["verified"] = stats.verified;
   dict["examined"] = stats.examined;
+  dict["cache_hits"] = stats.cache_hits;
+  dict["cache_misses"] = stats.cache_misses;
   dict["reasons"] = reasons;
   dict["storage_wait"] = stats.storage_wait;
   dict["decode_wait"] = stats.decode_wait;

@@ -38,6 +38,14 @@ class Stats:
     """Reads that matched the manifest."""
     examined: int = 0
     """Those of the unverified reads that a codec found whole."""
+    cache_hits: int = 0
+    """Files that the decoded cache had for a field."""
+    cache_misses: int = 0
+
+    @property
+    def cache_hit_rate(self) -> float:
+        """From 0 to 1. It is left out of `dict(stats)`, whose numbers can be added up."""
+        return self.cache_hits / max(self.cache_hits + self.cache_misses, 1)
 
     def _numbers(self) -> dict[str, float]:
         totals = {name: value for name, value in vars(self).items() if name != "reasons"}
@@ -47,7 +55,7 @@ class Stats:
         return list(self._numbers())
 
     def __getitem__(self, key: str) -> Any:
-        return self.reasons if key == "reasons" else self._numbers()[key]
+        return getattr(self, key) if key in ("reasons", "cache_hit_rate") else self._numbers()[key]
 
 
 @dataclasses.dataclass(frozen=True)

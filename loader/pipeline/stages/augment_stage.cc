@@ -28,9 +28,9 @@ Array ChannelsLast(const Array& planes) {
 
 std::optional<Fault> FindUnfitPixels(const Field& field, const Part& part) {
   const Shape& shape = part.shape();
-  if (IsText(part.array.dtype()) || IsComplex(part.array.dtype()))
+  if (IsText(part.dtype()) || IsComplex(part.dtype()))
     return Fault{Reason::kDtype,
-                 fmt::format("is {}, but an image needs real numbers", Name(part.array.dtype()))};
+                 fmt::format("is {}, but an image needs real numbers", Name(part.dtype()))};
   if (auto fault = FindNoImage(shape)) return fault;
   constexpr std::int64_t kMostChannels = 4;
   if (field.channels == ChannelAxis::kLast && shape.size() == 3 && shape[0] <= kMostChannels &&

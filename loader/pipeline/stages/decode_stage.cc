@@ -8,6 +8,28 @@
 namespace sureload {
 namespace {
 
+void NoteDecode(Sample::FileState& file, Scrutiny scrutiny, bool whole, bool has_arrays) {
+  if (!whole) {
+    file.undecodable = true;
+  } else if (scrutiny != Scrutiny::kNone) {
+    (has_arrays ? file.decoded : file.examined) = true;
+  }
+}
+
+// Begins the cache's entry for a file, if one is wanted. `whole` is the shape of a partial image.
+void Offer(CachedPart* cached, const Result<Array>& result, const Shape* whole, Scrutiny scrutiny,
+           const std::string& warning) {
+  if (cached == nullptr || cached->use != CacheUse::kFill ||
+      (!result.ok() && !result.fault().remains))
+    return;
+  const Array& array = result.ok() ? result.value() : *result.fault().remains;
+  cached->entry = CacheEntry{.decoded = {array.dtype(), whole != nullptr ? *whole : array.shape()},
+                             .array = array,
+                             .fault = result.ok() ? std::nullopt : std::optional(result.fault()),
+                             .scrutiny = scrutiny,
+                             .warning = warning};
+}
+
 // Decodes each file once for all the fields that can share that.
 class SharedDecodes {
  public:
@@ -27,8 +49,11 @@ class SharedDecodes {
     } else {
       const auto place = std::ranges::find(shared->fields, &dataset_.spec.fields[field]);
       arrays.push_back(decoded.For(place - shared->fields.begin()));
+      Offer(sample_.CachedOf(field, file), arrays[0], nullptr, decoded.scrutiny,
+            decoded.FirstFault() == nullptr ? decoded.warning : "");
     }
-    Note(sample_.files[file], decoded.scrutiny, arrays);
+    NoteDecode(sample_.files[file], decoded.scrutiny,
+               std::ranges::all_of(arrays, &Result<Array>::ok), !arrays.empty());
     // A list's arrays reach the user as they are, and each may be written to.
     if (shared->fields.size() > 1 && dataset_.spec.fields[field].collate == Collate::kList &&
         arrays[0].ok())
@@ -43,15 +68,6 @@ class SharedDecodes {
     std::vector<const Field*> fields;
     Decoded decoded;
   };
-
-  static void Note(Sample::FileState& file, Scrutiny scrutiny,
-                   const std::vector<Result<Array>>& arrays) {
-    if (!std::ranges::all_of(arrays, &Result<Array>::ok)) {
-      file.undecodable = true;
-    } else if (scrutiny != Scrutiny::kNone) {
-      (arrays.empty() ? file.examined : file.decoded) = true;
-    }
-  }
 
   [[nodiscard]] Shared Run(std::size_t file, const FieldPlan& plan) const {
     Shared shared{file, plan.decode_group};
@@ -123,12 +139,32 @@ class FieldDecoder {
     }
   }
 
+  void Recall(const CacheEntry& entry, std::size_t file) {
+    NoteDecode(sample_.files[file], entry.scrutiny, !entry.fault, true);
+    if (!entry.warning.empty())
+      dataset_.file_warnings.Raise(plan_.decode_group, sample_.files[file].read.path,
+                                   entry.warning);
+    if (entry.fault && verdict_.Report(*entry.fault, file, {.keep = true}).action != Action::kKeep)
+      return;
+    if (!entry.checked && !entry.fault) return Accept(entry.array, file);
+    decoded_.parts.push_back({.file = file,
+                              .array = entry.array,
+                              .partial = entry.partial,
+                              .checked = entry.checked,
+                              .progress = {entry.decoded, entry.steps}});
+  }
+
   void DecodeFile(std::size_t file, SharedDecodes& decodes) {
     const FileRead& read = sample_.files[file].read;
+    CachedPart* cached = sample_.CachedOf(index_, file);
+    // Another field may have had the file read, and found it changed.
+    if (cached != nullptr && read.fault) cached->use = CacheUse::kMiss;
+    if (cached != nullptr && cached->use == CacheUse::kHit) return Recall(*cached->entry, file);
+    if (cached != nullptr) cached->entry.reset();
     if (read.fault && !read.bytes) return Accept(*read.fault, file);
     if (read.fault && verdict_.Report(*read.fault, file, {.keep = true}).action != Action::kKeep)
       return;
-    if (DecodePartly(file)) return;
+    if (DecodePartly(file, cached)) return;
     std::vector<Result<Array>> arrays = decodes.Take(file, index_);
     if (arrays.empty()) decoded_.parts.push_back({file});
     for (Result<Array>& array : arrays) Accept(std::move(array), file);
@@ -141,19 +177,22 @@ class FieldDecoder {
       return std::nullopt;
     const std::vector<Part>& parts = (index == index_ ? decoded_ : earlier_.fields[index]).parts;
     if (parts.empty() && index != index_) return std::nullopt;
-    const Shape& frame = parts.empty() ? shape : parts[0].shape();
-    if (FindNoImage(frame)) return std::nullopt;
-    const Result<Motion> motion = dataset_.augmentation.DrawMotion(sample_.key, frame[0], frame[1]);
-    return motion.ok() ? std::optional(motion.value().For(shape[0], shape[1])) : std::nullopt;
+    return dataset_.augmentation.Foresee(sample_.key, parts.empty() ? shape : parts[0].shape(),
+                                         shape);
   }
 
   [[nodiscard]] bool MayLeaveOutPixels() const {
-    return plan_.reshaped && field_.channels == ChannelAxis::kLast &&
-           !ChecksValues(field_.check, DType::kUint8) && field_.check.custom.empty();
+    return plan_.takes_crops && !ChecksValues(field_.check, DType::kUint8);
   }
 
-  [[nodiscard]] PartRequest RequestFor(const Shape& shape) const {
+  [[nodiscard]] PartRequest RequestFor(const Shape& shape, CachedPart* cached) const {
     if (!MayLeaveOutPixels()) return {};
+    if (cached != nullptr && cached->use == CacheUse::kFill) {
+      const auto request = Transformer::RequestLeading(field_, plan_.chain, dataset_.spec.limits,
+                                                       shape, plan_.leading_steps);
+      if (request) return *request;
+      cached->use = CacheUse::kMiss;
+    }
     const bool augmented = dataset_.augmentation.Moves(field_);
     const std::optional<Motion> motion = augmented ? ForeseeMotion(shape) : std::nullopt;
     if (augmented && !motion) return {};
@@ -162,7 +201,7 @@ class FieldDecoder {
   }
 
   // Returns false if the file must take the plain way.
-  bool DecodePartly(std::size_t file) {
+  bool DecodePartly(std::size_t file, CachedPart* cached) {
     const FileRead& read = sample_.files[file].read;
     std::string_view table = read.vouched() ? std::string_view(read.seek_table) : "";
     // A table makes even a whole decode faster, but not as fast as one that fields share.
@@ -175,7 +214,7 @@ class FieldDecoder {
     std::optional<PartialImage> partial;
     const auto decode = [&] {
       return DecodePart(read.bytes->bytes(), field_, dataset_.spec.limits, [&](const Shape& shape) {
-        PartRequest request = RequestFor(shape);
+        PartRequest request = RequestFor(shape, cached);
         // Stopping early would hide later damage, so these bytes must be known to have none.
         request.stop_early = read.vouched();
         request.seek_table = table;
@@ -190,6 +229,7 @@ class FieldDecoder {
     }
     if (!image) return false;
     if (partial) partial->region = image->region;
+    Offer(cached, image->pixels, partial ? &partial->shape : nullptr, Scrutiny::kValues, "");
     decoded_.parts.push_back({file, std::move(image->pixels), std::move(partial)});
     sample_.files[file].decoded = true;
     return true;
@@ -214,11 +254,11 @@ class FieldDecoder {
   // decode to, if that is known.
   std::optional<Layout> MatchEmptyLists() {
     std::vector<Part>& parts = decoded_.parts;
-    const auto filled =
-        std::ranges::find_if(parts, [](const Part& part) { return part.array.size() > 0; });
+    const auto filled = std::ranges::find_if(
+        parts, [](const Part& part) { return part.array.size() > 0 || part.progress.steps > 0; });
     if (filled == parts.end()) {
       if (parts.empty() || decoded_.IsAbsent(parts[0])) return std::nullopt;
-      return Layout{parts[0].array.dtype(), parts[0].shape()};
+      return Layout{parts[0].dtype(), parts[0].shape()};
     }
     for (Part& part : parts) {
       if (field_.join != Join::kConcat || decoded_.IsAbsent(part) ||
@@ -226,9 +266,9 @@ class FieldDecoder {
         continue;
       Shape shape = filled->shape().empty() ? Shape{0} : filled->shape();
       shape[0] = 0;
-      part.array = Array(filled->array.dtype(), shape);
+      part.array = Array(filled->dtype(), shape);
     }
-    return Layout{filled->array.dtype(), filled->shape()};
+    return Layout{filled->dtype(), filled->shape()};
   }
 
   const Dataset& dataset_;

@@ -8,11 +8,10 @@ std::optional<FieldValue> JoinParts(const Field& field, std::size_t index,
                                     std::span<const Part> parts, FieldVerdict& verdict) {
   const bool concat = field.join == Join::kConcat;
   if (field.paths.empty() || (parts.size() == 1 && concat))
-    return FieldValue{parts[0].array.dtype(), parts[0].shape(), {parts[0].array}};
+    return FieldValue{parts[0].dtype(), parts[0].shape(), {parts[0].array}};
   LayoutVote vote;
   for (const Part& part : parts) {
-    vote.Add(
-        Layout::For(concat ? Collate::kConcat : Collate::kStack, part.array.dtype(), part.shape()));
+    vote.Add(Layout::For(concat ? Collate::kConcat : Collate::kStack, part.dtype(), part.shape()));
   }
   const Layout common = vote.Ranked()[0].first;
   FieldValue value{common.dtype, common.shape};
@@ -20,8 +19,7 @@ std::optional<FieldValue> JoinParts(const Field& field, std::size_t index,
   for (const Part& part : parts) {
     value.parts.push_back(part.array);
     rows += concat && !part.shape().empty() ? part.shape()[0] : 1;
-    if (auto fault =
-            CompareLayout(common, part.array.dtype(), part.shape(), "the field's other files")) {
+    if (auto fault = CompareLayout(common, part.dtype(), part.shape(), "the field's other files")) {
       verdict.Suspect(index, *fault);
       verdict.Report(*fault, part.file);
     }

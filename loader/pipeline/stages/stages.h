@@ -27,8 +27,19 @@ struct Part {
   std::optional<Motion> motion;
   /// Empty unless a repair dropped rows. Then, for each row that was decoded, whether it is left.
   std::vector<bool> rows_left;
+  /// Its values have passed the field's checks.
+  bool checked = false;
+  /// The field's steps that `array` has been through.
+  Progress progress;
 
-  [[nodiscard]] const Shape& shape() const { return partial ? partial->shape : array.shape(); }
+  /// These two are as it was decoded.
+  [[nodiscard]] const Shape& shape() const {
+    if (progress.steps > 0) return progress.decoded.shape;
+    return partial ? partial->shape : array.shape();
+  }
+  [[nodiscard]] DType dtype() const {
+    return progress.steps > 0 ? progress.decoded.dtype : array.dtype();
+  }
 };
 
 /// A part that is missing, and that the policy fills in.
@@ -76,6 +87,10 @@ std::vector<std::size_t> CheckOrder(const DecodedSample& decoded);
 /// Fills in, checks and repairs.
 CheckedSample CheckStage(const Dataset& dataset, DecodedSample decoded,
                          std::span<FieldVerdict> verdicts);
+
+/// Completes the entries that the decode stage began for the cache. It does their fields' leading
+/// steps, which the transform stage then need not.
+void CacheStage(const Dataset& dataset, CheckedSample& checked, Sample& sample);
 
 /// Checks the fields by their roles, and draws `augment` for the sample `key`. Coordinates are
 /// moved at once, and pixels by the next stage.

@@ -16,7 +16,7 @@ Result<Array> MakeStandIn(const Dataset& dataset, std::size_t index, const Decod
       decoded.parts, [&](const Part& other) { return !decoded.IsAbsent(other); });
   const bool alone = sibling == decoded.parts.end();
   std::optional<Layout> layout = dataset.usual[index];
-  if (!alone) layout = Layout{sibling->array.dtype(), sibling->shape()};
+  if (!alone) layout = Layout{sibling->dtype(), sibling->shape()};
   if (decoding.gives_text() || (!layout && decoding.empty))
     layout = Layout{decoding.empty->dtype(), decoding.empty->shape()};
   std::vector<Axis> axes = field.check.shape.value_or(std::vector<Axis>());

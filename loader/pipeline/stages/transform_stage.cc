@@ -23,8 +23,8 @@ void WarnIfCoordinates(const Dataset& dataset, std::size_t index, const Part& pa
   const Field& field = dataset.spec.fields[index];
   const Shape& shape = part.shape();
   const auto geometric = [](const Step& step) { return step.geometric() != nullptr; };
-  if (field.role || !IsFloat(part.array.dtype()) || shape.size() != 2 || shape[1] < 3 ||
-      shape[1] > 9 || !AnyStep(dataset.plans[index].chain, geometric))
+  if (field.role || !IsFloat(part.dtype()) || shape.size() != 2 || shape[1] < 3 || shape[1] > 9 ||
+      !AnyStep(dataset.plans[index].chain, geometric))
     return;
   const FileRead* read = part.file ? &sample.files[*part.file].read : nullptr;
   if (read != nullptr && read->bytes && IsImage(read->bytes->bytes())) return;
@@ -47,7 +47,8 @@ std::optional<FieldValue> TransformView(const Dataset& dataset, const CheckedFie
   for (const Part& part : checked.parts) {
     Result<Array> result = transformer.Apply(
         part.array, part.partial, part.motion,
-        has_room ? ShareOf(destination, parts.size(), checked.parts.size()) : std::nullopt);
+        has_room ? ShareOf(destination, parts.size(), checked.parts.size()) : std::nullopt,
+        part.progress);
     if (!result.ok()) {
       verdict.Report(result.fault(), part.file);
       return std::nullopt;

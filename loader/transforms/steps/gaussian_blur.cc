@@ -23,6 +23,7 @@ struct GaussianBlurStep : PixelStep {
     const double drawn = sigma.Draw(random);
     return Convolve(image, GaussianWeights(across, drawn), GaussianWeights(down, drawn));
   }
+  [[nodiscard]] bool fixed() const override { return sigma.low == sigma.high; }
 
   void ReadKernelSize(const Node& node) {
     const std::vector<Node> sides = node.Items();

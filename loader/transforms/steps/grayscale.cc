@@ -11,6 +11,7 @@ struct GrayscaleStep : PixelStep {
     if (random.Uniform() < probability) AdjustSaturation(image, 0);
     return image;
   }
+  [[nodiscard]] bool fixed() const override { return probability == 1; }
 
   double probability = 1;
 };

@@ -9,6 +9,7 @@ struct SolarizeStep : PixelStep {
     if (random.Uniform() < probability) Solarize(image, threshold);
     return image;
   }
+  [[nodiscard]] bool fixed() const override { return probability == 1; }
 
   double threshold = 0;
   double probability = 0.5;
