@@ -29,3 +29,7 @@ target_link_options(sureload_fuzz PRIVATE -fsanitize=fuzzer)
 add_executable(bench_scale ../tools/benchmarks/scale.cc)
 target_link_libraries(bench_scale PRIVATE sureload_core)
 add_library(slow_open MODULE ../tools/benchmarks/slow_open.cc)
+add_executable(bench_serial ../tools/benchmarks/serial.cc)
+target_link_libraries(bench_serial PRIVATE sureload_core)
+target_link_options(bench_serial PRIVATE
+  LINKER:--wrap=pthread_mutex_lock,--wrap=pthread_mutex_unlock,--wrap=pthread_cond_wait)

@@ -89,7 +89,8 @@ void Conclude(const Dataset& dataset, Sample& sample) {
   // Nothing was repaired or kept if nothing is delivered.
   if (!sample.passed()) outcome.findings.clear();
   for (CachedPart& part : sample.cached) {
-    ++(part.use == CacheUse::kHit ? outcome.reads.cache_hits : outcome.reads.cache_misses);
+    if (!sample.files[part.file].read.fault)
+      ++(part.use == CacheUse::kHit ? outcome.reads.cache_hits : outcome.reads.cache_misses);
     part.entry.reset();
   }
   for (Sample::FileState& file : sample.files) {

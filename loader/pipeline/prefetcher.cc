@@ -26,8 +26,13 @@ class Prefetcher::Queue : public std::enable_shared_from_this<Queue> {
                                         options_.plan.world_size > 1);
         steps_.push_back({job});
       }
-      job->Start([weak = weak_from_this(), finished = job.get()] {
-        if (const auto self = weak.lock()) self->OnDone(finished);
+      // Naming a step's files would be most of the consumer's work.
+      loader_.Post([weak = weak_from_this(), due = std::weak_ptr(job)] {
+        const std::shared_ptr<StepJob> started = due.lock();
+        if (!started) return;
+        started->Start([weak, finished = started.get()] {
+          if (const auto self = weak.lock()) self->OnDone(finished);
+        });
       });
     }
   }
@@ -49,6 +54,7 @@ class Prefetcher::Queue : public std::enable_shared_from_this<Queue> {
   void Close() {
     const std::scoped_lock lock(mutex_);
     halted_ = true;
+    for (const Step& step : steps_) step.job->Drop();
     steps_.clear();
   }
 

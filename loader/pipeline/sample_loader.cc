@@ -66,6 +66,14 @@ class SampleLoader::Impl {
     if (ReadFiles(job, cache_.has_value())) cache_ && !job->error ? Recall(job) : Queue(job);
   }
 
+  void Post(std::function<void()> work) {
+    {
+      const std::scoped_lock lock(mutex_);
+      posted_.push_back(std::move(work));
+    }
+    boost::asio::post(pool_, [this] { RunNext(); });
+  }
+
   [[nodiscard]] const DecodedCache* cache() const { return cache_ ? &cache_->cache() : nullptr; }
   [[nodiscard]] int threads() const { return static_cast<int>(threads_.size()); }
   [[nodiscard]] std::chrono::nanoseconds busy() const { return std::chrono::nanoseconds(busy_); }
@@ -75,7 +83,8 @@ class SampleLoader::Impl {
     explicit Job(Request given) : request(std::move(given)) {}
 
     Request request;
-    // Under the loader's mutex: reads that have yet to end, and the first exception.
+    std::mutex mutex;
+    // Under that mutex: reads that have yet to end, and the first exception.
     std::ptrdiff_t pending = 0;
     std::exception_ptr error;
     bool recalled = false;
@@ -149,8 +158,8 @@ class SampleLoader::Impl {
   }
 
   // Returns whether that was the job's last read.
-  bool CountDown(Job& job, const std::exception_ptr& error) {
-    const std::scoped_lock lock(mutex_);
+  static bool CountDown(Job& job, const std::exception_ptr& error) {
+    const std::scoped_lock lock(job.mutex);
     if (!job.error) job.error = error;
     return --job.pending == 0;
   }
@@ -160,13 +169,21 @@ class SampleLoader::Impl {
       const std::scoped_lock lock(mutex_);
       ready_.insert(job->request.urgent || job->evaluated ? ready_.begin() : ready_.end(), job);
     }
-    boost::asio::post(pool_, [this] {
-      std::unique_lock lock(mutex_);
-      const std::shared_ptr<Job> next = std::move(ready_.front());
-      ready_.pop_front();
+    boost::asio::post(pool_, [this] { RunNext(); });
+  }
+
+  void RunNext() {
+    std::unique_lock lock(mutex_);
+    if (!posted_.empty()) {
+      const std::function<void()> work = std::move(posted_.front());
+      posted_.pop_front();
       lock.unlock();
-      Run(next);
-    });
+      return work();
+    }
+    const std::shared_ptr<Job> next = std::move(ready_.front());
+    ready_.pop_front();
+    lock.unlock();
+    Run(next);
   }
 
   void Run(const std::shared_ptr<Job>& job) {
@@ -233,6 +250,7 @@ class SampleLoader::Impl {
   bool nothing_to_decode_ = true;
   std::shared_ptr<Door> door_ = std::make_shared<Door>();
   std::mutex mutex_;
+  std::deque<std::function<void()>> posted_;
   std::deque<std::shared_ptr<Job>> ready_;
   std::atomic<std::int64_t> busy_ = 0;
   boost::asio::io_context pool_;
@@ -250,6 +268,7 @@ SampleLoader::SampleLoader(const Dataset& dataset, int threads, const Options& o
 SampleLoader::~SampleLoader() { impl_->Stop(); }
 
 void SampleLoader::Load(Request request) { impl_->Load(std::move(request)); }
+void SampleLoader::Post(std::function<void()> work) { impl_->Post(std::move(work)); }
 const DecodedCache* SampleLoader::cache() const { return impl_->cache(); }
 int SampleLoader::threads() const { return impl_->threads(); }
 std::chrono::nanoseconds SampleLoader::busy() const { return impl_->busy(); }

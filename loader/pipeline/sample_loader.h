@@ -44,6 +44,8 @@ class SampleLoader {
   ~SampleLoader();
 
   void Load(Request request);
+  /// Has a decode thread call `work` before the samples that wait. It must not throw.
+  void Post(std::function<void()> work);
 
   /// Null if it uses none.
   [[nodiscard]] const DecodedCache* cache() const;

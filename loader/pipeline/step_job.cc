@@ -62,7 +62,7 @@ void StepJob::Load(std::size_t slot, Sample prepared) {
     if (const auto self = weak.lock()) self->OnSample(slot, sample, error);
   };
   const bool substitute = prepared.outcome.candidate.attempt > 0;
-  loader_.Load({std::move(prepared), substitute, weak_from_this(), done});
+  loader_.Load({std::move(prepared), substitute, wanted_, done});
 }
 
 // Copies stacked fields into the batch now, while they are in this CPU's cache.

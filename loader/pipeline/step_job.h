@@ -49,6 +49,8 @@ class StepJob : public std::enable_shared_from_this<StepJob> {
 
   /// `done` is called on a background thread, after which `result` may be used.
   void Start(std::function<void()> done);
+  /// Drops the work at once, even if another thread still holds the job.
+  void Drop() { want_.reset(); }
   [[nodiscard]] StepResult& result() { return result_; }
 
  private:
@@ -62,6 +64,8 @@ class StepJob : public std::enable_shared_from_this<StepJob> {
   const Dataset& dataset_;
   SampleLoader& loader_;
   const Plan plan_;
+  std::shared_ptr<const void> want_ = std::make_shared<char>();
+  const std::weak_ptr<const void> wanted_ = want_;
   std::function<void()> done_;
   Verdict verdict_;
   Witness witness_;

@@ -17,32 +17,35 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Room for a vector that starts at a row's last value.
 constexpr std::size_t kSlack = 64;
 
-void BlendRows(const std::uint8_t* top, std::int64_t stride, const float* weights,
-               std::int64_t count, std::int64_t size, float* HWY_RESTRICT out) {
-  const hn::ScalableTag<float> d;
-  const hn::Rebind<std::int32_t, decltype(d)> integers;
-  const hn::Rebind<std::uint8_t, decltype(d)> bytes;
+// Blends the values from `start` on, as far as they fill vectors, and returns where it stopped.
+// kCount is 0 for any.
+template <std::int64_t kCount, typename Tag>
+HWY_INLINE std::int64_t BlendVectors(Tag d, const std::uint8_t* top, std::int64_t stride,
+                                     const float* HWY_RESTRICT weights, std::int64_t count,
+                                     std::int64_t start, std::int64_t size,
+                                     float* HWY_RESTRICT out) {
+  const hn::Rebind<std::int32_t, Tag> integers;
+  const hn::Rebind<std::uint8_t, Tag> bytes;
   const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
-  const auto load = [&](const std::uint8_t* from) HWY_ATTR {
-    return hn::ConvertTo(d, hn::PromoteTo(integers, hn::LoadU(bytes, from)));
-  };
-  std::int64_t i = 0;
-  for (; i + 2 * lanes <= size; i += 2 * lanes) {
-    auto first = hn::Zero(d);
-    auto second = first;
-    for (std::int64_t k = 0; k < count; ++k) {
-      const auto weight = hn::Set(d, weights[k]);
-      first = hn::MulAdd(load(top + k * stride + i), weight, first);
-      second = hn::MulAdd(load(top + k * stride + i + lanes), weight, second);
+  for (; start + lanes <= size; start += lanes) {
+    auto sum = hn::Zero(d);
+#pragma GCC unroll 8
+    for (std::int64_t k = 0; k < (kCount > 0 ? kCount : count); ++k) {
+      const auto levels = hn::PromoteTo(integers, hn::LoadU(bytes, top + k * stride + start));
+      sum = hn::MulAdd(hn::ConvertTo(d, levels), hn::Set(d, weights[k]), sum);
     }
-    hn::StoreU(first, d, out + i);
-    hn::StoreU(second, d, out + i + lanes);
+    hn::StoreU(sum, d, out + start);
   }
-  for (; i < size; ++i) {
-    out[i] = 0;
-    for (std::int64_t k = 0; k < count; ++k)
-      out[i] += weights[k] * static_cast<float>(top[k * stride + i]);
-  }
+  return start;
+}
+
+// The last values take the same operations, so that none depends on its place in the row.
+template <std::int64_t kCount>
+void BlendRows(const std::uint8_t* top, std::int64_t stride, const float* HWY_RESTRICT weights,
+               std::int64_t count, std::int64_t size, float* HWY_RESTRICT out) {
+  const std::int64_t done =
+      BlendVectors<kCount>(hn::ScalableTag<float>(), top, stride, weights, count, 0, size, out);
+  BlendVectors<kCount>(hn::CappedTag<float, 1>(), top, stride, weights, count, done, size, out);
 }
 
 // One pixel to a vector. Its fourth lane is overwritten by the next pixel. kCount is 0 for any.
@@ -115,6 +118,10 @@ void ResampleRgbKernel(const Array& image, const Region& region, const WarpTaps&
                                    BlendColumns<6>, BlendColumns<7>};
   const auto blend_columns =
       kByCount[taps.columns.count < std::ssize(kByCount) ? taps.columns.count : 0];
+  constexpr std::array kRowsByCount = {BlendRows<0>, BlendRows<1>, BlendRows<2>, BlendRows<3>,
+                                       BlendRows<4>, BlendRows<5>, BlendRows<6>, BlendRows<7>};
+  const auto blend_rows =
+      kRowsByCount[taps.rows.count < std::ssize(kRowsByCount) ? taps.rows.count : 0];
   const std::int64_t stride = 3 * region.width;
   const std::uint8_t* corner = image.values<std::uint8_t>().data() + 3 * (read.left - region.left);
   const std::int64_t plane = height * width;
@@ -142,8 +149,8 @@ void ResampleRgbKernel(const Array& image, const Region& region, const WarpTaps&
       store(top, y);
       continue;
     }
-    BlendRows(top, stride, &taps.rows.weights[row * taps.rows.count], taps.rows.count,
-              3 * read.width, wide.data());
+    blend_rows(top, stride, &taps.rows.weights[row * taps.rows.count], taps.rows.count,
+               3 * read.width, wide.data());
     blend_columns(wide.data(), read.left, taps.columns, &narrow[3 * shown.left]);
     clear(0, shown.left);
     clear(shown.left + shown.width, width);

@@ -40,6 +40,10 @@ Array Picture(int height, int width, int channels) {
 }
 
 std::string EncodeJpeg(const Array& picture, bool progressive, int subsampling) {
+  return EncodeJpeg(picture, JpegStyle{progressive, subsampling, subsampling});
+}
+
+std::string EncodeJpeg(const Array& picture, const JpegStyle& style) {
   jpeg_compress_struct info{};
   jpeg_error_mgr errors{};
   info.err = jpeg_std_error(&errors);
@@ -52,8 +56,12 @@ std::string EncodeJpeg(const Array& picture, bool progressive, int subsampling) 
   info.input_components = static_cast<int>(picture.shape()[2]);
   info.in_color_space = info.input_components == 1 ? JCS_GRAYSCALE : JCS_RGB;
   jpeg_set_defaults(&info);
-  info.comp_info[0].h_samp_factor = info.comp_info[0].v_samp_factor = subsampling;
-  if (progressive) jpeg_simple_progression(&info);
+  jpeg_set_quality(&info, style.quality, TRUE);
+  info.comp_info[0].h_samp_factor = style.across;
+  info.comp_info[0].v_samp_factor = style.down;
+  info.restart_interval = style.restart_interval;
+  info.optimize_coding = style.own_tables ? TRUE : FALSE;
+  if (style.progressive) jpeg_simple_progression(&info);
   jpeg_start_compress(&info, TRUE);
   while (info.next_scanline < info.image_height) {
     JSAMPROW row =

@@ -33,6 +33,16 @@ std::string Npy(const std::string& descr, const std::string& shape, const std::s
 /// A noisy picture, [height, width, channels].
 Array Picture(int height, int width, int channels);
 std::string EncodeJpeg(const Array& picture, bool progressive = false, int subsampling = 2);
+struct JpegStyle {
+  bool progressive = false;
+  /// The luma's sampling factors.
+  int across = 2;
+  int down = 2;
+  int quality = 75;
+  int restart_interval = 0;
+  bool own_tables = false;
+};
+std::string EncodeJpeg(const Array& picture, const JpegStyle& style);
 std::string EncodePng(const Array& picture);
 std::string Zstd(const std::string& plain);
 std::string Gzip(const std::string& plain);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <cstdlib>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
@@ -12,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "codecs/decode.h"
+#include "loader/io/seek_file.h"
 #include "loader/spec/validate.h"
 #include "tests/cpp/harness.h"
 #include "tests/cpp/model.h"
@@ -60,6 +63,7 @@ class ModelTest : public LoaderFixture {
     world = {std::vector<std::array<Flaw, 2>>(Between(1, 30)), RandomPolicy()};
     storage_ = std::make_shared<FakeStorage>();
     storage_->Put("README", "The root is not empty.");
+    storage_->Put("photo.jpg", photo_);
     std::string table = "n\n";
     std::vector<std::function<void()>> later;
     for (std::size_t id = 0; id < world.flaws.size(); ++id) {
@@ -95,6 +99,8 @@ class ModelTest : public LoaderFixture {
           "{{range: [0, 99]}}, collate: {1}}}\n",
           name, Pick({"concat", "pad", "list"}));
     }
+    if (Between(0, 3) == 0)
+      yaml += "  photo: {path: photo.jpg, transform: [{random_resized_crop: 8}]}\n";
     Spec spec = Parse(yaml);
     spec.policy = world.policy;
     spec.io = {.backoff = 0, .concurrency = Pick({1, 3, 64})};
@@ -138,6 +144,7 @@ class ModelTest : public LoaderFixture {
               batch->ids[i], batch->replaced[i], batch->padding[i],
               {ValuesOf(*batch, spec.fields[0], i), ValuesOf(*batch, spec.fields[1], i)});
         trace.lines.push_back(line);
+        if (spec.fields.size() > 2) pixels_ += (*batch)["photo"].text();
         --batches;
       }
     } catch (const PolicyError&) {
@@ -145,8 +152,25 @@ class ModelTest : public LoaderFixture {
       trace.lines.emplace_back("stopped");
       ++seen_["stopped"];
     }
+    seen_["cached"] += loader.stats().cache_hits > 0 ? 1 : 0;
     state = loader.Save();
     return {trace.lines, state->epoch, state->position};
+  }
+
+  // The same spec with a decoded cache, which may be too small, or with seek tables, or both.
+  Spec WithShortcuts(Spec spec) {
+    const int kind = Between(0, 2);
+    std::filesystem::remove_all(folder_ + "/cache");
+    if (kind != 0)
+      spec.cache = {folder_ + "/cache", Pick<std::uint64_t>({3000, 1 << 20}), CacheStore::kDecoded};
+    if (kind == 1 || spec.manifest.empty()) return spec;
+    const Manifest manifest = Manifest::Read(spec.manifest);
+    manifest.Write(spec.manifest += "-with-tables");
+    SeekFileWriter tables(SeekPathOf(spec.manifest));
+    tables.Add(Hash(photo_), MakeSeekTable(FileOf(photo_).bytes(), 400));
+    EXPECT_GT(tables.Commit(manifest), 0);
+    seen_["sought"] += spec.fields.size() > 2 ? 1 : 0;
+    return spec;
   }
 
   // Runs for a few batches, and then resumes from rank 0's state with another size of everything.
@@ -154,6 +178,7 @@ class ModelTest : public LoaderFixture {
     random_ = Random(seed);
     World world;
     const Spec spec = Build(world);
+    const Spec faster = WithShortcuts(spec);
     LoaderOptions options{
         .shuffle = Between(0, 3) > 0, .seed = random_.Next(), .drop_last = Between(0, 3) == 0};
     std::optional<State> from;
@@ -164,16 +189,23 @@ class ModelTest : public LoaderFixture {
       for (options.rank = options.world_size - 1; options.rank >= 0; --options.rank) {
         options.threads = Between(1, 4);
         const Trace expected = Predict(world, options, from.value_or(State{}), batches, kEpochs);
-        const Trace observed = Observe(spec, options, state = from, batches);
-        ASSERT_EQ(fmt::format("{}", fmt::join(observed.lines, "\n")),
-                  fmt::format("{}", fmt::join(expected.lines, "\n")));
-        ASSERT_EQ(std::pair(observed.epoch, observed.position),
-                  std::pair(expected.epoch, expected.position));
+        std::vector<std::string> pixels;
+        for (const Spec* each : {&faster, &spec}) {
+          const Trace observed = Observe(*each, options, state = from, batches);
+          ASSERT_EQ(fmt::format("{}", fmt::join(observed.lines, "\n")),
+                    fmt::format("{}", fmt::join(expected.lines, "\n")));
+          ASSERT_EQ(std::pair(observed.epoch, observed.position),
+                    std::pair(expected.epoch, expected.position));
+          pixels.push_back(std::exchange(pixels_, ""));
+        }
+        ASSERT_TRUE(pixels[0] == pixels[1]);
       }
       from = state;
     }
   }
 
+  const std::string photo_ = EncodeJpeg(Picture(56, 136, 3));
+  std::string pixels_;
   Random random_{0};
   std::map<std::string, int> seen_;
 };
@@ -191,8 +223,10 @@ TEST_F(ModelTest, PipelineAgreesWithTheModel) {
     ASSERT_NO_THROW(Compare(seed));
     if (HasFailure()) return;
   }
-  for (const char* outcome : {"rejected", "recovered", "repaired", "kept", "stopped"})
+  for (const char* outcome : {"rejected", "recovered", "repaired", "kept", "stopped", "cached"})
     EXPECT_GE(seen_[outcome], count / 20) << outcome;
+  EXPECT_GE(seen_["sought"], count / 50);
+  EXPECT_THAT(messages_, ::testing::Not(HasSubstr(".seek")));
 }
 
 }  // namespace

@@ -15,6 +15,7 @@
 #include "codecs/compression.h"
 #include "codecs/decode.h"
 #include "codecs/exif.h"
+#include "codecs/formats/jpeg.h"
 #include "codecs/formats/png_fast.h"
 #include "codecs/registry.h"
 #include "codecs/structure.h"
@@ -34,6 +35,7 @@
 #include "sureload/progress.h"
 #include "tests/cpp/fixtures.h"
 #include "tests/cpp/structured_files.h"
+#include "values/hash.h"
 
 namespace sureload {
 namespace {
@@ -66,6 +68,25 @@ void DecodeAs(const std::string& bytes, const Field& field) {
   Require(array.ok() ? array.value().bytes().size() <= kLimits.decoded_bytes
                      : !array.fault().message.empty(),
           "over the limit, or no message");
+}
+
+// A file's own table gives libjpeg's pixels, and any other stays within bounds.
+void FuzzSeek(const std::string& bytes) {
+  const Array file = FileOf(bytes);
+  const auto decode = [&](std::string_view table) {
+    return DecodeJpegPart(file.bytes(), {.limits = kLimits}, [&](const Shape& shape) {
+      const Region lower_right{shape[0] / 2, shape[1] / 2, (shape[0] + 1) / 2, (shape[1] + 1) / 2};
+      return PartRequest{.region = lower_right, .seek_table = table};
+    });
+  };
+  const auto plain = decode("");
+  std::string table = plain.ok() ? MakeSeekTable(file.bytes(), 1000) : "";
+  if (table.empty()) return;
+  const auto sought = decode(table);
+  Require(sought.ok() && sought.value().pixels.text() == plain.value().pixels.text(),
+          "seeking gives other pixels");
+  table[Hash(bytes) % table.size()] = bytes[bytes.size() / 2];
+  std::ignore = decode(table);
 }
 
 std::string BigEndian(std::uint32_t value) {
@@ -336,6 +357,11 @@ std::vector<FuzzTarget> MakeTargets() {
        FuzzManifest,
        {std::string(Unwrap(FileOf(Golden("v1.manifest")), {}).value().text()),
         std::string(Unwrap(FileOf(Golden("v2.manifest")), {}).value().text())}},
+      {"jpeg_seek",
+       FuzzSeek,
+       {EncodeJpeg(Picture(40, 90, 3)), EncodeJpeg(Picture(20, 90, 1)),
+        EncodeJpeg(Picture(24, 70, 3),
+                   {.across = 1, .down = 1, .restart_interval = 3, .own_tables = true})}},
       {"tar", FuzzTar, {tar, Gzip(tar), Zstd(tar)}},
       {"table",
        FuzzTable,
