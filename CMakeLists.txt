@@ -53,6 +53,20 @@ target_compile_definitions(sureload_os
   PUBLIC SURELOAD_VERSION="${PROJECT_VERSION}" PRIVATE SURELOAD_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 sureload_layer(values ON sureload_os deps::unicode deps::xxhash)
 target_compile_definitions(sureload_values PRIVATE $<$<BOOL:${SURELOAD_XXH_DISPATCH}>:SURELOAD_XXH_DISPATCH>)
+file(GLOB_RECURSE versioned CONFIGURE_DEPENDS codecs/* include/* loader/* values/*)
+foreach(library jpeg avif webp tiff sndfile)
+  if(${library}_LIBRARY)
+    list(APPEND versioned ${${library}_LIBRARY})
+  endif()
+endforeach()
+string(JOIN "\n" versioned_list ${versioned})
+file(CONFIGURE OUTPUT generated/versioned.txt CONTENT "${versioned_list}")
+set(code_version ${PROJECT_BINARY_DIR}/generated/code_version.cc)
+add_custom_command(OUTPUT ${code_version} DEPENDS ${versioned}
+  COMMAND ${CMAKE_COMMAND} -DLIST=generated/versioned.txt -DOUTPUT=${code_version}
+    -P ${PROJECT_SOURCE_DIR}/cmake/CodeVersion.cmake)
+target_sources(sureload_values PRIVATE ${code_version})
+set_source_files_properties(${code_version} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 sureload_layer(codecs EXCEPT "opencv_plugin${absent_readers}" APART formats ON sureload_values
   deps::asio deps::deflate deps::highway deps::jpeg deps::json deps::lzf deps::png deps::zlib deps::zstd)
 target_link_libraries(sureload_codecs PRIVATE sureload_optional)
@@ -68,25 +82,9 @@ sureload_layer(loader/log ON sureload_codecs)
 sureload_layer(loader/policy ON sureload_spec sureload_log)
 sureload_layer(loader/io ON sureload_policy deps::asio)
 sureload_layer(loader/watch ON sureload_io)
-sureload_layer(loader/storage ON sureload_io deps::curl)
+sureload_layer(loader/storage ON sureload_io deps::curl deps::sodium deps::xml)
 sureload_layer(loader/samples ON sureload_io)
 sureload_layer(loader/pipeline APART cache stages ON sureload_samples sureload_storage)
-# The decoded cache's entries are valid only for the code and the libraries that made them.
-file(GLOB_RECURSE decoder_files CONFIGURE_DEPENDS codecs/* values/* loader/checks/* loader/transforms/*
-  loader/pipeline/cache/* loader/pipeline/stages/*)
-foreach(library jpeg avif webp tiff sndfile)
-  if(${library}_LIBRARY)
-    list(APPEND decoder_files ${${library}_LIBRARY})
-  endif()
-endforeach()
-string(JOIN "\n" decoder_list ${decoder_files})
-file(CONFIGURE OUTPUT generated/decoder_files.txt CONTENT "${decoder_list}")
-set(decoder_version ${PROJECT_BINARY_DIR}/generated/decoder_version.cc)
-add_custom_command(OUTPUT ${decoder_version} DEPENDS ${decoder_files}
-  COMMAND ${CMAKE_COMMAND} -DLIST=generated/decoder_files.txt -DOUTPUT=${decoder_version}
-    -P ${PROJECT_SOURCE_DIR}/cmake/DecoderVersion.cmake)
-target_sources(sureload_pipeline PRIVATE ${decoder_version})
-set_source_files_properties(${decoder_version} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_dependencies(sureload_pipeline ${plugins})
 set(runtime_objects ${layer_objects})
 # These loops are left for the compiler to vectorise. Files with options are compiled on their own.

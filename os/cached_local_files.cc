@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <array>
 #include <system_error>
 
 #include "os/descriptor.h"
@@ -42,9 +42,12 @@ class CachedFile : public File {
 
 // Fails unless every step of the path is in the kernel's cache.
 Descriptor OpenCached(const std::string& path, std::uint64_t flags) {
-  const open_how how{.flags = flags | O_CLOEXEC, .resolve = RESOLVE_CACHED};
+  // The headers of older systems lack these, and a kernel that does fails the call.
+  constexpr long kOpenat2 = 437;
+  constexpr std::uint64_t kResolveCached = 0x20;
+  const std::array<std::uint64_t, 3> how = {flags | O_CLOEXEC, 0, kResolveCached};
   return Descriptor(
-      static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
+      static_cast<int>(syscall(kOpenat2, AT_FDCWD, path.c_str(), how.data(), sizeof how)));
 }
 
 }  // namespace
@@ -86,7 +89,7 @@ std::unique_ptr<File> CachedLocalFiles::Open(const std::string& path, struct sta
   const Disk disk = DiskOf(device);
   Descriptor file = disk == Disk::kOther ? Descriptor() : OpenCached(path, O_RDONLY | O_NONBLOCK);
   if (!file.valid() || fstat(file.get(), &status) != 0 || status.st_dev != device ||
-      !S_ISREG(status.st_mode))
+      !S_ISREG(status.st_mode) || WasJustWritten(status))
     return nullptr;
   return std::make_unique<CachedFile>(std::move(file), status,
                                       disk == Disk::kLocal ? RWF_NOWAIT : 0);

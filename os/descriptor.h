@@ -14,7 +14,8 @@ namespace sureload {
 /// Owns a file descriptor, or -1. What fails sets errno.
 class Descriptor {
  public:
-  /// With the flags of open(). Not valid on failure.
+  /// With the flags of open(). Not valid on failure. O_NONBLOCK spares the wait for a FIFO's
+  /// writer, but not that for a lease.
   static Descriptor Open(const std::string& path, int flags, bool close_on_exec = true);
 
   explicit Descriptor(int fd = -1) : fd_(fd) {}

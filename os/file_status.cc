@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <thread>
 
 namespace sureload {
 
@@ -32,6 +33,21 @@ std::chrono::nanoseconds FileClock() {
 
 std::string VersionOf(const FileStatus& status) {
   return std::to_string(status.st_size) + " " + std::to_string(Since1970(status.st_mtim).count());
+}
+
+bool WasJustWritten(const FileStatus& status) {
+  return std::chrono::abs(FileClock() - Since1970(status.st_mtim)) < std::chrono::seconds(1);
+}
+
+void AwaitWrites(int descriptor, const FileStatus& status) {
+  // Longer than a tick of the clock that stamps files, and than most pauses of a writer.
+  constexpr std::chrono::milliseconds kQuiet(20);
+  constexpr std::chrono::seconds kLongestWrite(60);
+  const std::chrono::nanoseconds age = FileClock() - Since1970(status.st_mtim);
+  if (std::chrono::abs(age) > kLongestWrite) return;
+  if (std::chrono::abs(age) < kQuiet) std::this_thread::sleep_for(kQuiet - age);
+  // A read does not wait for the lock that a write holds, but on the usual file systems this does.
+  lseek(descriptor, 0, SEEK_DATA);
 }
 
 bool IsWritable(const std::string& path) { return access(path.c_str(), W_OK) == 0; }

@@ -25,6 +25,11 @@ std::chrono::nanoseconds FileClock();
 /// File::version for a file of this machine: its size, and when it was last written to.
 std::string VersionOf(const FileStatus& status);
 
+/// Whether a write to the file may still be under way, with its time already set.
+bool WasJustWritten(const FileStatus& status);
+/// Lets such a write end. Any later one then changes the file's time, if that is finer than 20 ms.
+void AwaitWrites(int descriptor, const FileStatus& status);
+
 bool IsWritable(const std::string& path);
 /// Sets the time of access, and not that of the last write.
 bool MarkAccessed(const std::string& path);

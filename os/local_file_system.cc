@@ -39,6 +39,7 @@ class LocalFile : public File {
     changed_ = Since1970(status.st_ctim);
     written_ = Since1970(status.st_mtim);
     version_ = VersionOf(status);
+    AwaitWrites(fd_.get(), status);
     if (cache == Cache::kBypass) Bypass(offset, size);
   }
 

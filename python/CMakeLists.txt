@@ -1,11 +1,11 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cc)
 # The loop over samples is here, so this is built for speed and not for size.
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${binding_sources})
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE STABLE_ABI ${binding_sources})
 sureload_unity(_native)
 target_link_libraries(_native PRIVATE sureload_core sureload_tools)
 # cv2, Pillow and torch bring their own copies of our libraries; nothing of ours may bind to those.

@@ -19,6 +19,7 @@ BUILD = Path(os.environ.get("SURELOAD_BUILD", ROOT / "build"))
 sys.path[:0] = [str(BUILD / "python"), str(ROOT / "tests/python")]
 os.environ["PYTHONPATH"] = os.pathsep.join([str(BUILD / "python"), str(ROOT / "tests/python")])
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 # A shell's background job ignores Ctrl-C, and the processes that tests interrupt inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "values/flat.h"
+
 namespace sureload {
 
 /// Many strings in two flat arrays: eight bytes of overhead each, and no pointers for a forked
@@ -12,13 +14,13 @@ namespace sureload {
 class StringTable {
  public:
   void Add(std::string_view text) {
-    text_ += text;
-    ends_.push_back(text_.size());
+    text_.edit().insert(text_.edit().end(), text.begin(), text.end());
+    ends_.edit().push_back(text_.size());
   }
   /// Reserved pages cost nothing until they are used, unlike the copy that growing makes.
   void Reserve(std::size_t count, std::size_t bytes) {
-    ends_.reserve(count);
-    text_.reserve(bytes);
+    ends_.edit().reserve(count);
+    text_.edit().reserve(bytes);
   }
 
   [[nodiscard]] std::size_t size() const { return ends_.size(); }
@@ -26,10 +28,11 @@ class StringTable {
     const std::uint64_t start = index == 0 ? 0 : ends_[index - 1];
     return {text_.data() + start, ends_[index] - start};
   }
+  void Transfer(auto& snapshot) { snapshot(text_, ends_); }
 
  private:
-  std::string text_;
-  std::vector<std::uint64_t> ends_;
+  Flat<char> text_;
+  Flat<std::uint64_t> ends_;
 };
 
 }  // namespace sureload

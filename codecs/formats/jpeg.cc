@@ -12,7 +12,6 @@
 // clang-format off
 #include <jpeglib.h>
 #include <jerror.h>
-#include <jpegint.h>
 // clang-format on
 
 #include "codecs/byte_view.h"
@@ -26,6 +25,13 @@ namespace {
 
 // Real progressive files have about ten; thousands are a way to burn CPU time.
 constexpr int kMostScans = 500;
+
+// How libjpeg's `entropy` has begun in every version since 6b. Most systems do not install the
+// header that says so.
+struct EntropyMethods {
+  void (*start_pass)(j_decompress_ptr info);
+  boolean (*decode_unit)(j_decompress_ptr info, JBLOCKROW* blocks);
+};
 
 // libjpeg reports errors by longjmp, so Guard's callables must hold nothing with a destructor.
 class JpegDecoder {
@@ -220,7 +226,8 @@ class JpegDecoder {
         std::min((region_.top + region_.height + margin + height - 1) / height, scan->rows),
         std::min((region_.left + region_.width + width - 1) / width, scan->columns)};
     seeking_.emplace(std::move(*scan), request_.seek_table, window);
-    info_.entropy->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
+    reinterpret_cast<EntropyMethods*>(info_.entropy)->decode_unit =
+        [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
       std::array<JCOEF*, D_MAX_BLOCKS_IN_MCU> starts;
       for (int i = 0; blocks != nullptr && i < info->blocks_in_MCU; ++i) starts[i] = *blocks[i];
       static_cast<JpegDecoder*>(info->client_data)

@@ -20,6 +20,13 @@ namespace sureload {
 
 enum class Severity : std::uint8_t { kInfo, kWarning };
 
+struct S3Keys {
+  std::string access_key;
+  std::string secret_key;
+  /// Empty for keys that do not expire.
+  std::string session_token;
+};
+
 struct LoaderOptions {
   /// Per rank.
   int batch_size = 1;
@@ -40,6 +47,10 @@ struct LoaderOptions {
   /// Messages go to stderr if `on_message` is empty.
   std::function<void(const Record&)> on_record;
   std::function<void(Severity, const std::string&)> on_message;
+  /// Takes the place of the keys in AWS's variables and files. It is called at the start, about
+  /// once a minute, and with true when S3 has refused the last keys; on any thread, but on one at a
+  /// time. It may still be running when the loader has ended. An exception stops the run.
+  std::function<S3Keys(bool refused)> s3_keys;
 };
 
 class Engine;

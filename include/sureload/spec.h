@@ -180,6 +180,10 @@ struct Io {
   double backoff = 0.05;
   double timeout = 60;
   int concurrency = 64;
+  /// These three are for remote roots.
+  double patience = 120;
+  std::string token_variable;
+  bool requester_pays = false;
 };
 
 enum class CacheStore : std::uint8_t { kFiles, kDecoded };

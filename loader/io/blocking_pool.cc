@@ -14,6 +14,7 @@
 #include <thread>
 #include <vector>
 
+#include "loader/io/read_context.h"
 #include "os/cpus.h"
 
 namespace sureload {
@@ -139,10 +140,12 @@ class BlockingPool::Shared : public std::enable_shared_from_this<Shared> {
 
   void Drain() {
     Worker& worker = *Current();
-    const std::function<void()> renew = [&] {
+    const ReadContext context([&] {
       const std::scoped_lock lock(mutex_);
       worker.deadline = Clock::now() + options_.deadline;
-    };
+      return !worker.lost && !stopped_;
+    });
+    const std::function<void()> renew = ReadContext::NoteProgress;
     std::unique_lock lock(mutex_);
     --starting_;
     while (!stopped_ && !queue_.empty() && drainers_ <= limit_) {

@@ -13,11 +13,15 @@ class EitherCase : public FileSystem {
   explicit EitherCase(std::shared_ptr<FileSystem> storage) : storage_(std::move(storage)) {}
 
   std::unique_ptr<File> Open(const std::string& path, Cache cache) override {
-    if (auto file = OpenIfPresent(path, cache)) return file;
-    for (const std::string& other : OtherSpellings(path)) {
-      if (auto file = OpenIfPresent(other, cache)) return file;
+    try {
+      return storage_->Open(path, cache);
+    } catch (const std::system_error& error) {
+      if (!MeansAbsent(error.code().value())) throw;
+      for (const std::string& other : OtherSpellings(path)) {
+        if (auto file = OpenIfPresent(other, cache)) return file;
+      }
+      throw;
     }
-    throw std::system_error(ENOENT, std::generic_category());
   }
 
   std::vector<DirectoryEntry> List(const std::string& directory) override {

@@ -5,13 +5,17 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "values/flat.h"
 #include "values/hash.h"
 
 namespace sureload {
+
+class Snapshot;
 
 struct ManifestEntry {
   std::uint64_t size = 0;
@@ -28,6 +32,8 @@ class Manifest {
  public:
   /// Throws SpecError if the file is absent, damaged or of a later version.
   static Manifest Read(const std::string& path);
+  /// The same, but the processes of a machine share one copy of a large one. Add nothing to it.
+  static Manifest Share(const std::string& path);
   /// Replaces `path` atomically. Throws OutageError.
   void Write(const std::string& path) const;
 
@@ -48,6 +54,12 @@ class Manifest {
   void ForEach(const std::function<void(std::string_view, const ManifestEntry&)>& visit,
                std::string_view prefix = "") const;
 
+  /// The entries that lie in these shards. They are shared if this manifest is.
+  [[nodiscard]] Manifest OnlyIn(const std::set<std::string_view>& shards) const;
+  /// Tells a shared manifest from all others. Empty if it is not shared.
+  [[nodiscard]] const std::string& identity() const { return identity_; }
+  void Transfer(Snapshot& snapshot);
+
   [[nodiscard]] const std::deque<std::string>& shards() const { return shards_; }
   [[nodiscard]] bool all_in_shards() const { return members_ == size(); }
 
@@ -55,6 +67,7 @@ class Manifest {
   class Parser;
   static constexpr std::size_t kBlock = 32;
 
+  static Manifest Shared(const std::string& identity, const std::function<Manifest()>& build);
   // Turns `path` into the next one, and returns where that one's record ends.
   std::size_t Advance(std::size_t at, std::string& path) const;
   // The number of blocks that start at or before `path`.
@@ -63,20 +76,21 @@ class Manifest {
 
   // Each path is stored as the length that it shares with the one before, and the rest. The first
   // of each block shares nothing, so blocks can be searched.
-  std::string paths_;
-  std::vector<std::uint64_t> blocks_;
-  std::vector<std::uint64_t> hashes_;
+  Flat<char> paths_;
+  Flat<std::uint64_t> blocks_;
+  Flat<std::uint64_t> hashes_;
   // Twice the size, plus one if the file decoded.
-  std::vector<std::uint64_t> sizes_;
+  Flat<std::uint64_t> sizes_;
   // These two end with the last member. Shards count from 1, and 0 stands for none.
-  std::vector<std::uint32_t> shard_numbers_;
-  std::vector<std::uint64_t> offsets_;
+  Flat<std::uint32_t> shard_numbers_;
+  Flat<std::uint64_t> offsets_;
   std::deque<std::string> shards_;
   std::map<std::string, std::uint32_t, std::less<>> numbers_;
   std::size_t members_ = 0;
   std::uint64_t path_bytes_ = 0;
   std::string last_;
   std::string root_;
+  std::string identity_;
 };
 
 }  // namespace sureload

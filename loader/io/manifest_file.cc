@@ -103,9 +103,9 @@ class Manifest::Parser {
     manifest_.root_ = Unescape(line);
     // The count is unverified so far, so it must not claim much memory.
     const std::size_t reserved = std::min<std::uint64_t>(count_, std::uint64_t{1} << 24);
-    manifest_.hashes_.reserve(reserved);
-    manifest_.sizes_.reserve(reserved);
-    manifest_.paths_.reserve(reserved * 32);
+    manifest_.hashes_.edit().reserve(reserved);
+    manifest_.sizes_.edit().reserve(reserved);
+    manifest_.paths_.edit().reserve(reserved * 32);
   }
 
   void ReadEntry(std::string_view line) {

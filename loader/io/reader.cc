@@ -8,6 +8,7 @@
 
 #include "codecs/decode.h"
 #include "codecs/wrong_file.h"
+#include "loader/io/read_context.h"
 #include "loader/io/storage_error.h"
 #include "loader/policy/outage.h"
 #include "loader/syntax/text_file.h"
@@ -75,12 +76,14 @@ struct Reader::Attempt {
   std::optional<Fault> fault;
   bool may_pass = false;
   bool blames_bytes = false;
-  std::chrono::nanoseconds wait_asked{};
+  // What the file system got over by itself.
+  std::string trouble;
 
   [[nodiscard]] bool dropped() const { return wanted && wanted->expired(); }
 
   void Run(const Options& options, const std::function<void()>& renew,
            std::unique_ptr<File> file = nullptr) {
+    const ReadContext context([this] { return !dropped(); });
     try {
       if (survey) taken = survey();
       if (taken == Take::kNothing || dropped()) return;
@@ -121,8 +124,10 @@ struct Reader::Attempt {
                   : Fault{Reason::kUnreadable, fmt::format("cannot be read: {}", error.what())};
       if (const auto reason = StorageError::ReasonOf(error)) fault = Fault{*reason, error.what()};
       blames_bytes = StorageError::ReasonOf(error).has_value();
-      wait_asked = StorageError::WaitAskedBy(error);
+      if (dynamic_cast<const Forbidden*>(&error) != nullptr)
+        fault->message = "does not exist, or may not be read: the server answered 403";
     }
+    trouble = context.trouble();
   }
 
   // macOS writes an accent as a character of its own, and most other systems as part of its letter.
@@ -351,6 +356,8 @@ void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay
 void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
   FileRead& file = job->file;
   ++file.reads;
+  if (!attempt.trouble.empty() && !job->suspicion && !file.earlier_fault)
+    file.earlier_fault = Fault{Reason::kUnreadable, "cannot be read: " + attempt.trouble};
   Compare(file, attempt);
   const bool same = attempt.Repeats(file);
   const bool excused =
@@ -362,9 +369,8 @@ void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
     if (!job->suspicion && !file.earlier_fault) file.earlier_fault = attempt.fault;
     const bool unstable = file.arrived && attempt.arrived && !same;
     if (!job->suspicion) attempt.Deliver(file);
-    return Try(job, attempt.may_pass || unstable
-                        ? std::max(Backoff(options_->io, file.reads - 1), attempt.wait_asked)
-                        : std::chrono::nanoseconds{});
+    return Try(job, attempt.may_pass || unstable ? Backoff(options_->io, file.reads - 1)
+                                                 : std::chrono::nanoseconds{});
   }
   file.bypass = attempt.bypass;
   file.settled = file.reads > 1 && (spent || same);
@@ -394,13 +400,11 @@ void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
 void Reader::ProbeRoot(const std::string& root, const std::string& path, const Done& then,
                        int retry, std::chrono::nanoseconds delay) {
   const auto problem = std::make_shared<std::string>();
-  const auto wait_asked = std::make_shared<std::chrono::nanoseconds>();
   const auto work = [=, options = options_](const std::function<void()>&) {
     try {
       *problem = FindOutage(*options->file_system, root);
     } catch (const std::system_error& error) {
       *problem = error.what();
-      *wait_asked = StorageError::WaitAskedBy(error);
     }
   };
   const auto fail = [=](std::string_view cause) {
@@ -409,9 +413,9 @@ void Reader::ProbeRoot(const std::string& root, const std::string& path, const D
   const auto done = [=, this](const std::exception_ptr& error) {
     if (error || problem->empty()) return then(error);
     OrFail(then, [&] {
-      retry < options_->io.retries ? ProbeRoot(root, path, then, retry + 1,
-                                               std::max(Backoff(options_->io, retry), *wait_asked))
-                                   : fail(*problem);
+      retry < options_->io.retries
+          ? ProbeRoot(root, path, then, retry + 1, Backoff(options_->io, retry))
+          : fail(*problem);
     });
   };
   pool_.Run({work, done, [fail](int) { fail("it does not answer"); }}, true, delay);

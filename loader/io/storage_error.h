@@ -15,12 +15,8 @@ namespace sureload {
 /// A failure of one of our own file systems, which knows more than an errno can say.
 class StorageError : public std::system_error {
  public:
-  StorageError(int code, const std::string& message, std::optional<Reason> reason = {},
-               double retry_after = 0)
-      : std::system_error(code, std::generic_category()),
-        message_(message),
-        reason_(reason),
-        retry_after_(retry_after) {}
+  StorageError(int code, const std::string& message, std::optional<Reason> reason = {})
+      : std::system_error(code, std::generic_category()), message_(message), reason_(reason) {}
 
   [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
 
@@ -30,18 +26,16 @@ class StorageError : public std::system_error {
     return ours != nullptr ? ours->reason_ : std::nullopt;
   }
 
-  /// How long the server asked us to wait, up to a minute.
-  static std::chrono::nanoseconds WaitAskedBy(const std::system_error& error) {
-    const auto* ours = dynamic_cast<const StorageError*>(&error);
-    return std::chrono::duration_cast<std::chrono::nanoseconds>(std::chrono::duration<double>(
-        ours != nullptr ? std::clamp(ours->retry_after_, 0.0, 60.0) : 0));
-  }
-
  private:
   // Unlike a string, it is copied without throwing.
   std::runtime_error message_;
   std::optional<Reason> reason_;
-  double retry_after_;
+};
+
+/// Stores that do not let us list their files answer so for one that is absent.
+class Forbidden : public StorageError {
+ public:
+  Forbidden() : StorageError(ENOENT, "the server answered 403") {}
 };
 
 /// Calls `call` until it stops throwing errors that may pass, sleeping between tries. Only for
@@ -53,7 +47,7 @@ auto WithRetries(const Io& io, Call call) {
       return call();
     } catch (const std::system_error& error) {
       if (retry == io.retries || !MayPass(error.code().value())) throw;
-      std::this_thread::sleep_for(std::max(Backoff(io, retry), StorageError::WaitAskedBy(error)));
+      std::this_thread::sleep_for(Backoff(io, retry));
     }
   }
 }

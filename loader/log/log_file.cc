@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "os/file_status.h"
 #include "sureload/errors.h"
 #include "values/hash.h"
 
@@ -46,6 +47,10 @@ LogFile::LogFile(const std::string& folder, std::string_view run, int rank) {
 
 void LogFile::Write(std::string_view lines) const {
   if (!file_.Write(lines)) FailToWrite(path_, {errno, std::generic_category()});
+  if (const auto status = StatusOf(file_.get()); status && status->st_nlink == 0) {
+    throw OutageError(fmt::format(
+        "the log {} has been deleted during the run, so its records would be lost", path_));
+  }
 }
 
 std::string NameRun(std::string_view label, std::string_view identity, const std::string& folder,

@@ -77,11 +77,11 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
       own_rows(options.rows.has_value()),
       own_file_system(options.file_system != nullptr),
       manifest(spec.manifest.empty() ? nullptr
-                                     : std::make_shared<Manifest>(Manifest::Read(spec.manifest))),
+                                     : std::make_shared<Manifest>(Manifest::Share(spec.manifest))),
       seek_file(manifest && !scan ? std::make_shared<SeekFile>(SeekPathOf(spec.manifest))
                                   : nullptr),
       storage(spec, {options.file_system, manifest, options.scan, options.may_stream,
-                     own_rows || !spec.samples.empty()}),
+                     own_rows || !spec.samples.empty(), options.s3_keys}),
       index(spec, storage.file_system,
             {storage.listed.get(), !storage.listed || (options.scan && storage.can_list),
              options.gone, options.excluded, options.keep_ends},
@@ -90,6 +90,7 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
       usual(spec.fields.size()),
       file_warnings(spec.fields.size()) {
   for (const Field& field : spec.fields) schema.Add(field.name, field.check);
+  storage.Expect(spec, index.size(), std::bind_front(&SampleIndex::Files, &index));
 }
 
 std::optional<ManifestEntry> Dataset::Expected(const std::string& path) const {

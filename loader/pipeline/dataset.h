@@ -41,6 +41,8 @@ struct DatasetOptions {
   std::shared_ptr<Mapping> map;
   /// Leave a new table in FileRead::seek_table, for each file that decoded.
   bool make_seek_tables = false;
+  /// See LoaderOptions.
+  std::function<S3Keys(bool refused)> s3_keys;
 };
 
 /// How one field is made, as far as the spec says.

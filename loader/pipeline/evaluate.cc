@@ -11,10 +11,12 @@ namespace sureload {
 namespace {
 
 // Where each field that names a file picks an array by its key, the rest need not be read. A
-// checksum, and a check of the data, are of every byte, and a server is best asked once.
+// checksum, and a check of the data, are of every byte, as is a copy; and a server is best asked
+// once.
 void AllowRanges(const Dataset& dataset, Sample& sample, std::size_t file) {
   FileRead& read = sample.files[file].read;
-  if (read.expected || dataset.scan || IsRemote(dataset.spec.root)) return;
+  if (read.expected || dataset.scan || IsRemote(dataset.spec.root) || dataset.storage.copies)
+    return;
   std::vector<const Field*> fields;
   std::string selection;
   std::optional<std::size_t> group;

@@ -8,7 +8,9 @@
 namespace sureload {
 
 Loader::Loader(Spec spec, LoaderOptions options) {
-  auto dataset = std::make_shared<Dataset>(std::move(spec), DatasetOptions{options.file_system});
+  auto dataset = std::make_shared<Dataset>(
+      std::move(spec),
+      DatasetOptions{.file_system = options.file_system, .s3_keys = options.s3_keys});
   engine_ = std::make_unique<Engine>(std::move(dataset), std::move(options), Engine::Extras{});
 }
 

@@ -221,7 +221,11 @@ class SampleLoader::Impl {
     for (Sample::FileState& file : sample.files) {
       if (file.suspicion && !file.read.settled) suspects.push_back(&file);
     }
-    // Before the user's function, which may write to the arrays.
+    // Before the user's function, which may write to the arrays. If that fails, the read past the
+    // cache removes the copies again.
+    if (suspects.empty() && dataset_.storage.copies && sample.passed() && !job->map.has_tried()) {
+      for (const Sample::FileState& file : sample.files) dataset_.storage.copies->Keep(file.read);
+    }
     if (suspects.empty() && cache_ && sample.passed()) {
       const auto stored = [this, job](const std::exception_ptr& error) {
         job->error = error;

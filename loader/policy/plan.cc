@@ -11,7 +11,7 @@ namespace {
 // A draw that repeats a sample already tried costs no read, but must end somewhere too.
 constexpr int kMostDraws = 10'000;
 
-std::int64_t DrawByWeight(const std::vector<double>& sums, Random random) {
+std::int64_t DrawByWeight(std::span<const double> sums, Random random) {
   // Rounding must not carry a draw past the last sample that has a weight.
   const double drawn = std::min(random.Uniform(0, sums.back()), std::nextafter(sums.back(), 0.0));
   return std::ranges::upper_bound(sums, drawn) - sums.begin();

@@ -7,10 +7,12 @@
 #include <span>
 #include <vector>
 
+#include "values/flat.h"
+
 namespace sureload {
 
 /// The running sums of the samples' weights.
-using Odds = std::shared_ptr<const std::vector<double>>;
+using Odds = std::shared_ptr<const Flat<double>>;
 
 struct PlanOptions {
   int batch_size = 1;

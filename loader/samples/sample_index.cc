@@ -3,14 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <numeric>
+#include <stdexcept>
 #include <system_error>
 
+#include "loader/log/json_line.h"
 #include "loader/samples/coco.h"
 #include "loader/samples/name_list.h"
 #include "loader/samples/sampling.h"
 #include "loader/samples/stripped_zeros.h"
 #include "loader/samples/windows.h"
+#include "loader/spec/describe.h"
 #include "loader/spec/validate.h"
 #include "loader/syntax/text_file.h"
 #include "values/hash.h"
@@ -18,25 +22,89 @@
 
 namespace sureload {
 
+namespace {
+
+// All that the index depends on. Empty if it is not to be shared: a listing of the storage, for
+// one, may be out of date by the time that another process wants it.
+std::string SharingKey(const Spec& spec, const Listing& listing) {
+  const std::string manifest = listing.manifest != nullptr ? listing.manifest->identity() : "";
+  const bool large =
+      spec.samples.empty() ? !listing.scan && !manifest.empty() : IsWorthSharing(spec.samples);
+  if (!large || !listing.gone.empty() || listing.excluded) return "";
+  std::string key = fmt::format("index {} {} {} {}", manifest, listing.scan, listing.keep_ends,
+                                JsonLine(Describe(spec)));
+  for (const std::string& file : {spec.manifest, spec.samples, spec.include, spec.exclude}) {
+    const std::string identity = file.empty() ? "none" : IdentityOfFile(file);
+    if (identity.empty()) return "";
+    key += '\n' + identity;
+  }
+  return key;
+}
+
+}  // namespace
+
 SampleIndex::SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& file_system,
                          Listing listing, std::optional<Table> rows) {
+  const std::string key = rows ? "" : SharingKey(spec, listing);
+  if (key.empty()) {
+    Build(spec, file_system, listing, std::move(rows));
+    return;
+  }
+  const auto build = [&] {
+    Build(spec, file_system, listing, std::nullopt);
+    fingerprint_ = Fingerprint();
+  };
+  BuildOnce(key, build, [&](Snapshot& snapshot) { Transfer(spec, snapshot); });
+}
+
+void SampleIndex::Transfer(const Spec& spec, Snapshot& snapshot) {
+  snapshot(table_, rows_, spellings_, warnings_, fingerprint_, name_columns_, notes_, excluded_);
+  for (std::size_t field = 0; field < spec.fields.size(); ++field) {
+    if (field == sources_.size()) sources_.emplace_back(spec, spec.fields[field], table_, "");
+    snapshot(sources_[field]);
+  }
+  if (spec.weights.value.empty() && spec.weights.balance.empty()) return;
+  if (!odds_) odds_ = std::make_shared<Flat<double>>();
+  snapshot(*odds_);
+}
+
+void SampleIndex::Take(Discovery found) {
+  table_ = std::move(found.table);
+  rows_.edit() = std::move(found.rows);
+  warnings_ = std::move(found.warnings);
+  std::vector<std::pair<std::string_view, std::string_view>> spellings(found.spellings.begin(),
+                                                                       found.spellings.end());
+  std::ranges::sort(spellings);
+  for (const auto& [expected, own] : spellings) {
+    spellings_.Add(expected);
+    spellings_.Add(own);
+  }
+}
+
+std::uint32_t SampleIndex::RowOf(std::int64_t id) const {
+  if (id < 0 || id >= size()) throw std::out_of_range("there is no such sample");
+  return rows_[id];
+}
+
+void SampleIndex::Build(const Spec& spec, const std::shared_ptr<FileSystem>& file_system,
+                        Listing listing, std::optional<Table> rows) {
   if (!rows && spec.coco) {
-    rows = ReadCoco(spec.samples, found_.warnings);
+    rows = ReadCoco(spec.samples, warnings_);
   } else if (!rows && !spec.samples.empty()) {
     const Placeholders placeholders(spec);
     rows = ReadTable(spec.samples, placeholders.plain, spec.encoding, placeholders.offsets);
     const TableFiles files{spec, file_system, listing.manifest, *rows};
     notes_ = RestoreZeros(files);
-    if (auto warning = CheckEncoding(files)) found_.warnings.push_back(*warning);
+    if (auto warning = CheckEncoding(files)) warnings_.push_back(*warning);
   }
-  const Table& table = found_.table;
+  const Table& table = table_;
   if (rows) {
-    found_.table = std::move(*rows);
-    found_.rows.resize(table.rows);
-    std::iota(found_.rows.begin(), found_.rows.end(), 0);
+    table_ = std::move(*rows);
+    rows_.edit().resize(table.rows);
+    std::iota(rows_.edit().begin(), rows_.edit().end(), 0);
     if (table.Find("name") >= 0) name_columns_ = {table.Find("name")};
   } else {
-    found_ = Discover(spec, file_system, listing);
+    Take(Discover(spec, file_system, listing));
     if (!listing.scan) {
       notes_.push_back(
           fmt::format("listing {} from {}; files added since it was indexed are not seen",
@@ -44,26 +112,26 @@ SampleIndex::SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& fi
     }
   }
   const std::size_t own_columns = table.columns.size();
-  const std::vector<bool> leaves = AddWindows(spec, found_.table);
+  const std::vector<bool> leaves = AddWindows(spec, table_);
   // Classes are numbered before any choice of samples, so that all parts agree on them.
-  for (const Field& field : spec.fields) sources_.emplace_back(spec, field, table, found_.rows);
+  for (const Field& field : spec.fields) sources_.emplace_back(spec, field, table, rows_);
   if (name_columns_.empty()) FindNameColumns(spec, own_columns);
   for (const Source& source : sources_)
     std::ranges::copy(source.notes(), std::back_inserter(notes_));
   // A list where one path belongs is a mistake in the spec, best met before the run.
   for (const Source& source : sources_) {
-    if (source.reads_files()) std::ignore = source.Paths(found_.rows.at(0));
+    if (source.reads_files()) std::ignore = source.Paths(RowOf(0));
   }
   if (!spec.include.empty()) KeepIncluded(spec, own_columns);
   if (!leaves.empty() && !listing.keep_ends)
-    std::erase_if(found_.rows, [&](std::uint32_t row) { return leaves[row]; });
-  if (found_.rows.empty())
+    std::erase_if(rows_.edit(), [&](std::uint32_t row) { return leaves[row]; });
+  if (rows_.empty())
     FailAt(spec.origin, "fields", "no sequence is as long as the window that the offsets span");
   if (!leaves.empty() && spec.split && spec.split->by.empty())
-    found_.warnings.emplace_back(
+    warnings_.emplace_back(
         "windows reach into other parts of the split; split `by` the sequence to keep them apart");
   const std::int64_t before_split = size();
-  ApplySplit(spec, table, std::bind_front(&SampleIndex::RowName, this), found_.rows);
+  ApplySplit(spec, table, std::bind_front(&SampleIndex::RowName, this), rows_.edit());
   if (spec.split)
     notes_.push_back(fmt::format("the split has {} of {}", Count(size(), "sample"), before_split));
   if (listing.excluded) {
@@ -72,13 +140,13 @@ SampleIndex::SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& fi
     FindExcluded(spec);
   }
   std::int64_t id = 0;
-  std::erase_if(found_.rows,
+  std::erase_if(rows_.edit(),
                 [&](std::uint32_t) { return std::ranges::binary_search(excluded_, id++); });
-  odds_ = SumWeights(spec, table, found_.rows);
+  odds_ = SumWeights(spec, table, rows_.edit());
 }
 
 void SampleIndex::FindNameColumns(const Spec& spec, std::size_t own_columns) {
-  const Table& table = found_.table;
+  const Table& table = table_;
   for (std::size_t i = 0; i < spec.fields.size(); ++i) {
     const Field& field = spec.fields[i];
     // Lists, and the files of a table's later fields, would only make names long.
@@ -97,8 +165,8 @@ std::pair<std::string, std::int64_t> SampleIndex::ClassOf(std::int64_t id) const
   const auto source =
       std::ranges::find_if(sources_, [](const Source& each) { return !each.classes().empty(); });
   if (source == sources_.end()) return {};
-  std::call_once(counted_, [&] { class_sizes_ = source->CountClasses(found_.rows); });
-  const auto label = source->Value(found_.rows.at(id));
+  std::call_once(counted_, [&] { class_sizes_ = source->CountClasses(rows_); });
+  const auto label = source->Value(RowOf(id));
   if (!label.ok()) return {};
   const std::int64_t index = label.value().values<std::int64_t>()[0];
   return {source->classes()[index], class_sizes_[index]};
@@ -108,7 +176,7 @@ void SampleIndex::AppendName(std::uint32_t row, std::string& name) const {
   const std::size_t start = name.size();
   for (const int column : name_columns_) {
     if (name.size() > start) name += '/';
-    name += found_.table.columns[column].cells[row];
+    name += table_.columns[column].cells[row];
   }
   if (name.size() == start) name += std::to_string(row);
 }
@@ -116,13 +184,14 @@ void SampleIndex::AppendName(std::uint32_t row, std::string& name) const {
 std::string SampleIndex::RowName(std::uint32_t row) const {
   std::string name;
   AppendName(row, name);
-  return found_.table.source.empty() ? name : NormalizePath(name);
+  return table_.source.empty() ? name : NormalizePath(name);
 }
 
 std::string SampleIndex::Fingerprint() const {
+  if (!fingerprint_.empty()) return fingerprint_;
   Hasher hasher;
   std::string names;
-  for (const std::uint32_t row : found_.rows) {
+  for (const std::uint32_t row : rows_) {
     AppendName(row, names);
     names += '\0';
     if (names.size() > 65536) hasher.Add(std::exchange(names, {}));
@@ -135,10 +204,14 @@ std::string SampleIndex::Fingerprint() const {
 Result<std::vector<std::string>> SampleIndex::RowPaths(std::size_t field, std::uint32_t row,
                                                        std::size_t columns) const {
   auto paths = sources_[field].Paths(row, columns);
-  if (!paths.ok() || found_.spellings.empty()) return paths;
+  if (!paths.ok() || spellings_.size() == 0) return paths;
   for (std::string& path : paths.value()) {
-    if (const auto other = found_.spellings.find(path); other != found_.spellings.end())
-      path = other->second;
+    std::size_t low = 0;
+    for (std::size_t high = spellings_.size() / 2; low + 1 < high;) {
+      const std::size_t middle = (low + high) / 2;
+      (spellings_[2 * middle] <= path ? low : high) = middle;
+    }
+    if (spellings_[2 * low] == path) path = spellings_[2 * low + 1];
   }
   return paths;
 }
@@ -157,11 +230,11 @@ std::vector<std::string> SampleIndex::RowFiles(std::uint32_t row, std::size_t co
 void SampleIndex::KeepIncluded(const Spec& spec, std::size_t own_columns) {
   NameList list(spec.include, "include list", spec.root);
   const std::string example = Name(0);
-  std::erase_if(found_.rows, [&](std::uint32_t row) {
+  std::erase_if(rows_.edit(), [&](std::uint32_t row) {
     return !list.Lists(RowName(row), RowFiles(row, own_columns));
   });
   const std::string unmatched = list.DescribeUnmatched();
-  if (found_.rows.empty()) {
+  if (rows_.empty()) {
     FailAt(spec.origin, "include",
            fmt::format("{} lists no sample{}; samples have names such as \"{}\"{}", spec.include,
                        unmatched.empty() ? "" : ": " + unmatched, example,
@@ -170,7 +243,7 @@ void SampleIndex::KeepIncluded(const Spec& spec, std::size_t own_columns) {
                            : ", and come from the manifest, which `sureload index` adds to"));
   }
   notes_.push_back(fmt::format("{} includes {}", spec.include, Count(size(), "sample")));
-  if (!unmatched.empty()) found_.warnings.push_back(fmt::format("{}: {}", spec.include, unmatched));
+  if (!unmatched.empty()) warnings_.push_back(fmt::format("{}: {}", spec.include, unmatched));
 }
 
 void SampleIndex::FindExcluded(const Spec& spec) {

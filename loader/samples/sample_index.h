@@ -15,6 +15,8 @@
 namespace sureload {
 
 /// The dataset's samples by id, after `include`, `split` and `exclude`. Const use is thread-safe.
+/// The processes of a machine share one copy of a large one, if it comes from a manifest or a
+/// table's file.
 class SampleIndex {
  public:
   /// Takes them from `rows`, else from the spec's table, else from `listing`.
@@ -24,24 +26,24 @@ class SampleIndex {
   SampleIndex(const SampleIndex&) = delete;
   SampleIndex& operator=(const SampleIndex&) = delete;
 
-  [[nodiscard]] std::int64_t size() const { return std::ssize(found_.rows); }
-  [[nodiscard]] bool found_by_listing() const { return found_.table.source.empty(); }
-  [[nodiscard]] std::string Name(std::int64_t id) const { return RowName(found_.rows.at(id)); }
+  [[nodiscard]] std::int64_t size() const { return std::ssize(rows_); }
+  [[nodiscard]] bool found_by_listing() const { return table_.source.empty(); }
+  [[nodiscard]] std::string Name(std::int64_t id) const { return RowName(RowOf(id)); }
   /// Null unless the spec has `weights`.
-  [[nodiscard]] const Odds& odds() const { return odds_; }
+  [[nodiscard]] Odds odds() const { return odds_; }
   /// Changes if the samples' names, order or weights do.
   [[nodiscard]] std::string Fingerprint() const;
 
   [[nodiscard]] const Source& source(std::size_t field) const { return sources_[field]; }
   [[nodiscard]] Result<std::vector<std::string>> Paths(std::size_t field, std::int64_t id) const {
-    return RowPaths(field, found_.rows[id]);
+    return RowPaths(field, rows_[id]);
   }
   /// The files of all fields, as far as they have names.
   [[nodiscard]] std::vector<std::string> Files(std::int64_t id) const {
-    return RowFiles(found_.rows[id]);
+    return RowFiles(rows_[id]);
   }
   [[nodiscard]] Result<Array> Value(std::size_t field, std::int64_t id) const {
-    return sources_[field].Value(found_.rows[id]);
+    return sources_[field].Value(rows_[id]);
   }
 
   /// The sample's value of the first `class` field, and how many samples share it; or nothing.
@@ -51,9 +53,14 @@ class SampleIndex {
 
   /// What the user should be told about how the samples were found.
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
-  [[nodiscard]] const std::vector<std::string>& warnings() const { return found_.warnings; }
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
+  void Build(const Spec& spec, const std::shared_ptr<FileSystem>& file_system, Listing listing,
+             std::optional<Table> rows);
+  void Take(Discovery found);
+  void Transfer(const Spec& spec, Snapshot& snapshot);
+  [[nodiscard]] std::uint32_t RowOf(std::int64_t id) const;
   void AppendName(std::uint32_t row, std::string& name) const;
   [[nodiscard]] std::string RowName(std::uint32_t row) const;
   void FindNameColumns(const Spec& spec, std::size_t own_columns);
@@ -64,12 +71,18 @@ class SampleIndex {
   [[nodiscard]] Result<std::vector<std::string>> RowPaths(std::size_t field, std::uint32_t row,
                                                           std::size_t columns = SIZE_MAX) const;
 
-  Discovery found_;
+  // These four are as in Discovery. The spellings are pairs, in the order of their first halves.
+  Table table_;
+  Flat<std::uint32_t> rows_;
+  StringTable spellings_;
+  std::vector<std::string> warnings_;
+  // Known beforehand if the index is shared.
+  std::string fingerprint_;
   std::vector<int> name_columns_;
   std::vector<Source> sources_;
   std::vector<std::string> notes_;
   std::vector<std::int64_t> excluded_;
-  Odds odds_;
+  std::shared_ptr<Flat<double>> odds_;
   // Counted at the first fault, since most runs have none.
   mutable std::once_flag counted_;
   mutable std::vector<std::int64_t> class_sizes_;

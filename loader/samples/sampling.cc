@@ -81,7 +81,8 @@ void ApplySplit(const Spec& spec, const Table& table,
            "no sample falls into this part; widen it, or split `by` something with more values");
 }
 
-Odds SumWeights(const Spec& spec, const Table& table, const std::vector<std::uint32_t>& rows) {
+std::shared_ptr<Flat<double>> SumWeights(const Spec& spec, const Table& table,
+                                         const std::vector<std::uint32_t>& rows) {
   if (spec.weights.value.empty() && spec.weights.balance.empty()) return nullptr;
   std::vector<double> sums =
       (spec.weights.value.empty() ? BalancedWeights : ListedWeights)(spec, table, rows);
@@ -89,7 +90,7 @@ Odds SumWeights(const Spec& spec, const Table& table, const std::vector<std::uin
   if (!std::isnormal(sums.back()))
     FailAt(spec.origin, "weights",
            fmt::format("add up to {}, so no sample can be drawn", sums.back()));
-  return std::make_shared<std::vector<double>>(std::move(sums));
+  return std::make_shared<Flat<double>>(std::move(sums));
 }
 
 }  // namespace sureload

@@ -19,6 +19,7 @@ void ApplySplit(const Spec& spec, const Table& table,
                 std::vector<std::uint32_t>& rows);
 
 /// Null if the spec has none.
-Odds SumWeights(const Spec& spec, const Table& table, const std::vector<std::uint32_t>& rows);
+std::shared_ptr<Flat<double>> SumWeights(const Spec& spec, const Table& table,
+                                         const std::vector<std::uint32_t>& rows);
 
 }  // namespace sureload

@@ -54,8 +54,7 @@ std::vector<std::string> Source::Placeholders(const Field& field) {
   return names;
 }
 
-Source::Source(const Spec& spec, const Field& field, const Table& table,
-               std::span<const std::uint32_t> rows, const std::string& key)
+Source::Source(const Spec& spec, const Field& field, const Table& table, const std::string& key)
     : field_(&field), table_(&table), dtype_(field.dtype) {
   for (const std::string& text : PatternsOf(field)) {
     Bound& bound = patterns_.emplace_back(Bound{Pattern(text), {}});
@@ -68,6 +67,11 @@ Source::Source(const Spec& spec, const Field& field, const Table& table,
              fmt::format("{{{}}} is in no path and no table; {}", name, Suggest(name, names)));
     }
   }
+}
+
+Source::Source(const Spec& spec, const Field& field, const Table& table,
+               std::span<const std::uint32_t> rows, const std::string& key)
+    : Source(spec, field, table, key) {
   if (!field.class_of.empty()) LearnClasses(rows);
   if (field.value.empty() || (dtype_ && IsText(*dtype_))) return;
   if (patterns_[0].pattern.bare() && !table.lines.empty()) {
@@ -78,6 +82,12 @@ Source::Source(const Spec& spec, const Field& field, const Table& table,
                       table.source, field.value));
   }
   if (!dtype_) LearnType(rows);
+}
+
+void Source::Transfer(Snapshot& snapshot) {
+  snapshot(classes_, dtype_, style_, notes_);
+  for (std::size_t id = 0; id < classes_.size(); ++id)
+    class_ids_[classes_[id]] = static_cast<std::int64_t>(id);
 }
 
 void Source::LearnClasses(std::span<const std::uint32_t> rows) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/io/snapshot.h"
 #include "loader/samples/number_style.h"
 #include "loader/samples/table.h"
 #include "loader/syntax/pattern.h"
@@ -19,6 +20,10 @@ class Source {
   /// and the table must outlive it. Errors are about `key`, or else about the field.
   Source(const Spec& spec, const Field& field, const Table& table,
          std::span<const std::uint32_t> rows, const std::string& key = "");
+
+  /// Learns nothing; Transfer must bring that.
+  Source(const Spec& spec, const Field& field, const Table& table, const std::string& key);
+  void Transfer(Snapshot& snapshot);
 
   /// The placeholders that a field uses.
   static std::vector<std::string> Placeholders(const Field& field);

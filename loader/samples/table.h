@@ -32,18 +32,19 @@ struct Column {
   std::string name;
   StringTable cells;
   /// Empty if all cells are kUntyped.
-  std::vector<CellKind> kinds;
+  Flat<CellKind> kinds;
 
   void Add(Cell cell) {
     if (cell.kind != CellKind::kUntyped || !kinds.empty()) {
-      kinds.resize(cells.size(), CellKind::kUntyped);
-      kinds.push_back(cell.kind);
+      kinds.edit().resize(cells.size(), CellKind::kUntyped);
+      kinds.edit().push_back(cell.kind);
     }
     cells.Add(cell.text);
   }
   [[nodiscard]] Cell operator[](std::size_t row) const {
     return {kinds.empty() ? CellKind::kUntyped : kinds[row], cells[row]};
   }
+  void Transfer(auto& snapshot) { snapshot(name, cells, kinds); }
 };
 
 /// What is known of each sample before any file is read, by column.
@@ -53,7 +54,7 @@ struct Table {
   std::vector<Column> columns;
   std::size_t rows = 0;
   /// Each row's line in `source`, if that is a file.
-  std::vector<std::uint32_t> lines;
+  Flat<std::uint32_t> lines;
   /// Semicolons separate the cells, as they do where the comma is the decimal mark.
   bool semicolons = false;
   /// False if the file holds bytes that are not.
@@ -63,6 +64,7 @@ struct Table {
   [[nodiscard]] int Find(std::string_view name) const;
   /// As in "train.csv:17".
   [[nodiscard]] std::string Where(std::size_t row) const;
+  void Transfer(auto& snapshot) { snapshot(source, columns, rows, lines, semicolons, utf8); }
 };
 
 /// Reads CSV, TSV or JSON Lines. It keeps only the `wanted` columns and, if they are there, `name`

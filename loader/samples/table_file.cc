@@ -137,7 +137,7 @@ void ReadCsv(std::string_view text, std::span<const std::string> wanted, Table& 
           sources[i] < cells.size() ? std::string_view(cells[sources[i]]) : "";
       table.columns[i].Add({cell.empty() ? CellKind::kAbsent : CellKind::kUntyped, cell});
     }
-    table.lines.push_back(rows.line());
+    table.lines.edit().push_back(rows.line());
   }
   if (rows.open_quote()) Fail(table, rows.line(), "a quote is never closed");
 }
@@ -168,7 +168,7 @@ void ReadJsonLines(std::string_view text, std::span<const std::string> wanted, T
         column.Add({CellKind::kJson, value.dump()});
       }
     }
-    table.lines.push_back(line);
+    table.lines.edit().push_back(line);
   }
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (seen[i]) continue;

@@ -79,6 +79,9 @@ SpecJson Describe(const Spec& spec) {
                 {"backoff", spec.io.backoff},
                 {"timeout", spec.io.timeout},
                 {"concurrency", spec.io.concurrency}};
+  if (spec.io.patience != Io().patience) json["io"]["patience"] = spec.io.patience;
+  if (!spec.io.token_variable.empty()) json["io"]["token_variable"] = spec.io.token_variable;
+  if (spec.io.requester_pays) json["io"]["requester_pays"] = true;
   json["prefetch"] = {{"batches", spec.prefetch.batches}, {"bytes", spec.prefetch.bytes}};
   json["limits"] = {{"file_bytes", spec.limits.file_bytes},
                     {"decoded_bytes", spec.limits.decoded_bytes},

@@ -105,7 +105,14 @@ constexpr std::string_view kSchemaFrame = R"json({
           "maximum": 1000000},
         "concurrency": {
           "description": "The most reads in flight.", "type": "integer", "minimum": 1,
-          "maximum": 4096}}},
+          "maximum": 4096},
+        "patience": {
+          "description": "Seconds for which a busy or silent server is tried again.",
+          "type": "number", "minimum": 0, "maximum": 1000000},
+        "token_variable": {
+          "description": "The environment variable that holds a bearer token for HTTP.",
+          "type": "string"},
+        "requester_pays": {"description": "Accept an S3 bucket's charges.", "type": "boolean"}}},
     "cache": {
       "description": "A local copy of what was read, or decoded.", "type": "object",
       "additionalProperties": false,

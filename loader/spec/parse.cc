@@ -151,6 +151,9 @@ void ReadIo(const Node& node, Io& io) {
       {"backoff", [&](const Node& n) { io.backoff = n.Number(); }},
       {"timeout", [&](const Node& n) { io.timeout = n.Number(); }},
       {"concurrency", [&](const Node& n) { io.concurrency = n.Int(); }},
+      {"patience", [&](const Node& n) { io.patience = n.Number(); }},
+      {"token_variable", [&](const Node& n) { io.token_variable = n.Text(); }},
+      {"requester_pays", [&](const Node& n) { io.requester_pays = n.Bool(); }},
   });
 }
 

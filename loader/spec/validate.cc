@@ -116,6 +116,8 @@ void ValidateStorage(const Spec& spec, const Scope& top) {
                                   {"include", spec.include},
                                   {"cache.path", spec.cache.path}})
     top.Require(!IsRemote(path), key, "must be on this machine; only `root` may be remote");
+  top.Require(spec.io.token_variable.empty() || !spec.root.starts_with("s3://"),
+              "io.token_variable", "is for HTTP; S3 has logins of its own");
   top.Require(spec.cache.path.empty() == (spec.cache.bytes == 0) &&
                   (spec.cache.bytes > 0 || spec.cache.store == CacheStore::kFiles),
               "cache", "needs both a `path` and `bytes`, the most that it may hold");
@@ -205,6 +207,8 @@ void Validate(const Io& io, const Origin& origin) {
                 "must be above 0, and at most a million seconds");
   scope.Require(io.concurrency > 0 && io.concurrency <= 4096, "concurrency",
                 "must be from 1 to 4096");
+  scope.Require(io.patience >= 0 && io.patience <= 1e6, "patience",
+                "must be from 0 to a million seconds");
 }
 
 void Validate(const Spec& spec) {

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 namespace sureload {
 
-/// How to reach and log in to S3. Never put one in a message.
+/// How to reach and log in to one bucket. Never put one in a message.
 struct AwsSettings {
   /// Empty for requests that are not signed.
   std::string key;
@@ -13,13 +14,30 @@ struct AwsSettings {
   std::string region;
   /// Empty for Amazon's own.
   std::string endpoint;
+  /// What a key follows, after a slash.
+  std::string bucket_url;
   std::string authorities;
-
-  /// From the AWS_* variables, and else from the profile in the credentials and config files.
-  /// It asks no metadata service and runs no program. Throws SpecError.
-  static AwsSettings Find();
 
   bool operator==(const AwsSettings&) const = default;
 };
+
+struct AwsQuestion {
+  std::string bucket;
+  /// Empty unless the server has named one.
+  std::string region;
+  /// The keys of the last answer were refused.
+  bool refused = false;
+};
+
+/// Answers for one file system, one question at a time. It may block, and throws Error.
+using AwsSource = std::function<AwsSettings(const AwsQuestion&)>;
+
+/// From the AWS_* variables, and else from the profile in the credentials and config files. It asks
+/// no metadata service and runs no program. Throws SpecError.
+AwsSettings FindAwsSettings(const AwsQuestion& question);
+
+/// A source for a new file system: FindAwsSettings, or what `make` gives once it has been set.
+AwsSource NewAwsSource();
+void SetAwsSources(AwsSource (*make)());
 
 }  // namespace sureload

@@ -8,10 +8,10 @@
 
 namespace sureload {
 
-/// The headers that sign an S3 request with no body, by Signature Version 4. The URL's path must be
-/// encoded, and its query encoded and in order. libcurl can sign too, but the release in Debian 13
-/// gets some listings wrong.
-std::vector<std::string> SignForS3(std::string_view method, const std::string& url,
-                                   const AwsSettings& settings);
+/// The headers that sign a GET from S3, by Signature Version 4. The URL's path must be encoded, and
+/// its query encoded and in order. libcurl can sign too, but the release in Debian 13 gets some
+/// listings wrong.
+std::vector<std::string> SignForS3(const std::string& url, const AwsSettings& settings,
+                                   bool requester_pays);
 
 }  // namespace sureload

@@ -80,6 +80,12 @@ std::optional<std::string> CacheFolder::Get(const std::string& key) const {
   return bytes;
 }
 
+bool CacheFolder::Has(const std::string& key) const { return StatusOf(PathOf(key)).has_value(); }
+
+void CacheFolder::Remove(const std::string& key) const {
+  Require(std::remove(PathOf(key).c_str()) == 0 || MeansAbsent(errno));
+}
+
 // Returns what is left. It also corrects the count, for copies that were replaced or removed.
 std::uint64_t CacheFolder::Evict(std::uint64_t target) const {
   std::vector<std::tuple<std::chrono::nanoseconds, std::uint64_t, std::string>> copies;

@@ -17,6 +17,8 @@ class CacheFolder {
 
   /// Nothing if there is no copy. Throws StorageError if there is one and it is damaged.
   [[nodiscard]] std::optional<std::string> Get(const std::string& key) const;
+  [[nodiscard]] bool Has(const std::string& key) const;
+  void Remove(const std::string& key) const;
   void Put(const std::string& key, std::string_view bytes) const;
   /// Whether a file of this size is kept at all.
   [[nodiscard]] bool Admits(std::uint64_t size) const { return size <= limit_ / 2; }

@@ -4,14 +4,36 @@
 #include <memory>
 #include <string>
 
+#include "loader/io/reader.h"
+#include "loader/storage/cache_folder.h"
 #include "sureload/file_system.h"
 #include "sureload/spec.h"
 
 namespace sureload {
 
-/// Keeps what is read from `storage` in the spec's cache, under the key that `key_of` gives for its
-/// path. A read past the cache fetches the file again and replaces the copy.
-std::shared_ptr<FileSystem> WithCache(std::shared_ptr<FileSystem> storage, const Spec& spec,
-                                      std::function<std::string(const std::string&)> key_of);
+/// Gives the copies in the spec's cache, and for other files what `storage` does. A read past the
+/// cache removes the copy.
+class CachedFileSystem : public FileSystem {
+ public:
+  /// A copy goes by the key that `key_of` gives for its path.
+  CachedFileSystem(std::shared_ptr<FileSystem> storage, const Spec& spec,
+                   std::function<std::string(const std::string&)> key_of);
+
+  std::unique_ptr<File> Open(const std::string& path, Cache cache) override;
+  std::vector<DirectoryEntry> List(const std::string& directory) override {
+    return storage_->List(directory);
+  }
+  bool HasEntries(const std::string& root) override { return storage_->HasEntries(root); }
+
+  /// Makes a copy of a file whose sample has passed, unless there is one. Making room may take
+  /// long, so call it outside any read. Throws OutageError.
+  void Keep(const FileRead& read) const;
+
+ private:
+  std::shared_ptr<FileSystem> storage_;
+  std::string root_;
+  CacheFolder folder_;
+  std::function<std::string(const std::string&)> key_of_;
+};
 
 }  // namespace sureload

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 
+#include "loader/io/read_context.h"
 #include "loader/io/storage_error.h"
 #include "os/optional_library.h"
 #include "sureload/errors.h"
@@ -43,9 +44,10 @@ struct Transfer {
   const HttpRequest& request;
   HttpReply reply;
   bool out_of_memory = false;
+  bool given_up = false;
 
   void TakeHeader(std::string_view line) {
-    // A redirect's headers come before those of the reply.
+    // A proxy's headers come before those of the reply.
     if (line.starts_with("HTTP/")) reply.headers.clear();
     const std::size_t colon = line.find(':');
     if (colon != std::string_view::npos)
@@ -60,6 +62,10 @@ struct Transfer {
     reply.cut = std::max(stated, reply.body.size() + bytes.size()) > request.most_bytes;
     if (reply.cut) return;
     reply.body.reserve(stated);
+    // A trickle is no progress, or a read could last for ever.
+    constexpr std::size_t kProgress = 64 << 10;
+    if ((reply.body.size() + bytes.size()) / kProgress > reply.body.size() / kProgress)
+      given_up = !ReadContext::NoteProgress();
     reply.body += bytes;
   }
 
@@ -71,7 +77,7 @@ struct Transfer {
     } catch (const std::bad_alloc&) {
       self.out_of_memory = true;
     }
-    return self.out_of_memory || self.reply.cut ? 0 : size;
+    return self.out_of_memory || self.given_up || self.reply.cut ? 0 : size;
   }
 };
 
@@ -91,12 +97,7 @@ void Configure(CURL* handle, const HttpRequest& request, double timeout, Transfe
   set(CURLOPT_CONNECTTIMEOUT, seconds);
   set(CURLOPT_LOW_SPEED_TIME, seconds);
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-  set(CURLOPT_FOLLOWLOCATION, request.follow_redirects ? 1L : 0L);
-  set(CURLOPT_MAXREDIRS, 8L);
-  // By its number, which unlike the newer option of text works with a libcurl of before 7.85.
-  constexpr auto kRedirectProtocols = static_cast<CURLoption>(182);
-  set(kRedirectProtocols,
-      static_cast<long>(CURLPROTO_HTTPS | (request.url.starts_with("https") ? 0 : CURLPROTO_HTTP)));
+  set(CURLOPT_FRESH_CONNECT, request.new_connection ? 1L : 0L);
   set(CURLOPT_NOBODY, request.head ? 1L : 0L);
   if (request.range)
     set(CURLOPT_RANGE,
@@ -169,10 +170,14 @@ HttpReply HttpClient::Send(const HttpRequest& request) {
   if (!headers.empty()) curl.set(handle.get(), CURLOPT_HTTPHEADER, headers.data());
   const CURLcode code = curl.perform(handle.get());
   if (transfer.out_of_memory) throw std::bad_alloc();
+  if (transfer.given_up) throw StorageError(ECANCELED, "the read was given up");
   if (code != CURLE_OK && !transfer.reply.cut) Fail(code, handle.get());
   long status = 0;
   curl.get(handle.get(), CURLINFO_RESPONSE_CODE, &status);
   transfer.reply.status = static_cast<int>(status);
+  if (const char* location = nullptr;
+      curl.get(handle.get(), CURLINFO_REDIRECT_URL, &location) == CURLE_OK && location != nullptr)
+    transfer.reply.location = location;
   ReadTimes(transfer.reply);
 
   curl.reset(handle.get());

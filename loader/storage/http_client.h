@@ -23,7 +23,8 @@ struct HttpRequest {
   std::optional<std::pair<std::uint64_t, std::uint64_t>> range;
   /// A longer body is left unread, and the reply marked as `cut`.
   std::uint64_t most_bytes = std::uint64_t{64} << 20;
-  bool follow_redirects = true;
+  /// It may reach another of the servers behind one name.
+  bool new_connection = false;
   /// A file of the authorities to trust, in place of the system's.
   std::string authorities;
 };
@@ -32,6 +33,8 @@ struct HttpReply {
   int status = 0;
   std::string body;
   bool cut = false;
+  /// Where a redirect leads, as a whole URL.
+  std::string location;
   /// By their names in lower case.
   std::map<std::string, std::string, std::less<>> headers;
   /// In seconds; 0 if the server did not say.
@@ -54,8 +57,8 @@ class HttpClient {
   HttpClient& operator=(const HttpClient&) = delete;
   ~HttpClient();
 
-  /// Throws StorageError if no whole reply came, and OutageError if TLS could not be verified. No
-  /// message holds a URL or a header.
+  /// It follows no redirect. Throws StorageError if no whole reply came, and OutageError if TLS
+  /// could not be verified. No message holds a URL or a header.
   HttpReply Send(const HttpRequest& request);
 
  private:

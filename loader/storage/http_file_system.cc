@@ -3,126 +3,40 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdlib>
-#include <limits>
 #include <optional>
-#include <span>
 #include <utility>
 
 #include "loader/io/storage_error.h"
+#include "loader/spec/validate.h"
 #include "os/file_part.h"
 #include "sureload/errors.h"
 #include "values/text.h"
 
 namespace sureload {
+namespace {
 
-// Keeps the last range that it fetched, so that most files, and runs of small reads, take one
-// request.
-class HttpFileSystem::Remote : public File {
- public:
-  static constexpr std::uint64_t kWindow = std::uint64_t{8} << 20;
-
-  Remote(HttpFileSystem& owner, std::string path, Cache cache,
-         std::optional<std::pair<std::uint64_t, std::uint64_t>> part)
-      : owner_(owner),
-        path_(std::move(path)),
-        cache_(cache),
-        end_(part ? part->first + part->second : std::numeric_limits<std::uint64_t>::max()),
-        whole_(!part) {
-    if (whole_) Fetch(0, kWindow);
+std::string BearerHeader(const Spec& spec) {
+  const std::string& variable = spec.io.token_variable;
+  if (variable.empty()) return "";
+  const char* value = std::getenv(variable.c_str());
+  const std::string_view token = Trim(value != nullptr ? value : "");
+  // The name is not repeated, as people put the token itself there.
+  if (token.empty() || std::ranges::any_of(token, [](char c) { return c <= ' ' || c > '~'; })) {
+    FailAt(spec.origin, "io.token_variable",
+           "names no environment variable that holds a token; set that to the token alone");
   }
+  return fmt::format("Authorization: Bearer {}", token);
+}
 
-  std::uint64_t Size() override { return size_.value(); }
-
-  std::size_t ReadAt(std::uint64_t offset, std::span<std::byte> out) override {
-    if (out.empty() || offset >= size_.value_or(end_)) return 0;
-    if (offset < start_ || offset - start_ >= window_.size())
-      Fetch(offset,
-            std::min(std::clamp<std::uint64_t>(out.size(), kWindow, 8 * kWindow), end_ - offset));
-    return offset - start_ < window_.size()
-               ? window_.copy(reinterpret_cast<char*>(out.data()), out.size(), offset - start_)
-               : 0;
-  }
-
-  [[nodiscard]] std::string_view bypass() const override {
-    return cache_ == Cache::kBypass ? "no-cache" : "";
-  }
-  [[nodiscard]] std::string version() const override {
-    return window_.empty() ? "" : fmt::format("{} {}", size_.value(), tag_);
-  }
-  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
-    return modified_;
-  }
-
- private:
-  void Fetch(std::uint64_t offset, std::uint64_t count) {
-    constexpr std::uint64_t kLongestError = 1 << 16;
-    const bool first = whole_ && !size_;
-    HttpRequest request{
-        .range = std::pair(offset, count),
-        .most_bytes = std::max({count, kLongestError, first ? owner_.largest_file_ : 0})};
-    if (cache_ == Cache::kBypass) request.headers = {"Cache-Control: no-cache"};
-    HttpReply reply = owner_.Send(path_, std::move(request));
-    window_.clear();
-    start_ = offset;
-    if (reply.status == 416) {
-      size_ = size_.value_or(offset);
-      return;
-    }
-    RequireSuccess(reply);
-    const std::uint64_t size =
-        reply.status == 206 ? SizeFromRange(reply, offset) : SizeOfWhole(reply, first);
-    const std::string tag = reply.Header(reply.headers.contains("etag") ? "etag" : "last-modified");
-    if (size_ && (size != size_ || tag != tag_))
-      throw StorageError(EAGAIN, "it changed on the server meanwhile");
-    size_ = size;
-    tag_ = tag;
-    modified_ = reply.modified;
-    window_ = std::move(reply.body);
-    if (const std::unique_lock lock(owner_.mutex_, std::try_to_lock); lock)
-      owner_.last_good_ = path_;
-  }
-
-  // From "bytes FIRST-LAST/SIZE".
-  static std::uint64_t SizeFromRange(const HttpReply& reply, std::uint64_t offset) {
-    const std::string range = reply.Header("content-range");
-    const std::string expected = fmt::format(
-        "bytes {}-{}/", offset, static_cast<std::int64_t>(offset + reply.body.size()) - 1);
-    const auto size = range.starts_with(expected) && !reply.cut
-                          ? ParseInteger(range.substr(expected.size()))
-                          : std::nullopt;
-    if (!size || *size < 0)
-      throw StorageError(EIO, "the reply holds other bytes than were asked for");
-    return *size;
-  }
-
-  // A server may ignore the range, which does no harm if all of the file is wanted.
-  [[nodiscard]] std::uint64_t SizeOfWhole(const HttpReply& reply, bool first) const {
-    if (!first)
-      throw OutageError(fmt::format(
-          "{}: the server ignores range requests, which shards and very large files need", path_));
-    if (!reply.cut) return reply.body.size();
-    return std::max<std::uint64_t>(ParseInteger(reply.Header("content-length")).value_or(0),
-                                   owner_.largest_file_ + 1);
-  }
-
-  HttpFileSystem& owner_;
-  std::string path_;
-  Cache cache_;
-  std::uint64_t end_;
-  bool whole_;
-  std::optional<std::uint64_t> size_;
-  std::string tag_;
-  std::optional<std::chrono::system_clock::time_point> modified_;
-  std::uint64_t start_ = 0;
-  std::string window_;
-};
+}  // namespace
 
 HttpFileSystem::HttpFileSystem(const Spec& spec)
     : root(spec.root.substr(0, spec.root.find_last_not_of('/') + 1)),
       client(spec.io.timeout),
-      largest_file_(spec.limits.file_bytes) {}
+      patience(spec.io, root),
+      limits_(spec.limits),
+      redirects_(root, BearerHeader(spec)) {}
 
 std::string_view HttpFileSystem::Relative(std::string_view path) const {
   if (!path.starts_with(root))
@@ -135,34 +49,69 @@ std::string_view HttpFileSystem::Relative(std::string_view path) const {
 void HttpFileSystem::RequireSuccess(const HttpReply& reply) {
   const int status = reply.status;
   if (status == 200 || status == 206) return;
-  const bool may_pass = status == 408 || status == 429 || status >= 500;
-  throw StorageError(status == 404 || status == 410 ? ENOENT : (may_pass ? EIO : EINVAL),
-                     fmt::format("the server answered {}", status), std::nullopt,
-                     reply.retry_after);
+  const std::string message = fmt::format("the server answered {}", status);
+  if (status >= 500) throw OutageError(message + ", so it cannot serve our requests at all");
+  throw StorageError(status == 404 || status == 410 ? ENOENT : EINVAL, message);
 }
 
-HttpReply HttpFileSystem::Send(const std::string& path, HttpRequest request) {
+std::string HttpFileSystem::DescribeRefusal(const std::string& path) const {
+  return fmt::format(
+      "the server refused access to {} with status 403, and gives no other file either; if it "
+      "needs a token, see io.token_variable",
+      path);
+}
+
+HttpReply HttpFileSystem::SendOnce(const std::string& path, HttpRequest request, bool again) {
   request.url = fmt::format("{}/{}", root, PercentEncode(Relative(path), "/"));
   for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
     if (const char* file = std::getenv(variable)) request.authorities = file;
   }
-  HttpReply reply = client.Send(request);
-  // Many servers forbid a folder's index.
-  if (reply.status == 401 || reply.status == 407 ||
-      (reply.status == 403 && !Relative(path).empty()))
-    throw OutageError(
-        fmt::format("the server refused access to {} with status {}", path, reply.status));
+  HttpReply reply = redirects_.Send(client, request, again);
+  if (reply.status == 401 || reply.status == 407) {
+    throw OutageError(fmt::format("the server refused access to {} with status {}{}", path,
+                                  reply.status,
+                                  reply.status == 401 ? "; see io.token_variable" : ""));
+  }
   return reply;
 }
 
+HttpReply HttpFileSystem::Send(const std::string& path, const HttpRequest& request) {
+  constexpr std::string_view kPastCaches = "Cache-Control: no-cache";
+  const bool bypasses = std::ranges::count(request.headers, kPastCaches) > 0;
+  return patience.Send(path, [&](bool again) {
+    HttpRequest each = request;
+    if (again && !bypasses) each.headers.emplace_back(kPastCaches);
+    each.headers.emplace_back("Accept-Encoding: identity");
+    return SendOnce(path, std::move(each), again || bypasses);
+  });
+}
+
+std::unique_ptr<File> HttpFileSystem::OpenRemote(RemotePlace place) {
+  place.limits = limits_;
+  place.may_be_mirrored = may_be_mirrored();
+  const auto send = [this, path = place.path](const HttpRequest& request) {
+    HttpReply reply = Send(path, request);
+    if (reply.status == 412 || reply.status == 416) return reply;
+    if (reply.status == 403) {
+      has_refused_ = true;
+      throw Forbidden();
+    }
+    RequireSuccess(reply);
+    LastGood& last = last_good_.Get();
+    const std::scoped_lock lock(last.mutex);
+    last.path = path;
+    return reply;
+  };
+  return OpenRemoteFile(std::move(place), send);
+}
+
 std::unique_ptr<File> HttpFileSystem::Open(const std::string& path, Cache cache) {
-  return std::make_unique<Remote>(*this, path, cache, std::nullopt);
+  return OpenRemote({path, cache});
 }
 
 std::unique_ptr<File> HttpFileSystem::OpenPart(const std::string& path, std::uint64_t offset,
                                                std::uint64_t size, Cache cache) {
-  return PartOf(std::make_shared<Remote>(*this, path, cache, std::pair(offset, size)), offset,
-                size);
+  return PartOf(OpenRemote({path, cache, std::pair(offset, size)}), offset, size);
 }
 
 std::vector<DirectoryEntry> HttpFileSystem::List(const std::string& /*directory*/) {
@@ -173,21 +122,28 @@ std::vector<DirectoryEntry> HttpFileSystem::List(const std::string& /*directory*
                   root));
 }
 
+// Many servers forbid a folder's index, or do not know HEAD.
 bool HttpFileSystem::ProbeRoot(bool has_lost_a_file) {
-  const HttpReply reply = Send(root, {.head = true});
-  // 501 only says that it does not know HEAD.
-  if (reply.status == 429 || (reply.status >= 500 && reply.status != 501)) RequireSuccess(reply);
-  return !has_lost_a_file || reply.status != 404;
+  return Send(root, {.head = true}).status != 404 || !has_lost_a_file;
 }
 
 bool HttpFileSystem::HasEntries(const std::string& /*root*/) {
-  std::string known;
-  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) known = last_good_;
-  if (known.empty()) return ProbeRoot(false);
-  const HttpReply reply = Send(known, {.range = std::pair(0, 1), .most_bytes = 1 << 16});
-  if (reply.status == 404) return ProbeRoot(true);
-  if (reply.status != 416) RequireSuccess(reply);
-  return true;
+  std::vector<std::string> witnesses;
+  LastGood& last = last_good_.Get();
+  if (const std::scoped_lock lock(last.mutex); !last.path.empty()) witnesses = {last.path};
+  const bool has_read = !witnesses.empty();
+  if (has_refused_) witnesses.insert(witnesses.end(), expected_.begin(), expected_.end());
+  std::string forbidden;
+  for (const std::string& path : witnesses) {
+    const HttpReply reply = Send(path, {.range = std::pair(0, 1), .most_bytes = 1 << 16});
+    if (reply.status == 403 && forbidden.empty()) forbidden = path;
+    if (reply.status == 403 || reply.status == 404) continue;
+    if (reply.status != 416) RequireSuccess(reply);
+    return true;
+  }
+  if (!forbidden.empty() || (has_refused_ && !has_read))
+    throw OutageError(DescribeRefusal(forbidden.empty() ? root : forbidden));
+  return ProbeRoot(has_read);
 }
 
 }  // namespace sureload

@@ -54,6 +54,8 @@ class Pass {
     return chunk;
   }
 
+  [[nodiscard]] const File& file() const { return *file_; }
+
   void ThrowDamage() const {
     if (damage_)
       throw StorageError(EINVAL, fmt::format("the shard's {} {}", Name(kind_), damage_->second),
@@ -120,6 +122,7 @@ class InflatingFile : public File {
     const std::scoped_lock lock(mutex_);
     if (!pass_ || offset < begin_) {
       pass_.emplace(kind_, open_());
+      if (bypass_.empty()) bypass_ = pass_->file().bypass();
       chunks_.clear();
       begin_ = end_ = 0;
     }
@@ -138,6 +141,11 @@ class InflatingFile : public File {
                                                     offset % kChunk);
   }
 
+  [[nodiscard]] std::string_view bypass() const override {
+    const std::scoped_lock lock(mutex_);
+    return bypass_.empty() ? std::string_view() : bypass_;
+  }
+
  private:
   std::string Pull() {
     try {
@@ -151,7 +159,9 @@ class InflatingFile : public File {
 
   Compression kind_;
   std::function<std::unique_ptr<File>()> open_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  // Set once, as views of it are given out.
+  std::string bypass_;
   std::optional<Pass> pass_;
   std::deque<std::string> chunks_;
   std::uint64_t begin_ = 0;

@@ -3,118 +3,184 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/property_tree/xml_parser.hpp>
-#include <optional>
-#include <sstream>
+#include <pugixml.hpp>
+#include <thread>
 
+#include "loader/io/read_context.h"
 #include "loader/io/storage_error.h"
 #include "loader/storage/aws_signature.h"
 #include "sureload/errors.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
 
-using Tree = boost::property_tree::ptree;
+// botocore renews keys a quarter of an hour before they expire, if it is asked then.
+constexpr std::chrono::minutes kRefreshEvery(1);
+// Absent keys may be denied all the time, and that seldom means an old login.
+constexpr std::chrono::seconds kDoubtEvery(10);
+constexpr int kMostRenewals = 3;
 
-std::optional<Tree> ParseXml(const std::string& text) {
-  // The parser recurses, and a page holds a thousand keys with a few tags each, none of them deep.
-  int depth = 0;
-  for (std::size_t at = text.find('<'); at != std::string::npos; at = text.find('<', at + 1)) {
-    const std::size_t end = std::min(text.find('>', at), text.size());
-    depth += text[at + 1] == '/' ? -1 : (text[end - 1] == '/' || text[at + 1] == '?' ? 0 : 1);
-    if (depth > 16 || depth < 0) return std::nullopt;
-  }
-  try {
-    Tree tree;
-    std::istringstream stream(text);
-    boost::property_tree::read_xml(stream, tree);
-    return tree;
-  } catch (const boost::property_tree::xml_parser_error&) {
-    return std::nullopt;
-  }
+// Empty if the text is no XML. A key may be nothing but spaces.
+pugi::xml_document ParseXml(const std::string& text) {
+  pugi::xml_document document;
+  if (!document.load_buffer(text.data(), text.size(),
+                            pugi::parse_default | pugi::parse_ws_pcdata_single))
+    document.reset();
+  return document;
+}
+
+// Empty unless it is a plain name, which is safe in a message and in a host's name.
+std::string PlainName(const std::string& text) {
+  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; };
+  return text.size() <= 60 && std::ranges::all_of(text, plain) ? text : "";
 }
 
 // The rest of an error's body may repeat the access key and what was signed.
-std::string ErrorCode(const HttpReply& reply) {
-  const std::string code = ParseXml(reply.body).value_or(Tree()).get("Error.Code", "");
-  return std::ranges::all_of(code, [](unsigned char c) { return std::isalpha(c) != 0; })
-             ? code.substr(0, 60)
-             : "";
+std::string ErrorPart(const HttpReply& reply, const char* name) {
+  return reply.status < 300 ? "" : PlainName(ParseXml(reply.body).child("Error").child_value(name));
+}
+
+std::string RegionNamedBy(const HttpReply& reply) {
+  const std::string header = PlainName(reply.Header("x-amz-bucket-region"));
+  return header.empty() ? ErrorPart(reply, "Region") : header;
+}
+
+bool DeniesAccess(const HttpReply& reply) {
+  const std::string code = ErrorPart(reply, "Code");
+  return reply.status == 403 && (code == "AccessDenied" || code.empty());
+}
+
+std::string BucketOf(const std::string& root) {
+  const std::string location = root.substr(std::min(root.size(), std::string_view("s3://").size()));
+  std::string bucket = location.substr(0, location.find('/'));
+  if (bucket.empty() || PercentEncode(bucket) != bucket)
+    throw SpecError("an S3 root is s3://BUCKET or s3://BUCKET/PREFIX");
+  return bucket;
 }
 
 }  // namespace
 
-S3FileSystem::S3FileSystem(const Spec& spec)
-    : HttpFileSystem(spec), io_(spec.io), known_{AwsSettings::Find()}, settings_(&known_.front()) {
-  const std::string location = root.substr(std::min(root.size(), std::string_view("s3://").size()));
-  bucket_ = location.substr(0, location.find('/'));
-  if (bucket_.empty() || PercentEncode(bucket_) != bucket_)
-    throw SpecError("an S3 root is s3://BUCKET or s3://BUCKET/PREFIX");
-  if (location.size() > bucket_.size()) prefix_ = location.substr(bucket_.size() + 1) + "/";
+S3FileSystem::S3FileSystem(const Spec& spec, AwsSource source)
+    : HttpFileSystem(spec),
+      bucket_(BucketOf(root)),
+      io_(spec.io),
+      source_(std::move(source)),
+      known_{source_({bucket_})},
+      settings_(&known_.front()) {
+  const std::size_t start = std::string_view("s3://").size() + bucket_.size() + 1;
+  if (root.size() > start) prefix_ = root.substr(start) + "/";
 }
 
 std::string S3FileSystem::KeyOf(std::string_view path) const {
   return prefix_ + std::string(Relative(path));
 }
 
-HttpReply S3FileSystem::SendSigned(const std::string& target, HttpRequest request) {
-  const AwsSettings& settings = *settings_;
-  const std::string amazon = fmt::format("s3.{}.amazonaws.com{}", settings.region,
-                                         settings.region.starts_with("cn-") ? ".cn" : "");
-  // Amazon's certificate does not cover a bucket with dots in its name.
-  const bool by_host = settings.endpoint.empty() && bucket_.find('.') == std::string::npos;
-  const std::string base =
-      by_host ? fmt::format("https://{}.{}", bucket_, amazon)
-              : fmt::format("{}/{}",
-                            settings.endpoint.empty() ? "https://" + amazon : settings.endpoint,
-                            bucket_);
-  request.url = base + (!by_host && target.starts_with('?') ? "" : "/") + target;
-  request.follow_redirects = false;
-  request.authorities = settings.authorities;
-  if (!settings.key.empty())
-    std::ranges::copy(SignForS3(request.head ? "HEAD" : "GET", request.url, settings),
-                      std::back_inserter(request.headers));
-  HttpReply reply = client.Send(request);
-  if (reply.status != 400 && reply.status != 403) return reply;
-  // Keys that expire are renewed by rewriting the credentials file.
-  AwsSettings now = AwsSettings::Find();
-  if (now == settings) return reply;
-  if (const std::unique_lock lock(renewing_, std::try_to_lock); lock && now != *settings_)
-    settings_ = &known_.emplace_back(std::move(now));
-  throw StorageError(EAGAIN, "the credentials have been renewed");
+bool S3FileSystem::Renew(const AwsSettings& used, const std::string& region, bool refused) {
+  std::unique_lock lock(renewing_.Get(), std::defer_lock);
+  while (!lock.try_lock()) {
+    if (!ReadContext::NoteProgress()) return false;
+    std::this_thread::sleep_for(ReadContext::kBeat);
+  }
+  if (settings_ != &used) return true;
+  AwsSettings now = source_({bucket_, region, refused});
+  asked_at_ = Clock::now();
+  if (now == used) return false;
+  settings_ = &known_.emplace_back(std::move(now));
+  return true;
 }
 
-void S3FileSystem::RequireLogin(const HttpReply& reply, const std::string& path) {
-  if (reply.status < 300 || reply.status > 404) return;
-  const std::string code = ErrorCode(reply);
-  if ((reply.status == 404 && code != "NoSuchBucket") || code == "InvalidObjectState") return;
-  if (code == "RequestTimeout") throw StorageError(EIO, "the server answered RequestTimeout");
-  const AwsSettings& settings = *settings_;
-  std::string advice = settings.key.empty()
-                           ? "no credentials were found in the AWS variables or files"
-                           : "look at the credentials and their rights";
-  if (const std::string region = reply.Header("x-amz-bucket-region");
-      !region.empty() && region != settings.region)
-    advice = "the bucket is in another region; set AWS_REGION to that";
+void S3FileSystem::RefreshIfDue() {
+  Clock::time_point asked = asked_at_;
+  if (Clock::now() - asked < kRefreshEvery ||
+      !asked_at_.compare_exchange_strong(asked, Clock::now()))
+    return;
+  try {
+    const AwsSettings& settings = *settings_;
+    Renew(settings, settings.region, false);
+  } catch (const Error& error) {
+    // The keys in hand may last a while yet. If they do not, asking again stops the run.
+    ReadContext::NoteTrouble(error.what());
+  }
+}
+
+HttpReply S3FileSystem::SendSigned(const std::string& target, const HttpRequest& request) {
+  RefreshIfDue();
+  for (int renewals = 0;; ++renewals) {
+    const AwsSettings& settings = *settings_;
+    const std::string& base = settings.bucket_url;
+    const bool has_path = base.find('/', base.find("://") + 3) != std::string::npos;
+    HttpRequest each = request;
+    each.url = base + (has_path && target.starts_with('?') ? "" : "/") + target;
+    each.authorities = settings.authorities;
+    if (!settings.key.empty())
+      std::ranges::copy(SignForS3(each.url, settings, io_.requester_pays),
+                        std::back_inserter(each.headers));
+    HttpReply reply = client.Send(each);
+    if (reply.status < 300 || reply.status > 403 || renewals == kMostRenewals) return reply;
+    const std::string region = RegionNamedBy(reply);
+    const bool moved = !region.empty() && region != settings.region;
+    if (!moved && settings_ == &settings) {
+      const std::string code = ErrorPart(reply, "Code");
+      if (reply.status < 400 ||
+          ListsWord("InvalidObjectState RequestTimeout RequestTimeTooSkewed", code))
+        return reply;
+      if (DeniesAccess(reply) && Clock::now() - kDoubtEvery < doubted_at_.load()) return reply;
+    }
+    const bool renewed = Renew(settings, moved ? region : settings.region, !moved);
+    if (!moved && DeniesAccess(reply)) doubted_at_ = Clock::now();
+    if (!renewed) return reply;
+  }
+}
+
+std::string S3FileSystem::Refusal(const std::string& path, const HttpReply& reply,
+                                  const std::string& code) const {
+  std::string advice = "look at the credentials and their rights";
+  if (code == "AccessDenied" && !io_.requester_pays)
+    advice += ", and whether the bucket needs io.requester_pays";
+  if (settings_.load()->key.empty())
+    advice = "no credentials were found; roles, SSO and credential_process need sureload[s3]";
+  if (reply.status < 400) advice = "look at the bucket's region and the endpoint";
   if (code == "NoSuchBucket") advice = "look at the bucket's name and the endpoint";
-  throw OutageError(fmt::format("S3 refused {} with status {}{}{}; {}", path, reply.status,
-                                code.empty() ? "" : " ", code, advice));
+  if (code == "RequestTimeTooSkewed")
+    advice = "this machine's clock is over 15 minutes off the server's; set it, as with NTP";
+  return fmt::format("S3 refused {} with status {}{}{}; {}", path, reply.status,
+                     code.empty() ? "" : " ", code, advice);
 }
 
-HttpReply S3FileSystem::Send(const std::string& path, HttpRequest request) {
-  HttpReply reply = SendSigned(PercentEncode(KeyOf(path), "/"), std::move(request));
-  RequireLogin(reply, path);
+std::string S3FileSystem::DescribeRefusal(const std::string& path) const {
+  return Refusal(path, {.status = 403}, "AccessDenied");
+}
+
+void S3FileSystem::RequireLogin(const HttpReply& reply, const std::string& path) const {
+  if (reply.status < 300 || reply.status > 404) return;
+  const std::string code = ErrorPart(reply, "Code");
+  if (reply.status == 404 && code != "NoSuchBucket") return;
+  throw OutageError(Refusal(path, reply, code));
+}
+
+HttpReply S3FileSystem::SendOnce(const std::string& path, HttpRequest request, bool /*again*/) {
+  HttpReply reply = SendSigned(PercentEncode(KeyOf(path), "/"), request);
+  const std::string code = ErrorPart(reply, "Code");
+  if (code == "InvalidObjectState")
+    throw StorageError(EINVAL, "it is in an archive tier of S3, and must be restored first");
+  if (code == "RequestTimeout") reply.status = 408;
+  if (!DeniesAccess(reply)) RequireLogin(reply, path);
   return reply;
 }
 
 HttpReply S3FileSystem::ListPage(const std::string& directory, const std::string& token, int most) {
   const std::string prefix = Relative(directory).empty() ? prefix_ : KeyOf(directory) + "/";
   // The query is signed as it stands, so it must be in order.
-  return SendSigned(
+  const std::string query =
       fmt::format("?{}delimiter=%2F&list-type=2&max-keys={}{}",
                   token.empty() ? "" : "continuation-token=" + PercentEncode(token) + "&", most,
-                  prefix.empty() ? "" : "&prefix=" + PercentEncode(prefix)),
-      {});
+                  prefix.empty() ? "" : "&prefix=" + PercentEncode(prefix));
+  return patience.Send(directory, [&](bool /*again*/) {
+    HttpReply reply = SendSigned(query, {});
+    if (ErrorPart(reply, "Code") == "RequestTimeout") reply.status = 408;
+    return reply;
+  });
 }
 
 std::vector<DirectoryEntry> S3FileSystem::List(const std::string& directory) {
@@ -123,28 +189,30 @@ std::vector<DirectoryEntry> S3FileSystem::List(const std::string& directory) {
   std::vector<DirectoryEntry> entries;
   std::string token;
   do {
-    const Tree page = WithRetries(io_, [&] {
+    const pugi::xml_document document = WithRetries(io_, [&] {
       const HttpReply reply = ListPage(directory, token, 1000);
       RequireLogin(reply, directory);
       RequireSuccess(reply);
-      const auto tree = ParseXml(reply.body);
-      if (!tree || tree->count("ListBucketResult") == 0)
-        throw StorageError(EIO, "the reply is no S3 listing");
-      return tree->get_child("ListBucketResult");
+      pugi::xml_document parsed = ParseXml(reply.body);
+      if (!parsed.child("ListBucketResult")) throw StorageError(EIO, "the reply is no S3 listing");
+      return parsed;
     });
-    for (const auto& [tag, item] : page) {
+    const pugi::xml_node page = document.child("ListBucketResult");
+    for (const pugi::xml_node item : page) {
+      const std::string_view tag = item.name();
       const bool folder = tag == "CommonPrefixes";
       const std::string key =
-          folder || tag == "Contents" ? item.get(folder ? "Prefix" : "Key", "") : "";
+          folder || tag == "Contents" ? item.child_value(folder ? "Prefix" : "Key") : "";
       // Consoles make an empty object for a folder.
       if (key.size() > skipped + (folder ? 1 : 0))
         entries.push_back({key.substr(skipped, key.size() - skipped - (folder ? 1 : 0)), folder});
     }
-    const bool more = page.get("IsTruncated", "") == "true";
-    const std::string next = more ? page.get("NextContinuationToken", "") : "";
+    const bool more = page.child("IsTruncated").text().as_bool();
+    const std::string next = more ? page.child_value("NextContinuationToken") : "";
     if (more && (next.empty() || next == token))
       throw StorageError(EINVAL, "the listing does not say how it goes on");
     token = next;
+    ReadContext::NoteProgress();
   } while (!token.empty());
   return entries;
 }
@@ -152,12 +220,13 @@ std::vector<DirectoryEntry> S3FileSystem::List(const std::string& directory) {
 bool S3FileSystem::ProbeRoot(bool /*has_lost_a_file*/) {
   const HttpReply reply = ListPage(root, "", 1);
   // One may have the right to read and not to list.
-  if (ErrorCode(reply) == "AccessDenied") return true;
+  if (DeniesAccess(reply)) return true;
   RequireLogin(reply, root);
   RequireSuccess(reply);
-  return reply.body.find("<Contents>") != std::string::npos ||
-         reply.body.find("<CommonPrefixes>") != std::string::npos ||
-         reply.body.find("<IsTruncated>true") != std::string::npos;
+  const pugi::xml_document document = ParseXml(reply.body);
+  const pugi::xml_node page = document.child("ListBucketResult");
+  return !page.child("Contents").empty() || !page.child("CommonPrefixes").empty() ||
+         page.child("IsTruncated").text().as_bool();
 }
 
 }  // namespace sureload

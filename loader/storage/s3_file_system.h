@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <list>
 #include <mutex>
 #include <string>
@@ -15,29 +16,42 @@ namespace sureload {
 /// Objects below s3://BUCKET/PREFIX, with "/" taken to part folders.
 class S3FileSystem : public HttpFileSystem {
  public:
-  /// Throws SpecError for settings that make no sense.
-  explicit S3FileSystem(const Spec& spec);
+  /// Throws SpecError for settings that make no sense, and what `source` does.
+  S3FileSystem(const Spec& spec, AwsSource source);
 
   std::vector<DirectoryEntry> List(const std::string& directory) override;
+  [[nodiscard]] bool may_be_mirrored() const override { return false; }
   [[nodiscard]] const std::string& endpoint() const { return settings_.load()->endpoint; }
 
  private:
-  HttpReply Send(const std::string& path, HttpRequest request) override;
+  using Clock = std::chrono::steady_clock;
+
+  HttpReply SendOnce(const std::string& path, HttpRequest request, bool again) override;
   bool ProbeRoot(bool has_lost_a_file) override;
+  [[nodiscard]] std::string DescribeRefusal(const std::string& path) const override;
 
   [[nodiscard]] std::string KeyOf(std::string_view path) const;
   /// `target` is the encoded key, or a query.
-  HttpReply SendSigned(const std::string& target, HttpRequest request);
+  HttpReply SendSigned(const std::string& target, const HttpRequest& request);
+  /// Asks the source again, unless another thread has since `used` was taken. Returns whether the
+  /// settings are other ones now.
+  bool Renew(const AwsSettings& used, const std::string& region, bool refused);
+  void RefreshIfDue();
   HttpReply ListPage(const std::string& directory, const std::string& token, int most);
-  void RequireLogin(const HttpReply& reply, const std::string& path);
+  void RequireLogin(const HttpReply& reply, const std::string& path) const;
+  [[nodiscard]] std::string Refusal(const std::string& path, const HttpReply& reply,
+                                    const std::string& code) const;
 
   std::string bucket_;
   std::string prefix_;
   Io io_;
+  AwsSource source_;
   // All that were ever in use stay, so that readers need no lock, which a fork could leave held.
   std::list<AwsSettings> known_;
   std::atomic<const AwsSettings*> settings_;
-  std::mutex renewing_;
+  std::atomic<Clock::time_point> asked_at_ = Clock::now();
+  std::atomic<Clock::time_point> doubted_at_ = Clock::time_point::min();
+  PerProcess<std::mutex> renewing_;
 };
 
 }  // namespace sureload

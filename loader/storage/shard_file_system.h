@@ -17,8 +17,13 @@ namespace sureload {
 /// but for the last few that are compressed as a whole.
 class ShardFileSystem : public FileSystem {
  public:
-  ShardFileSystem(std::shared_ptr<FileSystem> storage, std::string root, ShardIndex index)
-      : storage_(std::move(storage)), root_(std::move(root)), index_(std::move(index)) {}
+  /// With `mirrored`, a shard may have another version at each read, and the same bytes.
+  ShardFileSystem(std::shared_ptr<FileSystem> storage, std::string root, ShardIndex index,
+                  bool mirrored)
+      : storage_(std::move(storage)),
+        root_(std::move(root)),
+        index_(std::move(index)),
+        mirrored_(mirrored) {}
 
   std::unique_ptr<File> Open(const std::string& path, Cache cache) override;
   std::vector<DirectoryEntry> List(const std::string& directory) override;
@@ -31,15 +36,21 @@ class ShardFileSystem : public FileSystem {
   [[nodiscard]] std::optional<ManifestEntry> Find(const std::string& member) const;
 
  private:
+  struct OpenStream {
+    std::shared_ptr<File> file;
+    Cache cache;
+  };
+
   [[nodiscard]] std::string VersionOf(std::string_view shard) const;
   [[nodiscard]] std::string Member(std::string_view path) const;
-  std::shared_ptr<File> Stream(const std::string& shard, Compression kind);
+  std::shared_ptr<File> Stream(const std::string& shard, Compression kind, Cache cache);
 
   std::shared_ptr<FileSystem> storage_;
   std::string root_;
   ShardIndex index_;
+  bool mirrored_;
   std::mutex mutex_;
-  std::deque<std::pair<std::string, std::shared_ptr<File>>> streams_;
+  std::deque<std::pair<std::string, OpenStream>> streams_;
 };
 
 }  // namespace sureload

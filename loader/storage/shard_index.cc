@@ -178,8 +178,10 @@ ShardIndex ScanShards(const Spec& spec, const ShardNames& names,
     if (i > 0 && all[i - 1].first->name == member->name) {
       RefuseRepeat(spec, member->name, shards[all[i - 1].second], shards[shard]);
     } else {
-      members->Add(member->name,
-                   {.size = member->size, .shard = shards[shard], .offset = member->offset});
+      members->Add(member->name, {.size = member->size,
+                                  .hash = member->header_hash,
+                                  .shard = shards[shard],
+                                  .offset = member->offset});
     }
   }
   index.members = std::move(members);
@@ -195,11 +197,7 @@ std::shared_ptr<const Manifest> MembersIn(const std::shared_ptr<const Manifest>&
   }
   if (wanted.empty()) return nullptr;
   if (wanted.size() == manifest->shards().size() && manifest->all_in_shards()) return manifest;
-  auto members = std::make_shared<Manifest>();
-  manifest->ForEach([&](std::string_view path, const ManifestEntry& entry) {
-    if (wanted.contains(entry.shard)) members->Add(path, entry);
-  });
-  return members;
+  return std::make_shared<Manifest>(manifest->OnlyIn(wanted));
 }
 
 }  // namespace sureload

@@ -14,7 +14,8 @@ namespace sureload {
 
 /// Where each member of a spec's shards lies.
 struct ShardIndex {
-  /// By the path that fields use. Only sizes and places count.
+  /// By the path that fields use. Only sizes and places count, and after a scan the hash, which is
+  /// of the header.
   std::shared_ptr<const Manifest> members;
   /// The shards that are compressed as a whole, whose offsets are of their contents.
   std::map<std::string, Compression, std::less<>> compressed;

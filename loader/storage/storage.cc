@@ -29,18 +29,30 @@ void RequireRoot(const Spec& spec, const std::shared_ptr<FileSystem>& file_syste
   }
 }
 
+AwsSource AwsSourceFor(const std::function<S3Keys(bool refused)>& keys) {
+  if (!keys) return NewAwsSource();
+  return [keys](const AwsQuestion& question) {
+    AwsSettings settings = FindAwsSettings(question);
+    const S3Keys given = keys(question.refused);
+    settings.key = given.access_key;
+    settings.secret = given.secret_key;
+    settings.token = given.session_token;
+    return settings;
+  };
+}
+
 }  // namespace
 
 Storage::Storage(const Spec& spec, const Options& options)
     : file_system(options.file_system), listed(options.manifest) {
   std::string origin;
   if (!file_system && spec.root.starts_with("s3://")) {
-    const auto store = std::make_shared<S3FileSystem>(spec);
+    const auto store = std::make_shared<S3FileSystem>(spec, AwsSourceFor(options.s3_keys));
     origin = store->endpoint();
-    file_system = store;
+    file_system = remote_ = store;
   } else if (!file_system &&
              (spec.root.starts_with("http://") || spec.root.starts_with("https://"))) {
-    file_system = std::make_shared<HttpFileSystem>(spec);
+    file_system = remote_ = std::make_shared<HttpFileSystem>(spec);
     can_list = false;
   } else if (!file_system) {
     if (IsRemote(spec.root))
@@ -55,9 +67,29 @@ Storage::Storage(const Spec& spec, const Options& options)
     file_system = WithEitherExtensionCase(file_system);
   }
   if (spec.cache.path.empty() || spec.cache.store != CacheStore::kFiles || options.audit) return;
-  file_system = WithCache(file_system, spec, [origin, members = shards](const std::string& path) {
-    return fmt::format("{}\n{}\n{}", origin, path, members ? members->Identity(path) : "");
-  });
+  const auto cached = std::make_shared<CachedFileSystem>(
+      file_system, spec, [origin, members = shards](const std::string& path) {
+        return fmt::format("{}\n{}\n{}", origin, path, members ? members->Identity(path) : "");
+      });
+  copies = cached;
+  file_system = cached;
+}
+
+void Storage::Expect(
+    const Spec& spec, std::int64_t samples,
+    const std::function<std::vector<std::string>(std::int64_t id)>& files_of) const {
+  constexpr std::int64_t kSamplesAsked = 8;
+  constexpr std::size_t kMostFiles = 32;
+  if (!remote_) return;
+  std::set<std::string> paths;
+  for (std::int64_t i = 0; i < kSamplesAsked && paths.size() < kMostFiles; ++i) {
+    for (const std::string& file : files_of(i * (samples - 1) / (kSamplesAsked - 1))) {
+      const auto member = shards ? shards->Find(file) : std::nullopt;
+      if ((member || !shards) && !file.starts_with('/'))
+        paths.insert(JoinPath(spec.root, member ? std::string(member->shard) : file));
+    }
+  }
+  remote_->Expect({paths.begin(), paths.end()});
 }
 
 void Storage::OpenShards(const Spec& spec, const Options& options) {
@@ -84,7 +116,8 @@ void Storage::OpenShards(const Spec& spec, const Options& options) {
   }
   const auto members = std::make_shared<ShardFileSystem>(
       file_system, spec.root,
-      placed ? ShardIndex{placed} : ScanShards(spec, names, file_system, options.may_stream));
+      placed ? ShardIndex{placed} : ScanShards(spec, names, file_system, options.may_stream),
+      remote_ && remote_->may_be_mirrored());
   file_system = members;
   shards = members;
 }

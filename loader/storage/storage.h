@@ -3,10 +3,14 @@
 #include <memory>
 #include <string_view>
 
+#include "loader/storage/cached_file_system.h"
 #include "loader/storage/shard_file_system.h"
 #include "loader/syntax/text_file.h"
+#include "sureload/loader.h"
 
 namespace sureload {
+
+class HttpFileSystem;
 
 /// The file system that a spec's paths are opened in, with its layers put together.
 struct Storage {
@@ -20,12 +24,19 @@ struct Storage {
     bool may_stream = false;
     /// A table names the files, perhaps with the extension in another case.
     bool from_table = false;
+    std::function<S3Keys(bool refused)> s3_keys;
   };
 
   /// Throws SpecError or OutageError if the root or a shard cannot be opened.
   Storage(const Spec& spec, const Options& options);
 
+  /// Tells a server's file system of some files that should be there. Call it before any read.
+  void Expect(const Spec& spec, std::int64_t samples,
+              const std::function<std::vector<std::string>(std::int64_t id)>& files_of) const;
+
   std::shared_ptr<FileSystem> file_system;
+  /// Null unless the spec's cache keeps files.
+  std::shared_ptr<const CachedFileSystem> copies;
   /// Null without `shards`.
   std::shared_ptr<const ShardFileSystem> shards;
   /// The files that the manifest lists for this spec; null if there are none.
@@ -36,7 +47,8 @@ struct Storage {
 
  private:
   void OpenShards(const Spec& spec, const Options& options);
+
+  std::shared_ptr<HttpFileSystem> remote_;
 };
 
-/// Whether it is a URL, and not a folder.
 }  // namespace sureload

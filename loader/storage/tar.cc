@@ -15,6 +15,7 @@
 #include "codecs/wrong_file.h"
 #include "loader/io/storage_error.h"
 #include "os/file_part.h"
+#include "values/hash.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -151,12 +152,13 @@ class Scanner {
                                   UpToZero(block.substr(0, 100)));
       if (member.link.empty()) member.link = UpToZero(block.substr(157, 100));
       size = type >= '1' && type <= '6' ? 0 : member.size.value_or(size);
-      Add(type, member, header, size);
+      Add(type, member, header, size, Hash(block));
     }
     offset_ += (size + kBlock - 1) / kBlock * kBlock;
   }
 
-  void Add(char type, const Extension& member, std::uint64_t header, std::uint64_t size) {
+  void Add(char type, const Extension& member, std::uint64_t header, std::uint64_t size,
+           std::uint64_t hash) {
     if (type == 'S' || member.sparse ||
         std::max(member.name.size(), member.link.size()) > kLongestName) {
       return Report(header, Reason::kUnsupported,
@@ -170,7 +172,7 @@ class Scanner {
       links_.emplace_back(header, name,
                           Clean(std::filesystem::path(name).parent_path() / member.link));
     if (type == '0' || type == '\0' || type == '7')
-      contents_.members.push_back({name, offset_, size});
+      contents_.members.push_back({name, offset_, size, hash});
   }
 
   // Each record is "LENGTH key=value\n".
@@ -227,7 +229,7 @@ class Scanner {
         const auto found = by_name.find(target);
         if (found == by_name.end()) return false;
         by_name[name] = contents_.members.emplace_back(
-            TarMember{name, found->second.offset, found->second.size});
+            TarMember{name, found->second.offset, found->second.size, found->second.header_hash});
         return true;
       });
     }

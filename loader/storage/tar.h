@@ -11,11 +11,15 @@
 
 namespace sureload {
 
+inline constexpr std::uint64_t kTarHeaderSize = 512;
+
 struct TarMember {
   std::string name;
   /// Where its bytes start.
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
+  /// The checksum of the block before those, which is its header.
+  std::uint64_t header_hash = 0;
 };
 
 struct TarContents {

@@ -46,6 +46,19 @@ ReadCounts ToReadCounts(nb::handle reads);
 Try ToTry(nb::handle tried);
 nb::dict ToPython(const Stats& stats);
 
+/// A new reference, or null with Python's error set.
+inline PyObject* CallWith(nb::handle function, nb::handle argument) {
+  return PyObject_CallFunctionObjArgs(function.ptr(), argument.ptr(), nullptr);
+}
+
+/// A borrowed item of a list or a tuple, whose length is Py_SIZE. The stable ABI hides their
+/// arrays.
+inline PyObject* ItemOf(PyObject* sequence, Py_ssize_t index) {
+  return PyList_CheckExact(sequence) || (!PyTuple_CheckExact(sequence) && PyList_Check(sequence))
+             ? NB_LIST_GET_ITEM(sequence, index)
+             : NB_TUPLE_GET_ITEM(sequence, index);
+}
+
 /// Takes the GIL back. A daemon thread that comes for it during finalisation is parked for good,
 /// since unwinding it through C++ frames would abort the process.
 void RetakeGil(PyThreadState* state);
@@ -90,6 +103,7 @@ class Mailbox {
 LoaderOptions ToOptions(nb::handle settings, const Mailbox& mailbox);
 
 void BindArrays(nb::module_& module);
+void BindAws(nb::module_& module);
 void BindDataset(nb::module_& module);
 void BindEngine(nb::module_& module);
 void BindFetch(nb::module_& module);

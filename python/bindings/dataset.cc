@@ -107,6 +107,7 @@ void BindDataset(nb::module_& module) {
                   })
       .def("override_policy",
            [](Spec& spec, nb::handle text) { OverridePolicy(ToText(text), spec.policy); })
+      .def("is_on_s3", [](const Spec& spec) { return spec.root.starts_with("s3://"); })
       .def("to_json", [](const Spec& spec) { return ToPython(JsonLine(Describe(spec))); })
       .def("set_table",
            [](Spec& spec, nb::handle path) {

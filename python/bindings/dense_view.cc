@@ -83,7 +83,7 @@ std::optional<DenseView> ViewTensor(const SampleTypes& types, nb::handle tensor)
   if (exchange != nullptr) {
     if (exchange->view_tensor(tensor.ptr(), &own) == 0) found = &own;
   } else {
-    capsule = nb::steal(PyObject_CallOneArg(types.to_dlpack.ptr(), tensor.ptr()));
+    capsule = nb::steal(CallWith(types.to_dlpack, tensor));
     if (capsule.is_valid())
       found = static_cast<const dlpack::dltensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
   }

@@ -31,7 +31,7 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
     if (watcher != nullptr && !watch) watch.emplace(*watcher, earlier, last);
     nb::object sample;
     try {
-      sample = nb::steal(PyObject_CallOneArg(get.ptr(), items[index].ptr()));
+      sample = nb::steal(CallWith(get, items[index]));
       if (!sample.is_valid()) throw nb::python_error();
       // Pillow decodes late, which must be under watch too.
       if (scan != nullptr) scan->Add(sample);

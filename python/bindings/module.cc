@@ -32,7 +32,9 @@ int Main(const nb::list& arguments) {
   for (const nb::handle argument : arguments) texts.push_back(ToText(argument));
   std::vector<const char*> pointers;
   for (const std::string& text : texts) pointers.push_back(text.c_str());
-  return RunCommand(static_cast<int>(pointers.size()), pointers.data());
+  int status = 0;
+  WithoutGil([&] { status = RunCommand(static_cast<int>(pointers.size()), pointers.data()); });
+  return status;
 }
 
 }  // namespace
@@ -51,6 +53,7 @@ NB_MODULE(_native, module) {
     return py::ToPython(sureload::Printable(Describe(py::ToFinding(finding))));
   });
   py::BindArrays(module);
+  py::BindAws(module);
   py::BindDataset(module);
   py::BindLog(module);
   py::BindMap(module);

@@ -104,7 +104,7 @@ void BindReads(nb::module_& module) {
       .def_static(
           "read",
           [](nb::handle path, nb::handle root) {
-            const auto manifest = std::make_shared<const Manifest>(Manifest::Read(ToText(path)));
+            const auto manifest = std::make_shared<const Manifest>(Manifest::Share(ToText(path)));
             const auto folder = std::filesystem::weakly_canonical(ToText(path)).parent_path();
             const std::string data = root.is_none()
                                          ? (folder / manifest->root()).lexically_normal().string()

@@ -13,7 +13,7 @@ enum Form : std::uint8_t { kNone = 1, kNumber, kText, kList };
 void AddNumber(PyObject* number, Extent& extent) {
   double value = 0;
   if (PyFloat_Check(number)) {
-    value = PyFloat_AS_DOUBLE(number);
+    value = PyFloat_AsDouble(number);
   } else {
     int beyond = 0;
     value = static_cast<double>(PyLong_AsLongAndOverflow(number, &beyond));
@@ -56,8 +56,7 @@ Scan::Place Scan::Child(const Place& parent, nb::handle key, bool is_item) {
   if (field.next >= field.children.size()) field.next = 0;
   if (field.children.empty() || !field.children[field.next].first.is(key)) {
     if (!field.places.is_valid()) field.places = nb::dict();
-    field.next = nb::cast<std::size_t>(nb::handle(
-        PyDict_SetDefault(field.places.ptr(), key.ptr(), nb::int_(field.children.size()).ptr())));
+    field.next = nb::cast<std::size_t>(field.places.attr("setdefault")(key, field.children.size()));
     if (field.next == field.children.size())
       field.children.emplace_back(nb::borrow(key), &NewField(field, ToText(nb::str(key))));
   }
@@ -78,12 +77,12 @@ std::uint64_t Scan::MeasureLeaf(Field& field, nb::handle leaf) {
     return kNumber;
   }
   if (PyList_CheckExact(object) || PyTuple_CheckExact(object)) {
-    const std::span items(PySequence_Fast_ITEMS(object), PySequence_Fast_GET_SIZE(object));
-    const bool numbers = !items.empty() && IsNumber(items[0]);
+    const Py_ssize_t size = Py_SIZE(object);
+    const bool numbers = size > 0 && IsNumber(ItemOf(object, 0));
     Extent own;
-    for (std::size_t i = 0; numbers && i < items.size(); ++i) AddNumber(items[i], own);
+    for (Py_ssize_t i = 0; numbers && i < size; ++i) AddNumber(ItemOf(object, i), own);
     if (numbers) extent().Add(own);
-    return Mix(kList + (numbers ? 1 : 0)) + items.size();
+    return Mix(kList + (numbers ? 1 : 0)) + size;
   }
   std::optional<DenseView> view;
   if (leaf.type().is(types_.tensor)) {

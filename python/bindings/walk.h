@@ -60,9 +60,15 @@ class Walk {
   static constexpr Py_ssize_t kMostFields = 16;
 
   [[nodiscard]] bool IsFlat(PyObject* sequence) const {
-    const std::span items(PySequence_Fast_ITEMS(sequence), PySequence_Fast_GET_SIZE(sequence));
-    if (open_.empty() && std::ssize(items) <= kMostFields) return items.empty();
-    return std::ranges::all_of(items, IsNumber) || std::ranges::all_of(items, IsString);
+    const Py_ssize_t size = Py_SIZE(sequence);
+    if (open_.empty() && size <= kMostFields) return size == 0;
+    const auto holds_only = [&](auto is_of_kind) {
+      Py_ssize_t count = 0;
+      while (count < size && is_of_kind(ItemOf(sequence, count))) ++count;
+      return count == size;
+    };
+    return holds_only([](PyObject* item) { return IsNumber(item); }) ||
+           holds_only([](PyObject* item) { return IsString(item); });
   }
 
   void Visit(nb::handle node, const Place& place) {
@@ -82,8 +88,8 @@ class Walk {
     const bool below_top = !open_.empty();
     open_.push_back(object);
     if (sequence) {
-      for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
-        const nb::object item = nb::borrow(PySequence_Fast_GET_ITEM(object, i));
+      for (Py_ssize_t i = 0; i < Py_SIZE(object); ++i) {
+        const nb::object item = nb::borrow(ItemOf(object, i));
         Visit(item, visitor_.Child(place, nb::int_(i), below_top));
       }
     } else if (plain) {

@@ -3,7 +3,7 @@
 import signal
 import sys
 
-from sureload import _native, _run
+from sureload import _aws, _native, _run
 
 
 def main() -> None:
@@ -12,6 +12,7 @@ def main() -> None:
     # Python's handlers would wait for native code to return.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    _aws.serve()
     sys.exit(_native.main(sys.argv[1:]))
 
 

@@ -51,6 +51,7 @@ class Dataset:
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         sample = self._id(index)
+        self._source.keep_logged_in()
         fields, findings, rejections, reads = self._fetcher.fetch(
             sample, random.getrandbits(64) if self._draws else 0
         )

@@ -163,6 +163,7 @@ class Loader:
         if self._session.skips_pass():
             return
         pin = self._pin_memory and _tensors.can_pin()
+        self._source.keep_logged_in()
         number = self._begin_pass()
         while True:
             with self._session.core() as engine:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sureload import _native
+from sureload import _aws, _native
 from sureload._errors import SpecError
 
 Path = str | os.PathLike[str]
@@ -77,6 +77,7 @@ class Source:
     def __init__(self, spec: SpecLike, samples: Rows | None, policy: PolicyLike | None) -> None:
         self._file = self._json = self._table = ""
         self._rows: Any = None
+        self._on_s3 = False
         self._folder = os.getcwd()
         self._policy = "" if policy is None else to_json(policy)
         if isinstance(spec, Mapping):
@@ -101,7 +102,14 @@ class Source:
             spec.set_table(self._table)
         return spec
 
+    def keep_logged_in(self) -> None:
+        """Call it before loading, since a forked child has lost the thread that renews logins."""
+        if self._on_s3:
+            _aws.serve()
+
     def open(self, mapping: _native.MapQueue | None = None) -> _native.Dataset:
         spec = self.spec()
+        self._on_s3 = spec.is_on_s3()
+        self.keep_logged_in()
         columns, rows = (None, 0) if self._rows is None else _columns(spec, self._rows)
         return _native.Dataset.resolve(spec, columns, rows, mapping)

@@ -175,12 +175,17 @@ def index(
     *,
     manifest: Path | None = None,
     update: bool = False,
+    seek: bool = False,
     parts: int | None = None,
     cpus: int = 1,
     log: Path | None = None,
 ) -> Result:
-    """Checks as `check` does, and writes the manifest on this machine."""
-    job = _prepare(["index", *(["--update"] if update else [])], target, manifest)
+    """Checks as `check` does, and writes the manifest on this machine.
+
+    With `seek` it makes JPEGs' seek tables too, all of which pass through this process's memory.
+    """
+    flags = (["--update"] if update else []) + ([] if seek else ["--no-seek"])
+    job = _prepare(["index", *flags], target, manifest)
     path = job.spec.get("manifest")
     if path is None:
         raise SpecError("say where the manifest goes, with manifest= or in the spec")

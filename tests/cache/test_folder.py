@@ -88,7 +88,9 @@ def scramble(path):
 
 
 @pytest.mark.parametrize(
-    "damage", [scramble, lambda path: os.truncate(path, 50), Path.unlink], ids=["bits", "cut", "gone"]
+    "damage",
+    [scramble, lambda path: os.truncate(path, 50), Path.unlink],
+    ids=["bits", "cut", "gone"],
 )
 def test_damaged_entries_cost_a_decode_and_are_replaced(spec, damage):
     plain = run(spec, batch_size=1)

@@ -117,7 +117,9 @@ def test_every_format(indexed, cli):
     Path("data").mkdir()
     for i in range(6):
         write_every_format(i)
-    fields = {ending: {"path": f"{{n}}.{ending}"} for ending in ("png", "webp", "bmp", "tif", "flac")}
+    fields = {
+        ending: {"path": f"{{n}}.{ending}"} for ending in ("png", "webp", "bmp", "tif", "flac")
+    }
     fields |= {
         "a": {"path": "{n}.h5", "key": "a"},
         "b": {"path": "{n}.h5", "key": "b"},

@@ -51,6 +51,18 @@ def test_the_slurm_commands_run(root, drive, cli):
     assert "Bad on disk: 8 files" in runs[-1].stdout
 
 
+def test_the_caches_of_the_manual_work(root, drive, cli):
+    decoded, files = blocks(root / "docs/cache.md", "yaml")
+    drive.write_text(decoded)
+    lines = blocks(root / "docs/cache.md", "sh")[0].splitlines()
+    runs = [cli(*shlex.split(line, comments=True)[1:], status=None) for line in lines]
+    assert [run.returncode for run in runs] == [0, 1]
+    assert "100% came from the cache" in cli("load", drive).stderr
+    drive.write_text(re.sub(r"cache: .*\n", files, decoded))
+    cli("load", drive)
+    assert len(list(Path("cache/sureload-cache-1").glob("*/*"))) > 190
+
+
 def test_every_reason_has_its_section(root):
     assert (
         re.findall(r"^## (.+)", (root / "docs/reasons.md").read_text(), re.M)

@@ -21,6 +21,7 @@ def no_other_hosts(monkeypatch, tmp_path):
             or name in ("SSL_CERT_FILE", "CURL_CA_BUNDLE")
         ):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "aws-config"))
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")

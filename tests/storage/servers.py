@@ -20,7 +20,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.answer(self)
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_GET
 
     def reply(self, status, headers=None, body=b"", sent=None):
         self.send_response_only(status)
@@ -28,6 +28,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(b"" if self.command == "HEAD" else body[:sent])
+
+    def reply_in_ranges(self, whole, headers=None, total=None):
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
+        if not wanted:
+            return self.reply(200, headers, whole)
+        first, part = int(wanted[1]), whole[int(wanted[1]) : int(wanted[2]) + 1]
+        extent = {"Content-Range": f"bytes {first}-{first + len(part) - 1}/{total or len(whole)}"}
+        return self.reply(206, extent | (headers or {}), part) if part else self.reply(416)
 
     def log_message(self, *arguments):
         pass
@@ -66,12 +74,19 @@ class Files(Server):
         if not path.is_file():
             return request.reply(403 if path.is_dir() else 404)
         whole = path.read_bytes()
-        wanted = self.ranges and re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers["Range"] or "")
-        if not wanted:
-            return request.reply(200, body=whole)
-        first, part = int(wanted[1]), whole[int(wanted[1]) : int(wanted[2]) + 1]
-        extent = {"Content-Range": f"bytes {first}-{first + len(part) - 1}/{len(whole)}"}
-        return request.reply(206, extent, part) if part else request.reply(416)
+        return request.reply_in_ranges(whole) if self.ranges else request.reply(200, body=whole)
+
+
+class Scripted(Server):
+    """Notes each request, and has a function answer it."""
+
+    def __init__(self, script):
+        super().__init__()
+        self.script, self.requests = script, []
+
+    def answer(self, request):
+        self.requests.append((request.path, request.headers))
+        self.script(request)
 
 
 class Proxy(Server):

@@ -64,7 +64,7 @@ def test_retry_after_is_waited_out(spec, web):
 
 def test_one_bad_file_costs_one_sample(spec, web):
     Path("data/0003.bin").unlink()
-    web.faults = {"0005.bin": [500] * 99}
+    web.faults = {"0005.bin": [400] * 99}
     assert len(labels(spec)) == 38
     assert events() == [("rejected", "missing", "0003.bin"), ("rejected", "unreadable", "0005.bin")]
 
@@ -75,11 +75,14 @@ def test_one_bad_file_costs_one_sample(spec, web):
         (lambda web: web.stop(), "is it still up"),
         (lambda web: web.faults.update({"/": [503] * 9999}), "answered 503"),
         (lambda web: web.faults.update({"/": [401] * 9999}), "refused access"),
+        (lambda web: web.faults.update({"/": [403] * 9999}), "refused access"),
+        (lambda web: web.faults.update({"0030.bin": [500] * 9999}), "0030.bin has failed"),
         # All at once: halfway through a deletion, some files are missing from a root that is there.
         (lambda web: Path("data").rename("elsewhere"), "is gone"),
     ],
 )
 def test_an_outage_stops_the_run_and_blames_no_sample(spec, web, outage, message):
+    spec["io"]["patience"] = 0.3
     batches = iter(sureload.Loader(spec, policy={"on_bad": "skip", "budget": "none"}))
     next(batches)
     outage(web)
@@ -189,6 +192,13 @@ def test_bad_bytes_do_not_stay_in_the_cache(spec, web):
     spec["cache"] = {"path": "cache", "bytes": "1MiB"}
     assert labels(spec) == labels(spec) == list(range(40))
     assert events() == [("recovered", "checksum", "0007.bin")]
+
+
+def test_the_cache_keeps_only_what_passed(spec):
+    Path("data/0003.bin").write_bytes(b"\xff" * 1200)
+    spec |= {"cache": {"path": "cache", "bytes": "1MiB"}, "manifest": None}
+    assert len(labels(spec, samples=[{"n": f"{n:04}"} for n in range(40)])) == 39
+    assert len(copies()) == 2 * 39
 
 
 def test_ranks_share_one_bound_on_the_cache(spec, write_spec, build):

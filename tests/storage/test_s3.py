@@ -137,7 +137,7 @@ def test_credentials_come_from_the_usual_files(s3, monkeypatch):
 
     # A run goes on with keys that were renewed after its start.
     Path(".aws/credentials").write_text(keys + "expired")
-    s3.faults = {"list-type": [503]}
+    s3.faults = {"list-type": [(200, {}, b"<ListBucketResult/>")]}
     dataset = sureload.Dataset({"root": root, "fields": FIELDS}, samples=[{"n": "0001"}])
     Path(".aws/credentials").write_text(keys + SECRET)
     assert dataset[0]["y"] == 1
@@ -149,7 +149,7 @@ def test_credentials_come_from_the_usual_files(s3, monkeypatch):
 def test_a_refused_login_stops_the_run_and_no_secret_is_shown(s3, monkeypatch, cli, write_spec):
     spec = write_spec(root=s3.put(samples(range(3))), fields=FIELDS, io={"backoff": 0})
     echo = f"<Error><Code>ExpiredToken</Code><Message>{KEY} {SECRET}</Message></Error>".encode()
-    s3.faults = {"0001.bin": [(500, {}, echo)] * 99, "0002.cls": [None, (400, {}, echo)]}
+    s3.faults = {"0001.bin": [(500, {}, echo)] * 2, "0002.cls": [None, *[(400, {}, echo)] * 9]}
     said = [cli("load", spec, "--epochs", 3, "--policy", "skip", status=2).stderr]
     assert "status 400 ExpiredToken" in said[-1]
     assert "0002.cls" in said[-1]

@@ -194,6 +194,7 @@ def test_a_compressed_shard_is_checked_but_not_loaded(spec, cli):
         "0007.bin",
         "non_finite",
     )
+    assert (record["reads"], bool(record["bypass"])) == (2, True)
     for verb in ("load", "index"):
         assert (
             "unpack it with `gunzip --keep"

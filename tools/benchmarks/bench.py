@@ -7,6 +7,7 @@ import json
 import os
 import pathlib
 import select
+import shutil
 import signal
 import statistics
 import subprocess
@@ -17,7 +18,7 @@ import bench_chart
 import bench_data
 
 CPUS = len(os.sched_getaffinity(0))
-PATIENCE = 45
+PATIENCE = 90
 """Seconds after which a loader counts as stuck."""
 WORKERS = (0, CPUS, CPUS + 1)
 THREADS = (CPUS, 2 * CPUS)
@@ -40,6 +41,13 @@ RECIPE = [
     Entry("sureload", "sureload"),
 ]
 
+CACHE = [
+    Entry("sureload, warm cache", "sureload", "cached"),
+    Entry("sureload, a first epoch", "epoch"),
+    Entry("sureload, a first epoch that fills the cache", "epoch", "cached"),
+]
+MEMORY_MAP = Entry("PyTorch, decoded in a memory map", "decoded", "memory_map", WORKERS)
+
 # Ratios are to each workload's first entry.
 WORKLOADS = {
     "imagenet": [
@@ -51,10 +59,19 @@ WORKLOADS = {
         Entry("mlx-data", "peer", "mlx", THREADS),
         Entry("sureload", "sureload"),
         Entry("sureload, ImageFolder, native", "sureload", "image_folder"),
+        Entry("sureload, no seek tables", "sureload", "unsought"),
         Entry("sureload, no manifest", "sureload", "unverified"),
         Entry("sureload, opens 20 ms late", "sureload", "slow"),
         Entry("sureload, 1% damaged", "sureload", "damaged"),
         Entry("sureload, HTTP 30 ms late", "sureload", "http"),
+        MEMORY_MAP,
+        Entry("FFCV, decoded", "decoded", "ffcv", THREADS[:1]),
+        *CACHE,
+    ],
+    "resized": [
+        Entry("PyTorch, Pillow", "torch", "resized_photo", WORKERS[1:]),
+        Entry("sureload", "sureload"),
+        *CACHE,
     ],
     "randaugment": [entry for entry in RECIPE if entry.variant != "albumentations"],
     "two_view": RECIPE,
@@ -70,10 +87,24 @@ WORKLOADS = {
         Entry("PyTorch, Pillow", "torch", "cameras", WORKERS),
         Entry("sureload", "sureload"),
         Entry("sureload, reduce", "sureload", "reduce"),
+        MEMORY_MAP,
+        *CACHE,
     ],
-    "kitti": [Entry("PyTorch, OpenCV", "torch", "kitti", WORKERS), Entry("sureload", "sureload")],
-    "hdf5": [Entry("PyTorch, h5py", "torch", "scene", WORKERS), Entry("sureload", "sureload")],
-    "laz": [Entry("PyTorch, laspy", "torch", "cloud", WORKERS), Entry("sureload", "sureload")],
+    "kitti": [
+        Entry("PyTorch, OpenCV", "torch", "kitti", WORKERS),
+        Entry("sureload", "sureload"),
+        CACHE[0],
+    ],
+    "hdf5": [
+        Entry("PyTorch, h5py", "torch", "scene", WORKERS),
+        Entry("sureload", "sureload"),
+        CACHE[0],
+    ],
+    "laz": [
+        Entry("PyTorch, laspy", "torch", "cloud", WORKERS),
+        Entry("sureload", "sureload"),
+        CACHE[0],
+    ],
 }
 
 
@@ -168,7 +199,7 @@ def main() -> None:
 
     print("| Workload | Loader | Workers | Samples/s | Spread | Ratio | CPU ms | Peak MiB |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
-    bars = []
+    bars, sizes = [], []
     for workload in arguments.workloads or WORKLOADS:
         baseline = None
         for contender in race(build, workload, arguments.only, arguments.rounds, arguments.seconds):
@@ -178,13 +209,19 @@ def main() -> None:
             cpu = 1000 * statistics.median(run["cpu"] for run in contender.runs)
             memory = max(run["memory"] for run in contender.runs) / 2**20
             entry = contender.entry
-            workers = CPUS if entry.kind == "sureload" else contender.setting
+            workers = CPUS if entry.kind in ("sureload", "epoch") else contender.setting
             print(
                 f"| {workload} | {entry.label} | {workers} | {rate:,.0f} | {min(rates):,.0f} to "
                 f"{max(rates):,.0f} | {rate / baseline:.2f} | {cpu:.2f} | {memory:,.0f} |",
                 flush=True,
             )
             bars.append((workload, entry.label, rate / baseline))
+        for cache in (build / "bench").glob("*.warm"):
+            used = sum(file.stat().st_blocks for file in cache.rglob("*")) / 2**11
+            sizes.append(f"{workload} {used:,.0f} MiB")
+            shutil.rmtree(cache)
+    if sizes:
+        print(f"\nThe decoded caches took: {', '.join(sizes)}.")
     if arguments.chart:
         arguments.chart.write_text(bench_chart.draw(bars))
 

@@ -3,9 +3,11 @@
 For each number of seconds read from stdin it loads for that long, and prints what it measured.
 """
 
+import collections
 import json
 import os
 import pathlib
+import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -17,6 +19,7 @@ import psutil
 
 BATCH_SIZES = {
     "imagenet": 64,
+    "resized": 64,
     "shards": 64,
     "sweeps": 8,
     "cameras": 4,
@@ -24,7 +27,7 @@ BATCH_SIZES = {
     "hdf5": 8,
     "laz": 8,
 } | bench_recipes.BATCH_SIZES
-_PATTERNS = {"imagenet": "*/*", "kitti": "rgb/*"}
+_PATTERNS = {"imagenet": "*/*", "resized": "*/*", "kitti": "rgb/*"}
 _WARM_UP = 0.7
 
 _TAIL = [{"normalize": "imagenet"}, "chw"]
@@ -34,6 +37,13 @@ _FIELDS: dict[str, dict[str, Any]] = {
         "image": {
             "path": "{c}/{n}.JPEG",
             "transform": [{"random_resized_crop": 224}, "hflip", *_TAIL],
+        },
+        "label": {"class": "{c}"},
+    },
+    "resized": {
+        "image": {
+            "path": "{c}/{n}.JPEG",
+            "transform": [{"resize": 256}, {"random_crop": 224}, "hflip", *_TAIL],
         },
         "label": {"class": "{c}"},
     },
@@ -76,7 +86,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
 }
 
 
-def _native(folder: pathlib.Path, workload: str, variant: str) -> Any:
+def _native(folder: pathlib.Path, workload: str, variant: str, cache: str = "") -> Any:
     import sureload
 
     if workload in bench_recipes.SPECS:
@@ -98,9 +108,13 @@ def _native(folder: pathlib.Path, workload: str, variant: str) -> Any:
         fields["images"]["reduce"] = True
     root = folder / ("damaged" if variant == "damaged" else workload)
     manifest = None if variant == "unverified" else folder / f"{workload}.manifest"
+    if variant == "unsought":
+        manifest = shutil.copy(folder / f"{workload}.manifest", folder / "unsought.manifest")
     spec: dict[str, Any] = {"root": root, "manifest": manifest, "fields": fields}
     if variant == "http":
         spec["root"] = bench_server.start(root, delay=0.03)
+    if variant == "cached":
+        spec["cache"] = {"path": folder / cache, "bytes": "20GiB", "store": "decoded"}
     if workload == "shards":
         spec["shards"] = "*.tar"
     return sureload.Loader(spec, BATCH_SIZES[workload], shuffle=True, drop_last=True)
@@ -114,7 +128,14 @@ def _batches(
         BATCH_SIZES[workload],
     )
     if kind == "sureload":
-        loader = _native(folder, workload, variant)
+        loader = _native(folder, workload, variant, f"{workload}.warm")
+        if variant == "cached":
+            collections.deque(loader, 0)
+            collections.deque(loader, 0)
+    elif kind == "decoded":
+        import bench_decoded
+
+        loader = getattr(bench_decoded, variant)(paths, workload, size, workers)
     elif kind == "recipe" and variant == "dali":
         import bench_recipes_dali
 
@@ -151,13 +172,30 @@ def _cpu_seconds(processes: list[Any]) -> float:
     return float(sum(sum(process.cpu_times()[:2]) for process in processes))
 
 
+def _first_epoch(folder: pathlib.Path, workload: str, variant: str) -> dict[str, float]:
+    """All of it, from a new loader and an empty cache."""
+    start, before = time.perf_counter(), time.process_time()
+    with _native(folder, workload, variant, f"{workload}.cold") as loader:
+        samples = sum(BATCH_SIZES[workload] for _ in loader)
+        seconds, cpu = time.perf_counter() - start, time.process_time() - before
+        memory = psutil.Process().memory_full_info().pss
+    if variant == "cached":
+        shutil.rmtree(folder / f"{workload}.cold")
+    return {"rate": samples / seconds, "cpu": cpu / samples, "memory": memory}
+
+
 def main(folder: str, workload: str, kind: str, variant: str, workers: str) -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     batches = _batches(pathlib.Path(folder), workload, kind, variant, int(workers))
     for line in sys.stdin:
+        if kind == "epoch":
+            print(json.dumps(_first_epoch(pathlib.Path(folder), workload, variant)), file=replies)
+            continue
         # What was prefetched while the others ran must not count.
         next(batches)
+        # Nor may writing out what it has prepared disturb them.
+        os.sync()
         _load_for(batches, _WARM_UP)
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         before = _cpu_seconds(processes)

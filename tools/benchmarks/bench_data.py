@@ -154,6 +154,8 @@ def build(folder: pathlib.Path, real: pathlib.Path | None, command: pathlib.Path
         index = [command, "index", folder / name, "--manifest", folder / f"{name}.manifest"]
         subprocess.run(list(map(str, index)), check=True, stdout=subprocess.DEVNULL)
 
+    for ending in ("", ".manifest", ".manifest.seek"):
+        (folder / f"resized{ending}").symlink_to(f"imagenet{ending}")
     _write_shards(folder, photos, command)
     shutil.copytree(folder / "imagenet", folder / "damaged", copy_function=os.link)
     for path in sorted((folder / "damaged").glob("*/*"))[::100]:

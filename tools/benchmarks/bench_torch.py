@@ -31,6 +31,14 @@ _TENSORS = v2.Compose(
         v2.Normalize(MEAN, STD, inplace=True),
     ]
 )
+_RESIZED = transforms.Compose(
+    [
+        transforms.Resize(256),
+        transforms.RandomCrop(224),
+        transforms.RandomHorizontalFlip(),
+        *NORMALIZE,
+    ]
+)
 _CAMERA = transforms.Compose(
     [transforms.Resize((270, 480)), transforms.CenterCrop((224, 480)), *NORMALIZE]
 )
@@ -44,6 +52,10 @@ def random_box(height: int, width: int) -> tuple[int, int, int, int]:
 
 def photo_with_pillow(path: pathlib.Path) -> Any:
     return PILLOW(Image.open(path).convert("RGB")), int(path.parent.name[1:])
+
+
+def resized_photo(path: pathlib.Path) -> Any:
+    return _RESIZED(Image.open(path).convert("RGB")), int(path.parent.name[1:])
 
 
 def photo_with_torchvision(path: pathlib.Path) -> Any:

@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "loader/log/json_line.h"
-#include "loader/pipeline/cache/decoder_version.h"
 #include "loader/spec/describe.h"
+#include "values/code_version.h"
 #include "values/hash.h"
 
 namespace sureload {
@@ -29,7 +29,7 @@ std::string SettingsOf(const Spec& spec, const SpecJson& described, std::size_t 
     field["moves"] = AnyStep(plan.chain, &Step::moves_at_random);
     field["pass_goes_on"] = PassMayGoOn(plan.chain, plan.leading_steps);
   }
-  return JsonLine({{"decoder", DecoderVersion()},
+  return JsonLine({{"decoder", CodeVersion()},
                    {"root", spec.root},
                    {"limits", described["limits"]},
                    {"field", field}});

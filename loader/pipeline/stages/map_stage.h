@@ -15,6 +15,7 @@ class MapStage {
   [[nodiscard]] bool IsDue(const Dataset& dataset, const Sample& sample) const {
     return dataset.map && sample.passed() && !over_;
   }
+  [[nodiscard]] bool has_tried() const { return over_ || first_failure_; }
   /// All of the task but who waits for it.
   static MapTask TaskFor(const Sample& sample);
   /// Checks the outputs, and puts faults to the policy. Throws Error if the result stops the run.

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "loader/storage/http_client.h"
+#include "sureload/spec.h"
+
+namespace sureload {
+
+/// Rides out a server that is busy or briefly down, which is no file's fault. While it is, fewer
+/// requests go out at once. Thread-safe, and usable after fork().
+class Patience {
+ public:
+  Patience(Io io, std::string root);
+  Patience(const Patience&) = delete;
+  Patience& operator=(const Patience&) = delete;
+  ~Patience();
+
+  /// Calls `send` until the server gives an answer about the request itself. `again` is true from
+  /// the second call on. Throws OutageError once `io.patience` and `io.retries` are both spent. The
+  /// errors of a server that has never answered are passed on, so that a wrong address fails soon.
+  HttpReply Send(const std::string& path, const std::function<HttpReply(bool again)>& send);
+
+ private:
+  class Gate;
+
+  Io io_;
+  std::string root_;
+  std::atomic<bool> has_answered_ = false;
+  std::unique_ptr<PerProcess<Gate>> gate_;
+};
+
+}  // namespace sureload

@@ -1,0 +1,225 @@
+#include "loader/storage/remote_file.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "codecs/compression.h"
+#include "codecs/file_name.h"
+#include "loader/io/storage_error.h"
+#include "sureload/errors.h"
+#include "values/text.h"
+
+namespace sureload {
+namespace {
+
+constexpr std::uint64_t kWindow = std::uint64_t{8} << 20;
+constexpr std::uint64_t kLongestError = 1 << 16;
+constexpr int kMostMirrorTries = 32;
+
+// The header also holds what people have mistaken it for, such as "utf-8".
+std::vector<std::string> CodingsOf(const HttpReply& reply) {
+  std::vector<std::string> codings;
+  const std::string header = Lower(reply.Header("content-encoding"));
+  for (const std::string_view word : Split(header, ',')) {
+    if (ListsWord("gzip x-gzip zstd br deflate compress x-compress", Trim(word)))
+      codings.emplace_back(Trim(word));
+  }
+  return codings;
+}
+
+std::string TagOf(const HttpReply& reply) {
+  return reply.Header(reply.headers.contains("etag") ? "etag" : "last-modified");
+}
+
+// Keeps the last range that it fetched, so that most files, and runs of small reads, take one
+// request.
+class RemoteFile : public File {
+ public:
+  RemoteFile(RemotePlace place, std::function<HttpReply(HttpRequest)> send)
+      : place_(std::move(place)),
+        send_(std::move(send)),
+        end_(place_.part ? place_.part->first + place_.part->second
+                         : std::numeric_limits<std::uint64_t>::max()) {
+    if (!place_.part) FetchStart();
+  }
+
+  std::uint64_t Size() override { return size_.value(); }
+
+  std::size_t ReadAt(std::uint64_t offset, std::span<std::byte> out) override {
+    if (out.empty() || offset >= size_.value_or(end_)) return 0;
+    if (offset < start_ || offset - start_ >= window_.size())
+      Fetch(offset,
+            std::min(std::clamp<std::uint64_t>(out.size(), kWindow, 8 * kWindow), end_ - offset));
+    return offset - start_ < window_.size()
+               ? window_.copy(reinterpret_cast<char*>(out.data()), out.size(), offset - start_)
+               : 0;
+  }
+
+  [[nodiscard]] std::string_view bypass() const override {
+    return place_.cache == Cache::kBypass ? "no-cache" : "";
+  }
+  [[nodiscard]] std::string version() const override {
+    if (window_.empty()) return "";
+    return fmt::format("{} {}", stated_ ? std::to_string(*stated_) : "*", tag_.value_or(""));
+  }
+  [[nodiscard]] std::optional<std::chrono::system_clock::time_point> modified() const override {
+    return modified_;
+  }
+
+ private:
+  // Bytes of two versions must not be joined. A mirror's are asked for again, until the server of
+  // the earlier ones answers; if the file has changed, none ever does.
+  HttpReply Ask(HttpRequest request) {
+    if (place_.cache == Cache::kBypass) request.headers = {"Cache-Control: no-cache"};
+    request.most_bytes = std::max(request.most_bytes, kLongestError);
+    for (int tries = 1;; ++tries) {
+      HttpReply reply = send_(request);
+      if (reply.status == 416) return reply;
+      if (reply.status != 412 && TagOf(reply) == tag_.value_or(TagOf(reply))) {
+        tag_ = TagOf(reply);
+        modified_ = reply.modified;
+        return reply;
+      }
+      if (!place_.may_be_mirrored || tries == kMostMirrorTries || !tag_)
+        throw StorageError(EAGAIN, "it changed on the server meanwhile");
+      if (tries == 1 && tag_->starts_with('"')) request.headers.push_back("If-Match: " + *tag_);
+      request.new_connection = true;
+    }
+  }
+
+  // Takes a reply with "Content-Range: bytes FIRST-LAST/SIZE", whose SIZE may be "*".
+  void TakeRange(HttpReply reply, std::uint64_t offset) {
+    const std::string range = reply.Header("content-range");
+    const std::string expected = fmt::format(
+        "bytes {}-{}/", offset, static_cast<std::int64_t>(offset + reply.body.size()) - 1);
+    const std::string total =
+        range.starts_with(expected) && !reply.cut ? range.substr(expected.size()) : "";
+    if (total != "*" && ParseInteger(total).value_or(-1) < 0)
+      throw StorageError(EIO, "the reply holds other bytes than were asked for");
+    if (total != "*") {
+      const auto size = static_cast<std::uint64_t>(*ParseInteger(total));
+      if (size != stated_.value_or(size))
+        throw StorageError(EAGAIN, "it changed on the server meanwhile");
+      size_ = stated_ = size;
+    }
+    start_ = offset;
+    window_ = std::move(reply.body);
+  }
+
+  // A server may ignore the range, which does no harm if all of the file is wanted.
+  void TakeWhole(HttpReply reply) {
+    const std::uint64_t length = ParseInteger(reply.Header("content-length")).value_or(0);
+    size_ = stated_ =
+        reply.cut ? std::max(length, place_.limits.file_bytes + 1) : reply.body.size();
+    start_ = 0;
+    window_ = std::move(reply.body);
+  }
+
+  // A file such as x.json.gz is often served as "encoded", and those bytes are its own.
+  [[nodiscard]] bool IsEncoded(const HttpReply& reply) const {
+    const std::vector<std::string> codings = CodingsOf(reply);
+    const bool own = NamesCompressedFile(place_.path) || EndingOf(place_.path) == "tgz";
+    return !codings.empty() &&
+           !(own && codings.size() == 1 && codings[0] != "br" && codings[0] != "deflate");
+  }
+
+  void FetchStart() {
+    const std::uint64_t most = std::max(kWindow, place_.limits.file_bytes);
+    HttpReply reply = Ask({.range = std::pair(0, kWindow), .most_bytes = most});
+    if (reply.status == 416) {
+      size_ = 0;
+      return;
+    }
+    const bool encoded = IsEncoded(reply);
+    const std::vector<std::string> codings = CodingsOf(reply);
+    reply.status == 206 ? TakeRange(std::move(reply), 0) : TakeWhole(std::move(reply));
+    if (!size_ || encoded) FetchRest();
+    if (encoded && window_.size() == size_) Decode(codings);
+  }
+
+  // Only the end of its bytes tells the size of some files, or what they decode to.
+  void FetchRest() {
+    std::string all = std::move(window_);
+    while (all.size() < size_.value_or(end_) &&
+           size_.value_or(all.size()) <= place_.limits.file_bytes) {
+      HttpReply reply = Ask({.range = std::pair(all.size(), kWindow),
+                             .most_bytes = std::max<std::uint64_t>(kWindow, all.size())});
+      // Some servers answer a range past the end with the whole file.
+      if (reply.status == 416 || (!size_ && reply.body == all)) break;
+      TakeRange(std::move(reply), all.size());
+      if (window_.empty()) break;
+      all += window_;
+    }
+    size_ = size_.value_or(all.size());
+    start_ = 0;
+    window_ = std::move(all);
+  }
+
+  void Decode(const std::vector<std::string>& codings) {
+    for (auto coding = codings.rbegin(); coding != codings.rend(); ++coding) {
+      const bool known = ListsWord("gzip x-gzip zstd", *coding);
+      if (!known) {
+        throw StorageError(
+            EINVAL,
+            fmt::format("is served with Content-Encoding {}, which we cannot undo", *coding),
+            Reason::kUnsupported);
+      }
+      const Array packed(DType::kBytes, {std::ssize(window_)});
+      window_.copy(reinterpret_cast<char*>(packed.bytes().data()), window_.size());
+      const Result<Array> plain = CompressionOf(packed.bytes()) == Compression::kNone
+                                      ? Fault{Reason::kCorrupt, "holds no such data"}
+                                      : Unwrap(packed, place_.limits);
+      if (!plain.ok()) {
+        throw StorageError(EINVAL,
+                           fmt::format("is served with Content-Encoding {}, but {}", *coding,
+                                       plain.fault().message),
+                           plain.fault().reason);
+      }
+      window_ = plain.value().text();
+    }
+    size_ = window_.size();
+  }
+
+  void Fetch(std::uint64_t offset, std::uint64_t count) {
+    HttpReply reply = Ask({.range = std::pair(offset, count), .most_bytes = count});
+    window_.clear();
+    start_ = offset;
+    if (reply.status == 416) {
+      size_ = size_.value_or(offset);
+      return;
+    }
+    if (IsEncoded(reply)) {
+      throw OutageError(fmt::format(
+          "{}: the server sends it with Content-Encoding {}, so it cannot be read by offset, which "
+          "shards and very large files need",
+          place_.path, CodingsOf(reply)[0]));
+    }
+    if (reply.status != 206)
+      throw OutageError(fmt::format(
+          "{}: the server ignores range requests, which shards and very large files need",
+          place_.path));
+    TakeRange(std::move(reply), offset);
+  }
+
+  RemotePlace place_;
+  std::function<HttpReply(HttpRequest)> send_;
+  std::uint64_t end_;
+  std::optional<std::uint64_t> size_;
+  // The size that the server gave, which is that before decoding.
+  std::optional<std::uint64_t> stated_;
+  std::optional<std::string> tag_;
+  std::optional<std::chrono::system_clock::time_point> modified_;
+  std::uint64_t start_ = 0;
+  std::string window_;
+};
+
+}  // namespace
+
+std::unique_ptr<File> OpenRemoteFile(RemotePlace place,
+                                     std::function<HttpReply(HttpRequest)> send) {
+  return std::make_unique<RemoteFile>(std::move(place), std::move(send));
+}
+
+}  // namespace sureload
