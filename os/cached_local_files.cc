@@ -40,6 +40,12 @@ class CachedFile : public File {
   int flags_;
 };
 
+// Waiting for a write to end needs a deadline. The files that are read so are small.
+bool MayBeInAWrite(const FileStatus& status) {
+  return WasJustWritten(status) ||
+         std::chrono::abs(FileClock() - Since1970(status.st_mtim)) < std::chrono::seconds(1);
+}
+
 // Fails unless every step of the path is in the kernel's cache.
 Descriptor OpenCached(const std::string& path, std::uint64_t flags) {
   // The headers of older systems lack these, and a kernel that does fails the call.
@@ -89,7 +95,7 @@ std::unique_ptr<File> CachedLocalFiles::Open(const std::string& path, struct sta
   const Disk disk = DiskOf(device);
   Descriptor file = disk == Disk::kOther ? Descriptor() : OpenCached(path, O_RDONLY | O_NONBLOCK);
   if (!file.valid() || fstat(file.get(), &status) != 0 || status.st_dev != device ||
-      !S_ISREG(status.st_mode) || WasJustWritten(status))
+      !S_ISREG(status.st_mode) || MayBeInAWrite(status))
     return nullptr;
   return std::make_unique<CachedFile>(std::move(file), status,
                                       disk == Disk::kLocal ? RWF_NOWAIT : 0);

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <thread>
 
 namespace sureload {
 
@@ -36,18 +35,16 @@ std::string VersionOf(const FileStatus& status) {
 }
 
 bool WasJustWritten(const FileStatus& status) {
-  return std::chrono::abs(FileClock() - Since1970(status.st_mtim)) < std::chrono::seconds(1);
+  // Some file systems keep whole seconds, and the others go by a clock with ticks.
+  const std::chrono::milliseconds grain(status.st_mtim.tv_nsec == 0 ? 2000 : 20);
+  return std::chrono::abs(FileClock() - Since1970(status.st_mtim)) < grain;
 }
 
-void AwaitWrites(int descriptor, const FileStatus& status) {
-  // Longer than a tick of the clock that stamps files, and than most pauses of a writer.
-  constexpr std::chrono::milliseconds kQuiet(20);
+void AwaitWrite(int descriptor, const FileStatus& status) {
   constexpr std::chrono::seconds kLongestWrite(60);
-  const std::chrono::nanoseconds age = FileClock() - Since1970(status.st_mtim);
-  if (std::chrono::abs(age) > kLongestWrite) return;
-  if (std::chrono::abs(age) < kQuiet) std::this_thread::sleep_for(kQuiet - age);
   // A read does not wait for the lock that a write holds, but on the usual file systems this does.
-  lseek(descriptor, 0, SEEK_DATA);
+  if (std::chrono::abs(FileClock() - Since1970(status.st_mtim)) < kLongestWrite)
+    lseek(descriptor, 0, SEEK_DATA);
 }
 
 bool IsWritable(const std::string& path) { return access(path.c_str(), W_OK) == 0; }

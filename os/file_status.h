@@ -25,10 +25,10 @@ std::chrono::nanoseconds FileClock();
 /// File::version for a file of this machine: its size, and when it was last written to.
 std::string VersionOf(const FileStatus& status);
 
-/// Whether a write to the file may still be under way, with its time already set.
+/// Whether the file was written to so lately that another write need not change its time.
 bool WasJustWritten(const FileStatus& status);
-/// Lets such a write end. Any later one then changes the file's time, if that is finer than 20 ms.
-void AwaitWrites(int descriptor, const FileStatus& status);
+/// Lets a write end that is under way, and that has set the file's time already.
+void AwaitWrite(int descriptor, const FileStatus& status);
 
 bool IsWritable(const std::string& path);
 /// Sets the time of access, and not that of the last write.

@@ -37,9 +37,10 @@ class LocalFile : public File {
     size_ = status.st_size;
     // Unlike mtime, this moves when `mv` or `cp -p` puts another file in this one's place.
     changed_ = Since1970(status.st_ctim);
-    written_ = Since1970(status.st_mtim);
     version_ = VersionOf(status);
-    AwaitWrites(fd_.get(), status);
+    status_ = status;
+    fresh_ = WasJustWritten(status);
+    AwaitWrite(fd_.get(), status);
     if (cache == Cache::kBypass) Bypass(offset, size);
   }
 
@@ -48,8 +49,9 @@ class LocalFile : public File {
   std::size_t ReadAt(std::uint64_t offset, std::span<std::byte> out) override {
     const std::size_t count = ReadSome(offset, out);
     // Half of one version and half of the next might pass every check.
-    if (struct stat now{};
-        count == out.size() && fstat(fd_.get(), &now) == 0 && Since1970(now.st_mtim) != written_)
+    if (struct stat now{}; (fresh_ && !ReadsAgain(offset, out.first(count))) ||
+                           (count == out.size() && fstat(fd_.get(), &now) == 0 &&
+                            Since1970(now.st_mtim) != Since1970(status_.st_mtim)))
       throw std::system_error(EAGAIN, std::generic_category(), "it was written to meanwhile");
     return count;
   }
@@ -68,6 +70,19 @@ class LocalFile : public File {
  private:
   static constexpr std::size_t kBlock = 4096;
   static constexpr std::size_t kBounceSize = std::size_t{1} << 20;
+
+  bool ReadsAgain(std::uint64_t offset, std::span<const std::byte> first) {
+    AwaitWrite(fd_.get(), status_);
+    std::vector<std::byte> piece(std::min(first.size(), kBounceSize));
+    while (!first.empty()) {
+      const std::size_t count =
+          ReadSome(offset, std::span(piece).first(std::min(piece.size(), first.size())));
+      if (count == 0 || std::memcmp(piece.data(), first.data(), count) != 0) return false;
+      offset += count;
+      first = first.subspan(count);
+    }
+    return true;
+  }
 
   std::size_t ReadSome(std::uint64_t offset, std::span<std::byte> out) {
     if (direct_) {
@@ -110,7 +125,8 @@ class LocalFile : public File {
   Descriptor fd_;
   std::uint64_t size_ = 0;
   std::chrono::nanoseconds changed_{};
-  std::chrono::nanoseconds written_{};
+  FileStatus status_{};
+  bool fresh_ = false;
   std::string version_;
   std::optional<SharedMemory> bounce_;
   bool direct_ = false;

@@ -1,4 +1,4 @@
-"""Finds S3 logins, regions and endpoints with botocore, for native code that asks through a pipe."""
+"""Finds S3 logins, regions and endpoints with botocore, for native code that asks by a pipe."""
 
 import importlib.util
 import json

@@ -23,7 +23,7 @@ file = os.open("points/001.bin", os.O_WRONLY)
 for k in itertools.count(1):
     os.pwrite(file, array.array("f", [k]) * 2_000_000, 0)
     print(flush=True)
-    time.sleep(0.04 * (k % 4))
+    time.sleep(0.003 * (k % 8))
 """
 
 
@@ -47,7 +47,7 @@ def test_a_file_that_is_overwritten_arrives_old_or_new(points):
     with subprocess.Popen([sys.executable, "-c", WRITER], stdout=subprocess.PIPE) as writer:
         try:
             loader = sureload.Loader(spec, samples=[{"n": "001"}], log=None)
-            while len(seen) < 40:
+            while len(seen) < 100:
                 for batch in loader:
                     assert batch["p"].min() == batch["p"].max()
                     seen.add(batch["p"].max())

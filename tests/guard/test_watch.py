@@ -163,6 +163,8 @@ class TestPhotosThatPythonOpens:
         os.mkdir("data")
         for name in ("first", "photo"):
             Image.new("RGB", (64, 48), "teal").save(f"data/{name}.jpg")
+            # One that may still be in a write is read on another thread, and copied.
+            os.utime(f"data/{name}.jpg", (1e9, 1e9))
         self.good = Path("data/photo.jpg").read_bytes()
         cli("index", "data", "--manifest", "manifest")
 
@@ -243,7 +245,7 @@ class TestPhotosThatPythonOpens:
 
     def test_number_that_another_file_took_over_is_not_served(self):
         def use(file):
-            with file, open(os.memfd_create("other"), "w+b", buffering=0) as other:
+            with file, open(_watch.memory_file("other"), "w+b", buffering=0) as other:
                 other.write(b"mine")
                 os.dup2(other.fileno(), file.fileno())
                 return os.pread(file.fileno(), 9, 0)
@@ -488,3 +490,8 @@ def test_unchecked_reads_install_nothing(monkeypatch):
         lambda _: np.fromfile is stock and not _native.is_watched(), [0], checked_reads=False
     )
     assert list(loader) == [[True]]
+
+
+def test_python_need_not_have_memfd_create(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    assert [batch.tolist() for batch in DataLoader([1, 2], 2)] == [[1, 2]]

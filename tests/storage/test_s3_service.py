@@ -175,7 +175,8 @@ def test_a_role_is_assumed_with_a_web_identity(bucket, serve, monkeypatch):
         keys = f"<AccessKeyId>{KEY}</AccessKeyId><SecretAccessKey>{SECRET}</SecretAccessKey>"
         keys += "<SessionToken>t</SessionToken><Expiration>2099-01-01T00:00:00Z</Expiration>"
         name = "AssumeRoleWithWebIdentity"
-        body = f"<{name}Response><{name}Result><Credentials>{keys}</Credentials></{name}Result></{name}Response>"
+        body = f"<{name}Result><Credentials>{keys}</Credentials></{name}Result>"
+        body = f"<{name}Response>{body}</{name}Response>"
         request.reply(200 if b"made-up" in asked else 403, body=body.encode())
 
     Path("identity").write_text("made-up")
@@ -232,7 +233,7 @@ def test_virtual_hosted_addressing(bucket, load, monkeypatch):
     [
         "services = x\n[services x]\ns3 =\n  endpoint_url = {0}\nsts =\n  endpoint_url = {1}\n",
         "services = x\nendpoint_url = {1}\n[services x]\ns3 =\n  endpoint_url = {0}\n",
-        "services = x\nendpoint_url = {0}\n[services x]\nsts =\n  endpoint_url = {1}\ns3 =\n  a = b\n",
+        "services = x\nendpoint_url = {0}\n[services x]\nsts =\n endpoint_url = {1}\ns3 =\n a=b",
     ],
 )
 def test_the_endpoint_is_the_one_that_botocore_takes(bucket, load, config, monkeypatch):

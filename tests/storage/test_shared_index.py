@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -18,10 +19,10 @@ RANK = """
 import json, os, sys, sureload
 loader = sureload.Loader(json.loads(sys.argv[1]), 8, shuffle=True, log=None)
 batch = next(iter(loader))
-links = {fd: os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")}
-blocks = [os.stat(f"/proc/self/fd/{fd}").st_ino for fd, link in links.items() if "memfd:sureload" in link]
-seen = [batch["label"].tolist(), loader.last.ids.tolist(), loader.classes, loader.state_dict()["dataset"]]
-print(json.dumps([sorted(blocks), seen]), flush=True)
+open_files = [f"/proc/self/fd/{fd}" for fd in os.listdir("/proc/self/fd")]
+blocks = [os.stat(fd).st_ino for fd in open_files if "memfd:sureload" in os.path.realpath(fd)]
+seen = [batch["label"].tolist(), batch["number"].tolist(), loader.last.names, loader.classes]
+print(json.dumps([sorted(blocks), [*seen, loader.state_dict()["dataset"]]]), flush=True)
 sys.stdin.read()
 """
 
@@ -92,7 +93,7 @@ def test_ranks_that_start_together_map_one_copy_and_load_as_one_alone(spec, rank
 
 def held_blocks():
     links = (os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd"))
-    return [link for link in links if "memfd:sureload-" in link]
+    return [link for link in links if re.search("memfd:sureload-[0-9a-f]{32}", link)]
 
 
 def test_a_changed_list_spec_or_manifest_is_not_served_from_an_older_copy(spec):

@@ -1,6 +1,7 @@
 """Sets up the native watch on files, in each process that loads samples."""
 
 import collections
+import ctypes
 import functools
 import multiprocessing.reduction
 import os
@@ -43,12 +44,21 @@ def install() -> bool:
     return not failure
 
 
+def memory_file(name: str) -> int:
+    """As os.memfd_create, which conda's builds of Python lack."""
+    close_on_exec = 1
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), close_on_exec)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
 class _SharedMemory:
     """The file behind the checksums that a rank's workers remember for each other."""
 
     def __init__(self, samples: int, inherited: Any = None) -> None:
         self.samples = samples
-        self.descriptor = inherited.detach() if inherited else os.memfd_create("sureload-memory")
+        self.descriptor = inherited.detach() if inherited else memory_file("sureload-memory")
         weakref.finalize(self, os.close, self.descriptor)
         if not inherited:
             os.ftruncate(self.descriptor, _native.memory_size(samples))
