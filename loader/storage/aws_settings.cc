@@ -100,9 +100,17 @@ constinit std::atomic<AwsSource (*)()> make_aws_source = nullptr;
 
 }  // namespace
 
+AwsSource NewPlainAwsSource() {
+  return [last = std::optional<AwsSettings>()](const AwsQuestion& question) mutable {
+    if (!last || question.refused || question.region != last->region)
+      last = FindAwsSettings(question);
+    return *last;
+  };
+}
+
 AwsSource NewAwsSource() {
   const auto make = make_aws_source.load();
-  return make != nullptr ? make() : FindAwsSettings;
+  return make != nullptr ? make() : NewPlainAwsSource();
 }
 
 void SetAwsSources(AwsSource (*make)()) { make_aws_source = make; }

@@ -36,7 +36,11 @@ using AwsSource = std::function<AwsSettings(const AwsQuestion&)>;
 /// no metadata service and runs no program. Throws SpecError.
 AwsSettings FindAwsSettings(const AwsQuestion& question);
 
-/// A source for a new file system: FindAwsSettings, or what `make` gives once it has been set.
+/// Calls that only at first, for another region, and when keys are refused. So a loader keeps its
+/// login when the program sets the variables for another.
+AwsSource NewPlainAwsSource();
+
+/// A source for a new file system: a plain one, or what `make` gives once it has been set.
 AwsSource NewAwsSource();
 void SetAwsSources(AwsSource (*make)());
 

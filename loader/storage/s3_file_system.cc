@@ -85,7 +85,8 @@ bool S3FileSystem::Renew(const AwsSettings& used, const std::string& region, boo
   if (settings_ != &used) return true;
   AwsSettings now = source_({bucket_, region, refused});
   asked_at_ = Clock::now();
-  if (now == used) return false;
+  // Another endpoint is meant for another loader, and so are its keys.
+  if (now == used || now.endpoint != used.endpoint) return false;
   settings_ = &known_.emplace_back(std::move(now));
   return true;
 }

@@ -31,8 +31,8 @@ void RequireRoot(const Spec& spec, const std::shared_ptr<FileSystem>& file_syste
 
 AwsSource AwsSourceFor(const std::function<S3Keys(bool refused)>& keys) {
   if (!keys) return NewAwsSource();
-  return [keys](const AwsQuestion& question) {
-    AwsSettings settings = FindAwsSettings(question);
+  return [keys, plain = NewPlainAwsSource()](const AwsQuestion& question) {
+    AwsSettings settings = plain(question);
     const S3Keys given = keys(question.refused);
     settings.key = given.access_key;
     settings.secret = given.secret_key;

@@ -64,12 +64,13 @@ class AwsDesk {
 
 AwsSource NewBotocoreSource() {
   static constinit std::atomic<std::int64_t> sources = 0;
-  return [source = ++sources](const AwsQuestion& question) -> AwsSettings {
+  return [source = ++sources,
+          plain = NewPlainAwsSource()](const AwsQuestion& question) -> AwsSettings {
     const nlohmann::json answer = AwsDesk::Get().Ask({{"source", source},
                                                       {"bucket", question.bucket},
                                                       {"region", question.region},
                                                       {"refused", question.refused}});
-    if (answer.is_null()) return FindAwsSettings(question);
+    if (answer.is_null()) return plain(question);
     if (answer.contains("error")) throw OutageError(answer["error"].get<std::string>());
     return {answer["key"],      answer["secret"],     answer["token"],      answer["region"],
             answer["endpoint"], answer["bucket_url"], answer["authorities"]};

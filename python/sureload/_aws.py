@@ -12,6 +12,7 @@ from sureload import _native
 _served: set[int] = set()
 _locks: dict[int, threading.Lock] = {}
 _sessions: dict[int, Any] = {}
+_places: dict[int, dict[str, str]] = {}
 
 
 class _Addressed(Exception):
@@ -48,12 +49,15 @@ def _settings(source: int, bucket: str, region: str, refused: bool) -> dict[str,
     if refused or source not in _sessions:
         _sessions[source] = botocore.session.Session()
     session = _sessions[source]
-    # Unlike AWS's other libraries, botocore does not read this variable.
-    region = region or os.environ.get("AWS_REGION") or session.get_config_variable("region")
-    place = _locate(session, bucket, region or "us-east-1", None)
-    s3 = session.get_scoped_config().get("s3")
-    if not place["endpoint"] and isinstance(s3, dict) and "endpoint_url" in s3:
-        place = _locate(session, bucket, place["region"], s3["endpoint_url"])
+    # The program may since have set the variables for another loader.
+    if source not in _places or region not in ("", _places[source]["region"]):
+        # Unlike AWS's other libraries, botocore does not read this variable.
+        region = region or os.environ.get("AWS_REGION") or session.get_config_variable("region")
+        place = _locate(session, bucket, region or "us-east-1", None)
+        s3 = session.get_scoped_config().get("s3")
+        if not place["endpoint"] and isinstance(s3, dict) and "endpoint_url" in s3:
+            place = _locate(session, bucket, place["region"], s3["endpoint_url"])
+        _places[source] = place
     credentials = session.get_credentials()
     keys = credentials.get_frozen_credentials()[:3] if credentials else ("", "", "")
     authorities = session.get_config_variable("ca_bundle") or os.environ.get("SSL_CERT_FILE", "")
@@ -61,7 +65,7 @@ def _settings(source: int, bucket: str, region: str, refused: bool) -> dict[str,
         name: (text or "").strip()
         for name, text in zip(("key", "secret", "token"), keys, strict=True)
     }
-    return place | login | {"authorities": authorities}
+    return _places[source] | login | {"authorities": authorities}
 
 
 def _answer(question: dict[str, Any]) -> dict[str, str] | None:

@@ -1,5 +1,6 @@
 """What the decoded cache keeps, and how it fares with damage, limits and other processes."""
 
+import fcntl
 import json
 import os
 import re
@@ -178,6 +179,16 @@ def test_a_cache_that_cannot_be_written_is_a_warning_in_a_run(spec, write_spec, 
     assert loaded.stderr.count("cannot write the cache") == 1
     assert limited("cache").returncode == 2
     assert_same(run(spec | {"cache": CACHE}), run(spec))
+
+
+def test_a_cache_that_hangs_is_given_up(spec, caplog):
+    plain = [batch["x"].tobytes() for batch in sureload.Loader(spec)]
+    batches = iter(sureload.Loader(spec | {"cache": CACHE, "io": {"timeout": 1}}))
+    first = next(batches)
+    with open("cache/sureload-decoded-1/used") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert [batch["x"].tobytes() for batch in (first, *batches)] == plain
+    assert caplog.text.count("did not answer") == 1
 
 
 def test_a_folder_that_cannot_be_made_is_an_error_at_the_start(spec):

@@ -163,6 +163,19 @@ def test_forked_workers_renew_keys_too(bucket, rotating):
     assert torch.cat([batch["y"] for batch in batches]).tolist() == list(range(20))
 
 
+def test_a_loader_keeps_its_endpoint_when_another_is_set(bucket, serve, monkeypatch):
+    bucket.may_list = False
+    del bucket.objects["0001.cls"]
+    dataset = sureload.Dataset(SPEC, samples=rows(3))
+    other = serve(Bucket(3))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", other.url)
+    bucket.secrets["second"] = SECRET
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "second")
+    with pytest.raises(sureload.BadSample, match="403"):
+        dataset[1]
+    assert not other.requests
+
+
 def test_a_login_that_fails_says_why(bucket, rotating):
     Path("keys").unlink()
     with pytest.raises(sureload.OutageError, match=r"botocore cannot log in.*No such file"):

@@ -2,7 +2,7 @@
 
 import html
 
-_ROW, _LEFT, _WIDTH = 20, 290, 400
+_ROW, _LEFT, _WIDTH = 20, 370, 400
 
 
 def draw(bars: list[tuple[str, str, float]]) -> str:

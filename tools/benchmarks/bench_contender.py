@@ -109,7 +109,8 @@ def _native(folder: pathlib.Path, workload: str, variant: str, cache: str = "") 
     root = folder / ("damaged" if variant == "damaged" else workload)
     manifest = None if variant == "unverified" else folder / f"{workload}.manifest"
     if variant == "unsought":
-        manifest = shutil.copy(folder / f"{workload}.manifest", folder / "unsought.manifest")
+        manifest = folder / "unsought.manifest"
+        shutil.copy(folder / f"{workload}.manifest", manifest)
     spec: dict[str, Any] = {"root": root, "manifest": manifest, "fields": fields}
     if variant == "http":
         spec["root"] = bench_server.start(root, delay=0.03)

@@ -28,9 +28,8 @@ def _photo(path: pathlib.Path) -> Any:
 
 def _cameras(folder: pathlib.Path) -> Any:
     views = [Image.open(folder / f"{c}.jpg") for c in range(CAMERAS)]
-    return np.stack([view.resize((480, 270), Image.Resampling.BILINEAR) for view in views])[
-        :, 23:247
-    ]
+    small = [np.asarray(view.resize((480, 270), Image.Resampling.BILINEAR)) for view in views]
+    return np.stack(small)[:, 23:247]
 
 
 class MemoryMap(torch.utils.data.Dataset[Any]):
