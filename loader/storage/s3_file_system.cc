@@ -112,7 +112,7 @@ HttpReply S3FileSystem::SendSigned(const std::string& target, const HttpRequest&
     const std::string& base = settings.bucket_url;
     const bool has_path = base.find('/', base.find("://") + 3) != std::string::npos;
     HttpRequest each = request;
-    each.url = base + (has_path && target.starts_with('?') ? "" : "/") + target;
+    each.url = fmt::format("{}{}{}", base, has_path && target.starts_with('?') ? "" : "/", target);
     each.authorities = settings.authorities;
     if (!settings.key.empty())
       std::ranges::copy(SignForS3(each.url, settings, io_.requester_pays),

@@ -32,15 +32,17 @@ std::atomic<std::int64_t> held_nanoseconds = 0;
 std::atomic<std::int64_t> locks_taken = 0;
 thread_local bool is_consumer = false;
 thread_local int depth = 0;
-thread_local Clock::time_point taken_at;
+thread_local Clock::rep taken_at = 0;
 
 void NoteLock() {
-  if (depth++ == 0 && timing_locks && !is_consumer) taken_at = Clock::now();
+  if (depth++ == 0 && timing_locks && !is_consumer)
+    taken_at = Clock::now().time_since_epoch().count();
 }
 
 void NoteUnlock() {
   if (--depth > 0 || !timing_locks || is_consumer) return;
-  if (const auto held = Clock::now() - taken_at; held < kPreempted) {
+  if (const auto held = Clock::now().time_since_epoch() - Clock::duration(taken_at);
+      held < kPreempted) {
     held_nanoseconds += held.count();
     ++locks_taken;
   }
