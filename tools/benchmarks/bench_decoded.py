@@ -56,14 +56,7 @@ class MemoryMap(torch.utils.data.Dataset[Any]):
 
 
 def memory_map(paths: list[pathlib.Path], workload: str, batch_size: int, workers: int) -> Any:
-    return torch.utils.data.DataLoader(
-        MemoryMap(paths, workload),
-        batch_size,
-        True,
-        num_workers=workers,
-        persistent_workers=workers > 0,
-        drop_last=True,
-    )
+    return bench_torch.shuffled(MemoryMap(paths, workload), batch_size, workers)
 
 
 def ffcv(paths: list[pathlib.Path], workload: str, batch_size: int, workers: int) -> Iterator[Any]:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 import torchvision
 from bench_recipes import CANVAS, CROP, DETECTION_JITTER, JITTER
-from bench_torch import MEAN, STD, Files
+from bench_torch import MEAN, STD, Files, shuffled
 from PIL import Image
 from torchvision import tv_tensors
 from torchvision.transforms import v2
@@ -153,12 +153,5 @@ def loader(folder: pathlib.Path, workload: str, library: str, batch_size: int, w
     else:
         read = _with_torchvision(workload, folder, library == "tensors")
     paths = sorted(folder.glob("voc/image/*" if workload == "segmentation" else "imagenet/*/*"))
-    return torch.utils.data.DataLoader(
-        Files(paths, read),
-        batch_size,
-        True,
-        num_workers=workers,
-        persistent_workers=workers > 0,
-        collate_fn=_collate_detections if workload == "detection" else None,
-        drop_last=True,
-    )
+    collate = _collate_detections if workload == "detection" else None
+    return shuffled(Files(paths, read), batch_size, workers, collate)

@@ -108,10 +108,9 @@ class Files(torch.utils.data.Dataset[Any]):
         return self.read(self.paths[index])
 
 
-def loader(paths: list[pathlib.Path], reader: str, batch_size: int, workers: int) -> Any:
-    cv2.setNumThreads(0)
-    dataset = Files(paths, globals()[reader])
-    collate = torch.cat if reader in ("sweep", "cloud") else None
+def shuffled(
+    dataset: Any, batch_size: int, workers: int, collate: Callable[..., Any] | None = None
+) -> Any:
     return torch.utils.data.DataLoader(
         dataset,
         batch_size,
@@ -121,6 +120,13 @@ def loader(paths: list[pathlib.Path], reader: str, batch_size: int, workers: int
         collate_fn=collate,
         drop_last=True,
     )
+
+
+def loader(paths: list[pathlib.Path], reader: str, batch_size: int, workers: int) -> Any:
+    cv2.setNumThreads(0)
+    dataset = Files(paths, globals()[reader])
+    collate = torch.cat if reader in ("sweep", "cloud") else None
+    return shuffled(dataset, batch_size, workers, collate)
 
 
 def shard_loader(shards: list[pathlib.Path], batch_size: int, workers: int) -> Any:
