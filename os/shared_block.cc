@@ -19,8 +19,6 @@ constexpr int kFinalSeals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_W
 
 std::string LabelOfBlock(const std::string& name) { return "sureload-" + name; }
 
-std::size_t Padded(std::size_t size) { return (size + 7) / 8 * 8; }
-
 // Processes come and go meanwhile, so no error here means anything.
 std::shared_ptr<const SharedBlock> FindInProcess(const std::filesystem::path& process,
                                                  const std::string& link) {

@@ -16,7 +16,9 @@ class SharedBlock {
  public:
   /// Null if no process that we may look into holds one. A name has up to 64 letters and digits.
   static std::shared_ptr<const SharedBlock> Find(const std::string& name);
-  /// Joins the pieces, each at a multiple of 8 bytes. To need no second copy's memory, it turns
+  /// The room that a piece takes in a block.
+  static std::size_t Padded(std::size_t size) { return (size + 7) / 8 * 8; }
+  /// Joins the pieces, each padded. To need no second copy's memory, it turns
   /// them into zeros as it goes. Null, with the pieces as they were, if the system has no such
   /// blocks. Throws std::bad_alloc.
   static std::shared_ptr<const SharedBlock> Publish(

@@ -112,8 +112,8 @@ int RunCache(const CacheArguments& arguments) {
   for (const std::string& warning : dataset.TakeWarnings()) PrintNote(warning);
   PrintLine(
       fmt::format("Went through {} of {} in {:.1f} s; {} had been cached. The cache holds {}.",
-                  samples, Count(dataset.index.size(), "sample"), bar.seconds(), known,
-                  ByteCount(cache.folder().used())));
+                  Count(samples), Count(dataset.index.size(), "sample"), bar.seconds(),
+                  Count(known), ByteCount(cache.folder().used())));
   if (rejected > 0) {
     PrintLine(fmt::format("{} rejected, and not cached; `sureload check` says why.",
                           Count(rejected, "sample")));

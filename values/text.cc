@@ -167,12 +167,16 @@ std::string ByteCount(std::uint64_t bytes) {
   return fmt::format("{:.1f} {}iB", std::ldexp(bytes, -10 * unit), kUnits[unit - 1]);
 }
 
-std::string Count(std::int64_t count, std::string_view noun) {
+std::string Count(std::int64_t count) {
   std::string digits = std::to_string(count);
   for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  return digits;
+}
+
+std::string Count(std::int64_t count, std::string_view noun) {
   const std::string_view plural =
       (noun.ends_with("ch") && noun != "epoch") || noun.ends_with('s') ? "es" : "s";
-  return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : plural);
+  return fmt::format("{} {}{}", Count(count), noun, count == 1 ? "" : plural);
 }
 
 bool ListsWord(std::string_view words, std::string_view word) {

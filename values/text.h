@@ -46,6 +46,8 @@ std::string PrintableLine(std::string_view text);
 std::string Suggest(std::string_view word, std::span<const std::string_view> choices);
 /// As in "1.5 MiB".
 std::string ByteCount(std::uint64_t bytes);
+/// As in "1,200".
+std::string Count(std::int64_t count);
 /// As in "1 file" and "1,200 files".
 std::string Count(std::int64_t count, std::string_view noun);
 

@@ -64,7 +64,7 @@ std::optional<Fault> DescribeOffenders(const ElementRule& rule, const Check& che
   const std::string place =
       index.size() == 2 ? fmt::format("row {}, column {}", index[0], index[1]) : ToString(index);
   return Fault{reason,
-               fmt::format("{} of {} {} {}; the first is {} at {}", count,
+               fmt::format("{} of {} {} {}; the first is {} at {}", Count(count),
                            Count(static_cast<std::int64_t>(array.size()), "value"),
                            count == 1 ? "is" : "are", complaint, found, place),
                expected, found, index[0]};

@@ -145,7 +145,6 @@ class BlockingPool::Shared : public std::enable_shared_from_this<Shared> {
       worker.deadline = Clock::now() + options_.deadline;
       return !worker.lost && !stopped_;
     });
-    const std::function<void()> renew = ReadContext::NoteProgress;
     std::unique_lock lock(mutex_);
     --starting_;
     while (!stopped_ && !queue_.empty() && drainers_ <= limit_) {
@@ -158,7 +157,7 @@ class BlockingPool::Shared : public std::enable_shared_from_this<Shared> {
       const std::int64_t sleeps = ThreadSleeps();
       std::exception_ptr error;
       try {
-        task.work(renew);
+        task.work();
       } catch (...) {
         error = std::current_exception();
       }

@@ -22,8 +22,8 @@ class BlockingPool {
   /// Exactly one of `done` and `late` is called, unless the pool is stopped first. After `late`,
   /// `work` may still be running, so it must own all that it touches.
   struct Task {
-    /// Is given a function that restarts its deadline, for long work that makes progress.
-    std::function<void(const std::function<void()>& renew)> work;
+    /// If it is long, it restarts its deadline with ReadContext::NoteProgress.
+    std::function<void()> work;
     /// On the same thread, with what `work` threw, if anything. Must not throw.
     std::function<void(std::exception_ptr)> done;
     /// On the control thread, with the number of threads that are stuck. Must not throw.

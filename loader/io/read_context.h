@@ -29,11 +29,16 @@ class ReadContext {
   static void NoteTrouble(const std::string& trouble) {
     if (Innermost() != nullptr && Innermost()->trouble_.empty()) Innermost()->trouble_ = trouble;
   }
+  /// The file comes from the file cache.
+  static void NoteCopy() {
+    if (Innermost() != nullptr) Innermost()->from_copy_ = true;
+  }
   /// How often a call that waits should note progress.
   static constexpr std::chrono::milliseconds kBeat{25};
 
   /// The first, or none.
   [[nodiscard]] const std::string& trouble() const { return trouble_; }
+  [[nodiscard]] bool from_copy() const { return from_copy_; }
 
  private:
   static ReadContext*& Innermost() {
@@ -44,6 +49,7 @@ class ReadContext {
   std::function<bool()> renew_;
   ReadContext* outer_;
   std::string trouble_;
+  bool from_copy_ = false;
 };
 
 }  // namespace sureload

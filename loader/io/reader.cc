@@ -78,11 +78,11 @@ struct Reader::Attempt {
   bool blames_bytes = false;
   // What the file system got over by itself.
   std::string trouble;
+  bool from_copy = false;
 
   [[nodiscard]] bool dropped() const { return wanted && wanted->expired(); }
 
-  void Run(const Options& options, const std::function<void()>& renew,
-           std::unique_ptr<File> file = nullptr) {
+  void Run(const Options& options, std::unique_ptr<File> file = nullptr) {
     const ReadContext context([this] { return !dropped(); });
     try {
       if (survey) taken = survey();
@@ -94,8 +94,8 @@ struct Reader::Attempt {
       if (taken == Take::kWhole && size > options.limits.file_bytes && may_stream)
         taken = Take::kStream;
       if (taken != Take::kWhole) {
-        if (taken == Take::kStream) Stream(*file, renew);
-        if (!fault) ExamineInPlace(*file, renew);
+        if (taken == Take::kStream) Stream(*file);
+        if (!fault) ExamineInPlace(*file);
       } else if (size <= options.limits.file_bytes) {
         if (!gather || size < kSmallestGathered || !ReadRanges(*file)) ReadWhole(*file);
       } else {
@@ -128,6 +128,7 @@ struct Reader::Attempt {
         fault->message = "does not exist, or may not be read: the server answered 403";
     }
     trouble = context.trouble();
+    from_copy = context.from_copy();
   }
 
   // macOS writes an accent as a character of its own, and most other systems as part of its letter.
@@ -178,7 +179,7 @@ struct Reader::Attempt {
 
   // Returns false if the whole file is wanted after all. Only a read of it can say where it ends.
   bool ReadRanges(File& file) {
-    FileBytes asked(size, FetchFrom(file, [] {}));
+    FileBytes asked(size, FetchFrom(file, false));
     try {
       const bool gathered = gather(asked);
       may_pass = false;
@@ -195,27 +196,27 @@ struct Reader::Attempt {
   }
 
   // After a fault it gives zeros, which end any walk through a structure.
-  Probe::Fetch FetchFrom(File& file, std::function<void()> renew) {
-    return [this, &file, renew = std::move(renew)](std::uint64_t offset, std::span<std::byte> out) {
+  Probe::Fetch FetchFrom(File& file, bool may_be_long) {
+    return [this, &file, may_be_long](std::uint64_t offset, std::span<std::byte> out) {
       if (fault || !ReadFully(file, offset, out)) std::ranges::fill(out, std::byte{0});
-      renew();
+      if (may_be_long) ReadContext::NoteProgress();
     };
   }
 
-  void Stream(File& file, const std::function<void()>& renew) {
+  void Stream(File& file) {
     const Array buffer(DType::kBytes, {kStreamChunk});
     Hasher hasher;
     for (std::uint64_t offset = 0; offset < size; offset += kStreamChunk) {
       const auto piece = buffer.bytes().first(std::min<std::uint64_t>(kStreamChunk, size - offset));
       if (!ReadFully(file, offset, piece)) return;
       hasher.Add(piece);
-      renew();
+      ReadContext::NoteProgress();
     }
     hash = hasher.digest();
   }
 
-  void ExamineInPlace(File& file, const std::function<void()>& renew) {
-    Probe probe(size, FetchFrom(file, renew));
+  void ExamineInPlace(File& file) {
+    Probe probe(size, FetchFrom(file, true));
     structure = ExamineStructure(probe, path);
   }
 
@@ -241,6 +242,7 @@ struct Reader::Attempt {
     file.key = key;
     file.known_good = known_good;
     file.modified = modified;
+    file.from_copy = from_copy;
   }
 
   // A mount under load may answer with zeros, and again a moment later.
@@ -275,7 +277,7 @@ void Reader::Read(FileRead& file, bool urgent, Done done) {
 
 bool Reader::ReadAtOnce(FileRead& file, std::unique_ptr<File> open) {
   Attempt attempt{.path = file.path, .hashed = true};
-  attempt.Run(*options_, [] {}, std::move(open));
+  attempt.Run(*options_, std::move(open));
   Compare(file, attempt);
   if (attempt.fault) return false;
   attempt.Deliver(file);
@@ -332,9 +334,7 @@ void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay
               file.reads == 0 && !HasHung(file.path) ? Cache::kUse : Cache::kBypass,
               file.may_stream, file.expected || file.may_remember || options_->hash_all,
               file.reads == 0 ? file.into : nullptr, file.survey, file.gather, file.wanted});
-  const auto work = [attempt, options = options_](const std::function<void()>& renew) {
-    attempt->Run(*options, renew);
-  };
+  const auto work = [attempt, options = options_] { attempt->Run(*options); };
   const auto done = [this, job, attempt](const std::exception_ptr& error) {
     if (error) return job->done(error);
     if (attempt->dropped()) return;
@@ -400,7 +400,7 @@ void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
 void Reader::ProbeRoot(const std::string& root, const std::string& path, const Done& then,
                        int retry, std::chrono::nanoseconds delay) {
   const auto problem = std::make_shared<std::string>();
-  const auto work = [=, options = options_](const std::function<void()>&) {
+  const auto work = [=, options = options_] {
     try {
       *problem = FindOutage(*options->file_system, root);
     } catch (const std::system_error& error) {

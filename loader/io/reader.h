@@ -76,6 +76,8 @@ struct FileRead {
   std::uint64_t key = 0;
   bool known_good = false;
   std::optional<std::chrono::system_clock::time_point> modified;
+  /// The file cache gave it.
+  bool from_copy = false;
   std::optional<Fault> fault;
   /// What was wrong with an earlier read than the one that gave `bytes`.
   std::optional<Fault> earlier_fault;

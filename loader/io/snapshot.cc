@@ -10,16 +10,11 @@
 #include "values/hash.h"
 
 namespace sureload {
-namespace {
-
-std::size_t ToEight(std::size_t size) { return (size + 7) / 8 * 8; }
-
-}  // namespace
 
 Snapshot::Snapshot(std::shared_ptr<const SharedBlock> block) : block_(std::move(block)) {
   std::uint64_t size = 0;
   TakeBytes(&size, sizeof size);
-  next_array_ = ToEight(size);
+  next_array_ = SharedBlock::Padded(size);
 }
 
 void Snapshot::TakeBytes(void* bytes, std::size_t size) {
@@ -32,7 +27,8 @@ void Snapshot::TakeBytes(void* bytes, std::size_t size) {
 const void* Snapshot::TakeArray(void* own, std::size_t size) {
   if (!reading()) return arrays_.emplace_back(static_cast<std::byte*>(own), size).data();
   assert(next_array_ + size <= block_->bytes().size());
-  return block_->bytes().data() + std::exchange(next_array_, next_array_ + ToEight(size));
+  return block_->bytes().data() +
+         std::exchange(next_array_, next_array_ + SharedBlock::Padded(size));
 }
 
 std::shared_ptr<const SharedBlock> Snapshot::Publish(const std::string& name) {

@@ -38,6 +38,12 @@ class Forbidden : public StorageError {
   Forbidden() : StorageError(ENOENT, "the server answered 403") {}
 };
 
+/// Nobody waits for the read any more.
+class GivenUp : public StorageError {
+ public:
+  GivenUp() : StorageError(ECANCELED, "the read was given up") {}
+};
+
 /// Calls `call` until it stops throwing errors that may pass, sleeping between tries. Only for
 /// start-up, where a thread may sleep.
 template <typename Call>

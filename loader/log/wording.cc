@@ -43,7 +43,8 @@ std::string Describe(const Record& record, std::string_view substitute_name) {
   if (record.substitute) {
     text += fmt::format(", replaced by {}", PrintableLine(substitute_name));
   } else if (record.event == Event::kRecovered) {
-    text += fmt::format(" on read {}; at first", record.reads);
+    // The requests that a store repeats by itself are all one read.
+    text += record.reads > 1 ? fmt::format(" on read {}; at first", record.reads) : "; at first";
   } else if (record.event == Event::kRetried) {
     text += ", which passed a second try with no byte changed; at first";
   } else if (record.event == Event::kRepaired) {

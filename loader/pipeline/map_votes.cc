@@ -92,8 +92,8 @@ MapVotes::Tally MapVotes::Conclude() const {
       field.check.finite = false;
       tally.kept.push_back(output.example);
       tally.kept.back().findings[0].fault.message +=
-          fmt::format(", as in {} of {}, so it is let through from now on", output.non_finite,
-                      Count(voters_, "sample"));
+          fmt::format(", as in {} of {}, so it is let through from now on",
+                      Count(output.non_finite), Count(voters_, "sample"));
     }
     const std::size_t index = map.schema.Add(name, field.check);
     for (const std::string& added : EntriesOf(field)) {

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "codecs/file_name.h"
+#include "loader/pipeline/cache/file_copier.h"
 #include "loader/pipeline/cache/sample_cache.h"
 #include "loader/pipeline/evaluate.h"
 #include "loader/pipeline/stages/map_stage.h"
@@ -35,6 +36,7 @@ class SampleLoader::Impl {
                                     threads, options.hash_all || caches, dataset.memory,
                                     dataset.seek_file});
     if (caches) cache_.emplace(dataset, *reader_, options.cache == Caching::kMeasure);
+    if (dataset.storage.copies) copier_.emplace(dataset, *reader_);
     try {
       for (int i = 0; i < threads; ++i) {
         threads_.emplace_back([this] {
@@ -89,6 +91,7 @@ class SampleLoader::Impl {
     std::exception_ptr error;
     bool recalled = false;
     bool evaluated = false;
+    bool copied = false;
     MapStage map;
     std::optional<MapResult> mapped;
   };
@@ -200,6 +203,19 @@ class SampleLoader::Impl {
     busy_ += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
   }
 
+  // Returns whether a cache has the sample for now. This comes before the user's function, which
+  // may write to the arrays. If that fails, the read past the cache removes the copies again.
+  bool Store(const std::shared_ptr<Job>& job) {
+    if (!cache_ && !copier_) return false;
+    const auto stored = [this, job](const std::exception_ptr& error) {
+      job->error = error;
+      Queue(job);
+    };
+    Sample& sample = job->request.sample;
+    if (cache_) return cache_->Store(sample, stored);
+    return !std::exchange(job->copied, true) && copier_->Keep(sample, stored);
+  }
+
   // Returns whether the sample is finished; if not, some of its files are being read again, or the
   // cache or the user's function has it.
   bool Advance(const std::shared_ptr<Job>& job) {
@@ -221,18 +237,7 @@ class SampleLoader::Impl {
     for (Sample::FileState& file : sample.files) {
       if (file.suspicion && !file.read.settled) suspects.push_back(&file);
     }
-    // Before the user's function, which may write to the arrays. If that fails, the read past the
-    // cache removes the copies again.
-    if (suspects.empty() && dataset_.storage.copies && sample.passed() && !job->map.has_tried()) {
-      for (const Sample::FileState& file : sample.files) dataset_.storage.copies->Keep(file.read);
-    }
-    if (suspects.empty() && cache_ && sample.passed()) {
-      const auto stored = [this, job](const std::exception_ptr& error) {
-        job->error = error;
-        Queue(job);
-      };
-      if (cache_->Store(sample, stored)) return false;
-    }
+    if (suspects.empty() && sample.passed() && Store(job)) return false;
     if (suspects.empty() && job->map.IsDue(dataset_, sample)) {
       Map(job);
       return false;
@@ -263,6 +268,7 @@ class SampleLoader::Impl {
   std::vector<std::thread> threads_;
   std::optional<Reader> reader_;
   std::optional<SampleCache> cache_;
+  std::optional<FileCopier> copier_;
 };
 
 SampleLoader::SampleLoader(const Dataset& dataset, int threads, const Options& options)

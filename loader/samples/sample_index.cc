@@ -8,7 +8,6 @@
 #include <stdexcept>
 #include <system_error>
 
-#include "loader/log/json_line.h"
 #include "loader/samples/coco.h"
 #include "loader/samples/name_list.h"
 #include "loader/samples/sampling.h"
@@ -32,7 +31,7 @@ std::string SharingKey(const Spec& spec, const Listing& listing) {
       spec.samples.empty() ? !listing.scan && !manifest.empty() : IsWorthSharing(spec.samples);
   if (!large || !listing.gone.empty() || listing.excluded) return "";
   std::string key = fmt::format("index {} {} {} {}", manifest, listing.scan, listing.keep_ends,
-                                JsonLine(Describe(spec)));
+                                KeyOfDescription(Describe(spec)));
   for (const std::string& file : {spec.manifest, spec.samples, spec.include, spec.exclude}) {
     const std::string identity = file.empty() ? "none" : IdentityOfFile(file);
     if (identity.empty()) return "";
@@ -133,7 +132,8 @@ void SampleIndex::Build(const Spec& spec, const std::shared_ptr<FileSystem>& fil
   const std::int64_t before_split = size();
   ApplySplit(spec, table, std::bind_front(&SampleIndex::RowName, this), rows_.edit());
   if (spec.split)
-    notes_.push_back(fmt::format("the split has {} of {}", Count(size(), "sample"), before_split));
+    notes_.push_back(
+        fmt::format("the split has {} of {}", Count(size(), "sample"), Count(before_split)));
   if (listing.excluded) {
     excluded_.assign(listing.excluded->begin(), listing.excluded->end());
   } else if (!spec.exclude.empty()) {

@@ -86,6 +86,10 @@ Source::Source(const Spec& spec, const Field& field, const Table& table,
 
 void Source::Transfer(Snapshot& snapshot) {
   snapshot(classes_, dtype_, style_, notes_);
+  NumberClasses();
+}
+
+void Source::NumberClasses() {
   for (std::size_t id = 0; id < classes_.size(); ++id)
     class_ids_[classes_[id]] = static_cast<std::int64_t>(id);
 }
@@ -104,8 +108,7 @@ void Source::LearnClasses(std::span<const std::uint32_t> rows) {
     }
     for (const auto& [name, id] : class_ids_) classes_.push_back(name);
   }
-  for (std::size_t id = 0; id < classes_.size(); ++id)
-    class_ids_[classes_[id]] = static_cast<std::int64_t>(id);
+  NumberClasses();
   std::map<std::string, std::string_view> folded;
   for (const std::string& name : classes_) {
     const auto [other, added] = folded.emplace(Lower(Trim(name)), name);

@@ -52,6 +52,7 @@ class Source {
   [[nodiscard]] Result<std::string> ExpandOne(std::size_t row) const;
   [[nodiscard]] Fault EmptyCell(int column, std::size_t row) const;
   [[nodiscard]] std::string AsJson(Cell cell) const;
+  void NumberClasses();
   void LearnClasses(std::span<const std::uint32_t> rows);
   void LearnType(std::span<const std::uint32_t> rows);
 

@@ -89,4 +89,10 @@ SpecJson Describe(const Spec& spec) {
   return json;
 }
 
+std::string KeyOfDescription(const SpecJson& description) {
+  std::string key;
+  SpecJson::to_cbor(description, key);
+  return key;
+}
+
 }  // namespace sureload

@@ -11,12 +11,13 @@
 #include <tuple>
 #include <vector>
 
+#include "loader/io/read_context.h"
 #include "loader/io/storage_error.h"
+#include "loader/storage/cache_errors.h"
 #include "os/descriptor.h"
 #include "os/file_lock.h"
 #include "os/file_part.h"
 #include "os/file_status.h"
-#include "sureload/errors.h"
 #include "values/hash.h"
 #include "values/text.h"
 
@@ -37,6 +38,17 @@ std::string Checksum(const std::string& key, std::string_view bytes) {
 
 std::uint64_t OnDisk(std::uint64_t size) { return (size + 4095) / 4096 * 4096; }
 
+// None if it is no folder, or has been deleted.
+std::vector<fs::path> NamesIn(const fs::path& folder) {
+  std::vector<fs::path> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error))
+    names.push_back(entry->path());
+  if (!MeansAbsent(error.value())) RequireCacheWrite(folder, error);
+  return names;
+}
+
 }  // namespace
 
 // Only this folder of its own is ever cleared out, whatever else the user's holds.
@@ -44,16 +56,10 @@ CacheFolder::CacheFolder(const LocalCache& options)
     : folder_(fs::path(options.path) / "sureload-cache-1"), limit_(options.bytes) {
   std::error_code error;
   fs::create_directories(folder_, error);
-  errno = error.value();
-  Require(!error);
+  RequireCacheWrite(folder_, error);
 }
 
-void CacheFolder::Require(bool succeeded) const {
-  if (!succeeded)
-    throw OutageError(
-        fmt::format("cannot write the cache {}: {}; lower cache.bytes, or move cache.path", folder_,
-                    std::generic_category().message(errno)));
-}
+void CacheFolder::Require(bool succeeded) const { RequireCacheWrite(folder_, succeeded); }
 
 std::string CacheFolder::PathOf(const std::string& key) const {
   const std::string name = Hex(Hash(key)) + Hex(Hash(key + "\n"));
@@ -90,39 +96,47 @@ void CacheFolder::Remove(const std::string& key) const {
 std::uint64_t CacheFolder::Evict(std::uint64_t target) const {
   std::vector<std::tuple<std::chrono::nanoseconds, std::uint64_t, std::string>> copies;
   std::uint64_t used = 0;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder_, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const auto status = entry.depth() == 0 ? std::nullopt : StatusOf(entry->path());
-    if (!status) continue;
-    used += std::get<1>(
-        copies.emplace_back(Since1970(status->st_atim), OnDisk(status->st_size), entry->path()));
+  for (const fs::path& part : NamesIn(folder_)) {
+    if (std::error_code error; fs::is_symlink(part, error)) continue;
+    for (const fs::path& copy : NamesIn(part)) {
+      ReadContext::NoteProgress();
+      if (const auto status = StatusOf(copy))
+        used += std::get<1>(
+            copies.emplace_back(Since1970(status->st_atim), OnDisk(status->st_size), copy));
+    }
   }
-  errno = error.value();
-  Require(!error);
   std::ranges::sort(copies);
   for (const auto& [accessed, size, path] : copies) {
     if (used <= target) break;
     Require(std::remove(path.c_str()) == 0 || errno == ENOENT);
     used -= size;
+    ReadContext::NoteProgress();
   }
   return used;
 }
 
 void CacheFolder::Put(const std::string& key, std::string_view bytes) const {
+  // A folder that is being deleted can go between any two steps, even within making it.
+  constexpr int kMostTries = 16;
+  std::error_code error;
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    error = TryToPut(key, bytes);
+    if (error.value() != ENOENT && error.value() != EEXIST) break;
+  }
+  RequireCacheWrite(folder_, error);
+}
+
+std::error_code CacheFolder::TryToPut(const std::string& key, std::string_view bytes) const {
   const std::uint64_t size = OnDisk(kHeader + bytes.size());
-  if (size > limit_) return;
+  if (size > limit_) return {};
   const std::string path = PathOf(key);
   const std::string temporary = fmt::format("{}.{:08x}", path, std::random_device()());
   const std::string header = Checksum(key, bytes);
-  for (const std::string& folder : {folder_, fs::path(path).parent_path().string()}) {
-    std::error_code error;
-    fs::create_directory(folder, error);
-    errno = error.value();
-    Require(!error);
-  }
+  std::error_code error;
+  fs::create_directories(fs::path(path).parent_path(), error);
+  if (error) return error;
   const Descriptor count = Descriptor::Open(folder_ + "/used", O_RDWR | O_CREAT);
-  Require(count.valid());
+  if (!count.valid()) return LastError();
   Descriptor file;
   {
     const FileLock lock(count.get());
@@ -135,12 +149,14 @@ void CacheFolder::Put(const std::string& key, std::string_view bytes) const {
     Require(count.WriteAt(0, {stored.data(), stored.size()}));
     // At its full size before the lock goes, so that any count includes it.
     file = Descriptor::Open(temporary, O_WRONLY | O_CREAT | O_EXCL);
-    Require(file.valid() && file.Resize(kHeader + bytes.size()));
+    if (!file.valid()) return LastError();
+    Require(file.Resize(kHeader + bytes.size()));
   }
   Require(file.Write(header) && file.Write(bytes));
   // Under the lock, or a count that is under way could miss both names. ENOENT: it was evicted.
   const FileLock lock(count.get());
   Require(std::rename(temporary.c_str(), path.c_str()) == 0 || errno == ENOENT);
+  return {};
 }
 
 }  // namespace sureload

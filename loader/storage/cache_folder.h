@@ -4,13 +4,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 #include "sureload/spec.h"
 
 namespace sureload {
 
 /// Copies of files on a local disk, within a bound that all processes on it keep together. The
-/// least recently used go first. Thread-safe. Methods throw OutageError if it cannot be written.
+/// least recently used go first. It may be deleted at any time. Thread-safe. Methods throw
+/// OutageError if it cannot be written.
 class CacheFolder {
  public:
   explicit CacheFolder(const LocalCache& options);
@@ -25,6 +27,7 @@ class CacheFolder {
 
  private:
   [[nodiscard]] std::string PathOf(const std::string& key) const;
+  [[nodiscard]] std::error_code TryToPut(const std::string& key, std::string_view bytes) const;
   [[nodiscard]] std::uint64_t Evict(std::uint64_t target) const;
   void Require(bool succeeded) const;
 

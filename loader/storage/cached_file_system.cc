@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "loader/io/read_context.h"
 #include "loader/syntax/text_file.h"
 
 namespace sureload {
@@ -50,19 +51,24 @@ std::unique_ptr<File> CachedFileSystem::Open(const std::string& path, Cache cach
   if (cache == Cache::kBypass) {
     folder_.Remove(key_of_(path));
   } else if (auto copy = folder_.Get(key_of_(path)); copy && copy->size() >= kTimeSize) {
+    ReadContext::NoteCopy();
     return std::make_unique<Copy>(std::move(*copy));
   }
   return storage_->Open(path, cache);
 }
 
-void CachedFileSystem::Keep(const FileRead& read) const {
-  if (!read.bytes || read.fault || read.doubt || !folder_.Admits(read.size)) return;
-  const std::string key = key_of_(JoinPath(root_, read.path));
-  if (folder_.Has(key)) return;
+std::optional<FileCopy> CachedFileSystem::CopyOf(const FileRead& read) const {
+  if (!read.bytes || read.from_copy || read.fault || read.doubt || !folder_.Admits(read.size))
+    return std::nullopt;
   const Time::rep ticks = read.modified.value_or(Time()).time_since_epoch().count();
-  folder_.Put(
-      key,
-      std::string(reinterpret_cast<const char*>(&ticks), kTimeSize).append(read.bytes->text()));
+  FileCopy copy{key_of_(JoinPath(root_, read.path)),
+                std::string(reinterpret_cast<const char*>(&ticks), kTimeSize)};
+  copy.content += read.bytes->text();
+  return copy;
+}
+
+void CachedFileSystem::Keep(const FileCopy& copy) const {
+  if (!folder_.Has(copy.key)) folder_.Put(copy.key, copy.content);
 }
 
 }  // namespace sureload

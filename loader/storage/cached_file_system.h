@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "loader/io/reader.h"
@@ -10,6 +11,11 @@
 #include "sureload/spec.h"
 
 namespace sureload {
+
+struct FileCopy {
+  std::string key;
+  std::string content;
+};
 
 /// Gives the copies in the spec's cache, and for other files what `storage` does. A read past the
 /// cache removes the copy.
@@ -25,9 +31,11 @@ class CachedFileSystem : public FileSystem {
   }
   bool HasEntries(const std::string& root) override { return storage_->HasEntries(root); }
 
-  /// Makes a copy of a file whose sample has passed, unless there is one. Making room may take
-  /// long, so call it outside any read. Throws OutageError.
-  void Keep(const FileRead& read) const;
+  /// What to keep of a file whose sample has passed, if anything. It does not block, and the result
+  /// shares no memory with `read`.
+  [[nodiscard]] std::optional<FileCopy> CopyOf(const FileRead& read) const;
+  /// Making room may take long, and notes its progress. Throws OutageError.
+  void Keep(const FileCopy& copy) const;
 
  private:
   std::shared_ptr<FileSystem> storage_;

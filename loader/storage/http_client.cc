@@ -164,13 +164,14 @@ HttpReply HttpClient::Send(const HttpRequest& request) {
   Transfer transfer{request};
   Configure(handle.get(), request, timeout_, transfer);
   std::vector<std::string> lines = request.headers;
+  if (request.past_caches) lines.emplace_back("Cache-Control: no-cache");
   std::vector<curl_slist> headers(lines.size());
   for (std::size_t i = 0; i < lines.size(); ++i)
     headers[i] = {lines[i].data(), i + 1 < lines.size() ? &headers[i + 1] : nullptr};
   if (!headers.empty()) curl.set(handle.get(), CURLOPT_HTTPHEADER, headers.data());
   const CURLcode code = curl.perform(handle.get());
   if (transfer.out_of_memory) throw std::bad_alloc();
-  if (transfer.given_up) throw StorageError(ECANCELED, "the read was given up");
+  if (transfer.given_up) throw GivenUp();
   if (code != CURLE_OK && !transfer.reply.cut) Fail(code, handle.get());
   long status = 0;
   curl.get(handle.get(), CURLINFO_RESPONSE_CODE, &status);

@@ -23,6 +23,8 @@ struct HttpRequest {
   std::optional<std::pair<std::uint64_t, std::uint64_t>> range;
   /// A longer body is left unread, and the reply marked as `cut`.
   std::uint64_t most_bytes = std::uint64_t{64} << 20;
+  /// Asks caches on the way to go back to the server.
+  bool past_caches = false;
   /// It may reach another of the servers behind one name.
   bool new_connection = false;
   /// A file of the authorities to trust, in place of the system's.

@@ -61,12 +61,12 @@ std::string HttpFileSystem::DescribeRefusal(const std::string& path) const {
       path);
 }
 
-HttpReply HttpFileSystem::SendOnce(const std::string& path, HttpRequest request, bool again) {
+HttpReply HttpFileSystem::SendOnce(const std::string& path, HttpRequest request) {
   request.url = fmt::format("{}/{}", root, PercentEncode(Relative(path), "/"));
   for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
     if (const char* file = std::getenv(variable)) request.authorities = file;
   }
-  HttpReply reply = redirects_.Send(client, request, again);
+  HttpReply reply = redirects_.Send(client, request);
   if (reply.status == 401 || reply.status == 407) {
     throw OutageError(fmt::format("the server refused access to {} with status {}{}", path,
                                   reply.status,
@@ -76,13 +76,11 @@ HttpReply HttpFileSystem::SendOnce(const std::string& path, HttpRequest request,
 }
 
 HttpReply HttpFileSystem::Send(const std::string& path, const HttpRequest& request) {
-  constexpr std::string_view kPastCaches = "Cache-Control: no-cache";
-  const bool bypasses = std::ranges::count(request.headers, kPastCaches) > 0;
   return patience.Send(path, [&](bool again) {
     HttpRequest each = request;
-    if (again && !bypasses) each.headers.emplace_back(kPastCaches);
+    each.past_caches |= again;
     each.headers.emplace_back("Accept-Encoding: identity");
-    return SendOnce(path, std::move(each), again || bypasses);
+    return SendOnce(path, std::move(each));
   });
 }
 

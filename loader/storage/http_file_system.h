@@ -38,7 +38,7 @@ class HttpFileSystem : public FileSystem {
  protected:
   /// Completes the request for `path` and sends it once. Throws OutageError if the login is
   /// refused.
-  virtual HttpReply SendOnce(const std::string& path, HttpRequest request, bool again);
+  virtual HttpReply SendOnce(const std::string& path, HttpRequest request);
   /// Whether the root is there, asked of the server.
   virtual bool ProbeRoot(bool has_lost_a_file);
   /// For a 403 that all files get.

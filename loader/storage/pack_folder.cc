@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "loader/storage/cache_errors.h"
 #include "os/file_lock.h"
 #include "os/file_status.h"
 #include "sureload/errors.h"
@@ -45,18 +46,12 @@ PackFolder::PackFolder(const LocalCache& options)
     : path_(fs::path(options.path) / "sureload-decoded-1"), limit_(options.bytes) {
   std::error_code error;
   fs::create_directories(path_, error);
-  errno = error.value();
-  Require(!error);
+  RequireCacheWrite(path_, error);
   count_ = Descriptor::Open(path_ + "/used", O_RDWR | O_CREAT);
   Require(count_.valid());
 }
 
-void PackFolder::Require(bool succeeded) const {
-  if (!succeeded)
-    throw OutageError(
-        fmt::format("cannot write the cache {}: {}; lower cache.bytes, or move cache.path", path_,
-                    std::generic_category().message(errno)));
-}
+void PackFolder::Require(bool succeeded) const { RequireCacheWrite(path_, succeeded); }
 
 std::uint64_t PackFolder::used() const {
   std::string count(8 + kSealSize, '\0');
@@ -89,8 +84,7 @@ std::uint64_t PackFolder::RemoveIdleSets(std::uint64_t target) const {
     const Descriptor index = Descriptor::Open(set / "index", O_RDWR);
     if (index.valid() && !TryLockAlone(index.get())) continue;
     fs::remove_all(set, error);
-    errno = error.value();
-    Require(!error);
+    RequireCacheWrite(path_, error);
     total -= size;
   }
   return total;
@@ -111,8 +105,7 @@ PackSet::PackSet(std::shared_ptr<PackFolder> folder, const std::string& name)
   const fs::path path = fs::path(folder_->path()) / name;
   std::error_code error;
   fs::create_directory(path, error);
-  errno = error.value();
-  folder_->Require(!error);
+  RequireCacheWrite(folder_->path(), error);
   index_ = Descriptor::Open(path / "index", O_RDWR | O_CREAT);
   folder_->Require(index_.valid() && TryLockShared(index_.get()));
   // Failing only makes the set look older.
@@ -174,10 +167,14 @@ bool PackSet::Put(std::uint64_t key, std::string_view head, std::string_view bod
   std::uint64_t start = 0;
   {
     const PackFolder::Lock lock(*folder_);
-    if (!folder_->Spend(RoomFor(head.size() + body.size()))) return false;
     const auto status = StatusOf(pack.get());
+    if (!status) RequireCacheWrite(folder_->path(), LastError());
+    // It would take room that no count could find.
+    if (status->st_nlink == 0)
+      throw OutageError(fmt::format("the cache {} was deleted", folder_->path()));
+    if (!folder_->Spend(RoomFor(head.size() + body.size()))) return false;
     // At its full size before the lock goes, so that no other record takes the same bytes.
-    folder_->Require(status && pack.Resize(status->st_size + head.size() + body.size()));
+    folder_->Require(pack.Resize(status->st_size + head.size() + body.size()));
     start = status->st_size;
   }
   folder_->Require(pack.WriteAt(start, head) && pack.WriteAt(start + head.size(), body));

@@ -26,7 +26,7 @@ bool MeansBusy(int status) {
 }
 
 void RequireWanted() {
-  if (!ReadContext::NoteProgress()) throw StorageError(ECANCELED, "the read was given up");
+  if (!ReadContext::NoteProgress()) throw GivenUp();
 }
 
 // Ranks that were throttled together must not come back together.

@@ -69,10 +69,10 @@ HttpReply Redirects::SendTo(HttpClient& client, HttpRequest request, const std::
   return client.Send(request);
 }
 
-HttpReply Redirects::Send(HttpClient& client, const HttpRequest& request, bool afresh) {
+HttpReply Redirects::Send(HttpClient& client, const HttpRequest& request) {
   Memory& memory = memory_->Get();
   if (const std::string known = memory.Find(request.url); !known.empty()) {
-    if (!afresh) {
+    if (!request.past_caches) {
       HttpReply reply = SendTo(client, request, known);
       if (reply.status < 300 || reply.status == 416) return reply;
     }

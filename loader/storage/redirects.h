@@ -18,7 +18,7 @@ class Redirects {
   ~Redirects();
 
   /// Throws as HttpClient does, and OutageError for a redirect that must not be followed.
-  HttpReply Send(HttpClient& client, const HttpRequest& request, bool afresh);
+  HttpReply Send(HttpClient& client, const HttpRequest& request);
 
  private:
   class Memory;

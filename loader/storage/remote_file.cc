@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "codecs/compression.h"
 #include "codecs/file_name.h"
@@ -16,6 +17,7 @@ namespace {
 
 constexpr std::uint64_t kWindow = std::uint64_t{8} << 20;
 constexpr std::uint64_t kLongestError = 1 << 16;
+constexpr std::uint64_t kLargestFile = std::uint64_t{1} << 46;
 constexpr int kMostMirrorTries = 32;
 
 // The header also holds what people have mistaken it for, such as "utf-8".
@@ -27,6 +29,10 @@ std::vector<std::string> CodingsOf(const HttpReply& reply) {
       codings.emplace_back(Trim(word));
   }
   return codings;
+}
+
+[[noreturn]] void FailChangedMeanwhile() {
+  throw StorageError(EAGAIN, "it changed on the server meanwhile");
 }
 
 std::string TagOf(const HttpReply& reply) {
@@ -72,7 +78,7 @@ class RemoteFile : public File {
   // Bytes of two versions must not be joined. A mirror's are asked for again, until the server of
   // the earlier ones answers; if the file has changed, none ever does.
   HttpReply Ask(HttpRequest request) {
-    if (place_.cache == Cache::kBypass) request.headers = {"Cache-Control: no-cache"};
+    request.past_caches = place_.cache == Cache::kBypass;
     request.most_bytes = std::max(request.most_bytes, kLongestError);
     for (int tries = 1;; ++tries) {
       HttpReply reply = send_(request);
@@ -82,8 +88,7 @@ class RemoteFile : public File {
         modified_ = reply.modified;
         return reply;
       }
-      if (!place_.may_be_mirrored || tries == kMostMirrorTries || !tag_)
-        throw StorageError(EAGAIN, "it changed on the server meanwhile");
+      if (!place_.may_be_mirrored || tries == kMostMirrorTries || !tag_) FailChangedMeanwhile();
       if (tries == 1 && tag_->starts_with('"')) request.headers.push_back("If-Match: " + *tag_);
       request.new_connection = true;
     }
@@ -100,8 +105,7 @@ class RemoteFile : public File {
       throw StorageError(EIO, "the reply holds other bytes than were asked for");
     if (total != "*") {
       const auto size = static_cast<std::uint64_t>(*ParseInteger(total));
-      if (size != stated_.value_or(size))
-        throw StorageError(EAGAIN, "it changed on the server meanwhile");
+      if (size != stated_.value_or(size)) FailChangedMeanwhile();
       size_ = stated_ = size;
     }
     start_ = offset;
@@ -118,11 +122,11 @@ class RemoteFile : public File {
   }
 
   // A file such as x.json.gz is often served as "encoded", and those bytes are its own.
-  [[nodiscard]] bool IsEncoded(const HttpReply& reply) const {
-    const std::vector<std::string> codings = CodingsOf(reply);
+  [[nodiscard]] std::vector<std::string> CodingsToUndo(const HttpReply& reply) const {
+    std::vector<std::string> codings = CodingsOf(reply);
     const bool own = NamesCompressedFile(place_.path) || EndingOf(place_.path) == "tgz";
-    return !codings.empty() &&
-           !(own && codings.size() == 1 && codings[0] != "br" && codings[0] != "deflate");
+    if (own && codings.size() == 1 && codings[0] != "br" && codings[0] != "deflate") return {};
+    return codings;
   }
 
   void FetchStart() {
@@ -132,22 +136,32 @@ class RemoteFile : public File {
       size_ = 0;
       return;
     }
-    const bool encoded = IsEncoded(reply);
-    const std::vector<std::string> codings = CodingsOf(reply);
+    const std::vector<std::string> codings = CodingsToUndo(reply);
     reply.status == 206 ? TakeRange(std::move(reply), 0) : TakeWhole(std::move(reply));
-    if (!size_ || encoded) FetchRest();
-    if (encoded && window_.size() == size_) Decode(codings);
+    if (!size_ || !codings.empty()) FetchRest(codings);
+    if (codings.empty()) return;
+    if (window_.size() == size_) return Decode(codings);
+    if (Size() <= place_.limits.file_bytes) {
+      throw StorageError(
+          EIO, fmt::format("the read ended after {} of {} bytes", window_.size(), Size()));
+    }
+    // It is too large to decode, and what came is not its data.
+    window_.clear();
   }
 
   // Only the end of its bytes tells the size of some files, or what they decode to.
-  void FetchRest() {
+  void FetchRest(const std::vector<std::string>& codings) {
     std::string all = std::move(window_);
-    while (all.size() < size_.value_or(end_) &&
-           size_.value_or(all.size()) <= place_.limits.file_bytes) {
+    while (all.size() < size_.value_or(end_)) {
+      if (size_.value_or(all.size()) > place_.limits.file_bytes) {
+        if (!size_) size_ = FindEnd(all.size());
+        break;
+      }
       HttpReply reply = Ask({.range = std::pair(all.size(), kWindow),
                              .most_bytes = std::max<std::uint64_t>(kWindow, all.size())});
       // Some servers answer a range past the end with the whole file.
       if (reply.status == 416 || (!size_ && reply.body == all)) break;
+      if (CodingsToUndo(reply) != codings) FailChangedMeanwhile();
       TakeRange(std::move(reply), all.size());
       if (window_.empty()) break;
       all += window_;
@@ -155,6 +169,16 @@ class RemoteFile : public File {
     size_ = size_.value_or(all.size());
     start_ = 0;
     window_ = std::move(all);
+  }
+
+  // The size of a file that is too large to hold, by asking for single bytes.
+  std::uint64_t FindEnd(std::uint64_t least) {
+    for (std::uint64_t most = kLargestFile; least < most;) {
+      const std::uint64_t middle = std::midpoint(least, most);
+      const HttpReply reply = Ask({.range = std::pair(middle, 1), .most_bytes = 1});
+      reply.status == 206 && !reply.body.empty() ? least = middle + 1 : most = middle;
+    }
+    return least;
   }
 
   void Decode(const std::vector<std::string>& codings) {
@@ -190,11 +214,11 @@ class RemoteFile : public File {
       size_ = size_.value_or(offset);
       return;
     }
-    if (IsEncoded(reply)) {
+    if (const std::vector<std::string> codings = CodingsToUndo(reply); !codings.empty()) {
       throw OutageError(fmt::format(
           "{}: the server sends it with Content-Encoding {}, so it cannot be read by offset, which "
           "shards and very large files need",
-          place_.path, CodingsOf(reply)[0]));
+          place_.path, codings[0]));
     }
     if (reply.status != 206)
       throw OutageError(fmt::format(

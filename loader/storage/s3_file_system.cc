@@ -118,13 +118,13 @@ HttpReply S3FileSystem::SendSigned(const std::string& target, const HttpRequest&
       std::ranges::copy(SignForS3(each.url, settings, io_.requester_pays),
                         std::back_inserter(each.headers));
     HttpReply reply = client.Send(each);
+    const std::string code = ErrorPart(reply, "Code");
+    if (code == "RequestTimeout") reply.status = 408;
     if (reply.status < 300 || reply.status > 403 || renewals == kMostRenewals) return reply;
     const std::string region = RegionNamedBy(reply);
     const bool moved = !region.empty() && region != settings.region;
     if (!moved && settings_ == &settings) {
-      const std::string code = ErrorPart(reply, "Code");
-      if (reply.status < 400 ||
-          ListsWord("InvalidObjectState RequestTimeout RequestTimeTooSkewed", code))
+      if (reply.status < 400 || ListsWord("InvalidObjectState RequestTimeTooSkewed", code))
         return reply;
       if (DeniesAccess(reply) && Clock::now() - kDoubtEvery < doubted_at_.load()) return reply;
     }
@@ -160,12 +160,10 @@ void S3FileSystem::RequireLogin(const HttpReply& reply, const std::string& path)
   throw OutageError(Refusal(path, reply, code));
 }
 
-HttpReply S3FileSystem::SendOnce(const std::string& path, HttpRequest request, bool /*again*/) {
+HttpReply S3FileSystem::SendOnce(const std::string& path, HttpRequest request) {
   HttpReply reply = SendSigned(PercentEncode(KeyOf(path), "/"), request);
-  const std::string code = ErrorPart(reply, "Code");
-  if (code == "InvalidObjectState")
+  if (ErrorPart(reply, "Code") == "InvalidObjectState")
     throw StorageError(EINVAL, "it is in an archive tier of S3, and must be restored first");
-  if (code == "RequestTimeout") reply.status = 408;
   if (!DeniesAccess(reply)) RequireLogin(reply, path);
   return reply;
 }
@@ -177,11 +175,7 @@ HttpReply S3FileSystem::ListPage(const std::string& directory, const std::string
       fmt::format("?{}delimiter=%2F&list-type=2&max-keys={}{}",
                   token.empty() ? "" : "continuation-token=" + PercentEncode(token) + "&", most,
                   prefix.empty() ? "" : "&prefix=" + PercentEncode(prefix));
-  return patience.Send(directory, [&](bool /*again*/) {
-    HttpReply reply = SendSigned(query, {});
-    if (ErrorPart(reply, "Code") == "RequestTimeout") reply.status = 408;
-    return reply;
-  });
+  return patience.Send(directory, [&](bool /*again*/) { return SendSigned(query, {}); });
 }
 
 std::vector<DirectoryEntry> S3FileSystem::List(const std::string& directory) {

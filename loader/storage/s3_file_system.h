@@ -26,7 +26,7 @@ class S3FileSystem : public HttpFileSystem {
  private:
   using Clock = std::chrono::steady_clock;
 
-  HttpReply SendOnce(const std::string& path, HttpRequest request, bool again) override;
+  HttpReply SendOnce(const std::string& path, HttpRequest request) override;
   bool ProbeRoot(bool has_lost_a_file) override;
   [[nodiscard]] std::string DescribeRefusal(const std::string& path) const override;
 

@@ -7,7 +7,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <set>
 #include <span>
@@ -16,6 +15,7 @@
 #include <utility>
 
 #include "loader/io/blocking_pool.h"
+#include "loader/io/read_context.h"
 #include "loader/io/storage_error.h"
 #include "loader/io/walk.h"
 #include "loader/spec/validate.h"
@@ -42,8 +42,8 @@ struct Scan {
   TarContents contents;
   std::vector<std::pair<std::uint64_t, Fault>> recovered;
 
-  TarContents Once(Cache cache, const std::function<void()>& renew) {
-    renew();
+  TarContents Once(Cache cache) {
+    ReadContext::NoteProgress();
     std::shared_ptr<File> file = storage->Open(path, cache);
     std::array<std::byte, 16> start{};
     kind = CompressionOf(std::span(start).first(ReadUpTo(*file, 0, start)));
@@ -63,16 +63,15 @@ struct Scan {
     }
     if (kind != Compression::kNone)
       file = Inflating(kind, [this, cache] { return storage->Open(path, cache); });
-    return ScanTar(*file, renew);
+    return ScanTar(*file);
   }
 
-  void Run(const std::function<void()>& renew) {
+  void Run() {
     try {
-      contents = WithRetries(io, [&] { return Once(Cache::kUse, renew); });
+      contents = WithRetries(io, [&] { return Once(Cache::kUse); });
       if (contents.faults.empty()) return;
       recovered =
-          std::exchange(contents, WithRetries(io, [&] { return Once(Cache::kBypass, renew); }))
-              .faults;
+          std::exchange(contents, WithRetries(io, [&] { return Once(Cache::kBypass); })).faults;
       std::erase_if(recovered, [&](const auto& fault) {
         return std::ranges::any_of(contents.faults,
                                    [&](const auto& other) { return other.first == fault.first; });
@@ -105,8 +104,7 @@ void RunAll(const std::vector<std::shared_ptr<Scan>>& scans, const Io& io, bool 
       finish(std::make_exception_ptr(OutageError(
           fmt::format("reading the shard {} hangs; the storage seems to be down", scan->path))));
     };
-    pool.Run({[scan](const std::function<void()>& renew) { scan->Run(renew); }, finish, late},
-             false);
+    pool.Run({[scan] { scan->Run(); }, finish, late}, false);
   }
   std::unique_lock lock(mutex);
   ended.wait(lock, [&] { return left == 0 || failure; });

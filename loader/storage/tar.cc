@@ -13,6 +13,7 @@
 #include <unordered_map>
 
 #include "codecs/wrong_file.h"
+#include "loader/io/read_context.h"
 #include "loader/io/storage_error.h"
 #include "os/file_part.h"
 #include "values/hash.h"
@@ -68,10 +69,11 @@ class Scanner {
  public:
   explicit Scanner(File& file) : file_(file) {}
 
-  TarContents Run(const std::function<void()>& progress) {
+  TarContents Run() {
     try {
       std::string block;
-      for (; (block = Read(offset_, kBlock)).size() == kBlock; progress()) Take(block);
+      for (; (block = Read(offset_, kBlock)).size() == kBlock; ReadContext::NoteProgress())
+        Take(block);
       Finish(block);
     } catch (const std::system_error& error) {
       const auto reason = StorageError::ReasonOf(error);
@@ -254,8 +256,6 @@ class Scanner {
 
 }  // namespace
 
-TarContents ScanTar(File& file, const std::function<void()>& progress) {
-  return Scanner(file).Run(progress);
-}
+TarContents ScanTar(File& file) { return Scanner(file).Run(); }
 
 }  // namespace sureload

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -30,7 +29,7 @@ struct TarContents {
 };
 
 /// Reads the headers of a ustar, GNU or pax archive. After damage it goes on at the next good one.
-/// `progress` is called for each. Throws what `file` does, but for a StorageError with a reason.
-TarContents ScanTar(File& file, const std::function<void()>& progress);
+/// Each counts as progress. Throws what `file` does, but for a StorageError with a reason.
+TarContents ScanTar(File& file);
 
 }  // namespace sureload

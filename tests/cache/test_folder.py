@@ -1,5 +1,6 @@
 """What the decoded cache keeps, and how it fares with damage, limits and other processes."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -73,6 +74,15 @@ def test_entries_go_by_the_settings_that_made_them(spec, change, keeps):
     after = run(spec | {"cache": CACHE}, 1, 1)
     assert after.stats.cache_hit_rate == keeps
     assert_same(after, run(spec, 1, 1))
+
+
+def test_settings_that_differ_only_in_bytes_that_are_not_utf8_share_no_entries(points):
+    fields = json.dumps(points(4)["fields"]).encode()
+    cache = json.dumps(CACHE).encode()
+    for root, rate in [(b"\xe4", 0), (b"\xe4", 1), (b"\xf6", 0)]:
+        shutil.copytree("points", os.fsdecode(root), dirs_exist_ok=True)
+        Path("spec.yaml").write_bytes(b"root: %s\nfields: %s\ncache: %s" % (root, fields, cache))
+        assert run("spec.yaml", 1, 1).stats.cache_hit_rate == rate
 
 
 def test_it_keeps_what_the_leading_steps_leave_and_no_floats(spec):
@@ -177,8 +187,24 @@ def test_a_cache_that_cannot_be_written_is_a_warning_in_a_run(spec, write_spec, 
     assert loaded.returncode == 0
     assert "48 delivered, 0 rejected" in loaded.stdout
     assert loaded.stderr.count("cannot write the cache") == 1
+    assert "lower cache.bytes" in loaded.stderr
     assert limited("cache").returncode == 2
     assert_same(run(spec | {"cache": CACHE}), run(spec))
+
+
+def test_a_cache_that_is_deleted_during_a_run_takes_no_more_room(spec, caplog):
+    plain = [batch["x"].tobytes() for batch in sureload.Loader(spec)]
+    batches = iter(sureload.Loader(spec | {"cache": CACHE}))
+    first = next(batches)
+    with open("cache/sureload-decoded-1/used") as lock, contextlib.ExitStack() as stack:
+        files = [stack.enter_context(path.open("rb")) for path in packs()]
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        shutil.rmtree("cache")
+        before = [os.fstat(file.fileno()).st_size for file in files]
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        assert [batch["x"].tobytes() for batch in (first, *batches)] == plain
+        assert [os.fstat(file.fileno()).st_size for file in files] == before
+    assert caplog.text.count("was deleted") == 1
 
 
 def test_a_cache_that_hangs_is_given_up(spec, caplog):

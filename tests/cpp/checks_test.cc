@@ -52,6 +52,13 @@ TEST(ValueRulesTest, EachRuleHoldsAtItsEdge) {
   EXPECT_EQ(CheckValues(ParseCheck("{values: [0..22]}", "check"), mask).at(0).found, "255");
 }
 
+TEST(ValueRulesTest, BothCountsAreWrittenAlike) {
+  const Array mask(DType::kUint8, {96, 128});
+  Fill(mask, 7);
+  EXPECT_EQ(CheckValues(ParseCheck("{values: [0..2]}", "check"), mask).at(0).message,
+            "12,288 of 12,288 values are not among 0..2; the first is 7 at row 0, column 0");
+}
+
 TEST(ElementsTest, EveryHalfSurvivesARoundTrip) {
   for (int bits = 0; bits < 0x10000; ++bits) {
     Half half;

@@ -172,7 +172,7 @@ void FuzzTar(const std::string& input) {
   const auto open = [&] { return LocalFileSystem()->Open(archive.path, Cache::kUse); };
   const Compression kind = CompressionOf(FileOf(bytes).bytes());
   const std::shared_ptr<File> file = kind != Compression::kNone ? Inflating(kind, open) : open();
-  for (const TarMember& member : ScanTar(*file, [] {}).members)
+  for (const TarMember& member : ScanTar(*file).members)
     Require(!member.name.empty() && member.name[0] != '/' && member.offset % 512 == 0,
             "a member has no name or no place");
 }

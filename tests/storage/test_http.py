@@ -1,3 +1,5 @@
+import fcntl
+import shutil
 import ssl
 import subprocess
 from pathlib import Path
@@ -53,6 +55,13 @@ def test_a_passing_fault_is_recovered(spec, web, fault, reason):
         None,
         "no-cache",
     ]
+
+
+@pytest.mark.parametrize(("fault", "read"), [(503, ""), ("garble", " on read 2")])
+def test_the_warning_numbers_only_a_later_read(spec, web, caplog, fault, read):
+    web.faults = {"0007.bin": [fault]}
+    assert labels(spec) == list(range(40))
+    assert f"recovered 0007{read}; at first" in caplog.text
 
 
 def test_retry_after_is_waited_out(spec, web):
@@ -199,6 +208,66 @@ def test_the_cache_keeps_only_what_passed(spec):
     spec |= {"cache": {"path": "cache", "bytes": "1MiB"}, "manifest": None}
     assert len(labels(spec, samples=[{"n": f"{n:04}"} for n in range(40)])) == 39
     assert len(copies()) == 2 * 39
+
+
+def test_a_rank_that_stops_while_it_makes_room_holds_up_no_other(spec, caplog):
+    spec |= {"cache": {"path": "cache", "bytes": "1MiB"}, "io": {"timeout": 1}}
+    loader = sureload.Loader(spec, 4, policy="fail")
+    with open("cache/sureload-cache-1/used", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert [y for batch in loader for y in batch["y"].tolist()] == list(range(40))
+        assert caplog.text.count("did not answer") == 1
+        assert copies() == events() == []
+    for _ in range(200):
+        if len(list(loader)) == 10 and len(copies()) == 80:
+            break
+    assert len(copies()) == 80
+
+
+def test_a_loader_closes_while_its_cache_hangs(spec):
+    spec |= {"cache": {"path": "cache", "bytes": "1MiB"}, "io": {"timeout": 1}}
+    loader = sureload.Loader(spec, 4)
+    with open("cache/sureload-cache-1/used", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with loader:
+            assert next(iter(loader))["y"].tolist() == [0, 1, 2, 3]
+        assert copies() == []
+
+
+@pytest.mark.parametrize("folder", ["cache", "cache/sureload-cache-1"])
+@pytest.mark.parametrize("room", [20, 200])
+def test_a_cache_that_is_deleted_during_a_run_starts_anew(spec, folder, room):
+    spec["cache"] = {"path": "cache", "bytes": room * 4096}
+    with sureload.Loader(spec, 4, policy="fail") as loader:
+        deleted = 0
+        for _ in range(10):
+            for step, batch in enumerate(loader):
+                assert batch["y"].tolist() == list(range(4 * step, 4 * step + 4))
+                deleted += Path(folder).exists()
+                # The loader goes on writing, so that a folder may not be empty at its turn.
+                shutil.rmtree(folder, ignore_errors=True)
+        assert deleted >= 5
+        assert len([*loader, *loader]) == 20
+    assert events() == []
+    assert 10 < len(copies()) <= room
+
+
+def test_a_cache_that_cannot_start_anew_stops_the_run(spec):
+    loader = sureload.Loader(spec | {"cache": {"path": "cache", "bytes": "1MiB"}}, 4)
+    Path("cache").rename("moved")
+    Path("cache").symlink_to("nowhere")
+    with pytest.raises(sureload.OutageError, match="cannot write the cache") as raised:
+        list(loader)
+    assert "cache.bytes" not in str(raised.value)
+
+
+def test_making_room_follows_no_link_out_of_the_cache(spec):
+    unpack("mine", {"precious": b"x"})
+    Path("cache/sureload-cache-1").mkdir(parents=True)
+    Path("cache/sureload-cache-1/link").symlink_to("../../mine")
+    assert labels(spec | {"cache": {"path": "cache", "bytes": 20 * 4096}}) == list(range(40))
+    assert len(copies()) <= 21
+    assert Path("mine/precious").exists()
 
 
 def test_ranks_share_one_bound_on_the_cache(spec, write_spec, build):

@@ -72,11 +72,50 @@ def test_members_are_not_cut_from_an_encoded_shard(serve, shard, cli, write_spec
         labels(server, manifest="m")
 
 
+@pytest.mark.parametrize("total", [None, "*"])
+def test_an_encoded_shard_over_the_limit_is_not_read_as_it_came(serve, total):
+    pack("a.tar", samples(range(16)) | {"filler": LARGE})
+    packed = gzip.compress(Path("a.tar").read_bytes(), 0)
+    encoded = {"Content-Encoding": "gzip"}
+    server = serve(Scripted(lambda r: r.reply_in_ranges(packed, encoded, total)))
+    with pytest.raises(sureload.OutageError, match="Content-Encoding gzip"):
+        labels(server, limits={"file_bytes": 9_000_000})
+
+
+def test_an_encoded_shard_that_ends_before_its_stated_size_is_not_read(serve, shard):
+    packed = gzip.compress(shard)
+    encoded = {"Content-Encoding": "gzip"}
+    server = serve(Scripted(lambda r: r.reply_in_ranges(packed[:-9], encoded, len(packed))))
+    with pytest.raises(sureload.OutageError, match=f"after {len(packed) - 9} of {len(packed)}"):
+        labels(server)
+
+
+def test_ranges_in_different_encodings_are_not_joined(serve):
+    def fickle(request):
+        if (request.headers["Range"] or "bytes=0-").startswith("bytes=0-"):
+            return request.reply_in_ranges(LARGE, total="*")
+        return request.reply_in_ranges(gzip.compress(LARGE, 0), {"Content-Encoding": "gzip"}, "*")
+
+    with pytest.raises(sureload.BadSample, match="changed on the server"):
+        fetch(serve(Scripted(fickle)), io={"retries": 0})
+
+
+def test_a_file_over_the_limit_has_its_true_size_though_no_length_is_given(serve):
+    server = serve(Scripted(lambda r: r.reply_in_ranges(LARGE, total="*")))
+    with pytest.raises(sureload.BadSample, match=r"is 19\.1 MiB, over the limit"):
+        fetch(server, limits={"file_bytes": 9_000_000})
+
+
+def test_a_shard_over_the_limit_is_read_to_its_end_though_no_length_is_given(serve):
+    pack("a.tar", samples(range(8)) | {"filler": LARGE} | samples(range(8, 16)))
+    shard = Path("a.tar").read_bytes()
+    server = serve(Scripted(lambda r: r.reply_in_ranges(shard, total="*")))
+    assert labels(server, limits={"file_bytes": 1_000_000}) == list(range(16))
+
+
 def test_a_range_need_not_give_the_length(serve, shard):
     server = serve(Scripted(lambda r: r.reply_in_ranges(LARGE, total="*")))
     assert fetch(server) == LARGE
-    with pytest.raises(sureload.BadSample, match="over the limit"):
-        fetch(server, limits={"file_bytes": 9_000_000})
     server.script = lambda r: r.reply_in_ranges(shard, total="*")
     assert labels(server) == list(range(16))
 

@@ -109,3 +109,16 @@ def test_a_changed_list_spec_or_manifest_is_not_served_from_an_older_copy(spec):
     del first
     gc.collect()
     assert held_blocks() == []
+
+
+def test_specs_that_differ_only_in_bytes_that_are_not_utf8_share_no_index():
+    Path("data").mkdir()
+    Path("data/other").touch()
+    Path("table.csv").write_text("\n".join(["n", *["a" * 9] * COUNT]))
+    datasets = []
+    for letter in (b"\xe4", b"\xf6"):
+        spec = b"root: data\nsamples: table.csv\nfields: {y: {class: '%s{n}'}}" % letter
+        Path("spec.yaml").write_bytes(spec)
+        datasets.append(sureload.Dataset("spec.yaml"))
+    assert [dataset[0]["y"] for dataset in datasets] == [0, 0]
+    assert len(held_blocks()) == 2

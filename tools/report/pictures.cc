@@ -67,7 +67,7 @@ std::optional<Picture> Draw(const FileSummary& file, const Array& bytes, const F
     for (std::size_t i = 0; i < bad.size(); ++i) rows[i / shape[1]] = rows[i / shape[1]] || bad[i];
     return Picture{&file,
                    fmt::format("{} of {} bad, in red: from above, and along the file",
-                               std::ranges::count(rows, true), Count(shape[0], "row")),
+                               Count(std::ranges::count(rows, true)), Count(shape[0], "row")),
                    DrawCloud(array, rows)};
   }
   if (shape.size() != 2 && (shape.size() != 3 || shape[2] > 4)) return std::nullopt;

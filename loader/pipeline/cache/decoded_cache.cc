@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "loader/log/json_line.h"
 #include "loader/spec/describe.h"
 #include "values/code_version.h"
 #include "values/hash.h"
@@ -29,10 +28,10 @@ std::string SettingsOf(const Spec& spec, const SpecJson& described, std::size_t 
     field["moves"] = AnyStep(plan.chain, &Step::moves_at_random);
     field["pass_goes_on"] = PassMayGoOn(plan.chain, plan.leading_steps);
   }
-  return JsonLine({{"decoder", CodeVersion()},
-                   {"root", spec.root},
-                   {"limits", described["limits"]},
-                   {"field", field}});
+  return KeyOfDescription({{"decoder", CodeVersion()},
+                           {"root", spec.root},
+                           {"limits", described["limits"]},
+                           {"field", field}});
 }
 
 }  // namespace

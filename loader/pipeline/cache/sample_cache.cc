@@ -56,9 +56,9 @@ void SampleCache::Run(std::function<void()> work, bool urgent, std::function<voi
                      cache_->folder().path(), dataset_.spec.io.timeout));
     end(nullptr, true);
   };
-  reader_.Run({[work = std::move(work)](const std::function<void()>&) { work(); },
-               [end](const std::exception_ptr& error) { end(error, false); }, late},
-              urgent);
+  reader_.Run(
+      {std::move(work), [end](const std::exception_ptr& error) { end(error, false); }, late},
+      urgent);
 }
 
 void SampleCache::Recall(Sample& sample, bool urgent, std::weak_ptr<const void> wanted,
