@@ -36,7 +36,7 @@ endforeach()
 
 if(missing_packages)
   list(JOIN missing_packages " " missing_packages)
-  message(FATAL_ERROR "sureload needs libraries that are not installed. On Debian, run:\n"
+  message(FATAL_ERROR "sureload needs libraries that are not installed. On Debian or Ubuntu, run:\n"
                       "  sudo apt-get install ${missing_packages}\n")
 endif()
 

@@ -7,7 +7,7 @@ file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cc)
 # The loop over samples is here, so this is built for speed and not for size.
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE STABLE_ABI ${binding_sources})
 sureload_unity(_native)
-target_link_libraries(_native PRIVATE sureload_core sureload_tools)
+target_link_libraries(_native PRIVATE sureload_core sureload_command)
 # cv2, Pillow and torch bring their own copies of our libraries; nothing of ours may bind to those.
 target_link_options(_native PRIVATE -Wl,--exclude-libs,ALL -Wl,-Bsymbolic)
 

@@ -5,6 +5,7 @@
 #
 #   fmtlib, highway, pugixml, yaml-cpp   conda-forge's need a newer libstdc++ than such systems have.
 #   opencv   Any packaged imgcodecs pulls in dozens of libraries, some of them GPL.
+#   simpleini   conda-forge lacks it. It is one header.
 #   tiff     Debian's build links jbigkit, which is GPL, and conda-forge's a C++ library.
 set -euo pipefail
 
@@ -15,7 +16,7 @@ echo "Preparing a compiler and libraries for the wheel (once; some minutes)."
 
 rm -rf "$prefix"
 bundled=(cli11=2.4 giflib=5 libboost-headers=1.84 libdeflate libjpeg-turbo liblzf liblzma-devel libpng
-  libsodium libutf8proc libwebp-base nlohmann_json xxhash zstd)
+  libsodium libutf8proc libwebp-base nlohmann_json rapidjson xxhash zstd)
 CONDA_OVERRIDE_GLIBC=2.28 micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge \
   gxx_impl_linux-64=13 sysroot_linux-64=2.28 libcurl zlib "${bundled[@]}"
 
@@ -54,7 +55,7 @@ apt=(apt-get -qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$wo
   -o "Dir::State::Lists=$work/apt/lists" -o "Dir::Cache=$work/apt/cache"
   -o "APT::Sandbox::User=$(id -un)")
 "${apt[@]}" update
-for package in fmtlib highway pugixml yaml-cpp tiff opencv; do
+for package in fmtlib highway pugixml simpleini yaml-cpp tiff opencv; do
   "${apt[@]}" source --only-source "$package" >/dev/null && continue
   version=$(apt-cache "${apt[@]:2}" madison "$package" | awk '/Sources$/ && !/security/ {print $3; exit}')
   echo "Warning: the mirror lacks the newest source of $package; using $version, which may lack" \
@@ -75,6 +76,8 @@ build() {
   cmake --build "build-$name" --parallel "$(nproc)" --target install
 }
 
+cp simpleini-*/SimpleIni.h "$prefix/include"
+cp simpleini-*/debian/copyright "$prefix/notices/simpleini.txt"
 build fmtlib -DFMT_DOC=OFF -DFMT_TEST=OFF
 build highway -DHWY_ENABLE_CONTRIB=OFF -DHWY_ENABLE_EXAMPLES=OFF -DHWY_ENABLE_TESTS=OFF
 build pugixml

@@ -4,7 +4,6 @@ import os
 import re
 import secrets
 import signal
-import socket
 import struct
 import subprocess
 import sys
@@ -12,12 +11,16 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from machine import reserved_port
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SURELOAD_BUILD", ROOT / "build"))
 
-sys.path[:0] = [str(BUILD / "python"), str(ROOT / "tests/python")]
+sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join([str(BUILD / "python"), str(ROOT / "tests/python")])
+# Without compiled modules, each new process would take seconds longer to import torch.
+sys.dont_write_bytecode = False
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
@@ -62,7 +65,13 @@ def cli():
 
 
 @pytest.fixture
-def python(tmp_path):
+def port():
+    with reserved_port() as number:
+        yield number
+
+
+@pytest.fixture
+def python(tmp_path, port):
     """Runs a script, or source text, in new processes. Gives what they printed."""
 
     def run(script, *arguments, ranks=None):
@@ -71,8 +80,6 @@ def python(tmp_path):
             script = tmp_path / "script.py"
         launcher = []
         if ranks:
-            with socket.create_server(("127.0.0.1", 0)) as free:
-                port = free.getsockname()[1]
             launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
             launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
         command = [sys.executable, *launcher, script, *map(str, arguments)]

@@ -2,13 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <cstring>
+#include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-#include <boost/algorithm/string/replace.hpp>
-#include <cmath>
-
+#include "codecs/formats/json_tree.h"
 #include "codecs/registry.h"
 #include "codecs/wrong_file.h"
 #include "values/elements.h"
@@ -19,87 +17,13 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMostDepth = 200;
-// Starts a string that stands for a number. No real text begins with this control character.
-constexpr char kNumberMark = '\x01';
-// Stands for the `\u` of half a surrogate pair. Unicode keeps U+FDD0 for such uses.
-constexpr std::string_view kHalfPairMark = "\xef\xb7\x90";
-
-// Calls `visit` with the offset of every character outside strings.
-template <typename Visitor>
-void ScanStructure(std::string_view json, Visitor visit) {
-  for (std::size_t at = 0; at < json.size(); ++at) {
-    if (json[at] != '"') {
-      visit(at);
-      continue;
-    }
-    for (++at; at < json.size() && json[at] != '"'; ++at) at += json[at] == '\\' ? 1 : 0;
-  }
-}
-
 std::optional<long double> AsNumber(const Json& value) {
   if (value.is_number_unsigned()) return value.get<std::uint64_t>();
   if (value.is_number_integer()) return value.get<std::int64_t>();
   if (value.is_number()) return value.get<double>();
   if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
   if (value.is_null()) return std::numeric_limits<long double>::quiet_NaN();
-  if (!value.is_string()) return std::nullopt;
-  const auto& text = value.get_ref<const std::string&>();
-  if (!text.starts_with(kNumberMark)) return std::nullopt;
-  const auto number = ParseNumber(text.substr(1));
-  return number ? *number : std::numeric_limits<long double>::max();
-}
-
-// Python writes and reads numbers beyond float64 and halves of surrogate pairs, which our parser
-// refuses. Marked, they are faults only for a field that asks for them.
-std::string MarkOddities(std::string_view json) {
-  const auto half_at = [&](std::size_t at, std::string_view seconds) {
-    return at + 6 <= json.size() && Lower(json.substr(at, 3)) == "\\ud" &&
-           seconds.find(json[at + 3]) != std::string_view::npos;
-  };
-  std::string marked;
-  bool in_string = false;
-  for (std::size_t at = 0, size = 0; at < json.size(); at += size) {
-    size = 1;
-    if (in_string && half_at(at, "89abAB") && half_at(at + 6, "cdefCDEF")) {
-      size = 12;
-    } else if (in_string && json[at] == '\\') {
-      size = 2;
-      if (half_at(at, "89abcdefABCDEF")) {
-        marked += kHalfPairMark;
-        continue;
-      }
-    } else if (json[at] == '"') {
-      in_string = !in_string;
-    } else if (!in_string && (json[at] == '-' || AllDigits(json.substr(at, 1)))) {
-      const std::string_view number =
-          json.substr(at, json.find_first_not_of("0123456789+-.eE", at) - at);
-      size = number.size();
-      if (!ParseNumber(number) &&
-          Json::accept(number.substr(0, std::min<std::size_t>(number.find_first_of("eE"), 300))) &&
-          AllDigits(number.substr(size - 1)) && !Json::accept(number)) {
-        marked += fmt::format(R"("\u0001{}")", number);
-        continue;
-      }
-    }
-    marked += json.substr(at, size);
-  }
-  return marked;
-}
-
-// The value's text, with what was marked as the file had it.
-std::string DumpUnmarked(const Json& value) {
-  constexpr std::string_view kMarked = R"("\u0001)";
-  std::string text = boost::replace_all_copy(value.dump(), kHalfPairMark, "\\u");
-  for (std::size_t at = 0; (at = text.find(kMarked, at)) != std::string::npos; ++at) {
-    const std::size_t size = text.find('"', at + 1) - at - kMarked.size();
-    const std::string number = text.substr(at + kMarked.size(), size);
-    const bool ours = at == 0 || text[at - 1] != '\\';
-    if (ours && !number.empty() &&
-        number.find_first_not_of("0123456789+-.eENaInfity") == std::string::npos)
-      text.replace(at, kMarked.size() + size + 1, number);
-  }
-  return text;
+  return std::nullopt;
 }
 
 std::optional<Fault> Flatten(const Json& value, std::span<const std::int64_t> shape,
@@ -108,13 +32,13 @@ std::optional<Fault> Flatten(const Json& value, std::span<const std::int64_t> sh
     return Fault{Reason::kShape, "JSON lists are of unequal lengths; read them with `dtype: text`"};
   }
   if (!value.is_array()) {
+    if (IsTooLargeNumber(value))
+      return Fault{Reason::kOverflow, "JSON holds a number too large for float64"};
     const auto number = AsNumber(value);
     if (!number)
-      return Fault{
-          Reason::kDtype,
-          fmt::format("JSON holds a value of type {} where a number belongs", value.type_name())};
-    if (*number == std::numeric_limits<long double>::max())
-      return Fault{Reason::kOverflow, "JSON holds a number too large for float64"};
+      return Fault{Reason::kDtype,
+                   fmt::format("JSON holds a value of type {} where a number belongs",
+                               IsBrokenString(value) ? "string" : value.type_name())};
     out.push_back(*number);
     return std::nullopt;
   }
@@ -131,11 +55,10 @@ Result<Array> ToArray(const Json& value, std::optional<DType> wanted, std::strin
     shape.push_back(std::ssize(*first));
     if (first->empty()) break;
   }
-  const bool numeric = first->is_array() || AsNumber(*first);
+  const bool numeric = first->is_array() || AsNumber(*first) || IsTooLargeNumber(*first);
   if (wanted ? IsText(*wanted) : !numeric) {
-    if (!value.is_string() || AsNumber(value)) return TextArray(DumpUnmarked(value));
-    const auto& text = value.get_ref<const std::string&>();
-    if (text.find(kHalfPairMark) == std::string::npos) return TextArray(text);
+    if (value.is_string()) return TextArray(value.get_ref<const std::string&>());
+    if (!IsBrokenString(value)) return TextArray(DumpJson(value));
     return Fault{Reason::kUnsupported,
                  "JSON holds a string with half a surrogate pair, which UTF-8 cannot hold"};
   }
@@ -178,7 +101,7 @@ Result<Json> Follow(const Json& value, std::span<const std::string_view> path,
                                              keys.empty() ? "" : "; " + Suggest(part, keys))};
 }
 
-Result<Json> ParseJson(std::string_view text) {
+Result<Json> ParseDocument(std::string_view text) {
   const std::string_view trimmed = Trim(text);
   if (trimmed.empty() && !text.empty()) return Fault{Reason::kEmpty, "holds only white space"};
   if (text.empty() ||
@@ -186,30 +109,13 @@ Result<Json> ParseJson(std::string_view text) {
       FindPointer(std::as_bytes(std::span(text)))) {
     return DescribeWrongFile(std::as_bytes(std::span(text)), "JSON");
   }
-  if (NestsTooDeep(text))
-    return Fault{Reason::kTooLarge, fmt::format("JSON nests deeper than {} levels", kMostDepth)};
-  // The parser would take a zero byte for the end of the text.
-  if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
-    return Fault{Reason::kCorrupt, fmt::format("JSON has a zero byte at offset {}", zero)};
-  }
-  std::string quoted = QuoteNonFinite(text);
-  if (Json root = Json::parse(quoted, nullptr, false); !root.is_discarded()) return root;
-  quoted = MarkOddities(quoted);
-  try {
-    return Json::parse(quoted);
-  } catch (const Json::parse_error& error) {
-    if (error.byte > quoted.size()) return Fault{Reason::kTruncated, "JSON ends early"};
-    const std::string_view what = error.what();
-    return Fault{Reason::kCorrupt,
-                 fmt::format("JSON has a {}", what.substr(what.find("] ") + 2, 200))};
-  } catch (const Json::out_of_range&) {
-    return Fault{Reason::kOverflow, "JSON holds a number too large for float64"};
-  }
+  return ParseJson(text);
 }
 
 Result<Array> PickJson(const Json& root, std::string_view text, std::string_view key,
                        std::optional<DType> dtype, std::string& warning) {
-  if (key.empty() && (dtype ? IsText(*dtype) : root.is_object()) && !root.is_string())
+  if (key.empty() && (dtype ? IsText(*dtype) : root.is_object()) && !root.is_string() &&
+      !IsBrokenString(root))
     return TextArray(text);
   if (key.empty()) return ToArray(root, dtype, warning);
   const bool literal = root.is_object() && root.contains(key);
@@ -230,7 +136,7 @@ Decoded DecodeJsonFile(FileBytes& file, const DecodeRequest& request) {
                     ByteCount(file.size()))});
   }
   const Array text = file.Whole();
-  const Result<Json> root = ParseJson(text.text());
+  const Result<Json> root = ParseDocument(text.text());
   if (!root.ok()) return Decoded::Only(root.fault());
   Decoded decoded;
   for (const Field* field : request.fields) {
@@ -243,7 +149,7 @@ Decoded DecodeJsonFile(FileBytes& file, const DecodeRequest& request) {
 // Other dialects and encodings go by this name too, so only a cut is sure.
 Examination ExamineSuspectJson(Bytes file) {
   if (!FitsAsTree(file.size(), {})) return {};
-  Examination verdict = Examination::Of(ParseJson(AsText(file)));
+  Examination verdict = Examination::Of(ParseDocument(AsText(file)));
   const bool sure = !verdict.fault || verdict.fault->reason == Reason::kTruncated || file.empty();
   return sure ? verdict : Examination{};
 }
@@ -261,30 +167,17 @@ constexpr FileCodec kJsonCodec = {
 
 bool NestsTooDeep(std::string_view json) {
   int depth = 0;
-  bool too_deep = false;
-  ScanStructure(json, [&](std::size_t at) {
-    if (json[at] == '[' || json[at] == '{') too_deep |= ++depth > kMostDepth;
+  for (std::size_t at = 0; at < json.size() && depth <= kMostJsonDepth; ++at) {
+    if (json[at] == '[' || json[at] == '{') ++depth;
     if (json[at] == ']' || json[at] == '}') --depth;
-  });
-  return too_deep;
-}
-
-std::string QuoteNonFinite(std::string_view json) {
-  std::string quoted;
-  std::size_t copied = 0;
-  ScanStructure(json, [&](std::size_t at) {
-    if (at < copied || (json[at] != 'N' && json[at] != 'I' && json[at] != '-')) return;
-    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (!json.substr(at).starts_with(word)) continue;
-      quoted += fmt::format("{}\"\\u0001{}\"", json.substr(copied, at - copied), word);
-      copied = at + word.size();
-    }
-  });
-  return quoted += json.substr(copied);
+    if (json[at] != '"') continue;
+    for (++at; at < json.size() && json[at] != '"'; ++at) at += json[at] == '\\' ? 1 : 0;
+  }
+  return depth > kMostJsonDepth;
 }
 
 Result<Array> DecodeJson(std::string_view text, std::string_view key, std::optional<DType> dtype) {
-  const Result<Json> root = ParseJson(text);
+  const Result<Json> root = ParseDocument(text);
   std::string warning;
   return root.ok() ? PickJson(root.value(), text, key, dtype, warning) : root.fault();
 }

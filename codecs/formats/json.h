@@ -16,7 +16,4 @@ Result<Array> DecodeJson(std::string_view text, std::string_view key, std::optio
 /// Whether brackets nest deeper than any real document's, which would exhaust the stack.
 bool NestsTooDeep(std::string_view json);
 
-/// `json` with Python's NaN, Infinity and -Infinity as strings that DecodeJson reads as numbers.
-std::string QuoteNonFinite(std::string_view json);
-
 }  // namespace sureload

@@ -1,4 +1,5 @@
-// Loads one epoch of a spec with a `points` field, with a check of its own and a log callback.
+// Loads one epoch of a spec with the fields `points` and `rgb`. It adds a check of its own, two
+// steps and a log callback.
 
 #include <sureload/sureload.h>
 
@@ -15,6 +16,8 @@ void Train(const char* spec_file) {
   sureload::Spec spec = sureload::Spec::FromFile(spec_file);
   for (sureload::Field& field : spec.fields) {
     if (field.name == "points") field.check.custom.emplace_back(RejectTinySweeps);
+    // Any step is written as in a spec.
+    if (field.name == "rgb") field.transform = {"{letterbox: [48, 96]}", "chw"};
   }
   const auto alert = [](const sureload::Record& record) {
     std::cout << Name(record.event) << ' ' << record.path << ": " << record.fault.message << '\n';
@@ -22,7 +25,10 @@ void Train(const char* spec_file) {
   sureload::Loader loader(spec, {.batch_size = 8, .shuffle = true, .on_record = alert});
   for (const sureload::Batch& batch : loader.Epoch(0)) {
     const std::span<const float> points = batch["points"].values<float>();
-    std::cout << "step " << batch.step << ": " << points.size() << " values\n";
+    std::cout << "step " << batch.step << ": " << points.size()
+              << " values of points, and images of shape";
+    for (const std::int64_t side : batch["rgb"].shape()) std::cout << ' ' << side;
+    std::cout << '\n';
   }
 }
 

@@ -43,14 +43,14 @@ struct LoaderOptions {
   std::string run;
   /// Where the data is; if null, what the spec's root names.
   std::shared_ptr<FileSystem> file_system;
-  /// Both are called on the thread that uses the loader. Records come before their batch does.
-  /// Messages go to stderr if `on_message` is empty.
-  std::function<void(const Record&)> on_record;
-  std::function<void(Severity, const std::string&)> on_message;
   /// Takes the place of the keys in AWS's variables and files. It is called at the start, about
   /// once a minute, and with true when S3 has refused the last keys; on any thread, but on one at a
   /// time. It may still be running when the loader has ended. An exception stops the run.
   std::function<S3Keys(bool refused)> s3_keys;
+  /// Both are called on the thread that uses the loader. Records come before their batch does.
+  /// Messages go to stderr if `on_message` is empty.
+  std::function<void(const Record&)> on_record;
+  std::function<void(Severity, const std::string&)> on_message;
 };
 
 class Engine;

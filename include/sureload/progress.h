@@ -36,23 +36,25 @@ struct Stats {
   std::int64_t recovered = 0;
   std::int64_t repaired = 0;
   std::int64_t kept = 0;
-  /// Files that were read with no checksum to compare.
-  std::int64_t unverified = 0;
-  std::map<Reason, std::int64_t> reasons;
-  /// Seconds that the consumer waited while the next batch was being read, or decoded; and seconds
-  /// that the loader waited for the consumer to come back for one.
-  double storage_wait = 0;
-  double decode_wait = 0;
-  double consumer_wait = 0;
   /// Samples of a Python Dataset that failed by chance, and passed on a second try.
   std::int64_t retried = 0;
+  std::map<Reason, std::int64_t> reasons;
+
   /// Reads that matched the manifest.
   std::int64_t verified = 0;
+  /// Files that were read with no checksum to compare.
+  std::int64_t unverified = 0;
   /// Those of the unverified reads that a codec found whole.
   std::int64_t examined = 0;
   /// Files that the decoded cache had for a field, and that it lacked.
   std::int64_t cache_hits = 0;
   std::int64_t cache_misses = 0;
+
+  /// Seconds that the consumer waited while the next batch was being read, or decoded; and seconds
+  /// that the loader waited for the consumer to come back for one.
+  double storage_wait = 0;
+  double decode_wait = 0;
+  double consumer_wait = 0;
 };
 
 }  // namespace sureload

@@ -22,19 +22,21 @@ struct Finding {
   std::string field;
   /// Relative to the root. Empty where no one file is to blame.
   std::string path;
-  Fault fault;
-  /// How often the file was read, and how the last read went past the cache.
-  int reads = 0;
-  std::string bypass;
-  /// Unset for kRecovered and kRetried.
-  std::optional<Action> action;
-  /// For an exception in Python code.
-  std::string traceback;
   /// For a member of a tar file: that file, and where in it the member's bytes start.
   std::string shard;
   std::uint64_t offset = 0;
   /// What a Python Dataset read for the sample, where none of it is to blame.
   std::vector<std::string> files;
+
+  Fault fault;
+  /// For an exception in Python code.
+  std::string traceback;
+
+  /// How often the file was read, and how the last read went past the cache.
+  int reads = 0;
+  std::string bypass;
+  /// Unset for kRecovered and kRetried.
+  std::optional<Action> action;
 };
 
 /// One line of the rejection log. docs/log.md describes the format.
@@ -49,13 +51,13 @@ struct SURELOAD_API Record : Finding {
   int attempt = 0;
   std::int64_t id = 0;
   std::string name;
+  /// The sample's value of the first `class` field, and how many samples share it; else empty.
+  std::string class_name;
+  std::int64_t class_size = 0;
   /// The id that was tried next for the same slot.
   std::optional<std::int64_t> substitute;
   /// Further faults that would each have rejected the sample.
   std::vector<Finding> also;
-  /// The sample's value of the first `class` field, and how many samples share it; else empty.
-  std::string class_name;
-  std::int64_t class_size = 0;
 
   /// The line as the log holds it, without the newline.
   [[nodiscard]] std::string ToJson() const;

@@ -14,7 +14,6 @@
 #include "sureload/array.h"
 #include "sureload/export.h"
 #include "sureload/fault.h"
-#include "sureload/transform.h"
 
 // The aggregates here mirror the YAML spec key for key; docs/spec.md gives the meanings.
 
@@ -91,47 +90,51 @@ inline constexpr std::int64_t kAllPages = -1;
 struct Field {
   std::string name;
 
-  /// The source: exactly one of these four, or `matrix`.
+  /// Where it comes from: exactly one of `path`, `paths`, `value`, `class_of` and `matrix`.
   std::string path;
   std::vector<std::string> paths;
+  Join join = Join::kStack;
   std::string value;
   std::string class_of;
-
-  Join join = Join::kStack;
   std::vector<std::string> classes;
+  std::string matrix;
 
+  /// How its file is decoded.
   Format format = Format::kAuto;
   /// Takes the place of `format`.
   Codec codec;
-  Color color = Color::kRgb;
-  Exif exif = Exif::kIgnore;
+  std::string key;
+  /// Of a TIFF: one, counted from 0, or kAllPages.
+  std::optional<std::int64_t> pages;
   std::optional<DType> dtype;
   std::optional<std::int64_t> columns;
-  std::string key;
+  std::vector<std::string> names;
+  Color color = Color::kRgb;
+  Exif exif = Exif::kIgnore;
+  /// Let a JPEG that is to be shrunk be decoded at a half, a quarter or an eighth of its size.
+  bool reduce = false;
   bool allow_empty = false;
 
   Check check;
-  std::vector<Transform> transform;
-  /// Let a JPEG that is to be shrunk be decoded at a half, a quarter or an eighth of its size.
-  bool reduce = false;
-  /// Unset means kList for text and bytes, and kStack for all else.
+
+  /// What it holds, which tells `augment` how to move it.
+  std::optional<Role> role;
+  ChannelAxis channels = ChannelAxis::kLast;
+  Coordinates coordinates;
+  std::string rows_of;
+  double background = 0;
+
+  /// Each step is written as in a spec: "{resize: 256}", or "hflip".
+  std::vector<std::string> transform;
+  std::optional<std::int64_t> views;
+
+  /// How it is batched. Unset means kList for text and bytes, and kStack for all else.
   std::optional<Collate> collate;
   double pad_value = 0;
-  /// Further steps after `transform`, each written as in a spec: "{resize: 256}". Transform never
-  /// grows, so that code which visits it keeps compiling; steps with no struct in it go here.
-  std::vector<std::string> steps;
-  /// Of a TIFF: one, counted from 0, or kAllPages.
-  std::optional<std::int64_t> pages;
-  std::vector<std::string> names;
-
-  std::optional<Role> role;
-  Coordinates coordinates;
-  double background = 0;
-  std::string rows_of;
-  std::string matrix;
-  ChannelAxis channels = ChannelAxis::kLast;
-  std::optional<std::int64_t> views;
 };
+
+/// What the file that `samples` names holds.
+enum class SamplesKind : std::uint8_t { kTable, kCoco };
 
 /// The key `split`: the samples whose hash of `by` lies in [from, to).
 struct Partition {
@@ -205,6 +208,8 @@ struct Origin {
   std::string file;
   /// By key path, such as "fields.rgb.path".
   std::map<std::string, int> lines;
+  /// It comes from a log, to rebuild what has run, so rules that only protect a run do not apply.
+  bool logged = false;
 };
 
 struct SURELOAD_API Spec {
@@ -213,27 +218,33 @@ struct SURELOAD_API Spec {
   static Spec FromFile(const std::string& path);
   static Spec FromYaml(std::string_view text, const std::string& folder = ".");
 
+  /// Where the files are.
   std::string root = ".";
   std::vector<std::string> shards;
-  std::string samples;
   std::string manifest;
+
+  /// Which samples there are, and how often each is drawn.
+  std::string samples;
+  SamplesKind samples_kind = SamplesKind::kTable;
+  /// Of the `samples` table, as iconv names it. Empty for UTF-8, or UTF-16 with a byte-order mark.
+  std::string encoding;
+  std::string include;
   std::string exclude;
+  std::optional<Partition> split;
+  SampleWeights weights;
+
+  /// What a sample holds. Each step is written as in a spec: "{rotate: 10}".
   std::vector<Field> fields;
+  std::vector<std::string> augment;
+
+  /// How they are loaded.
   Policy policy;
+  Limits limits;
   Io io;
   LocalCache cache;
   Prefetch prefetch;
-  Limits limits;
+
   Origin origin;
-  /// Of the `samples` table, as iconv names it. Empty for UTF-8, or UTF-16.
-  std::string encoding;
-  /// `samples` is a file of COCO annotations.
-  bool coco = false;
-  std::string include;
-  std::optional<Partition> split;
-  SampleWeights weights;
-  /// Each step is written as in a spec: "{rotate: 10}".
-  std::vector<std::string> augment;
 };
 
 }  // namespace sureload

@@ -18,7 +18,7 @@ namespace sureload {
 namespace {
 
 constexpr std::string_view kMagic = "sureload-manifest";
-// Version 2 adds shards and offsets, and is written only where there are any.
+// The version that is written. Version 1 lacks shards and offsets.
 constexpr std::uint64_t kLatestVersion = 2;
 constexpr std::size_t kChunk = std::size_t{1} << 18;
 constexpr std::size_t kLongestLine = 0xffff;
@@ -176,8 +176,8 @@ void Manifest::Write(const std::string& path) const {
                                                                      ZSTD_freeCCtx);
   if (!context) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
-  std::string text = fmt::format("{}\t{}\t{}\t", kMagic, shards_.empty() ? 1 : 2, size());
-  if (!shards_.empty()) text += fmt::format("{}\t", shards_.size());
+  std::string text =
+      fmt::format("{}\t{}\t{}\t{}\t", kMagic, kLatestVersion, size(), shards_.size());
   AppendEscaped(root_, text);
   text += '\n';
   for (const std::string& shard : shards_) {
@@ -197,11 +197,9 @@ void Manifest::Write(const std::string& path) const {
     text.clear();
   };
   ForEach([&](std::string_view name, const ManifestEntry& entry) {
-    fmt::format_to(std::back_inserter(text), "{:016x}\t{}\t{:d}\t", entry.hash, entry.size,
-                   entry.decoded);
-    if (!shards_.empty())
-      fmt::format_to(std::back_inserter(text), "{}\t{}\t",
-                     entry.shard.empty() ? 0 : numbers_.find(entry.shard)->second, entry.offset);
+    const auto shard = entry.shard.empty() ? 0 : numbers_.find(entry.shard)->second;
+    fmt::format_to(std::back_inserter(text), "{:016x}\t{}\t{:d}\t{}\t{}\t", entry.hash, entry.size,
+                   entry.decoded, shard, entry.offset);
     AppendEscaped(name, text);
     text += '\n';
     if (text.size() > kChunk) flush(ZSTD_e_continue);

@@ -8,9 +8,9 @@
 
 #include "codecs/decode.h"
 #include "codecs/wrong_file.h"
+#include "loader/io/outage.h"
 #include "loader/io/read_context.h"
 #include "loader/io/storage_error.h"
-#include "loader/policy/outage.h"
 #include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
 #include "values/encoding.h"

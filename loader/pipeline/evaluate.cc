@@ -101,12 +101,16 @@ void Conclude(const Dataset& dataset, Sample& sample) {
       read.seek_table = MakeSeekTable(read.bytes->bytes(), RoomForSeekTable(read.size));
     if (!read.fault) outcome.reads.Add(read.verified(), file.examined || file.whole());
     if (read.doubt && sample.passed()) {
-      outcome.findings.push_back({Event::kKept, file.field, read.path, *read.doubt});
+      outcome.findings.push_back(
+          {.event = Event::kKept, .field = file.field, .path = read.path, .fault = *read.doubt});
       outcome.findings.back().action = Action::kKeep;
     }
     if (read.earlier_fault && !read.fault &&
         std::ranges::count(outcome.rejections, read.path, &Finding::path) == 0) {
-      outcome.findings.push_back({Event::kRecovered, file.field, read.path, *read.earlier_fault});
+      outcome.findings.push_back({.event = Event::kRecovered,
+                                  .field = file.field,
+                                  .path = read.path,
+                                  .fault = *read.earlier_fault});
     }
     for (auto* findings : {&outcome.findings, &outcome.rejections}) {
       for (Finding& finding : *findings) {

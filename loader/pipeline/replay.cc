@@ -26,9 +26,9 @@ Finding ToFinding(const LogEntry& entry) {
   return {.event = FromName<Event>(entry.event).value_or(Event::kRejected),
           .field = entry.field,
           .path = entry.path,
+          .shard = entry.shard,
           .fault = {FromName<Reason>(entry.reason).value_or(Reason::kCustom), entry.message},
-          .action = FromName<Action>(entry.action),
-          .shard = entry.shard};
+          .action = FromName<Action>(entry.action)};
 }
 
 Replay::Replay(Dataset& dataset, Plan plan, const PastStep* past, const Options& options)

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "codecs/formats/json.h"
+#include "codecs/formats/json_tree.h"
 #include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
 #include "values/text.h"
@@ -23,14 +23,9 @@ class CocoReader {
 
   explicit CocoReader(const std::string& path) : path_(path) {}
 
-  // Returns whether the parser is to keep the value.
-  bool See(int depth, Json::parse_event_t event, const Json& value) {
-    if (event == Json::parse_event_t::key && depth == 1) section_ = value.get<std::string>();
-    if (event == Json::parse_event_t::key) return value != "segmentation";
-    if (event != Json::parse_event_t::object_end || depth != 2) return true;
-    if (section_ == "images") AddImage(value);
-    if (section_ == "annotations") AddAnnotation(value);
-    return false;
+  void Take(const std::string& list, const Json& row) {
+    if (list == "images") AddImage(row);
+    if (list == "annotations") AddAnnotation(row);
   }
 
   Table Finish(std::vector<std::string>& warnings) {
@@ -81,9 +76,10 @@ class CocoReader {
   static std::string TextOf(const Json& object, const char* key) {
     const auto value = object.find(key);
     if (value == object.end() || value->is_null()) return "";
-    // Data frames write the id 7 as 7.0.
+    // Data frames write the id 7 as 7.0, and an absent one as NaN.
+    if (value->is_number_float() && std::isnan(value->get<double>())) return "";
     if (value->is_number_float()) return fmt::format("{:.17g}", value->get<double>());
-    return value->is_string() ? value->get<std::string>() : value->dump();
+    return value->is_string() ? value->get<std::string>() : DumpJson(*value);
   }
 
   static float NumberIn(const Json& value) {
@@ -111,7 +107,6 @@ class CocoReader {
   }
 
   const std::string& path_;
-  std::string section_;
   std::vector<std::pair<std::string, std::string>> images_;
   std::unordered_set<std::string> ids_;
   std::unordered_map<std::string, Objects> objects_;
@@ -120,15 +115,10 @@ class CocoReader {
 }  // namespace
 
 Table ReadCoco(const std::string& path, std::vector<std::string>& warnings) {
-  const std::string text = QuoteNonFinite(ReadTextFile(path, "file of COCO annotations"));
+  const std::string text = ReadTextFile(path, "file of COCO annotations");
   CocoReader reader(path);
-  if (NestsTooDeep(text)) reader.Fail("its brackets nest too deep for COCO annotations");
-  try {
-    std::ignore = nlohmann::json::parse(text, std::bind_front(&CocoReader::See, &reader));
-  } catch (const nlohmann::json::exception& error) {
-    reader.Fail(fmt::format("this is no whole JSON: {}",
-                            PrintableLine(std::string_view(error.what()).substr(0, 200))));
-  }
+  const auto rest = ParseJson(text, std::bind_front(&CocoReader::Take, &reader));
+  if (!rest.ok()) reader.Fail(fmt::format("this is no whole JSON: {}", rest.fault().message));
   return reader.Finish(warnings);
 }
 

@@ -87,7 +87,7 @@ std::uint32_t SampleIndex::RowOf(std::int64_t id) const {
 
 void SampleIndex::Build(const Spec& spec, const std::shared_ptr<FileSystem>& file_system,
                         Listing listing, std::optional<Table> rows) {
-  if (!rows && spec.coco) {
+  if (!rows && spec.samples_kind == SamplesKind::kCoco) {
     rows = ReadCoco(spec.samples, warnings_);
   } else if (!rows && !spec.samples.empty()) {
     const Placeholders placeholders(spec);

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "codecs/formats/json.h"
+#include "codecs/formats/json_tree.h"
 #include "loader/spec/validate.h"
 #include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
@@ -22,13 +23,12 @@ std::vector<std::string> PatternsOf(const Field& field) {
 
 // The items of a cell that holds a JSON list.
 std::optional<std::vector<std::string>> ListItems(Cell cell) {
-  if (cell.kind == CellKind::kText || !cell.text.starts_with('[') || NestsTooDeep(cell.text))
-    return std::nullopt;
-  const auto list = nlohmann::json::parse(cell.text, nullptr, false);
-  if (!list.is_array()) return std::nullopt;
+  if (cell.kind == CellKind::kText || !cell.text.starts_with('[')) return std::nullopt;
+  const auto list = ParseJson(cell.text);
+  if (!list.ok()) return std::nullopt;
   std::vector<std::string> items;
-  for (const auto& item : list)
-    items.push_back(item.is_string() ? item.get<std::string>() : item.dump());
+  for (const auto& item : list.value())
+    items.push_back(item.is_string() ? item.get<std::string>() : DumpJson(item));
   return items;
 }
 

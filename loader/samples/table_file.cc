@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "codecs/formats/json.h"
+#include "codecs/formats/json_tree.h"
 #include "loader/samples/table.h"
 #include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
@@ -149,10 +149,10 @@ void ReadJsonLines(std::string_view text, std::span<const std::string> wanted, T
   for (const std::string_view source : Split(text, '\n')) {
     ++line;
     if (Trim(source).empty()) continue;
-    const auto row = NestsTooDeep(source)
-                         ? nlohmann::json()
-                         : nlohmann::json::parse(QuoteNonFinite(source), nullptr, false);
-    if (!row.is_object()) Fail(table, line, "expected one whole JSON object on each line");
+    const auto parsed = ParseJson(source);
+    if (!parsed.ok() || !parsed.value().is_object())
+      Fail(table, line, "expected one whole JSON object on each line");
+    const nlohmann::json& row = parsed.value();
     keys.clear();
     for (const auto& item : row.items()) keys.push_back(item.key());
     for (std::size_t i = 0; i < seen.size(); ++i) {
@@ -161,11 +161,14 @@ void ReadJsonLines(std::string_view text, std::span<const std::string> wanted, T
       seen[i] = seen[i] || key;
       if (!key || row[keys[*key]].is_null()) {
         column.Add({});
-      } else if (const auto& value = row[keys[*key]];
-                 value.is_string() && !value.get_ref<const std::string&>().starts_with('\x01')) {
+      } else if (const auto& value = row[keys[*key]]; value.is_string()) {
         column.Add({CellKind::kText, value.get_ref<const std::string&>()});
+      } else if (IsBrokenString(value)) {
+        Fail(table, line,
+             fmt::format("\"{}\" holds half a surrogate pair, which UTF-8 cannot hold",
+                         column.name));
       } else {
-        column.Add({CellKind::kJson, value.dump()});
+        column.Add({CellKind::kJson, DumpJson(value)});
       }
     }
     table.lines.edit().push_back(line);

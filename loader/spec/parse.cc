@@ -74,10 +74,7 @@ Field ReadField(const std::string& name, const Node& node, const std::string& fo
       {"background", [&](const Node& n) { field.background = n.Number(); }},
       {"rows_of", [&](const Node& n) { field.rows_of = n.Text(); }},
       {"views", [&](const Node& n) { field.views = n.Integer(); }},
-      {"transform",
-       [&](const Node& n) {
-         for (const Node& item : n.Items()) ReadStep(item, field);
-       }},
+      {"transform", [&](const Node& n) { field.transform = ReadSteps(n); }},
       {"reduce", [&](const Node& n) { field.reduce = n.Bool(); }},
       {"collate", [&](const Node& n) { field.collate = n.Choice<Collate>(); }},
       {"pad_value", [&](const Node& n) { field.pad_value = n.Number(); }},
@@ -182,13 +179,13 @@ void ReadLimits(const Node& node, Limits& limits) {
 
 void ReadSamples(const Node& node, const std::string& folder, Spec& spec) {
   const auto read_path = [&](const Node& n) { spec.samples = ReadPath(n, folder); };
-  spec.coco = node.is_map();
-  spec.coco ? node.Read({{"coco", read_path}}) : read_path(node);
+  spec.samples_kind = node.is_map() ? SamplesKind::kCoco : SamplesKind::kTable;
+  node.is_map() ? node.Read({{"coco", read_path}}) : read_path(node);
   if (spec.samples.empty()) node.Fail("expected a file, or {coco: FILE}");
 }
 
-Spec ReadSpec(std::string_view text, const std::string& folder, const std::string& file) {
-  Spec spec{.root = folder, .origin = {.file = file}};
+Spec ReadSpec(std::string_view text, const std::string& folder, Origin origin) {
+  Spec spec{.root = folder, .origin = std::move(origin)};
   const Node top = Node::Parse(text, spec.origin);
   if (!top.is_map())
     top.Fail(R"(expected a spec, such as `fields: {image: {path: "{name}.jpg"}}`)");
@@ -207,10 +204,7 @@ Spec ReadSpec(std::string_view text, const std::string& folder, const std::strin
       {"split", [&](const Node& n) { spec.split = ReadPartition(n); }},
       {"weights", [&](const Node& n) { spec.weights = ReadWeights(n); }},
       {"fields", read_fields},
-      {"augment",
-       [&](const Node& n) {
-         for (const Node& item : n.Items()) spec.augment.push_back(ReadStepAsText(item));
-       }},
+      {"augment", [&](const Node& n) { spec.augment = ReadSteps(n); }},
       {"policy", [&](const Node& n) { ReadPolicy(n, spec.policy); }},
       {"io", [&](const Node& n) { ReadIo(n, spec.io); }},
       {"cache", [&](const Node& n) { ReadCache(n, folder, spec.cache); }},
@@ -232,12 +226,14 @@ Spec Spec::FromFile(const std::string& path) {
   // Absolute, so that the spec still holds after a change of working directory.
   const std::string text = ReadTextFile(path, "spec");
   return ReadSpec(text, NormalizePath(std::filesystem::absolute(path).parent_path().string()),
-                  path);
+                  {.file = path});
 }
 
 Spec Spec::FromYaml(std::string_view text, const std::string& folder) {
-  return ReadSpec(text, folder, "");
+  return ReadSpec(text, folder, {});
 }
+
+Spec ParseLoggedSpec(std::string_view text) { return ReadSpec(text, ".", {.logged = true}); }
 
 void OverridePolicy(std::string_view text, Policy& policy) {
   Origin origin;

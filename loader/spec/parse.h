@@ -8,6 +8,9 @@
 
 namespace sureload {
 
+/// The whole `spec` of a log's start record.
+Spec ParseLoggedSpec(std::string_view text);
+
 /// A `policy` map, or the name of an action, applied on top of `policy`.
 void OverridePolicy(std::string_view text, Policy& policy);
 /// An `io` map.

@@ -58,7 +58,7 @@ void DescribeRole(const Field& field, SpecJson& json) {
 }
 
 void DescribeRecipe(const Spec& spec, SpecJson& json) {
-  if (spec.coco) json["samples"] = {{"coco", spec.samples}};
+  if (spec.samples_kind == SamplesKind::kCoco) json["samples"] = {{"coco", spec.samples}};
   if (!spec.include.empty()) json["include"] = spec.include;
   if (spec.split) {
     json["split"]["part"] = {spec.split->from, spec.split->to};

@@ -136,19 +136,14 @@ void ValidateBackground(const Field& field, const Augmentation& augmentation, co
   bool padded = HoldsPixels(field) && AnyStep(augmentation.chain, pads);
   const Chain chain = ChainOf(field);
   for (const Link* link : Flatten(chain)) {
-    // A released crop pads only where the data or the spec say so, whatever is drawn.
-    padded |= pads(*link->step) && !link->step->AsTransform();
-    if (link->step->by_value() == nullptr) continue;
-    if (!padded || link->type != &kLutStep) return;
-    const auto table = std::get<transform::Lut>(link->step->AsTransform().value()).table;
-    const auto maps = [&](const auto& entry) {
-      return static_cast<double>(entry.first) == field.background;
-    };
+    padded |= pads(*link->step);
+    const ValueStep* step = link->step->by_value();
+    if (step == nullptr) continue;
     return scope.Require(
-        std::ranges::any_of(table, maps), "transform",
-        fmt::format(
-            "the field is padded with its `background` before the lut, so the lut needs the key {}",
-            field.background));
+        !padded || !step->Refuses(field.background), "transform",
+        fmt::format("the field may be padded with its `background` before the lut, so the lut "
+                    "needs the key {}; or set `background` to a key that it has",
+                    field.background));
   }
 }
 
@@ -180,8 +175,8 @@ std::optional<std::size_t> FindField(const Spec& spec, const std::string& name) 
 }
 
 BoxFormat BoxFormatOf(const Spec& spec, const Field& field) {
-  return field.coordinates.format.value_or(
-      spec.coco && field.value == "{boxes}" ? BoxFormat::kXywh : BoxFormat::kXyxy);
+  const bool from_coco = spec.samples_kind == SamplesKind::kCoco && field.value == "{boxes}";
+  return field.coordinates.format.value_or(from_coco ? BoxFormat::kXywh : BoxFormat::kXyxy);
 }
 
 Augmentation::Augmentation(const Spec& spec)
@@ -232,7 +227,7 @@ void ValidateRoles(const Spec& spec) {
     ValidateCoordinates(field, scope);
     ValidateLinks(spec, field, scope);
     ValidateRole(spec, field, augmentation, scope);
-    ValidateBackground(field, augmentation, scope);
+    if (!spec.origin.logged) ValidateBackground(field, augmentation, scope);
     if (augmentation.frame && &field == &spec.fields[*augmentation.frame])
       ValidateFrame(spec, field, scope);
   }

@@ -89,7 +89,8 @@ void ValidateSampling(const Spec& spec, const Scope& top) {
   }
   const auto& [value, balance] = spec.weights;
   top.Require(value.empty() || balance.empty(), "weights", "takes a column or `balance`, not both");
-  top.Require(!spec.coco || !spec.samples.empty(), "samples", "needs the file of COCO annotations");
+  top.Require(spec.samples_kind != SamplesKind::kCoco || !spec.samples.empty(), "samples",
+              "needs the file of COCO annotations");
   for (const auto& [key, pattern] : SamplingPatterns(spec)) {
     try {
       top.Require(!Pattern(pattern).names().empty(), key,

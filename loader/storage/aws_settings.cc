@@ -1,12 +1,18 @@
 #include "loader/storage/aws_settings.h"
 
+// SimpleIni is compiled from its header, since Debian's build of it would load ICU.
+#define SI_IMPLEMENTATION
+#define SI_NO_CONVERSION
+#include <SimpleIni.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <regex>
 #include <string_view>
 
 #include "loader/syntax/text_file.h"
@@ -32,32 +38,33 @@ std::optional<Profile> ReadSection(const char* variable, const char* usual,
   const std::string given = Variable({variable});
   const std::string path = given.empty() ? Variable({"HOME"}) + usual : given;
   if (std::error_code unknown; !std::filesystem::exists(path, unknown)) return std::nullopt;
-  std::optional<Profile> found;
-  bool inside = false;
-  // The last key that had no value, and how far it was indented.
+  // AWS nests a key by indenting it. A dot before the indentation keeps that in the key's name.
+  const std::string text = std::regex_replace(ReadTextFile(path, "AWS settings"),
+                                              std::regex(R"(\n([ \t]*\w))"), "\n.$1");
+  CSimpleIniCaseA ini(/*a_bIsUtf8=*/false, /*a_bMultiKey=*/true);
+  if (ini.LoadData(text) < 0) throw std::bad_alloc();
+  const auto* entries = ini.GetSection(section.c_str());
+  if (entries == nullptr && section == "default") entries = ini.GetSection("profile default");
+  if (entries == nullptr) return std::nullopt;
+
+  std::map<int, std::pair<std::string_view, std::string_view>> in_order;
+  for (const auto& [key, value] : *entries) in_order[key.nOrder] = {key.pItem, value};
+  Profile profile;
   std::string parent;
   std::size_t parent_indent = 0;
-  const std::string text = ReadTextFile(path, "AWS settings");
-  for (const std::string_view whole : Split(text, '\n')) {
-    const std::string_view line = Trim(whole);
-    const std::size_t equals = line.find('=');
-    if (line.starts_with('[')) {
-      const std::string_view name = Trim(line.substr(1, line.find(']') - 1));
-      inside = name == section || (section == "default" && name == "profile default");
-      if (inside && !found) found.emplace();
-      parent.clear();
-    } else if (inside && equals != std::string::npos && line[0] != ';' && line[0] != '#') {
-      const std::string key = Lower(Trim(line.substr(0, equals)));
-      const std::string_view value = Trim(line.substr(equals + 1));
-      const std::size_t indent = line.data() - whole.data();
-      if (indent <= parent_indent) parent.clear();
-      (*found)[parent + key] = value;
-      if (!parent.empty()) continue;
-      parent_indent = indent;
-      if (value.empty()) parent = key + ".";
+  for (const auto& [order, entry] : in_order) {
+    const auto [indented, value] = entry;
+    const std::size_t indent = std::min(indented.find_first_not_of(". \t"), indented.size());
+    const std::string key = Lower(indented.substr(indent));
+    if (!parent.empty() && indent > parent_indent) {
+      profile[parent + key] = value;
+      continue;
     }
+    profile[key] = value;
+    parent = value.empty() ? key + "." : "";
+    parent_indent = indent;
   }
-  return found;
+  return profile;
 }
 
 Profile ReadProfile() {

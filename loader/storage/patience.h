@@ -25,11 +25,13 @@ class Patience {
 
  private:
   class Gate;
+  class Evidence;
 
   Io io_;
   std::string root_;
   std::atomic<bool> has_answered_ = false;
   std::unique_ptr<PerProcess<Gate>> gate_;
+  std::unique_ptr<PerProcess<Evidence>> evidence_;
 };
 
 }  // namespace sureload

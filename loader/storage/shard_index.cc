@@ -157,10 +157,10 @@ ShardIndex ScanShards(const Spec& spec, const ShardNames& names,
       for (const auto& [offset, fault] : *faults)
         index.findings.push_back({.event = event,
                                   .path = shards[i],
-                                  .fault = fault,
-                                  .reads = 2,
                                   .shard = shards[i],
-                                  .offset = offset});
+                                  .offset = offset,
+                                  .fault = fault,
+                                  .reads = 2});
     }
     for (TarMember& member : scan.contents.members) {
       if (std::ranges::any_of(Split(member.name, '/'), IsHidden)) continue;

@@ -39,12 +39,6 @@ std::string ReadTextFile(const std::string& path, std::string_view role,
     if (!recoded) throw SpecError(fmt::format("{}: the {} is not valid {}", path, role, encoding));
     bytes = std::move(*recoded);
   }
-  // UTF-16 with no mark shows in its first two characters, which are ASCII in all of these files.
-  const auto zeros = [&](std::size_t at) {
-    return bytes[at] == 0 && bytes[at + 2] == 0 && bytes[1 - at] != 0 && bytes[3 - at] != 0;
-  };
-  if (bytes.size() >= 4 && !bytes.starts_with("\xfe\xff") && (zeros(0) || zeros(1)))
-    bytes.insert(0, zeros(1) ? "\xff\xfe" : "\xfe\xff");
   auto text = ToUtf8(bytes);
   if (!text) throw SpecError(fmt::format("{}: the {} is not valid UTF-16", path, role));
   std::size_t size = 0;
@@ -53,7 +47,9 @@ std::string ReadTextFile(const std::string& path, std::string_view role,
     if (c == '\0') {
       const auto line = 1 + std::count(text->data(), text->data() + size, '\n');
       throw SpecError(
-          fmt::format("{}:{}: the {} holds a zero byte; save it as UTF-8 text", path, line, role));
+          fmt::format("{}:{}: the {} holds a zero byte, so it is not text, or is UTF-16 with no "
+                      "byte-order mark; save it as UTF-8 text",
+                      path, line, role));
     }
     if (c != '\n' || !after_return) (*text)[size++] = c == '\r' ? '\n' : c;
     after_return = c == '\r';

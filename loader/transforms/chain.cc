@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cassert>
 #include <nlohmann/json.hpp>
 
 #include "values/hash.h"
@@ -24,25 +23,14 @@ Link ReadBareLink(const Node& node) {
   node.Fail("unknown transform; " + Suggest(name, names));
 }
 
-Link AdoptLink(const Transform& transform) {
-  Link link;
-  for (const StepType* type : AllSteps()) {
-    if (StepPointer step = type->adopt != nullptr ? type->adopt(transform) : nullptr)
-      link = {type, std::move(step)};
-  }
-  assert(link.step && "every struct in Transform needs its step in the registry");
-  return link;
-}
-
-void AppendText(const std::string& key, const std::string& text, Chain& chain) {
+Chain ReadChain(const std::string& key, const std::vector<std::string>& steps) {
+  Chain chain;
   Origin origin;
-  Append(ReadLink(Node::ParseUnder(fmt::format("{}[{}]", key, chain.size()), text, origin)), chain);
-}
-
-std::string AsStepText(const Link& link, const Node& node) {
-  // JSON could not hold all mistakes, such as a NaN.
-  if (const std::string mistake = link.step->FindMistake(); !mistake.empty()) node.Fail(mistake);
-  return Describe(link).dump();
+  for (const std::string& text : steps) {
+    const std::string item = fmt::format("{}[{}]", key, chain.size());
+    Append(ReadLink(Node::ParseUnder(item, text, origin)), chain);
+  }
+  return chain;
 }
 
 void CollectLinks(const Link& link, std::vector<const Link*>& links) {
@@ -61,8 +49,6 @@ void CheckEach(const Chain& chain, const Scope& scope, std::string_view list,
     std::vector<const Link*> links;
     CollectLinks(chain[i], links);
     for (const Link* link : links) {
-      const std::string mistake = link->step->FindMistake();
-      scope.Require(mistake.empty(), key, mistake);
       check(*link, key);
       const GeometricStep* step = link->step->geometric();
       if (step != nullptr && step->needs_room() && drew_size != nullptr) {
@@ -86,6 +72,15 @@ std::uint64_t HashOfMoves(const Link& link) {
   return names.empty() ? 0 : Hash(names);
 }
 
+// Part of the log's format, version 1. A log holds no draws: a replay makes them again from the
+// seed and these keys, so none may change. tests/golden holds what they give.
+std::int64_t LogFormatDrawKey(const Link& link) {
+  if (link.type == &kRandomCropStep) return 3;
+  if (link.type == &kRandomResizedCropStep) return 4;
+  if (link.type == &kHflipStep) return 5;
+  return static_cast<std::int64_t>(Hash(link.type->name) ^ link.variant);
+}
+
 }  // namespace
 
 Link ReadLink(const Node& node) {
@@ -98,8 +93,7 @@ Link ReadLink(const Node& node) {
     handlers.emplace_back(type->name, [&link, type](const Node& value) {
       if (type->read == nullptr)
         value.Fail(fmt::format("takes no value; write just `{}`", type->name));
-      link = {type, type->read(value)};
-      if (!link.step->AsTransform()) link.written = AsWritten(value).dump();
+      link = {.type = type, .step = type->read(value), .written = AsWritten(value).dump()};
     });
   }
   node.Read(handlers);
@@ -115,34 +109,19 @@ void Append(Link link, Chain& chain) {
 }
 
 Random Link::Draws(std::uint64_t key) const {
-  const std::int64_t name =
-      type->released_draw_key.value_or(static_cast<std::int64_t>(Hash(type->name) ^ variant));
-  return Random(RandomKey(Stream::kTransform, key, {name, earlier}));
+  return Random(RandomKey(Stream::kTransform, key, {LogFormatDrawKey(*this), earlier}));
 }
 
 Chain ChainOf(const Field& field) {
-  Chain chain;
-  for (const Transform& transform : field.transform) Append(AdoptLink(transform), chain);
-  for (const std::string& text : field.steps)
-    AppendText("fields." + field.name + ".transform", text, chain);
-  return chain;
+  return ReadChain("fields." + field.name + ".transform", field.transform);
 }
 
-Chain AugmentOf(const Spec& spec) {
-  Chain chain;
-  for (const std::string& text : spec.augment) AppendText("augment", text, chain);
-  return chain;
-}
+Chain AugmentOf(const Spec& spec) { return ReadChain("augment", spec.augment); }
 
-std::string ReadStepAsText(const Node& node) { return AsStepText(ReadLink(node), node); }
-
-void ReadStep(const Node& node, Field& field) {
-  const Link link = ReadLink(node);
-  if (auto transform = link.step->AsTransform(); transform && field.steps.empty()) {
-    field.transform.push_back(std::move(*transform));
-  } else {
-    field.steps.push_back(AsStepText(link, node));
-  }
+std::vector<std::string> ReadSteps(const Node& list) {
+  std::vector<std::string> steps;
+  for (const Node& item : list.Items()) steps.push_back(Describe(ReadLink(item)).dump());
+  return steps;
 }
 
 void Validate(const Chain& chain, const Scope& scope) {
@@ -181,10 +160,9 @@ void ValidateAugment(const Chain& chain, const Scope& scope) {
 }
 
 SpecJson Describe(const Link& link) {
-  const SpecJson value =
-      link.written.empty() ? link.step->Describe() : SpecJson::parse(link.written);
   const std::string name(link.type->name);
-  return value.is_null() ? SpecJson(name) : SpecJson::object({{name, value}});
+  return link.written.empty() ? SpecJson(name)
+                              : SpecJson::object({{name, SpecJson::parse(link.written)}});
 }
 
 std::vector<const Link*> Flatten(const Chain& chain) {

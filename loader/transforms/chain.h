@@ -16,7 +16,7 @@ struct Link {
   StepPointer step;
   /// How many steps of its type come before it in the field.
   std::int64_t earlier = 0;
-  /// Its value as JSON, if it was read from a spec.
+  /// Its value as JSON; empty if it was written as its name alone.
   std::string written;
   /// Groups count as one type only if they make the same moves, which this is a hash of.
   std::uint64_t variant = 0;
@@ -28,7 +28,7 @@ struct Link {
 
 using Chain = std::vector<Link>;
 
-/// A field's `transform` and `steps`, in order. Throws SpecError if one of the latter is no step.
+/// A field's `transform`. Throws SpecError.
 Chain ChainOf(const Field& field);
 
 /// A spec's `augment`. Throws SpecError.
@@ -37,10 +37,8 @@ Chain AugmentOf(const Spec& spec);
 /// Throws SpecError.
 Link ReadLink(const Node& node);
 void Append(Link link, Chain& chain);
-/// One item of `augment` as Spec holds it. Throws SpecError.
-std::string ReadStepAsText(const Node& node);
-/// Adds one item of a spec's `transform` to the field. Throws SpecError.
-void ReadStep(const Node& node, Field& field);
+/// A `transform` or an `augment`, as Field and Spec hold them. Throws SpecError.
+std::vector<std::string> ReadSteps(const Node& list);
 /// `scope` is the field's. Throws SpecError.
 void Validate(const Chain& chain, const Scope& scope);
 void ValidateAugment(const Chain& chain, const Scope& scope);

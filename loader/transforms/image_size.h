@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <string_view>
 
 #include "loader/syntax/yaml_node.h"
@@ -20,9 +19,8 @@ struct ImageSize {
   std::int64_t width = 0;
 };
 
+std::int64_t ReadSide(const Node& node);
 /// One number stands for a square, or with `shorter_side` gives no width.
 ImageSize ReadImageSize(const Node& node, bool shorter_side = false);
-/// For Step::FindMistake.
-std::string FindSizeMistake(std::int64_t height, std::int64_t width);
 
 }  // namespace sureload

@@ -3,13 +3,10 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "values/elements.h"
 
 namespace sureload {
-
-SpecJson Step::Describe() const { return nullptr; }
 
 std::span<const StepType* const> AllSteps() {
   static constexpr std::array kSteps = {

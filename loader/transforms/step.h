@@ -10,7 +10,6 @@
 #include "loader/syntax/spec_values.h"
 #include "loader/transforms/resample.h"
 #include "loader/transforms/scene.h"
-#include "sureload/transform.h"
 #include "values/random.h"
 
 // What one step of a `transform` or of `augment` gives the loader. Const use is thread-safe.
@@ -23,18 +22,10 @@ class PixelStep;
 class SpatialStep;
 class GroupStep;
 
-/// A step with its parameters. Derive from one of its kinds.
+/// A step with its parameters, which were checked as they were read. Derive from one of its kinds.
 class Step {
  public:
   virtual ~Step() = default;
-
-  /// The struct that stands for it in Field::transform, if there is one. Other steps are checked
-  /// as they are read and described as they were written, so they need none of these three.
-  [[nodiscard]] virtual std::optional<Transform> AsTransform() const { return std::nullopt; }
-  /// Its value in a spec; null if it takes none.
-  [[nodiscard]] virtual SpecJson Describe() const;
-  /// What is wrong with its parameters; empty if nothing is.
-  [[nodiscard]] virtual std::string FindMistake() const { return ""; }
 
   /// Whether the draws decide where a pixel goes.
   [[nodiscard]] virtual bool moves_at_random() const { return false; }
@@ -81,6 +72,10 @@ class GeometricStep : public Step {
 class ValueStep : public Step {
  public:
   [[nodiscard]] virtual Result<Array> Apply(const Array& array) const = 0;
+  /// Whether it fails on any array that holds `value`, as a table does that lacks the key.
+  [[nodiscard]] virtual bool Refuses(double /*value*/) const { return false; }
+  /// For a preview: the share of full scale that it turned into `value`, if it normalises.
+  [[nodiscard]] virtual double Undo(double value, std::size_t /*channel*/) const { return value; }
 
   /// Whether it treats all elements alike, wherever the channels are.
   [[nodiscard]] virtual bool ignores_layout() const { return false; }
@@ -138,10 +133,6 @@ struct StepType {
   StepPointer (*read)(const Node& value) = nullptr;
   /// Set if it may be written as its name alone.
   StepPointer (*bare)() = nullptr;
-  /// For a step with a struct in Transform. Gives null for another step's.
-  StepPointer (*adopt)(const Transform& transform) = nullptr;
-  /// Draws are keyed by a hash of the name. Those that came before that rule keep their number.
-  std::optional<std::int64_t> released_draw_key;
 };
 
 #define SURELOAD_STEP(step) extern const StepType step;
@@ -149,34 +140,6 @@ struct StepType {
 #undef SURELOAD_STEP
 
 std::span<const StepType* const> AllSteps();
-
-/// A base for a step whose parameters are a struct in Transform.
-template <typename Kind, typename Struct>
-class StepWith : public Kind {
- public:
-  using Parameters = Struct;
-
-  explicit StepWith(Struct parameters) : parameters_(std::move(parameters)) {}
-  [[nodiscard]] std::optional<Transform> AsTransform() const final { return parameters_; }
-
- protected:
-  [[nodiscard]] const Struct& parameters() const { return parameters_; }
-
- private:
-  Struct parameters_;
-};
-
-template <typename Class>
-StepPointer MakeStep(typename Class::Parameters parameters) {
-  return std::make_shared<Class>(std::move(parameters));
-}
-
-/// StepType::adopt for such a step.
-template <typename Class>
-StepPointer Adopt(const Transform& transform) {
-  const auto* parameters = std::get_if<typename Class::Parameters>(&transform);
-  return parameters != nullptr ? MakeStep<Class>(*parameters) : nullptr;
-}
 
 /// The fault for an array that a step cannot take. `need` is as in "chw needs [H, W]".
 Fault WrongShape(const Array& array, const std::string& need);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace sureload {
 namespace {
@@ -11,8 +12,6 @@ class InterpolatedStep : public GeometricStep {
  public:
   InterpolatedStep(StepPointer step, Interpolation wanted)
       : step_(std::move(step)), wanted_(wanted) {}
-
-  [[nodiscard]] std::string FindMistake() const override { return step_->FindMistake(); }
 
   std::optional<Fault> AddTo(Motion& motion, Random& random) const override {
     motion.Prefer(wanted_);
@@ -30,6 +29,12 @@ class InterpolatedStep : public GeometricStep {
 };
 
 }  // namespace
+
+double ReadFinite(const Node& node) {
+  const double value = node.Number();
+  if (!std::isfinite(value)) node.Fail("must be finite");
+  return value;
+}
 
 double ReadWithin(const Node& node, double least, double most) {
   const double value = node.Number();

@@ -16,6 +16,7 @@ struct Interval {
   double Draw(Random& random) const { return random.Uniform(low, high); }
 };
 
+double ReadFinite(const Node& node);
 double ReadWithin(const Node& node, double least, double most);
 std::int64_t ReadCount(const Node& node, std::int64_t least, std::int64_t most);
 inline double ReadProbability(const Node& node) { return ReadWithin(node, 0, 1); }

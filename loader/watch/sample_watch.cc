@@ -10,8 +10,8 @@
 #include "codecs/examine.h"
 #include "codecs/file_name.h"
 #include "codecs/registry.h"
+#include "loader/io/outage.h"
 #include "loader/io/retry.h"
-#include "loader/policy/outage.h"
 #include "values/hash.h"
 
 namespace sureload {
@@ -40,7 +40,8 @@ bool NamesDatabase(std::string_view path) {
 }
 
 Finding About(const std::string& name, const FileRead& read, Event event, const Fault& fault) {
-  Finding finding{event, "", name, fault, read.reads, read.bypass};
+  Finding finding{
+      .event = event, .path = name, .fault = fault, .reads = read.reads, .bypass = read.bypass};
   if (event == Event::kKept) finding.action = Action::kKeep;
   return finding;
 }

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "codecs/file_name.h"
-#include "loader/policy/outage.h"
+#include "loader/io/outage.h"
 #include "loader/watch/awaited_read.h"
 #include "os/file_lock.h"
 

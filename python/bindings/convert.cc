@@ -87,19 +87,19 @@ nb::object ToPython(const std::optional<Fault>& fault) {
 
 Finding ToFinding(nb::handle finding) {
   const auto text = [&](const char* name) { return ToText(finding.attr(name)); };
-  return {
-      ToEnum<Event>(finding.attr("event")),
-      text("field"),
-      text("path"),
-      {ToEnum<Reason>(finding.attr("reason")), text("message"), text("expected"), text("found"),
-       nb::cast<std::optional<std::int64_t>>(finding.attr("row"))},
-      nb::cast<int>(finding.attr("reads")),
-      text("bypass"),
-      text("action").empty() ? std::nullopt : std::optional(ToEnum<Action>(finding.attr("action"))),
-      text("traceback"),
-      text("shard"),
-      nb::cast<std::uint64_t>(finding.attr("offset")),
-      ToTexts(finding.attr("files"))};
+  return {.event = ToEnum<Event>(finding.attr("event")),
+          .field = text("field"),
+          .path = text("path"),
+          .shard = text("shard"),
+          .offset = nb::cast<std::uint64_t>(finding.attr("offset")),
+          .files = ToTexts(finding.attr("files")),
+          .fault = {ToEnum<Reason>(finding.attr("reason")), text("message"), text("expected"),
+                    text("found"), nb::cast<std::optional<std::int64_t>>(finding.attr("row"))},
+          .traceback = text("traceback"),
+          .reads = nb::cast<int>(finding.attr("reads")),
+          .bypass = text("bypass"),
+          .action = text("action").empty() ? std::nullopt
+                                           : std::optional(ToEnum<Action>(finding.attr("action")))};
 }
 
 nb::list ToPython(const std::vector<Finding>& findings) {

@@ -112,7 +112,7 @@ void BindDataset(nb::module_& module) {
       .def("set_table",
            [](Spec& spec, nb::handle path) {
              spec.samples = ToText(path);
-             spec.coco = false;
+             spec.samples_kind = SamplesKind::kTable;
            })
       .def("wanted_columns", [](const Spec& spec) { return ToPython(Placeholders(spec).plain); })
       .def("offset_columns", [](const Spec& spec) { return ToPython(Placeholders(spec).offsets); });

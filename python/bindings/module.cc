@@ -2,7 +2,7 @@
 #include "loader/spec/json_schema.h"
 #include "python/bindings/convert.h"
 #include "sureload/errors.h"
-#include "tools/verbs.h"
+#include "tools/command/verbs.h"
 #include "values/text.h"
 
 namespace sureload::python {

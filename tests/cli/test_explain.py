@@ -42,6 +42,20 @@ def test_a_fault_that_has_passed_is_still_replaced(drive, cli, explain):
     assert ([f["reason"] for f in rebuilt["faults"]], rebuilt["changed"]) == (["missing"], [])
 
 
+def test_a_logged_spec_is_rebuilt_though_a_new_run_would_refuse_it(drive, cli, explain):
+    steps = (
+        "color: stored\n    transform: [{center_crop: 8}, {lut: {0: 1, 1: 2, 2: 3, 255: 4, 9: 0}}]"
+    )
+    drive.write_text(drive.read_text().replace("color: stored", f"{steps}\n    background: 9"))
+    line = cli("load", drive, "--batch-size", 8, "--json").lines[0]
+    (log,) = Path("sureload-logs").iterdir()
+    for file, key in ((drive, ", 9: 0"), (log, ',"9":0')):
+        assert key in file.read_text()
+        file.write_text(file.read_text().replace(key, ""))
+    assert "the lut needs the key 9" in cli("load", drive, status=2).stderr
+    assert same(explain(line), line)
+
+
 def test_a_late_epoch_after_a_resume_with_another_batch_size(points, write_spec, cli, explain):
     spec = write_spec(**points(20, bad=[3, 11]))
     loader = sureload.Loader(spec, 3, shuffle=True)

@@ -15,6 +15,7 @@ def test_example_builds_against_an_installed_copy(root, build, drive, tmp_path):
     output = run("embed/embed", drive)
     assert "rejected town03/lidar/0003.bin: does not exist" in output
     assert "step 24:" in output
+    assert output.count("images of shape 8 3 48 96\n") == 25
 
     (tmp_path / "pictures").mkdir()
     Image.new("RGB", (4, 4)).save("pictures/a.bmp")

@@ -14,9 +14,10 @@ import pytest
         ("codecs", "loader/syntax/text_file.h", False),
         ("os", "values/text.h", False),
         ("policy", "loader/io/manifest.h", False),
-        ("io", "loader/policy/outage.h", True),
+        ("io", "loader/policy/ledger.h", False),
+        ("io", "loader/syntax/text_file.h", True),
         ("storage", "loader/samples/table.h", False),
-        ("pipeline", "tools/terminal.h", False),
+        ("pipeline", "tools/command/terminal.h", False),
     ],
 )
 def test_a_layer_sees_only_those_below_it(build, layer, header, allowed):

@@ -12,10 +12,11 @@ from selenium import webdriver
 
 @pytest.fixture(scope="module")
 def browser():
-    if not shutil.which("chromedriver"):
-        pytest.skip("chromium-driver is not installed")
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not (program and shutil.which("chromedriver")):
+        pytest.skip("there is no browser: these need chromedriver, and chromium or google-chrome")
     options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
+    options.binary_location = program
     for flag in ("headless", "no-sandbox", "disable-dev-shm-usage", "no-proxy-server"):
         options.add_argument(f"--{flag}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost")

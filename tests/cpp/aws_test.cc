@@ -25,9 +25,9 @@ class AwsTest : public LoaderFixture {
     return FindAwsSettings({bucket}).bucket_url;
   }
 
-  static constexpr std::array kVariables = {"AWS_ENDPOINT_URL",   "AWS_ENDPOINT_URL_S3",
-                                            "AWS_PROFILE",        "AWS_REGION",
-                                            "AWS_DEFAULT_REGION", "AWS_DEFAULT_PROFILE"};
+  static constexpr std::array kVariables = {
+      "AWS_ENDPOINT_URL",   "AWS_ENDPOINT_URL_S3", "AWS_PROFILE",      "AWS_REGION",
+      "AWS_DEFAULT_REGION", "AWS_DEFAULT_PROFILE", "AWS_ACCESS_KEY_ID"};
 };
 
 TEST_F(AwsTest, TheBucketIsInTheHostWhereThatCanWork) {
@@ -39,6 +39,39 @@ TEST_F(AwsTest, TheBucketIsInTheHostWhereThatCanWork) {
   EXPECT_EQ(UrlOf("a", by_host + "endpoint_url = https://store.test\n"), "https://a.store.test");
   EXPECT_EQ(UrlOf("a", by_host + "endpoint_url = http://127.0.0.1:9\n"), "http://127.0.0.1:9/a");
   EXPECT_EQ(UrlOf("a", "s3 =\n  endpoint_url = https://store.test\n"), "https://store.test/a");
+}
+
+TEST_F(AwsTest, OnlyIndentationNestsAKey) {
+  const std::string other = "dynamodb =\n  endpoint_url = https://other.test\n";
+  EXPECT_EQ(UrlOf("a", other), "https://a.s3.eu-west-1.amazonaws.com");
+  EXPECT_EQ(UrlOf("a", "cli_pager =\nendpoint_url = https://store.test\n"), "https://store.test/a");
+  EXPECT_EQ(
+      UrlOf("a", "services = mine\n[services mine]\ns3 =\n\tendpoint_url = https://store.test\n" +
+                     other),
+      "https://store.test/a");
+}
+
+TEST_F(AwsTest, ProfilesAreReadAsPeopleWriteThem) {
+  const std::string name = "Team-" + std::string(80, 'x');
+  const std::string token = std::string(5000, 't') + " ;+/==";
+  setenv("AWS_PROFILE", name.c_str(), 1);
+  Write("credentials", "\xef\xbb\xbf[default]\r\naws_access_key_id = other\r\n[" + name +
+                           "]\r\n; aws_access_key_id = old\r\nAWS_Access_Key_ID=key\r\n"
+                           "aws_secret_access_key = a#b\r\naws_session_token = " +
+                           token);
+  Write("config", "  [profile " + name +
+                      "]\n  s3 =\n    addressing_style = path\n"
+                      "  # region = old\n  region = eu-north-1\n[profile empty]\n");
+  const AwsSettings settings = FindAwsSettings({"a"});
+  EXPECT_EQ(settings.key, "key");
+  EXPECT_EQ(settings.secret, "a#b");
+  EXPECT_EQ(settings.token, token);
+  EXPECT_EQ(settings.bucket_url, "https://s3.eu-north-1.amazonaws.com/a");
+
+  setenv("AWS_PROFILE", "empty", 1);
+  EXPECT_EQ(FindAwsSettings({"a"}).key, "");
+  setenv("AWS_PROFILE", "Empty", 1);
+  EXPECT_THAT(Thrown<SpecError>([] { FindAwsSettings({"a"}); }), HasSubstr("AWS_PROFILE is Empty"));
 }
 
 // Answers each request on loopback with the one object, if it was signed with the key "new".
@@ -86,7 +119,7 @@ TEST_F(AwsTest, TheCallbackGivesNewKeysWhenTheOldAreRefused) {
   Write("table.csv", "n\nx\n");
   Loader loader(
       Spec::FromYaml("root: s3://a\nsamples: table.csv\nfields: {y: {path: '{n}.cls'}}", folder_),
-      {.log = "", .on_message = [](Severity, const std::string&) {}, .s3_keys = keys});
+      {.log = "", .s3_keys = keys, .on_message = [](Severity, const std::string&) {}});
   EXPECT_THAT(Values<std::int64_t>(loader.Next().value()["y"]), ElementsAre(7));
   EXPECT_THAT(calls, ElementsAre(false, true));
 }

@@ -99,7 +99,7 @@ TEST(CodecsTest, JsonGivesArraysAndRefusesWhatDoesNotFit) {
   const auto read = [](const std::string& key, std::optional<DType> dtype = {}) {
     return Read(
         R"({"a": [[1, 2], [3, 4.5]], "n": NaN, "s": "NaN", "big": 9007199254740993, "r": [[1], []]})",
-        {.format = Format::kJson, .dtype = dtype, .key = key});
+        {.format = Format::kJson, .key = key, .dtype = dtype});
   };
   EXPECT_THAT(Values<double>(read("a").value()), ElementsAre(1, 2, 3, 4.5));
   EXPECT_TRUE(std::isnan(Values<float>(read("n", DType::kFloat32).value())[0]));

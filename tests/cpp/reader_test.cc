@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "codecs/compression.h"
 #include "loader/io/manifest.h"
 #include "loader/io/retry.h"
 #include "loader/syntax/text_file.h"
@@ -269,6 +270,15 @@ TEST_F(ManifestTest, GoldenVersion1Opens) {
   EXPECT_EQ(entry.size, 5);
   EXPECT_EQ(Hex(entry.hash), "9555e8555c62dcfd");
   EXPECT_EQ(entry.hash, Hash("hello"));
+}
+
+TEST_F(ManifestTest, Version1IsWrittenBackAsVersion2) {
+  const std::string path = folder_ + "/again";
+  Manifest::Read(SURELOAD_GOLDEN "/v1.manifest").Write(path);
+  const Array text = Unwrap(FileOf(ReadWholeFile(path, "manifest")), {}).value();
+  EXPECT_THAT(text.text(), testing::StartsWith("sureload-manifest\t2\t"));
+  EXPECT_THAT(text.text(), HasSubstr("9555e8555c62dcfd\t5\t"));
+  EXPECT_EQ(Manifest::Read(path).Find("notes/hello.txt").value().hash, Hash("hello"));
 }
 
 }  // namespace

@@ -46,33 +46,6 @@ TEST(RegistriesTest, EveryCheckIsComplete) {
   }
 }
 
-// A visitor as a user's program may have it, which would not compile if Transform grew.
-std::string ReleasedName(const Transform& step) {
-  using namespace transform;
-  return std::visit(
-      Overloaded{[](const Resize&) { return "resize"; }, [](const Crop&) { return "crop"; },
-                 [](const CenterCrop&) { return "center_crop"; },
-                 [](const RandomCrop&) { return "random_crop"; },
-                 [](const RandomResizedCrop&) { return "random_resized_crop"; },
-                 [](const Hflip&) { return "hflip"; }, [](const Normalize&) { return "normalize"; },
-                 [](const Scale&) { return "scale"; }, [](const Lut&) { return "lut"; },
-                 [](const Columns&) { return "columns"; }, [](const Cast&) { return "cast"; },
-                 [](const Chw&) { return "chw"; }},
-      step);
-}
-
-TEST(RegistriesTest, EveryReleasedStructHasItsStep) {
-  const auto all = []<typename... Structs>(const std::variant<Structs...>&) {
-    return std::vector<Transform>{Structs{}...};
-  }(Transform());
-  const Chain chain = ChainOf({.transform = all});
-  ASSERT_EQ(chain.size(), 12);
-  for (std::size_t i = 0; i < chain.size(); ++i) {
-    EXPECT_EQ(chain[i].type->name, ReleasedName(all[i]));
-    EXPECT_EQ(ReleasedName(chain[i].step->AsTransform().value()), ReleasedName(all[i]));
-  }
-}
-
 TEST(RegistriesTest, EveryStepCanBeWritten) {
   for (const StepType* step : AllSteps()) {
     EXPECT_TRUE(step->read != nullptr || step->bare != nullptr) << step->name;
@@ -93,35 +66,34 @@ TEST(RegistriesTest, DrawsGoByNameAndPlaceAlone) {
 
 class StepsAsTextTest : public LoaderFixture {
  protected:
-  Spec SpecWith(std::string_view transform, std::vector<std::string> steps) {
-    Spec spec =
-        Parse(fmt::format("fields: {{a: {{path: '{{n}}.png', transform: {}}}}}", transform));
-    spec.fields[0].steps = std::move(steps);
+  Spec SpecWith(std::string_view in_yaml, const std::vector<std::string>& added) {
+    Spec spec = Parse(fmt::format("fields: {{a: {{path: '{{n}}.png', transform: {}}}}}", in_yaml));
+    std::ranges::copy(added, std::back_inserter(spec.fields[0].transform));
     return spec;
   }
 };
 
-TEST_F(StepsAsTextTest, GoOnFromTheStructs) {
+TEST_F(StepsAsTextTest, GiveWhatTheSameStepsInASpecGive) {
   for (int i = 0; i < 8; ++i)
     storage_->Put(fmt::format("{}.png", i), EncodePng(Picture(20, 30, 3)));
-  const Spec whole = SpecWith("[{random_crop: 16}, {random_crop: 9}, hflip, chw]", {});
-  const Spec split = SpecWith("[{random_crop: 16}]", {"{random_crop: 9}", "hflip", "chw"});
+  const Spec whole = SpecWith("[{random_crop: 16}, {random_crop: 9}, vflip, hflip, chw]", {});
+  const Spec split = SpecWith("[{random_crop: 16}]", {"{random_crop: 9}", "vflip", "hflip", "chw"});
   const Batch batch = Make(split, {.batch_size = 8}).Next().value();
   EXPECT_THAT(batch["a"].shape(), ElementsAre(8, 3, 9, 9));
   EXPECT_EQ(batch.Digest(), Make(whole, {.batch_size = 8}).Next().value().Digest());
   EXPECT_EQ(Describe(split), Describe(whole));
-  EXPECT_THAT(Thrown<SpecError>([&] { Make(SpecWith("[chw]", {"{resize: 4}"})); }),
-              HasSubstr("fields.a.transform[1]: works on [H, W, C]"));
-  EXPECT_THAT(Thrown<SpecError>([&] { Make(SpecWith("[]", {"hflp"})); }),
-              HasSubstr("fields.a.transform[0]: unknown transform; did you mean \"hflip\""));
 }
 
-TEST_F(StepsAsTextTest, ParserKeepsTheOrderOnceOneIsText) {
-  Field field{.steps = {"hflip"}};
-  Origin origin;
-  ReadStep(Node::Parse("{resize: [3, 4]}", origin), field);
-  EXPECT_THAT(field.transform, IsEmpty());
-  EXPECT_THAT(field.steps, ElementsAre("hflip", R"({"resize":[3,4]})"));
+TEST_F(StepsAsTextTest, AMistakeNamesItsPlace) {
+  const auto error = [&](std::string_view in_yaml, const std::string& step) {
+    return Thrown<SpecError>([&] { Make(SpecWith(in_yaml, {step})); });
+  };
+  EXPECT_THAT(error("[chw]", "{resize: 4}"),
+              HasSubstr("fields.a.transform[1]: works on [H, W, C]"));
+  EXPECT_THAT(error("[]", "hflp"),
+              HasSubstr("fields.a.transform[0]: unknown transform; did you mean \"hflip\""));
+  EXPECT_THAT(error("[]", "{hflip: 2}"),
+              HasSubstr("fields.a.transform[0].hflip: must be from 0 to 1"));
 }
 
 }  // namespace

@@ -21,7 +21,6 @@ ANY_FILE = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 with no mark": lambda text: text.encode("utf-16-be"),
     "blank rows": lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
     "no last newline": lambda text: text.strip().encode(),
     "Windows separators": lambda text: text.replace("/", "\\").encode(),
@@ -61,6 +60,19 @@ def test_any_file(load, name, way):
     clean = load().lines
     Path(name).write_bytes(ANY_FILE[way](Path(name).read_text()))
     assert (load().lines, len(clean)) == (clean, 2)
+
+
+@pytest.mark.parametrize("name", ["spec.yaml", "table.csv", "bad.txt"])
+@pytest.mark.parametrize("encoding", ["utf-16le", "utf-16be"])
+def test_utf16_with_no_mark_is_named_and_not_guessed(load, name, encoding):
+    clean = load().lines
+    Path(name).write_bytes(Path(name).read_text().encode(encoding))
+    error = load(status=2).stderr
+    assert f"{name}:1: " in error
+    assert "UTF-16 with no byte-order mark" in error
+    if name == "table.csv":
+        Path("spec.yaml").write_text(f"{SPEC}encoding: {encoding}\n")
+        assert load().lines == clean
 
 
 @pytest.mark.parametrize("way", TABLES)

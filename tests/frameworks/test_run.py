@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -24,14 +23,13 @@ print("samples", sum(len(batch["labels"]) for batch in loader))
 
 
 @pytest.fixture
-def command():
+def command(port):
     def run(line, status=0):
         first, *rest = shlex.split(line) if isinstance(line, str) else line
         start = ["-m", "sureload"] if first == "sureload" else []
         if first == "torchrun":
-            with socket.create_server(("127.0.0.1", 0)) as free:
-                start = ["-m", "torch.distributed.run", "--master-addr=127.0.0.1"]
-                start += [f"--master-port={free.getsockname()[1]}"]
+            start = ["-m", "torch.distributed.run", "--master-addr=127.0.0.1"]
+            start += [f"--master-port={port}"]
         done = subprocess.run(
             [sys.executable, *start, *rest], capture_output=True, text=True, timeout=300
         )

@@ -207,7 +207,7 @@ void FuzzSteps(const std::string& text) {
   MayRefuse([&] {
     Field field{.name = "a"};
     Origin origin;
-    for (const Node& item : Node::Parse(text, origin).Items()) ReadStep(item, field);
+    field.transform = ReadSteps(Node::Parse(text, origin));
     const Chain chain = ChainOf(field);
     Validate(chain, Scope{origin, "a"});
     const Limits limits{.decoded_bytes = 1 << 20, .pixels = 1 << 14};

@@ -1,7 +1,6 @@
 import gc
 import json
 import logging
-import os
 import pickle
 import shutil
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 import sureload
 import torch
+from machine import open_files, thread_names
 
 
 def values(batches):
@@ -186,8 +186,7 @@ def test_pinning_goes_through_torch(points, monkeypatch):
 def test_abandoned_loaders_and_iterators_leak_nothing(points):
     def held():
         gc.collect()
-        names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
-        return sum("sureload" in name for name in names), len(os.listdir("/proc/self/fd"))
+        return sum("sureload" in name for name in thread_names()), len(open_files())
 
     spec = points(50)
     before = held()

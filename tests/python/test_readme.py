@@ -78,6 +78,6 @@ def test_each_promise_names_tests_that_exist(root):
 
 
 def test_links_lead_somewhere(root):
-    for page in [root / "README.md", *root.glob("docs/*.md")]:
+    for page in [*root.glob("*.md"), *root.glob("docs/*.md")]:
         for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page, target)

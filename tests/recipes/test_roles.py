@@ -328,6 +328,10 @@ IMAGE = {"path": "a", "role": "image"}
             [{"rotate": 9}],
             "the lut needs the key 255",
         ),
+        *(
+            ({"a": {"path": "a", "transform": [crop, {"lut": {7: 1}}]}}, [], "needs the key 0")
+            for crop in [{"center_crop": 9}, {"crop": [0, 0, 9, 9]}, {"pad": 1}]
+        ),
         ({"a": {"path": "a", "views": 2}}, [], "they need one"),
         (
             {"a": {"path": "a", "transform": [{"normalize": "imagenet"}, "grayscale"]}},

@@ -8,6 +8,7 @@ import threading
 import time
 
 import pytest
+from machine import reserved_port
 from servers import KEY, SECRET, Files, Proxy
 
 
@@ -62,11 +63,8 @@ def seaweed(tmp_path_factory):
         for part in ("master", "volume", "filer", "s3")
         for kind in ("", ".grpc")
     ]
-    with contextlib.ExitStack() as stack:
-        ports = {
-            name: stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-            for name in names
-        }
+    reservations = contextlib.ExitStack()
+    ports = {name: reservations.enter_context(reserved_port()) for name in names}
     command = [
         "weed",
         "server",
@@ -87,6 +85,7 @@ def seaweed(tmp_path_factory):
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
     with (
+        reservations,
         open(folder / "log", "w") as log,
         subprocess.Popen(
             command, cwd=folder, stdout=log, stderr=log, env={"PATH": os.environ["PATH"]}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import ray
 import sureload.ray
+from machine import open_files
 
 killed = []
 
@@ -17,13 +18,13 @@ killed = []
 def kill_the_stuck_worker():
     while not Path("journal").read_text():
         time.sleep(0.05)
-    for link in Path("/proc").glob("[0-9]*/fd"):
+    for process in Path("/proc").glob("[0-9]*"):
         try:
-            stuck = any(os.readlink(fd).endswith("town03/lidar/0020.bin") for fd in link.iterdir())
+            names = open_files(process.name)
         except OSError:
             continue
-        if stuck:
-            killed.append(int((link.parent / "stat").read_text().rpartition(")")[2].split()[1]))
+        if any(name.endswith("town03/lidar/0020.bin") for name in names):
+            killed.append(int((process / "stat").read_text().rpartition(")")[2].split()[1]))
             assert b"ray::" in Path(f"/proc/{killed[-1]}/cmdline").read_bytes()
             os.kill(killed[-1], signal.SIGKILL)
 

@@ -95,8 +95,9 @@ def test_an_outage_stops_the_run_and_blames_no_sample(spec, web, outage, message
     batches = iter(sureload.Loader(spec, policy={"on_bad": "skip", "budget": "none"}))
     next(batches)
     outage(web)
-    with pytest.raises(sureload.OutageError, match=message):
+    with pytest.raises(sureload.OutageError, match=message) as raised:
         list(batches)
+    assert "exclude" not in str(raised.value) or "0030.bin" in message
     assert [event for event in events() if event[0] == "rejected"] == []
 
 

@@ -60,18 +60,18 @@ def test_throttling_of_two_requests_in_five_costs_no_sample(bucket):
     assert stats.recovered > 60
 
 
-def test_half_a_minute_of_nothing_but_503_costs_no_sample(bucket):
+def test_503_for_longer_than_all_timeouts_costs_no_sample(bucket):
     began = []
 
     def outage(request):
         if "0100" in request.path and not began:
             began.append(time.monotonic())
-        return began and time.monotonic() < began[0] + 30 and slow_down(request)
+        return began and time.monotonic() < began[0] + 3 and slow_down(request)
 
     bucket.first = outage
-    labels, stats = epoch(io={"timeout": 5})
+    labels, stats = epoch(io={"timeout": 1, "retries": 1, "backoff": 0.005})
     assert (labels, stats.rejected) == (list(range(300)), 0)
-    assert time.monotonic() > began[0] + 30
+    assert time.monotonic() > began[0] + 3
     assert len(bucket.requests) < 300 + 64 * 16
 
 
@@ -100,10 +100,11 @@ def test_closing_a_loader_ends_its_retries(bucket):
     while len(bucket.requests) < 12:
         time.sleep(0.01)
     loader.close()
-    time.sleep(0.2)
     sent = len(bucket.requests)
     time.sleep(1)
-    assert len(bucket.requests) == sent
+    # A request that was on its way may still arrive, but none follows it.
+    late = [path for path, *_ in bucket.requests[sent:]]
+    assert len(late) == len(set(late))
 
 
 @pytest.mark.parametrize("absent", [0, 7])

@@ -2,9 +2,7 @@
 
 import gc
 import json
-import os
 import random
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,17 +10,16 @@ from pathlib import Path
 import imagecodecs
 import pytest
 import sureload
+from machine import shared_blocks
 
 COUNT = 140_000
 
 RANK = """
-import json, os, sys, sureload
+import json, sys, machine, sureload
 loader = sureload.Loader(json.loads(sys.argv[1]), 8, shuffle=True, log=None)
 batch = next(iter(loader))
-open_files = [f"/proc/self/fd/{fd}" for fd in os.listdir("/proc/self/fd")]
-blocks = [os.stat(fd).st_ino for fd in open_files if "memfd:sureload" in os.path.realpath(fd)]
 seen = [batch["label"].tolist(), batch["number"].tolist(), loader.last.names, loader.classes]
-print(json.dumps([sorted(blocks), [*seen, loader.state_dict()["dataset"]]]), flush=True)
+print(json.dumps([machine.shared_blocks(), [*seen, loader.state_dict()["dataset"]]]), flush=True)
 sys.stdin.read()
 """
 
@@ -91,11 +88,6 @@ def test_ranks_that_start_together_map_one_copy_and_load_as_one_alone(spec, rank
         assert (their_blocks, theirs) == (blocks, alone)
 
 
-def held_blocks():
-    links = (os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd"))
-    return [link for link in links if re.search("memfd:sureload-[0-9a-f]{32}", link)]
-
-
 def test_a_changed_list_spec_or_manifest_is_not_served_from_an_older_copy(spec):
     del spec["split"]
     first = sureload.Dataset(spec)
@@ -105,10 +97,10 @@ def test_a_changed_list_spec_or_manifest_is_not_served_from_an_older_copy(spec):
     assert len(sureload.Dataset(spec | {"exclude": None})) == COUNT
     write_manifest(COUNT + 1)
     assert len(sureload.Dataset(spec)) == COUNT
-    assert len(held_blocks()) == 2
+    assert len(shared_blocks()) == 2
     del first
     gc.collect()
-    assert held_blocks() == []
+    assert shared_blocks() == []
 
 
 def test_specs_that_differ_only_in_bytes_that_are_not_utf8_share_no_index():
@@ -121,4 +113,4 @@ def test_specs_that_differ_only_in_bytes_that_are_not_utf8_share_no_index():
         Path("spec.yaml").write_bytes(spec)
         datasets.append(sureload.Dataset("spec.yaml"))
     assert [dataset[0]["y"] for dataset in datasets] == [0, 0]
-    assert len(held_blocks()) == 2
+    assert len(shared_blocks()) == 2

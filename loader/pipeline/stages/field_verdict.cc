@@ -42,9 +42,11 @@ void FieldVerdict::WriteTo(Sample& sample) {
       if (!sample.files[file].suspicion) sample.files[file].suspicion = entry.fault;
     }
     if (!entry.action) continue;
-    Finding finding{EventOf(*entry.action), dataset_.plans[field_].label,
-                    files.size() == 1 ? sample.files[files[0]].read.path : "", entry.fault};
-    finding.action = entry.action;
+    Finding finding{.event = EventOf(*entry.action),
+                    .field = dataset_.plans[field_].label,
+                    .path = files.size() == 1 ? sample.files[files[0]].read.path : "",
+                    .fault = entry.fault,
+                    .action = entry.action};
     (Rejects(*entry.action) ? sample.outcome.rejections : sample.outcome.findings)
         .push_back(std::move(finding));
   }

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "loader/transforms/step.h"
@@ -23,45 +22,44 @@ bool Fits(Wide value, double largest) {
   }
 }
 
-class CastStep : public StepWith<ValueStep, transform::Cast> {
+class CastStep : public ValueStep {
  public:
-  using StepWith::StepWith;
-
-  [[nodiscard]] SpecJson Describe() const override { return Name(parameters().dtype); }
-
-  [[nodiscard]] std::string FindMistake() const override {
-    const DType dtype = parameters().dtype;
-    return !IsText(dtype) && !IsComplex(dtype) ? "" : "needs a real numeric dtype";
-  }
+  explicit CastStep(DType dtype) : dtype_(dtype) {}
 
   [[nodiscard]] Result<Array> Apply(const Array& array) const override {
-    const DType dtype = parameters().dtype;
-    if (dtype == array.dtype()) return array;
-    Array out(dtype, array.shape());
-    const double largest = LargestFinite(dtype);
+    if (dtype_ == array.dtype()) return array;
+    Array out(dtype_, array.shape());
+    const double largest = LargestFinite(dtype_);
     std::optional<double> excess;
     VisitScalar(array.dtype(), [&]<typename From>(From) {
-      VisitScalar(dtype, [&]<typename To>(To) {
+      VisitScalar(dtype_, [&]<typename To>(To) {
         To* to = Scalars<To>(out).data();
         for (const From value : Scalars<From>(array)) {
-          if (dtype != DType::kBool && !Fits<To>(Widen(value), largest))
+          if (dtype_ != DType::kBool && !Fits<To>(Widen(value), largest))
             return void(excess = static_cast<double>(Widen(value)));
-          *to++ = dtype == DType::kBool ? Narrow<To>(Widen(value) != 0) : Narrow<To>(Widen(value));
+          *to++ = dtype_ == DType::kBool ? Narrow<To>(Widen(value) != 0) : Narrow<To>(Widen(value));
         }
       });
     });
     if (!excess) return out;
     return Fault{
         Reason::kOverflow,
-        fmt::format("holds {:.7g}, which a cast to {} would overflow", *excess, Name(dtype)),
-        fmt::format("values that fit {}", Name(dtype)), fmt::format("{:.7g}", *excess)};
+        fmt::format("holds {:.7g}, which a cast to {} would overflow", *excess, Name(dtype_)),
+        fmt::format("values that fit {}", Name(dtype_)), fmt::format("{:.7g}", *excess)};
   }
 
-  [[nodiscard]] bool gives_floats() const override { return IsFloat(parameters().dtype); }
+  [[nodiscard]] bool gives_floats() const override { return IsFloat(dtype_); }
   [[nodiscard]] bool ignores_layout() const override { return true; }
+
+ private:
+  DType dtype_;
 };
 
-StepPointer ReadCastStep(const Node& value) { return MakeStep<CastStep>({value.Choice<DType>()}); }
+StepPointer ReadCastStep(const Node& value) {
+  const auto dtype = value.Choice<DType>();
+  if (IsText(dtype) || IsComplex(dtype)) value.Fail("needs a real numeric dtype");
+  return std::make_shared<CastStep>(dtype);
+}
 
 }  // namespace
 
@@ -69,7 +67,6 @@ constexpr StepType kCastStep = {
     .name = "cast",
     .schema = R"({"$ref": "#/$defs/dtype"})",
     .read = ReadCastStep,
-    .adopt = Adopt<CastStep>,
 };
 
 }  // namespace sureload

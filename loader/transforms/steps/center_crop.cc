@@ -1,25 +1,15 @@
-#include <nlohmann/json.hpp>
-
 #include "loader/transforms/image_size.h"
 #include "loader/transforms/step.h"
 
 namespace sureload {
 namespace {
 
-class CenterCropStep : public StepWith<GeometricStep, transform::CenterCrop> {
+class CenterCropStep : public GeometricStep {
  public:
-  using StepWith::StepWith;
-
-  [[nodiscard]] SpecJson Describe() const override {
-    return {parameters().height, parameters().width};
-  }
-
-  [[nodiscard]] std::string FindMistake() const override {
-    return FindSizeMistake(parameters().height, parameters().width);
-  }
+  explicit CenterCropStep(ImageSize size) : size_(size) {}
 
   std::optional<Fault> AddTo(Motion& motion, Random& /*random*/) const override {
-    const auto [height, width] = parameters();
+    const auto [height, width] = size_;
     const auto margin = [](std::int64_t spare) {
       return spare < 0 ? spare / 2 : RoundToEven(static_cast<double>(spare) / 2);
     };
@@ -29,11 +19,13 @@ class CenterCropStep : public StepWith<GeometricStep, transform::CenterCrop> {
 
   [[nodiscard]] Size size() const override { return Size::kFixed; }
   [[nodiscard]] bool may_pad() const override { return true; }
+
+ private:
+  ImageSize size_;
 };
 
 StepPointer ReadCenterCropStep(const Node& value) {
-  const auto [height, width] = ReadImageSize(value);
-  return MakeStep<CenterCropStep>({height, width});
+  return std::make_shared<CenterCropStep>(ReadImageSize(value));
 }
 
 }  // namespace
@@ -42,7 +34,6 @@ constexpr StepType kCenterCropStep = {
     .name = "center_crop",
     .schema = kSizeSchema,
     .read = ReadCenterCropStep,
-    .adopt = Adopt<CenterCropStep>,
 };
 
 }  // namespace sureload

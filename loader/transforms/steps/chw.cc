@@ -1,4 +1,3 @@
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "loader/transforms/step.h"
@@ -7,14 +6,8 @@
 namespace sureload {
 namespace {
 
-class ChwStep : public StepWith<ValueStep, transform::Chw> {
+class ChwStep : public ValueStep {
  public:
-  using StepWith::StepWith;
-
-  [[nodiscard]] SpecJson Describe() const override { return nullptr; }
-
-  [[nodiscard]] std::string FindMistake() const override { return ""; }
-
   [[nodiscard]] Result<Array> Apply(const Array& array) const override {
     const Shape& shape = array.shape();
     if (shape.size() == 2) return array.View(array.dtype(), {1, shape[0], shape[1]});
@@ -38,8 +31,7 @@ class ChwStep : public StepWith<ValueStep, transform::Chw> {
 
 constexpr StepType kChwStep = {
     .name = "chw",
-    .bare = [] { return MakeStep<ChwStep>({}); },
-    .adopt = Adopt<ChwStep>,
+    .bare = []() -> StepPointer { return std::make_shared<ChwStep>(); },
 };
 
 }  // namespace sureload

@@ -1,50 +1,40 @@
-#include <algorithm>
-#include <nlohmann/json.hpp>
-
 #include "loader/transforms/image_size.h"
-#include "loader/transforms/step.h"
+#include "loader/transforms/step_values.h"
 
 namespace sureload {
 namespace {
 
-class CropStep : public StepWith<GeometricStep, transform::Crop> {
+class CropStep : public GeometricStep {
  public:
-  using StepWith::StepWith;
-
-  [[nodiscard]] SpecJson Describe() const override {
-    const auto [top, left, height, width] = parameters();
-    return {top, left, height, width};
-  }
-
-  [[nodiscard]] std::string FindMistake() const override {
-    const auto [top, left, height, width] = parameters();
-    const bool near = std::min(top, left) >= -kLongestSide && std::max(top, left) <= (1 << 30);
-    return FindSizeMistake(near ? height : 0, width);
-  }
+  explicit CropStep(Region region) : region_(region) {}
 
   std::optional<Fault> AddTo(Motion& motion, Random& /*random*/) const override {
-    const auto [top, left, height, width] = parameters();
-    motion.Cut({top, left, height, width});
+    motion.Cut(region_);
     return std::nullopt;
   }
 
   [[nodiscard]] Size size() const override { return Size::kFixed; }
   [[nodiscard]] bool may_pad() const override { return true; }
+
+ private:
+  Region region_;
 };
 
 StepPointer ReadCropStep(const Node& value) {
+  const auto corner = [](const Node& n) { return ReadCount(n, -kLongestSide, 1 << 30); };
   if (!value.is_map()) {
     const std::vector<Node> items = value.Items();
     if (items.size() != 4) value.Fail("expected [top, left, height, width]");
-    return MakeStep<CropStep>(
-        {items[0].Integer(), items[1].Integer(), items[2].Integer(), items[3].Integer()});
+    return std::make_shared<CropStep>(
+        Region{corner(items[0]), corner(items[1]), ReadSide(items[2]), ReadSide(items[3])});
   }
-  transform::Crop crop;
-  value.Read({{"top", [&](const Node& n) { crop.top = n.Integer(); }},
-              {"left", [&](const Node& n) { crop.left = n.Integer(); }},
-              {"height", [&](const Node& n) { crop.height = n.Integer(); }},
-              {"width", [&](const Node& n) { crop.width = n.Integer(); }}});
-  return MakeStep<CropStep>(crop);
+  Region region;
+  value.Read({{"top", [&](const Node& n) { region.top = corner(n); }},
+              {"left", [&](const Node& n) { region.left = corner(n); }},
+              {"height", [&](const Node& n) { region.height = ReadSide(n); }},
+              {"width", [&](const Node& n) { region.width = ReadSide(n); }}});
+  if (region.height == 0 || region.width == 0) value.Fail("needs `height` and `width`");
+  return std::make_shared<CropStep>(region);
 }
 
 }  // namespace
@@ -57,7 +47,6 @@ constexpr StepType kCropStep = {
         {"top": {"type": "integer"}, "left": {"type": "integer"}, "height": {"type": "integer"},
         "width": {"type": "integer"}}}]})",
     .read = ReadCropStep,
-    .adopt = Adopt<CropStep>,
 };
 
 }  // namespace sureload

@@ -1,30 +1,26 @@
-#include <nlohmann/json.hpp>
-
-#include "loader/transforms/step.h"
+#include "loader/transforms/step_values.h"
 
 namespace sureload {
 namespace {
 
-class HflipStep : public StepWith<GeometricStep, transform::Hflip> {
+class HflipStep : public GeometricStep {
  public:
-  using StepWith::StepWith;
-
-  [[nodiscard]] SpecJson Describe() const override { return parameters().probability; }
-
-  [[nodiscard]] std::string FindMistake() const override {
-    const double probability = parameters().probability;
-    return probability >= 0 && probability <= 1 ? "" : "the probability must be from 0 to 1";
-  }
+  explicit HflipStep(double probability = 0.5) : probability_(probability) {}
 
   std::optional<Fault> AddTo(Motion& motion, Random& random) const override {
-    if (random.Uniform() < parameters().probability) motion.FlipColumns();
+    if (random.Uniform() < probability_) motion.FlipColumns();
     return std::nullopt;
   }
 
   [[nodiscard]] bool moves_at_random() const override { return true; }
+
+ private:
+  double probability_;
 };
 
-StepPointer ReadHflipStep(const Node& value) { return MakeStep<HflipStep>({value.Number()}); }
+StepPointer ReadHflipStep(const Node& value) {
+  return std::make_shared<HflipStep>(ReadProbability(value));
+}
 
 }  // namespace
 
@@ -33,9 +29,7 @@ constexpr StepType kHflipStep = {
     .schema = R"({"description": "The probability.", "type": "number", "minimum": 0, "maximum":
         1})",
     .read = ReadHflipStep,
-    .bare = [] { return MakeStep<HflipStep>({}); },
-    .adopt = Adopt<HflipStep>,
-    .released_draw_key = 5,
+    .bare = []() -> StepPointer { return std::make_shared<HflipStep>(); },
 };
 
 }  // namespace sureload

@@ -7,10 +7,6 @@ namespace sureload {
 namespace {
 
 struct LetterboxStep : GeometricStep {
-  [[nodiscard]] std::string FindMistake() const override {
-    return FindSizeMistake(box.height, box.width);
-  }
-
   std::optional<Fault> AddTo(Motion& motion, Random& /*random*/) const override {
     motion.Scale(std::min(static_cast<double>(box.height) / static_cast<double>(motion.height()),
                           static_cast<double>(box.width) / static_cast<double>(motion.width())));

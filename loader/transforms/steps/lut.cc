@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
+#include <map>
 
-#include "loader/transforms/step.h"
+#include "loader/transforms/step_values.h"
 #include "values/elements.h"
 
 namespace sureload {
@@ -12,21 +12,23 @@ namespace {
 
 constexpr std::int64_t kWidestTable = 1 << 20;
 
+using LookupTable = std::map<std::int64_t, double>;
+
 // The result keeps the input's type if that holds the whole table, whichever values a sample has.
-Result<Array> ApplyLut(const transform::Lut& step, const Array& array) {
+Result<Array> ApplyLut(const LookupTable& entries, const Array& array) {
   if (!IsInteger(array.dtype()))
     return Fault{Reason::kDtype, fmt::format("is {}, but lut needs integers", Name(array.dtype()))};
   const auto holds = [&](DType dtype) {
-    return std::ranges::all_of(step.table,
+    return std::ranges::all_of(entries,
                                [&](const auto& entry) { return Holds(dtype, entry.second); });
   };
   const DType dtype = holds(array.dtype())
                           ? array.dtype()
                           : (holds(DType::kInt64) ? DType::kInt64 : DType::kFloat32);
-  const std::int64_t low = step.table.begin()->first;
-  const std::int64_t high = step.table.rbegin()->first;
+  const std::int64_t low = entries.begin()->first;
+  const std::int64_t high = entries.rbegin()->first;
   std::vector<double> table(high - low + 1, NAN);
-  for (const auto& [from, to] : step.table) table[from - low] = to;
+  for (const auto& [from, to] : entries) table[from - low] = to;
   Array out(dtype, array.shape());
   std::optional<std::string> stray;
   VisitScalar(array.dtype(), [&]<typename From>(From) {
@@ -51,47 +53,41 @@ Result<Array> ApplyLut(const transform::Lut& step, const Array& array) {
   return out;
 }
 
-class LutStep : public StepWith<ValueStep, transform::Lut> {
+class LutStep : public ValueStep {
  public:
-  using StepWith::StepWith;
-
-  [[nodiscard]] SpecJson Describe() const override {
-    nlohmann::json table;
-    for (const auto& [from, to] : parameters().table) table[std::to_string(from)] = to;
-    return table;
-  }
-
-  [[nodiscard]] std::string FindMistake() const override {
-    const auto& table = parameters().table;
-    const bool finite =
-        std::ranges::all_of(table, [](const auto& entry) { return std::isfinite(entry.second); });
-    const bool fine = !table.empty() && finite && table.begin()->first >= -kWidestTable &&
-                      table.rbegin()->first <= kWidestTable;
-    return fine ? "" : "needs finite values, for keys within a million of zero";
-  }
+  explicit LutStep(LookupTable table) : table_(std::move(table)) {}
 
   [[nodiscard]] Result<Array> Apply(const Array& array) const override {
-    return ApplyLut(parameters(), array);
+    return ApplyLut(table_, array);
+  }
+
+  [[nodiscard]] bool Refuses(double value) const override {
+    return std::ranges::none_of(
+        table_, [&](const auto& entry) { return static_cast<double>(entry.first) == value; });
   }
 
   [[nodiscard]] bool ignores_layout() const override { return true; }
+
+ private:
+  LookupTable table_;
 };
 
 StepPointer ReadLutStep(const Node& value) {
-  transform::Lut lut;
-  if (!value.is_map()) {
-    for (const double to : ReadNumbers(value)) lut.table.emplace(std::ssize(lut.table), to);
-    return MakeStep<LutStep>(lut);
+  LookupTable table;
+  if (value.is_map()) {
+    for (const auto& [key, entry] : value.Entries()) {
+      const Span from = entry.SpanOf(key);
+      if (from.max > kWidestTable || from.min < -kWidestTable)
+        entry.Fail("the table's keys must be within a million of zero");
+      entry.Charge(from.max - from.min);
+      const double to = ReadFinite(entry);
+      for (std::int64_t i = from.min; i <= from.max; ++i) table[i] = to;
+    }
+  } else {
+    for (const Node& item : value.Items()) table.emplace(std::ssize(table), ReadFinite(item));
   }
-  for (const auto& [key, entry] : value.Entries()) {
-    const Span from = entry.SpanOf(key);
-    if (from.max > kWidestTable || from.min < -kWidestTable)
-      entry.Fail("the table's keys must be within a million of zero");
-    entry.Charge(from.max - from.min);
-    const double to = entry.Number();
-    for (std::int64_t i = from.min; i <= from.max; ++i) lut.table[i] = to;
-  }
-  return MakeStep<LutStep>(lut);
+  if (table.empty()) value.Fail("needs a table, as in {lut: {0: 0, 255: 1}}");
+  return std::make_shared<LutStep>(std::move(table));
 }
 
 }  // namespace
@@ -101,7 +97,6 @@ constexpr StepType kLutStep = {
     .schema = R"({"description": "A table from integers to values.", "type": ["array",
         "object"]})",
     .read = ReadLutStep,
-    .adopt = Adopt<LutStep>,
 };
 
 }  // namespace sureload

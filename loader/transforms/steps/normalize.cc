@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "loader/checks/check_type.h"
 #include "loader/transforms/affine.h"
@@ -17,22 +16,10 @@ bool AllFinite(const std::vector<double>& values) {
          std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
 }
 
-class NormalizeStep : public StepWith<ValueStep, transform::Normalize> {
+class NormalizeStep : public ValueStep {
  public:
-  using StepWith::StepWith;
-
-  [[nodiscard]] SpecJson Describe() const override {
-    return {{"mean", parameters().mean}, {"std", parameters().std}};
-  }
-
-  [[nodiscard]] std::string FindMistake() const override {
-    const auto& [means, spreads] = parameters();
-    const bool paired =
-        means.size() == spreads.size() || std::min(means.size(), spreads.size()) == 1;
-    const bool fine =
-        AllFinite(means) && AllFinite(spreads) && paired && std::ranges::count(spreads, 0) == 0;
-    return fine ? "" : "needs as many means as stds, all finite, and no std of 0";
-  }
+  NormalizeStep(std::vector<double> means, std::vector<double> spreads)
+      : means_(std::move(means)), spreads_(std::move(spreads)) {}
 
   [[nodiscard]] Result<Array> Apply(const Array& array) const override {
     if (channels() > 1 && std::cmp_not_equal(channels(), ColumnsOf(array)))
@@ -40,6 +27,10 @@ class NormalizeStep : public StepWith<ValueStep, transform::Normalize> {
     std::vector<std::pair<float, float>> maps;
     for (std::size_t c = 0; c < channels(); ++c) maps.push_back(MapOf(array.dtype(), c));
     return Affine(array, maps);
+  }
+
+  [[nodiscard]] double Undo(double value, std::size_t channel) const override {
+    return value * spreads_[channel % spreads_.size()] + means_[channel % means_.size()];
   }
 
   bool FuseInto(Finish& finish) const override {
@@ -52,35 +43,41 @@ class NormalizeStep : public StepWith<ValueStep, transform::Normalize> {
   }
 
   [[nodiscard]] bool gives_floats() const override { return true; }
-  [[nodiscard]] bool prefers_fused_pass() const override { return parameters().mean.size() == 3; }
+  [[nodiscard]] bool prefers_fused_pass() const override { return means_.size() == 3; }
 
  private:
-  [[nodiscard]] std::size_t channels() const {
-    return std::max(parameters().mean.size(), parameters().std.size());
-  }
+  [[nodiscard]] std::size_t channels() const { return std::max(means_.size(), spreads_.size()); }
 
   // The factor and the offset for one channel.
   [[nodiscard]] std::pair<float, float> MapOf(DType dtype, std::size_t channel) const {
-    const transform::Normalize& step = parameters();
     const double top = VisitScalar(dtype, [&]<typename T>(T) {
       if constexpr (std::is_integral_v<T>)
         return dtype == DType::kBool ? 1.0 : static_cast<double>(std::numeric_limits<T>::max());
       return 1.0;
     });
-    const double spread = step.std[channel % step.std.size()];
+    const double spread = spreads_[channel % spreads_.size()];
     return {static_cast<float>(1 / (top * spread)),
-            static_cast<float>(-step.mean[channel % step.mean.size()] / spread)};
+            static_cast<float>(-means_[channel % means_.size()] / spread)};
   }
+
+  std::vector<double> means_;
+  std::vector<double> spreads_;
 };
 
 StepPointer ReadNormalizeStep(const Node& value) {
-  if (!value.is_map() && !value.is_list() && value.Text() == "imagenet")
-    return MakeStep<NormalizeStep>({});
+  if (!value.is_map() && !value.is_list() && value.Text() == "imagenet") {
+    return std::make_shared<NormalizeStep>(std::vector{0.485, 0.456, 0.406},
+                                           std::vector{0.229, 0.224, 0.225});
+  }
   if (!value.is_map()) value.Fail("expected `imagenet`, or {mean: ..., std: ...}");
-  transform::Normalize normalize{{0}, {1}};
-  value.Read({{"mean", [&](const Node& n) { normalize.mean = ReadNumbers(n); }},
-              {"std", [&](const Node& n) { normalize.std = ReadNumbers(n); }}});
-  return MakeStep<NormalizeStep>(normalize);
+  std::vector<double> means = {0};
+  std::vector<double> spreads = {1};
+  value.Read({{"mean", [&](const Node& n) { means = ReadNumbers(n); }},
+              {"std", [&](const Node& n) { spreads = ReadNumbers(n); }}});
+  const bool paired = means.size() == spreads.size() || std::min(means.size(), spreads.size()) == 1;
+  if (!AllFinite(means) || !AllFinite(spreads) || !paired || std::ranges::count(spreads, 0) > 0)
+    value.Fail("needs as many means as stds, all finite, and no std of 0");
+  return std::make_shared<NormalizeStep>(std::move(means), std::move(spreads));
 }
 
 }  // namespace
@@ -94,7 +91,6 @@ constexpr StepType kNormalizeStep = {
         {"description": "One, or one for each channel.", "anyOf": [{"type": "number"}, {"type":
         "array", "items": {"type": "number"}}]}}}]})",
     .read = ReadNormalizeStep,
-    .adopt = Adopt<NormalizeStep>,
 };
 
 }  // namespace sureload

@@ -15,7 +15,6 @@ struct RandomApplyStep : GroupStep {
       if (step.by_value() != nullptr ||
           (step.spatial() != nullptr && step.spatial()->counts_points()))
         item.Fail("must be done to every sample or to none, so it cannot be in random_apply");
-      if (const std::string mistake = step.FindMistake(); !mistake.empty()) item.Fail(mistake);
     }
   }
 

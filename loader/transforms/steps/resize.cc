@@ -1,26 +1,15 @@
-#include <nlohmann/json.hpp>
-
 #include "loader/transforms/image_size.h"
 #include "loader/transforms/step_values.h"
 
 namespace sureload {
 namespace {
 
-class ResizeStep : public StepWith<GeometricStep, transform::Resize> {
+class ResizeStep : public GeometricStep {
  public:
-  using StepWith::StepWith;
-
-  [[nodiscard]] SpecJson Describe() const override {
-    const auto [height, width] = parameters();
-    return width == 0 ? SpecJson(height) : SpecJson{height, width};
-  }
-
-  [[nodiscard]] std::string FindMistake() const override {
-    return FindSizeMistake(parameters().height, parameters().width == 0 ? 1 : parameters().width);
-  }
+  explicit ResizeStep(ImageSize size) : size_(size) {}
 
   std::optional<Fault> AddTo(Motion& motion, Random& /*random*/) const override {
-    const auto [height, width] = parameters();
+    const auto [height, width] = size_;
     if (width > 0) {
       motion.Resize(height, width);
     } else if (motion.height() <= motion.width()) {
@@ -33,6 +22,10 @@ class ResizeStep : public StepWith<GeometricStep, transform::Resize> {
 
   [[nodiscard]] bool resamples() const override { return true; }
   [[nodiscard]] Size size() const override { return Size::kFixed; }
+
+ private:
+  // With no width, the shorter side becomes the height, and the aspect is kept.
+  ImageSize size_;
 };
 
 StepPointer ReadResizeStep(const Node& value) {
@@ -42,7 +35,7 @@ StepPointer ReadResizeStep(const Node& value) {
       value,
       {{"size", [&](const Node& n) { size = ReadImageSize(n, true); }}, interpolation.handler()},
       true);
-  return interpolation.Apply(MakeStep<ResizeStep>({size.height, size.width}));
+  return interpolation.Apply(std::make_shared<ResizeStep>(size));
 }
 
 }  // namespace
@@ -52,7 +45,6 @@ constexpr StepType kResizeStep = {
     .schema = R"({"description": "The shorter side, or [height, width].", "$ref":
         "#/$defs/resampled_size"})",
     .read = ReadResizeStep,
-    .adopt = Adopt<ResizeStep>,
 };
 
 }  // namespace sureload

@@ -1,31 +1,27 @@
-#include <cmath>
-#include <nlohmann/json.hpp>
-
 #include "loader/transforms/affine.h"
-#include "loader/transforms/step.h"
+#include "loader/transforms/step_values.h"
 
 namespace sureload {
 namespace {
 
-class ScaleStep : public StepWith<ValueStep, transform::Scale> {
+class ScaleStep : public ValueStep {
  public:
-  using StepWith::StepWith;
-
-  [[nodiscard]] SpecJson Describe() const override { return parameters().factor; }
-
-  [[nodiscard]] std::string FindMistake() const override {
-    return std::isfinite(parameters().factor) ? "" : "the factor must be finite";
-  }
+  explicit ScaleStep(double factor) : factor_(factor) {}
 
   [[nodiscard]] Result<Array> Apply(const Array& array) const override {
-    return Affine(array, {{static_cast<float>(parameters().factor), 0.0F}});
+    return Affine(array, {{static_cast<float>(factor_), 0.0F}});
   }
 
   [[nodiscard]] bool gives_floats() const override { return true; }
   [[nodiscard]] bool ignores_layout() const override { return true; }
+
+ private:
+  double factor_;
 };
 
-StepPointer ReadScaleStep(const Node& value) { return MakeStep<ScaleStep>({value.Number()}); }
+StepPointer ReadScaleStep(const Node& value) {
+  return std::make_shared<ScaleStep>(ReadFinite(value));
+}
 
 }  // namespace
 
@@ -33,7 +29,6 @@ constexpr StepType kScaleStep = {
     .name = "scale",
     .schema = R"({"description": "A factor.", "type": "number"})",
     .read = ReadScaleStep,
-    .adopt = Adopt<ScaleStep>,
 };
 
 }  // namespace sureload

@@ -1,0 +1,42 @@
+"""What tests ask of this machine, in ways that hold while other threads and tests are at work."""
+
+import contextlib
+import os
+import re
+import socket
+from pathlib import Path
+
+
+def _read_each(folder, read):
+    """Leaves out the entries that go away between the listing and their turn."""
+    found = []
+    for entry in list(folder.iterdir()):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            found.append(read(entry))
+    return found
+
+
+def open_files(process="self"):
+    return _read_each(Path(f"/proc/{process}/fd"), os.readlink)
+
+
+def shared_blocks():
+    """The inodes of the indexes that this process shares with others."""
+
+    def inode(fd):
+        return re.search("memfd:sureload-[0-9a-f]{32}", os.readlink(fd)) and fd.stat().st_ino
+
+    return sorted(filter(None, _read_each(Path("/proc/self/fd"), inode)))
+
+
+def thread_names():
+    return _read_each(Path("/proc/self/task"), lambda task: (task / "comm").read_text().strip())
+
+
+@contextlib.contextmanager
+def reserved_port():
+    """A port on loopback that a server can listen on, and that the kernel gives to nobody else."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]

@@ -1,0 +1,41 @@
+"""A pytest plugin: which tests are the quick ones, and which may be skipped in CI."""
+
+import os
+
+import pytest
+
+# These need a browser, a mount, a server or files from outside.
+NOT_QUICK = {"browser", "mount", "on_ray", "real", "seaweed"}
+# No tool is missing where a test is skipped for one of these.
+SKIPS_IN_CI = ("SURELOAD_REAL_DATA names no folder", "the scratch folder is on no local disk")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--quick"):
+        return
+    slow = [i for i in items if i.get_closest_marker("slow") or NOT_QUICK & set(i.fixturenames)]
+    config.hook.pytest_deselected(items=slow)
+    left_out = set(slow)
+    items[:] = [item for item in items if item not in left_out]
+
+
+def _fail_a_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        reason = str(report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr)
+        if not any(allowed in reason for allowed in SKIPS_IN_CI):
+            report.outcome, report.longrepr = "failed", f"CI must run every test. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_a_skip_in_ci((yield))

@@ -1,3 +1,0 @@
-#include "tools/verbs.h"
-
-int main(int argc, char** argv) { return sureload::RunCommand(argc, argv); }
