@@ -3,6 +3,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 import signal
 import struct
 import subprocess
@@ -154,13 +155,21 @@ def write_spec(tmp_path):
     return write
 
 
-@pytest.fixture
-def drive(tmp_path, cli):
-    """The demo's dataset, indexed and then damaged. Gives its spec."""
+@pytest.fixture(scope="session")
+def damaged_demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
     script = [sys.executable, ROOT / "examples/drive/make_data.py"]
-    subprocess.run([*script, "generate", tmp_path], check=True)
-    cli("index", tmp_path / "drive.yaml", status=1)
-    subprocess.run([*script, "damage", tmp_path], check=True)
+    subprocess.run([*script, "generate", folder], check=True)
+    index = [BUILD / "bin/sureload", "index", "drive.yaml"]
+    assert subprocess.run(index, cwd=folder, capture_output=True).returncode == 1
+    subprocess.run([*script, "damage", folder], check=True)
+    return folder
+
+
+@pytest.fixture
+def drive(tmp_path, damaged_demo):
+    """The demo's dataset, indexed and then damaged. Gives its spec."""
+    shutil.copytree(damaged_demo, tmp_path, dirs_exist_ok=True)
     return tmp_path / "drive.yaml"
 
 

@@ -16,6 +16,8 @@
 namespace sureload {
 namespace {
 
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON finds them by name.
+
 // Takes the parser's events for `parsed`, which is `text` with its odd values hidden.
 class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeBuilder> {
  public:
@@ -138,6 +140,8 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
   std::size_t last_end_ = 0;
   std::optional<Fault> fault_;
 };
+
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 Fault SyntaxFault(std::string_view text, std::size_t at, std::string_view cause) {
   const std::string_view before = text.substr(0, at);

@@ -6,7 +6,7 @@
 
 namespace sureload {
 
-/// Decodes the common kinds of PNG with libdeflate, in about half of libpng's time. Gives nothing
+/// Decodes the common kinds of PNG with libdeflate; docs/performance.md has the gain. Gives nothing
 /// for any other kind and for any flaw, so that verdicts are libpng's alone. Thread-safe.
 std::optional<Array> DecodePlainPng(Bytes bytes, PngExpansion expansion, const Limits& limits);
 

@@ -136,7 +136,7 @@ class Loader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         snapshot = state.pop("at")
-        vars(self).update({"_map": None} | state)
+        vars(self).update(state)
         self._open()
         self._session.adopt(snapshot)
 

@@ -23,24 +23,24 @@ class Stats:
     recovered: int = 0
     repaired: int = 0
     kept: int = 0
+    retried: int = 0
+    """Samples that failed by chance, and passed a second try with no byte changed."""
+    reasons: dict[str, int] = dataclasses.field(default_factory=dict)
+    verified: int = 0
+    """Reads that matched the manifest."""
     unverified: int = 0
     """Files that were read with no checksum to compare."""
-    reasons: dict[str, int] = dataclasses.field(default_factory=dict)
+    examined: int = 0
+    """Those of the unverified reads that a codec found whole."""
+    cache_hits: int = 0
+    """Files that the decoded cache had for a field."""
+    cache_misses: int = 0
     storage_wait: float = 0.0
     """Seconds that your loop waited for a batch while files were being read."""
     decode_wait: float = 0.0
     """Seconds that it waited while they were being decoded."""
     consumer_wait: float = 0.0
     """Seconds that the loader waited for your loop to come back."""
-    retried: int = 0
-    """Samples that failed by chance, and passed a second try with no byte changed."""
-    verified: int = 0
-    """Reads that matched the manifest."""
-    examined: int = 0
-    """Those of the unverified reads that a codec found whole."""
-    cache_hits: int = 0
-    """Files that the decoded cache had for a field."""
-    cache_misses: int = 0
 
     @property
     def cache_hit_rate(self) -> float:

@@ -158,6 +158,7 @@ def test_ranks_fill_it_together(spec, write_spec, build):
     assert_same(warm, run(spec, batch_size=1))
 
 
+@pytest.mark.slow
 def test_killing_the_writer_leaves_no_wrong_entry(photos, write_spec, build):
     spec = photos(9)
     for i in range(9, 1500):

@@ -148,6 +148,7 @@ def recipes(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [path.name for path in ROOT.glob("examples/recipes/*.yaml")])
 def test_the_example_recipes(recipes, name, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(recipes, tmp_path / "copy"))

@@ -1,5 +1,6 @@
 import subprocess
 
+import pytest
 from PIL import Image
 
 
@@ -7,6 +8,7 @@ def run(*command):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+@pytest.mark.slow
 def test_example_builds_against_an_installed_copy(root, build, drive, tmp_path):
     prefix = tmp_path / "prefix"
     run("cmake", "--install", build, "--prefix", prefix)

@@ -156,6 +156,7 @@ def test_follow_sees_new_files_and_waits_for_whole_lines(build):
         assert "Bad on disk: 2 files" in tail.stdout.read()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--all", "--json"])
 def test_many_records_and_ranks_need_little_memory_and_few_descriptors(build, flag):
     for rank in range(200):

@@ -92,6 +92,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", FILES)
 def test_file_is_too_large(capped, write_spec, case):
     make, kind, limit = FILES[case]

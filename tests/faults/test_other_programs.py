@@ -40,6 +40,7 @@ def test_a_lease_is_waited_for(points, cli, leased):
         assert holder.wait(10) == 0
 
 
+@pytest.mark.slow
 def test_a_file_that_is_overwritten_arrives_old_or_new(points):
     spec = points(2) | {"policy": {"on_bad": "skip", "budget": "none"}, "io": {"backoff": 0}}
     np.zeros(2_000_000, np.float32).tofile("points/001.bin")

@@ -72,6 +72,7 @@ def test_kill_during_index_leaves_the_old_manifest(points, cli, command):
     assert "1978 new" in cli(*index, status=1).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"), [("size=8k", "No space left"), ("ro", "Read-only file system")]
 )
@@ -178,6 +179,7 @@ class Files:
         return np.fromfile(self.paths[index], np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["native", "guarded"])
 def test_odd_entries_cost_at_most_their_own_sample(points, kind):
     spec = points(40)

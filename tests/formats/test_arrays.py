@@ -83,6 +83,7 @@ def test_a_flipped_bit_in_a_checked_chunk_is_rejected(options):
     assert refusal("a.h5").reason == "corrupt"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", [None, "gzip", "lzf"])
 def test_damage_to_a_datasets_header_is_no_crash(compression):
     options = {"compression": compression, "chunks": (10, 10)} if compression else {}

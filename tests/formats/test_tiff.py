@@ -27,6 +27,7 @@ def read_geotiff():
         return file.read(1) if file.count == 1 else file.read().transpose(1, 2, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tiled", [False, True])
 @pytest.mark.parametrize("compress", ["none", "lzw", "deflate", "zstd", "packbits"])
 def test_all_70_kinds_of_geotiff(tiled, compress):
@@ -46,6 +47,7 @@ def test_all_70_kinds_of_geotiff(tiled, compress):
         same(decode("a.tif", color="stored"), read_geotiff())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bits", [1, 2, 3, 4, 7, 10, 12, 14])
 @pytest.mark.parametrize("interleave", ["pixel", "band"])
 def test_odd_depths_keep_their_values(bits, interleave):
@@ -85,6 +87,7 @@ def test_tifffiles_files(seed):
     assert refusal("a.tif", color="stored", pages=int(pages)).reason == "missing"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", [None, "tiff_lzw", "packbits", "tiff_adobe_deflate"])
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "CMYK"])
 def test_colours_equal_pillows(mode, compression):

@@ -174,6 +174,7 @@ def handed_on(index):
     return {"photo": photo(index), "mask": cv2.imread(f"{index}.png")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("collate", [None, list])
 @pytest.mark.parametrize("batch_size", [1, 2, 8])
 @pytest.mark.parametrize("victim", [0, ODD])

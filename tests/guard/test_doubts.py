@@ -30,6 +30,7 @@ def outline(records):
     return [(r["event"], r["id"], r["reason"]) for r in records]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("percent", range(51))
 def test_eight_ranks_reach_the_same_verdict(percent):
     bad = set(random.Random(percent).sample(range(400), 4 * percent))

@@ -31,6 +31,7 @@ def reasons():
     return {id_: record["reason"] for id_, record in rejections().items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -222,6 +223,7 @@ def test_generator_that_raises_does_not_end_the_epoch_quietly():
         list(DataLoader(Counting({7: broken}), 4))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("persistent", [False, True])
 def test_crashes_and_hangs_are_blamed_and_nothing_is_lost(persistent):
     dataset = Items(200, {0: segfault, 77: segfault, 78: functools.partial(os._exit, 0), 151: hang})

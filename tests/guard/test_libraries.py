@@ -122,6 +122,7 @@ def cut(path):
     os.truncate(path, os.path.getsize(path) // 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("library", CASES)
 def test_clean_data_is_stocks_and_damage_names_its_file_alone(cli, faults, library, workers):

@@ -47,6 +47,7 @@ def train(loader, first_epoch, kind):
     return steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MAKERS)
 def test_run_that_resumes_at_any_step_repeats_and_loses_nothing(points, kind):
     spec = points(12, bad=[5])

@@ -58,6 +58,7 @@ def ids(loader):
 KINDS = [ImportedEarly, endless(ImportedEarly), timm.data.loader.MultiEpochsDataLoader]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("kind", KINDS)
 def test_clean_batches_and_draws_are_stock(kind, workers):

@@ -423,6 +423,7 @@ def test_tar_stream_that_dies_of_an_image_names_its_member_after_the_earlier_bat
         next(batches)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["native", "alone", "fork", "spawn"])
 def test_file_that_reads_differently_later_is_noticed_with_no_manifest(cli, kind):
     for i in range(4):

@@ -4,8 +4,9 @@ import os
 
 import pytest
 
-# These need a browser, a mount, a server or files from outside.
-NOT_QUICK = {"browser", "mount", "on_ray", "real", "seaweed"}
+# These fixtures need a browser, a mount, a server, files from outside, or a new Python.
+NOT_QUICK = {"browser", "mount", "on_ray", "port", "real", "seaweed"}
+QUICK_SEEDS = 3
 # No tool is missing where a test is skipped for one of these.
 SKIPS_IN_CI = ("SURELOAD_REAL_DATA names no folder", "the scratch folder is on no local disk")
 
@@ -14,10 +15,17 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out the slow tests")
 
 
+def _is_slow(item):
+    seed = item.callspec.params.get("seed") if hasattr(item, "callspec") else None
+    if isinstance(seed, int) and seed >= QUICK_SEEDS:
+        return True
+    return bool(item.get_closest_marker("slow") or NOT_QUICK & set(item.fixturenames))
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--quick"):
         return
-    slow = [i for i in items if i.get_closest_marker("slow") or NOT_QUICK & set(i.fixturenames)]
+    slow = list(filter(_is_slow, items))
     config.hook.pytest_deselected(items=slow)
     left_out = set(slow)
     items[:] = [item for item in items if item not in left_out]

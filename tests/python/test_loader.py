@@ -271,6 +271,7 @@ def test_log_reader_takes_the_golden_file_and_a_torn_line(root):
         sureload.read_log(".")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_dataset_works_in_workers(points, method):
     dataset = sureload.Dataset(points(6))

@@ -61,6 +61,7 @@ def test_keys_and_words_are_the_parsers(schema):
         assert known - set(words) in (set(), *refused), spec
 
 
+@pytest.mark.slow
 def test_the_manuals_specs_and_their_resolved_forms_are_valid(schema, root):
     texts = [(root / "examples/drive/drive.yaml").read_text()]
     for page in root.glob("docs/*.md"):

@@ -123,6 +123,7 @@ DRAWN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DRAWN)
 def test_draws_have_torchvisions_distribution(name):
     step, transform = DRAWN[name]

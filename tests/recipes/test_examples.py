@@ -39,6 +39,7 @@ def script(monkeypatch):
     return lambda recipe, **options: runpy.run_path(str(EXAMPLES / f"{recipe}.py"), **options)
 
 
+@pytest.mark.slow
 @recipes
 def test_it_trains(generated, script, recipe, monkeypatch, capsys, caplog):
     monkeypatch.setattr(sys, "argv", ["train", str(generated / f"{recipe}.yaml"), "--epochs", "4"])
@@ -53,6 +54,7 @@ def test_it_trains(generated, script, recipe, monkeypatch, capsys, caplog):
     assert "role" not in caplog.text
 
 
+@pytest.mark.slow
 @recipes
 def test_its_spec_is_valid_as_written_and_as_logged(recipe, root):
     schema = json.loads((root / "docs/spec.schema.json").read_text())
@@ -73,6 +75,7 @@ def samples_of(batch):
         ]
 
 
+@pytest.mark.slow
 @recipes
 def test_global_batches_are_the_same_on_any_threads_and_ranks_and_resume_and_replay(
     generated, script, recipe, cli
@@ -139,6 +142,7 @@ def pictures(page):
     ]
 
 
+@pytest.mark.slow
 @recipes
 def test_its_preview_has_a_section_for_each_sample(generated, recipe, cli):
     cli("load", generated / f"{recipe}.yaml", "--preview", "p.html")
@@ -207,6 +211,7 @@ def test_the_preview_takes_what_training_takes(cli, write_spec):
     assert "with 2 samples" in cli("load", spec, "--preview", "p.html").stdout
 
 
+@pytest.mark.slow
 def test_the_manuals_code_runs(cli, monkeypatch):
     generate, train, preview = (
         shlex.split(line, comments=True) for line in blocks("docs/recipes.md", "sh")[0].splitlines()

@@ -116,6 +116,7 @@ DRAWN = {
 }
 
 
+@pytest.mark.slow
 @generations
 @pytest.mark.parametrize("name", DRAWN)
 def test_random_transforms_give_stocks_distribution(t, name):

@@ -289,7 +289,7 @@ def test_coco_boxes_are_xywh_and_a_bad_annotation_costs_one_sample(caplog):
         ('{"images": [{"id": 1', "no whole JSON"),
         ("[1, {}]", 'no "images"'),
         ('{"images": [{"id": 1}, {"id": 1}]}', r"images\[1\] needs"),
-        ("[" * 9999, "nest too deep"),
+        ("[" * 9999, "nests deeper than 200 levels"),
     ],
     ids=range(4),
 )

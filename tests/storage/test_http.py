@@ -34,6 +34,7 @@ def test_connections_are_kept_alive(spec, web):
     assert len(web.connections) <= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
@@ -235,6 +236,7 @@ def test_a_loader_closes_while_its_cache_hangs(spec):
         assert copies() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["cache", "cache/sureload-cache-1"])
 @pytest.mark.parametrize("room", [20, 200])
 def test_a_cache_that_is_deleted_during_a_run_starts_anew(spec, folder, room):

@@ -60,6 +60,7 @@ def test_throttling_of_two_requests_in_five_costs_no_sample(bucket):
     assert stats.recovered > 60
 
 
+@pytest.mark.slow
 def test_503_for_longer_than_all_timeouts_costs_no_sample(bucket):
     began = []
 
@@ -242,6 +243,7 @@ def test_virtual_hosted_addressing(bucket, load, monkeypatch):
     assert not [path for path, _ in bucket.requests if path.startswith("/data")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "config",
     [

@@ -73,6 +73,7 @@ def ranks():
         rank.communicate()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["manifest", "table"])
 def test_ranks_that_start_together_map_one_copy_and_load_as_one_alone(spec, ranks, source):
     if source == "table":
@@ -88,6 +89,7 @@ def test_ranks_that_start_together_map_one_copy_and_load_as_one_alone(spec, rank
         assert (their_blocks, theirs) == (blocks, alone)
 
 
+@pytest.mark.slow
 def test_a_changed_list_spec_or_manifest_is_not_served_from_an_older_copy(spec):
     del spec["split"]
     first = sureload.Dataset(spec)

@@ -9,8 +9,8 @@ namespace {
 
 Interval ReadEnds(const Node& node) {
   const std::vector<double> ends = ReadNumbers(node);
-  if (ends.size() != 2 || !(ends[0] > 0 && ends[0] <= ends[1] && ends[1] < 1e6))
-    node.Fail("expected [min, max], above 0");
+  const bool fine = ends.size() == 2 && ends[0] > 0 && ends[0] <= ends[1] && ends[1] < 1e6;
+  if (!fine) node.Fail("expected [min, max], above 0");
   return {ends[0], ends[1]};
 }
 
