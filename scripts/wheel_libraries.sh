@@ -5,7 +5,6 @@
 #
 #   fmtlib, highway, pugixml, yaml-cpp   conda-forge's need a newer libstdc++ than such systems have.
 #   opencv   Any packaged imgcodecs pulls in dozens of libraries, some of them GPL.
-#   simpleini   conda-forge lacks it. It is one header.
 #   tiff     Debian's build links jbigkit, which is GPL, and conda-forge's a C++ library.
 set -euo pipefail
 
@@ -55,7 +54,7 @@ apt=(apt-get -qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$wo
   -o "Dir::State::Lists=$work/apt/lists" -o "Dir::Cache=$work/apt/cache"
   -o "APT::Sandbox::User=$(id -un)")
 "${apt[@]}" update
-for package in fmtlib highway pugixml simpleini yaml-cpp tiff opencv; do
+for package in fmtlib highway pugixml yaml-cpp tiff opencv; do
   "${apt[@]}" source --only-source "$package" >/dev/null && continue
   version=$(apt-cache "${apt[@]:2}" madison "$package" | awk '/Sources$/ && !/security/ {print $3; exit}')
   echo "Warning: the mirror lacks the newest source of $package; using $version, which may lack" \
@@ -76,8 +75,10 @@ build() {
   cmake --build "build-$name" --parallel "$(nproc)" --target install
 }
 
-cp simpleini-*/SimpleIni.h "$prefix/include"
-cp simpleini-*/debian/copyright "$prefix/notices/simpleini.txt"
+# SimpleIni is one header, which conda-forge lacks.
+cp /usr/include/SimpleIni.h "$prefix/include"
+cp /usr/share/doc/libsimpleini-dev/copyright "$prefix/notices/simpleini.txt"
+
 build fmtlib -DFMT_DOC=OFF -DFMT_TEST=OFF
 build highway -DHWY_ENABLE_CONTRIB=OFF -DHWY_ENABLE_EXAMPLES=OFF -DHWY_ENABLE_TESTS=OFF
 build pugixml

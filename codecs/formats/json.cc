@@ -62,6 +62,9 @@ Result<Array> ToArray(const Json& value, std::optional<DType> wanted, std::strin
     return Fault{Reason::kUnsupported,
                  "JSON holds a string with half a surrogate pair, which UTF-8 cannot hold"};
   }
+  // NumPy 1 takes no more.
+  if (shape.size() > 32)
+    return Fault{Reason::kShape, "JSON lists nest over 32 deep; read them with `dtype: text`"};
   if (value.is_null()) return Fault{Reason::kMissing, "JSON holds null where a value belongs"};
   std::vector<long double> numbers;
   if (auto fault = Flatten(value, shape, numbers)) return *fault;

@@ -16,6 +16,9 @@
 namespace sureload {
 namespace {
 
+// Stands before the source of a key with half a surrogate pair. UTF-8 never holds this byte.
+constexpr char kBrokenKey = '\xff';
+
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): RapidJSON finds them by name.
 
 // Takes the parser's events for `parsed`, which is `text` with its odd values hidden.
@@ -40,8 +43,7 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
 
   Json& root() { return root_; }
   [[nodiscard]] std::size_t offset() const { return stream_.Tell(); }
-  /// Why it ended the parse, if it did.
-  [[nodiscard]] const std::optional<Fault>& fault() const { return fault_; }
+  [[nodiscard]] bool too_deep() const { return too_deep_; }
 
   bool Null() { return Add(nullptr); }
   bool Bool(bool value) { return Add(value); }
@@ -49,8 +51,9 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
   bool RawNumber(const char* /*hidden*/, std::size_t size, bool /*copy*/) {
     const std::string_view source = text_.substr(offset() - size, size);
     if (const auto integer = ParseInteger(source)) return Add(*integer);
+    const bool word = source.find_first_of("NI") != std::string_view::npos;
+    if (word && !ListsWord("NaN Infinity -Infinity", source)) return false;
     if (const auto number = ParseNumber(source); number && !AllDigits(source)) return Add(*number);
-    if (source.find_first_of("NI") != std::string_view::npos) return false;
     Json number = Json::parse(source, nullptr, false);
     return Add(number.is_discarded() ? Odd(source) : std::move(number));
   }
@@ -63,8 +66,7 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
 
   bool Key(const char* data, std::size_t size, bool /*copy*/) {
     key_.assign(data, size);
-    if (SourceIfBroken(key_))
-      return Stop(Reason::kUnsupported, "JSON has a key with half a surrogate pair");
+    if (const auto source = SourceIfBroken(key_)) key_ = kBrokenKey + std::string(*source);
     if (open_.size() == 1) list_ = key_;
     last_end_ = offset();
     return true;
@@ -116,16 +118,10 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
   }
 
   bool Open(Json container) {
-    if (std::ssize(open_) == kMostJsonDepth)
-      return Stop(Reason::kTooLarge,
-                  fmt::format("JSON nests deeper than {} levels", kMostJsonDepth));
+    too_deep_ = std::ssize(open_) == kMostJsonDepth;
+    if (too_deep_) return false;
     open_.push_back(&Place(std::move(container)));
     return true;
-  }
-
-  bool Stop(Reason reason, std::string message) {
-    fault_ = {reason, std::move(message)};
-    return false;
   }
 
   std::string_view text_;
@@ -138,7 +134,7 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
   std::string key_;
   std::string list_;
   std::size_t last_end_ = 0;
-  std::optional<Fault> fault_;
+  bool too_deep_ = false;
 };
 
 // NOLINTEND(bugprone-derived-method-shadowing-base-method)
@@ -148,6 +144,13 @@ Fault SyntaxFault(std::string_view text, std::size_t at, std::string_view cause)
   return {Reason::kCorrupt,
           fmt::format("JSON has a parse error at line {}, column {}: {}",
                       1 + std::ranges::count(before, '\n'), at - before.rfind('\n'), cause)};
+}
+
+std::string_view CauseOf(rapidjson::ParseErrorCode code) {
+  if (code == rapidjson::kParseErrorTermination) return "Invalid value.";
+  if (code == rapidjson::kParseErrorStringEscapeInvalid)
+    return "A string has an unknown escape, or a control character that is not escaped.";
+  return rapidjson::GetParseError_En(code);
 }
 
 // The parser stops at the two odd values. This overwrites the one at `at` with a plain one of the
@@ -180,13 +183,15 @@ Result<nlohmann::json> ParseJson(std::string_view text, const JsonRowTaker& take
       HideOddValue(hidden, taken);
       continue;
     }
-    if (result.IsError() && !builder.fault() && builder.offset() == text.size())
+    if (builder.too_deep())
+      return Fault{Reason::kTooLarge,
+                   fmt::format("JSON nests deeper than {} levels", kMostJsonDepth)};
+    if (result.IsError() && builder.offset() == text.size())
       return Fault{Reason::kTruncated, "JSON ends early"};
     if (const std::size_t valid = ValidUtf8Length(text); valid < text.size())
       return SyntaxFault(text, valid, "This is not UTF-8.");
-    if (builder.fault()) return *builder.fault();
     if (!result.IsError()) return std::move(builder.root());
-    return SyntaxFault(text, result.Offset(), rapidjson::GetParseError_En(result.Code()));
+    return SyntaxFault(text, result.Offset(), CauseOf(result.Code()));
   }
   return Fault{Reason::kUnsupported,
                "JSON holds too many numbers beyond float64, or halves of surrogate pairs"};
@@ -210,7 +215,10 @@ std::string DumpJson(const nlohmann::json& value) {
   std::string items;
   for (auto item = value.begin(); item != value.end(); ++item) {
     if (!items.empty()) items += ',';
-    if (value.is_object()) items += nlohmann::json(item.key()).dump() + ':';
+    if (value.is_object()) {
+      const std::string& key = item.key();
+      items += (key.starts_with(kBrokenKey) ? key.substr(1) : nlohmann::json(key).dump()) + ':';
+    }
     items += DumpJson(*item);
   }
   return value.is_object() ? '{' + items + '}' : '[' + items + ']';

@@ -17,7 +17,8 @@ inline constexpr int kMostJsonDepth = 200;
 using JsonRowTaker = std::function<void(const std::string& list, const nlohmann::json& row)>;
 
 /// NaN and Infinity become numbers. A number beyond float64, or a string with half a surrogate
-/// pair, becomes a binary value that holds its source, so it harms only what asks for it.
+/// pair, becomes a binary value that holds its source, so it harms only what asks for it. A key
+/// with such a half is kept under a name that is not UTF-8.
 Result<nlohmann::json> ParseJson(std::string_view text, const JsonRowTaker& take_row = {});
 
 bool IsTooLargeNumber(const nlohmann::json& value);

@@ -226,7 +226,7 @@ struct SURELOAD_API Spec {
   /// Which samples there are, and how often each is drawn.
   std::string samples;
   SamplesKind samples_kind = SamplesKind::kTable;
-  /// Of the `samples` table, as iconv names it. Empty for UTF-8, or UTF-16 with a byte-order mark.
+  /// Of that file, as iconv names it. Empty for UTF-8, or UTF-16 with a byte-order mark.
   std::string encoding;
   std::string include;
   std::string exclude;

@@ -75,7 +75,7 @@ class CocoReader {
 
   static std::string TextOf(const Json& object, const char* key) {
     const auto value = object.find(key);
-    if (value == object.end() || value->is_null()) return "";
+    if (value == object.end() || value->is_null() || IsBrokenString(*value)) return "";
     // Data frames write the id 7 as 7.0, and an absent one as NaN.
     if (value->is_number_float() && std::isnan(value->get<double>())) return "";
     if (value->is_number_float()) return fmt::format("{:.17g}", value->get<double>());
@@ -114,8 +114,9 @@ class CocoReader {
 
 }  // namespace
 
-Table ReadCoco(const std::string& path, std::vector<std::string>& warnings) {
-  const std::string text = ReadTextFile(path, "file of COCO annotations");
+Table ReadCoco(const std::string& path, const std::string& encoding,
+               std::vector<std::string>& warnings) {
+  const std::string text = ReadTextFile(path, "file of COCO annotations", encoding);
   CocoReader reader(path);
   const auto rest = ParseJson(text, std::bind_front(&CocoReader::Take, &reader));
   if (!rest.ok()) reader.Fail(fmt::format("this is no whole JSON: {}", rest.fault().message));

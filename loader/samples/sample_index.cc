@@ -88,7 +88,7 @@ std::uint32_t SampleIndex::RowOf(std::int64_t id) const {
 void SampleIndex::Build(const Spec& spec, const std::shared_ptr<FileSystem>& file_system,
                         Listing listing, std::optional<Table> rows) {
   if (!rows && spec.samples_kind == SamplesKind::kCoco) {
-    rows = ReadCoco(spec.samples, warnings_);
+    rows = ReadCoco(spec.samples, spec.encoding, warnings_);
   } else if (!rows && !spec.samples.empty()) {
     const Placeholders placeholders(spec);
     rows = ReadTable(spec.samples, placeholders.plain, spec.encoding, placeholders.offsets);

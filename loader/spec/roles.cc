@@ -128,22 +128,35 @@ void ValidateFrame(const Spec& spec, const Field& frame, const Scope& scope) {
   }
 }
 
+bool MayPad(const Step& step) { return IsGeometric(step) && step.geometric()->may_pad(); }
+
+// Whether the step is a crop that fits within even the smallest result of a resize before it.
+bool CropsWithinResize(const Chain& chain, std::size_t index) {
+  const bool crops = chain[index].type == &kCropStep || chain[index].type == &kCenterCropStep;
+  if (!crops || index == 0 || chain[index - 1].type != &kResizeStep) return false;
+  Motion motion(1, 1);
+  Random unused(0);
+  for (const std::size_t each : {index - 1, index})
+    std::ignore = chain[each].step->geometric()->AddTo(motion, unused);
+  const Region shown = motion.Shown();
+  return shown.height == motion.height() && shown.width == motion.width();
+}
+
 // Padding comes before a lut, which must not then blame the file for it.
 void ValidateBackground(const Field& field, const Augmentation& augmentation, const Scope& scope) {
-  const auto pads = [](const Step& step) {
-    return IsGeometric(step) && step.geometric()->may_pad();
-  };
-  bool padded = HoldsPixels(field) && AnyStep(augmentation.chain, pads);
+  bool padded = HoldsPixels(field) && AnyStep(augmentation.chain, MayPad);
   const Chain chain = ChainOf(field);
-  for (const Link* link : Flatten(chain)) {
-    padded |= pads(*link->step);
-    const ValueStep* step = link->step->by_value();
+  for (std::size_t i = 0; i < chain.size(); ++i) {
+    padded |= AnyStep({chain[i]}, MayPad) && !CropsWithinResize(chain, i);
+    const ValueStep* step = chain[i].step->by_value();
     if (step == nullptr) continue;
-    return scope.Require(
+    scope.Require(
         !padded || !step->Refuses(field.background), "transform",
         fmt::format("the field may be padded with its `background` before the lut, so the lut "
                     "needs the key {}; or set `background` to a key that it has",
                     field.background));
+    // These change the padding's value.
+    if (chain[i].type == &kLutStep || step->gives_floats()) return;
   }
 }
 

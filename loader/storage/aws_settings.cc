@@ -38,17 +38,25 @@ std::optional<Profile> ReadSection(const char* variable, const char* usual,
   const std::string given = Variable({variable});
   const std::string path = given.empty() ? Variable({"HOME"}) + usual : given;
   if (std::error_code unknown; !std::filesystem::exists(path, unknown)) return std::nullopt;
-  // AWS nests a key by indenting it. A dot before the indentation keeps that in the key's name.
+  // AWS nests a key by indenting it, which a dot before it keeps in its name. It also takes `:`.
   const std::string text = std::regex_replace(ReadTextFile(path, "AWS settings"),
-                                              std::regex(R"(\n([ \t]*\w))"), "\n.$1");
+                                              std::regex(R"(\n([ \t]*\w+)[ \t]*[:=])"), "\n.$1=");
   CSimpleIniCaseA ini(/*a_bIsUtf8=*/false, /*a_bMultiKey=*/true);
   if (ini.LoadData(text) < 0) throw std::bad_alloc();
-  const auto* entries = ini.GetSection(section.c_str());
-  if (entries == nullptr && section == "default") entries = ini.GetSection("profile default");
-  if (entries == nullptr) return std::nullopt;
+  CSimpleIniCaseA::TNamesDepend headers;
+  ini.GetAllSections(headers);
+  headers.remove_if([&](const auto& header) {
+    const std::string name = std::regex_replace(
+        header.pItem, std::regex(R"(^(profile|services)\s+(["']?)(.*)\2$)"), "$1 $3");
+    return name != section && (section != "default" || name != "profile default");
+  });
+  if (headers.empty()) return std::nullopt;
 
   std::map<int, std::pair<std::string_view, std::string_view>> in_order;
-  for (const auto& [key, value] : *entries) in_order[key.nOrder] = {key.pItem, value};
+  for (const auto& header : headers) {
+    for (const auto& [key, value] : *ini.GetSection(header.pItem))
+      in_order[key.nOrder] = {key.pItem, value};
+  }
   Profile profile;
   std::string parent;
   std::size_t parent_indent = 0;

@@ -76,12 +76,32 @@ HttpReply HttpFileSystem::SendOnce(const std::string& path, HttpRequest request)
 }
 
 HttpReply HttpFileSystem::Send(const std::string& path, const HttpRequest& request) {
-  return patience.Send(path, [&](bool again) {
+  const auto send = [&](bool again) {
     HttpRequest each = request;
     each.past_caches |= again;
     each.headers.emplace_back("Accept-Encoding: identity");
     return SendOnce(path, std::move(each));
-  });
+  };
+  return patience.Send(path, send, [&] { return ServesAnother(path); });
+}
+
+std::string HttpFileSystem::LastGoodPath() {
+  LastGood& last = last_good_.Get();
+  const std::scoped_lock lock(last.mutex);
+  return last.path;
+}
+
+bool HttpFileSystem::ServesAnother(const std::string& path) {
+  const std::string other = LastGoodPath();
+  if (other.empty() || other == path) return false;
+  HttpRequest request{.range = std::pair(0, 1), .most_bytes = 1 << 16};
+  request.past_caches = true;
+  try {
+    const int status = SendOnce(other, request).status;
+    return status == 200 || status == 206 || status == 416;
+  } catch (const std::system_error&) {
+    return false;
+  }
 }
 
 std::unique_ptr<File> HttpFileSystem::OpenRemote(RemotePlace place) {
@@ -127,8 +147,7 @@ bool HttpFileSystem::ProbeRoot(bool has_lost_a_file) {
 
 bool HttpFileSystem::HasEntries(const std::string& /*root*/) {
   std::vector<std::string> witnesses;
-  LastGood& last = last_good_.Get();
-  if (const std::scoped_lock lock(last.mutex); !last.path.empty()) witnesses = {last.path};
+  if (const std::string last = LastGoodPath(); !last.empty()) witnesses = {last};
   const bool has_read = !witnesses.empty();
   if (has_refused_) witnesses.insert(witnesses.end(), expected_.begin(), expected_.end());
   std::string forbidden;

@@ -56,6 +56,9 @@ class HttpFileSystem : public FileSystem {
  private:
   HttpReply Send(const std::string& path, const HttpRequest& request);
   std::unique_ptr<File> OpenRemote(RemotePlace place);
+  std::string LastGoodPath();
+  /// Asks once for a file other than `path` that was served before.
+  bool ServesAnother(const std::string& path);
 
   Limits limits_;
   Redirects redirects_;

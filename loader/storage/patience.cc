@@ -93,49 +93,14 @@ class Patience::Gate {
   Moment silent_since_;
 };
 
-// What the requests for other files say about one that keeps failing.
-class Patience::Evidence {
- public:
-  void NoteAnswer(Moment began) {
-    const std::scoped_lock lock(mutex_);
-    served_ = std::max(served_, began);
-    failing_.clear();
-    several_fail_ = false;
-  }
-
-  void NoteFailure(const std::string& path) {
-    const std::scoped_lock lock(mutex_);
-    several_fail_ |= !failing_.empty() && failing_ != path;
-    failing_ = path;
-  }
-
-  // An answer that was on its way at `since` proves nothing, as the server may have ended then.
-  bool OthersAreServed(Moment since) {
-    const std::scoped_lock lock(mutex_);
-    return served_ > since && !several_fail_;
-  }
-
- private:
-  std::mutex mutex_;
-  // When the newest request began that was answered.
-  Moment served_;
-  // Both count from the last answer.
-  std::string failing_;
-  bool several_fail_ = false;
-};
-
 Patience::Patience(Io io, std::string root)
-    : io_(std::move(io)),
-      root_(std::move(root)),
-      gate_(std::make_unique<PerProcess<Gate>>()),
-      evidence_(std::make_unique<PerProcess<Evidence>>()) {}
+    : io_(std::move(io)), root_(std::move(root)), gate_(std::make_unique<PerProcess<Gate>>()) {}
 
 Patience::~Patience() = default;
 
-HttpReply Patience::Send(const std::string& path,
-                         const std::function<HttpReply(bool again)>& send) {
+HttpReply Patience::Send(const std::string& path, const std::function<HttpReply(bool again)>& send,
+                         const std::function<bool()>& serves_another) {
   Gate& gate = gate_->Get(io_.concurrency);
-  Evidence& evidence = evidence_->Get();
   std::optional<Moment> failing_since;
   for (int retry = 0;; ++retry) {
     const Moment began = gate.Enter();
@@ -154,11 +119,7 @@ HttpReply Patience::Send(const std::string& path,
       trouble = error.what();
     }
     const Moment silent_since = gate.Leave(began, trouble.empty());
-    if (trouble.empty()) {
-      evidence.NoteAnswer(began);
-      return reply;
-    }
-    evidence.NoteFailure(path);
+    if (trouble.empty()) return reply;
     ReadContext::NoteTrouble(trouble);
     if (!failing_since) failing_since = Now();
     // Requests that begin late in an outage need not each wait it out anew.
@@ -166,11 +127,11 @@ HttpReply Patience::Send(const std::string& path,
     if (lasted.count() >= io_.patience && retry >= io_.retries) {
       const std::string failure = fmt::format("{} has failed for {:.0f} s (io.patience): {}", path,
                                               lasted.count(), trouble);
-      const bool server_is_up = MeansBusy(reply.status) && evidence.OthersAreServed(*failing_since);
+      // Earlier answers prove nothing, since the server may have ended just after them.
+      if (serves_another && serves_another())
+        throw OutageError(failure + "; if only this file does, exclude it");
       throw OutageError(
-          server_is_up
-              ? fmt::format("{}; if only this file does, exclude it", failure)
-              : fmt::format("{} seems to be down, since {}; is it still up?", root_, failure));
+          fmt::format("{} seems to be down, since {}; is it still up?", root_, failure));
     }
     Pause(io_, retry, reply.retry_after);
   }

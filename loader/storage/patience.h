@@ -21,17 +21,17 @@ class Patience {
   /// Calls `send` until the server gives an answer about the request itself. `again` is true from
   /// the second call on. Throws OutageError once `io.patience` and `io.retries` are both spent. The
   /// errors of a server that has never answered are passed on, so that a wrong address fails soon.
-  HttpReply Send(const std::string& path, const std::function<HttpReply(bool again)>& send);
+  /// The error blames `path` alone only if `serves_another`, which is asked then, says yes.
+  HttpReply Send(const std::string& path, const std::function<HttpReply(bool again)>& send,
+                 const std::function<bool()>& serves_another = {});
 
  private:
   class Gate;
-  class Evidence;
 
   Io io_;
   std::string root_;
   std::atomic<bool> has_answered_ = false;
   std::unique_ptr<PerProcess<Gate>> gate_;
-  std::unique_ptr<PerProcess<Evidence>> evidence_;
 };
 
 }  // namespace sureload

@@ -21,7 +21,9 @@ SpecJson AsWritten(const Node& node) {
   if (node.is_null()) return nullptr;
   SpecJson json = node.is_map() ? SpecJson::object() : SpecJson::array();
   if (node.is_map()) {
-    for (const auto& [key, value] : node.Entries()) json[key] = AsWritten(value);
+    // The keys differ, so none is looked for, which would take long in a large lut.
+    auto& object = json.get_ref<SpecJson::object_t&>();
+    for (const auto& [key, value] : node.Entries()) object.emplace_back(key, AsWritten(value));
   } else if (node.is_list()) {
     for (const Node& item : node.Items()) json.push_back(AsWritten(item));
   } else {

@@ -112,9 +112,13 @@ Node Node::Parse(std::string_view text, Origin& origin) {
 }
 
 Node Node::ParseUnder(std::string_view key, std::string_view text, Origin& origin) {
-  YAML::Emitter quoted;
-  quoted << YAML::DoubleQuoted << std::string(key);
-  return Parse(fmt::format("{}: {}", quoted.c_str(), text), origin).Entries().at(0).second;
+  try {
+    Node node = Parse(text, origin);
+    node.path_ = key;
+    return node;
+  } catch (const SpecError&) {
+    FailAt(origin, std::string(key), fmt::format("`{:.200}` is not one valid YAML value", text));
+  }
 }
 
 void Node::Fail(std::string_view cause) const {

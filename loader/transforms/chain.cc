@@ -93,7 +93,9 @@ Link ReadLink(const Node& node) {
     handlers.emplace_back(type->name, [&link, type](const Node& value) {
       if (type->read == nullptr)
         value.Fail(fmt::format("takes no value; write just `{}`", type->name));
-      link = {.type = type, .step = type->read(value), .written = AsWritten(value).dump()};
+      link = {.type = type,
+              .step = type->read(value),
+              .written = std::make_shared<SpecJson>(AsWritten(value))};
     });
   }
   node.Read(handlers);
@@ -161,8 +163,7 @@ void ValidateAugment(const Chain& chain, const Scope& scope) {
 
 SpecJson Describe(const Link& link) {
   const std::string name(link.type->name);
-  return link.written.empty() ? SpecJson(name)
-                              : SpecJson::object({{name, SpecJson::parse(link.written)}});
+  return link.written ? SpecJson::object({{name, *link.written}}) : SpecJson(name);
 }
 
 std::vector<const Link*> Flatten(const Chain& chain) {

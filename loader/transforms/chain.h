@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -16,8 +17,8 @@ struct Link {
   StepPointer step;
   /// How many steps of its type come before it in the field.
   std::int64_t earlier = 0;
-  /// Its value as JSON; empty if it was written as its name alone.
-  std::string written;
+  /// Its value; null if it was written as its name alone.
+  std::shared_ptr<const SpecJson> written;
   /// Groups count as one type only if they make the same moves, which this is a hash of.
   std::uint64_t variant = 0;
 

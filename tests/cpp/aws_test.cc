@@ -51,6 +51,14 @@ TEST_F(AwsTest, OnlyIndentationNestsAKey) {
       "https://store.test/a");
 }
 
+TEST_F(AwsTest, EachSpellingThatAwsTakesIsRead) {
+  const std::string north = "https://a.s3.eu-north-1.amazonaws.com";
+  EXPECT_EQ(UrlOf("a", "[profile default]\nregion = eu-north-1\n"), north);
+  EXPECT_EQ(UrlOf("a", "endpoint_url: https://store.test:9\n"), "https://store.test:9/a");
+  setenv("AWS_PROFILE", "my dev", 1);
+  EXPECT_EQ(UrlOf("a", "[profile   \"my dev\"]\nregion: eu-north-1\n"), north);
+}
+
 TEST_F(AwsTest, ProfilesAreReadAsPeopleWriteThem) {
   const std::string name = "Team-" + std::string(80, 'x');
   const std::string token = std::string(5000, 't') + " ;+/==";

@@ -77,7 +77,7 @@ TEST_F(StepsAsTextTest, GiveWhatTheSameStepsInASpecGive) {
   for (int i = 0; i < 8; ++i)
     storage_->Put(fmt::format("{}.png", i), EncodePng(Picture(20, 30, 3)));
   const Spec whole = SpecWith("[{random_crop: 16}, {random_crop: 9}, vflip, hflip, chw]", {});
-  const Spec split = SpecWith("[{random_crop: 16}]", {"{random_crop: 9}", "vflip", "hflip", "chw"});
+  const Spec split = SpecWith("[{random_crop: 16}]", {"random_crop: 9", "vflip", "hflip", "chw"});
   const Batch batch = Make(split, {.batch_size = 8}).Next().value();
   EXPECT_THAT(batch["a"].shape(), ElementsAre(8, 3, 9, 9));
   EXPECT_EQ(batch.Digest(), Make(whole, {.batch_size = 8}).Next().value().Digest());
@@ -92,6 +92,8 @@ TEST_F(StepsAsTextTest, AMistakeNamesItsPlace) {
               HasSubstr("fields.a.transform[1]: works on [H, W, C]"));
   EXPECT_THAT(error("[]", "hflp"),
               HasSubstr("fields.a.transform[0]: unknown transform; did you mean \"hflip\""));
+  for (const std::string step : {"{resize: 4", "{resize: 4}, hflip", "{resize: 4} hflip"})
+    EXPECT_THAT(error("[]", step), HasSubstr("fields.a.transform[0]: `" + step + "` is not one"));
   EXPECT_THAT(error("[]", "{hflip: 2}"),
               HasSubstr("fields.a.transform[0].hflip: must be from 0 to 1"));
 }

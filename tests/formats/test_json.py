@@ -31,7 +31,7 @@ def document(rng, depth=3):
     if kind == 0:
         return rng.choice([*TEXTS, *NUMBERS, *ODD, None, True, rng.uniform(-1e9, 1e9)])
     items = [document(rng, depth - 1) for _ in range(rng.randrange(5))]
-    return items if kind == 1 else {rng.choice(TEXTS): item for item in items}
+    return items if kind == 1 else {rng.choice([*TEXTS, *ODD[2:]]): item for item in items}
 
 
 def canonical(value):
@@ -73,7 +73,19 @@ def test_numbers_equal_pythons_in_a_file_and_in_a_table():
 
 
 @pytest.mark.parametrize(
-    "text", [b"[1,]", b"[01]", b"[NInf]", b"[NaN.5]", b"[nan]", b"{} x", b'["\xe9"]', b'["a\nb"]']
+    "text",
+    [
+        b"[1,]",
+        b"[01]",
+        b"[NInf]",
+        b"[NaN.5]",
+        b"[nan]",
+        b"[Inf]",
+        b"[-NaN]",
+        b"{} x",
+        b'["\xe9"]',
+        b'["a\nb"]',
+    ],
 )
 def test_what_python_refuses_is_corrupt(text):
     with pytest.raises(ValueError):
@@ -81,6 +93,11 @@ def test_what_python_refuses_is_corrupt(text):
     Path("a.json").write_bytes(text)
     error = refusal("a.json", format="json")
     assert (error.reason, "line 1, column" in str(error)) == ("corrupt", True)
+
+
+def test_lists_too_deep_for_an_array_cost_their_sample():
+    Path("a.json").write_text("[" * 70 + "1" + "]" * 70)
+    assert refusal("a.json", format="json").reason == "shape"
 
 
 def test_endless_odd_values_are_refused_in_bounded_time():
@@ -92,7 +109,9 @@ def test_coco_takes_each_annotation_once_whatever_lies_between():
     box = {"image_id": 1, "category_id": 3, "bbox": [1, 2, 3, 4]}
     annotations = [box, box | {"area": 10**400}, box | {"note": "\ud83d", "area": math.nan}, box]
     images = [{"id": 1, "file_name": "\x015"}]
-    Path("coco.json").write_text(json.dumps({"images": images, "annotations": annotations}))
+    text = json.dumps({"images": images, "annotations": annotations})
+    Path("coco.json").write_text(text, "utf-16be")
     fields = {"labels": {"value": "{labels}"}, "file": {"value": "{file_name}"}}
-    sample = sureload.Dataset({"samples": {"coco": "coco.json"}, "fields": fields})[0]
+    spec = {"samples": {"coco": "coco.json"}, "encoding": "utf-16be", "fields": fields}
+    sample = sureload.Dataset(spec)[0]
     assert (sample["labels"].tolist(), sample["file"]) == ([3] * 4, "\x015")

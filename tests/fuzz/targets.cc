@@ -196,7 +196,7 @@ void FuzzTable(const std::string& text) {
 void FuzzCoco(const std::string& text) {
   MayRefuse([&] {
     std::vector<std::string> warnings;
-    const Table table = ReadCoco(MemoryFile(text).path, warnings);
+    const Table table = ReadCoco(MemoryFile(text).path, "", warnings);
     for (const Column& column : table.columns)
       Require(column.cells.size() == table.rows, "a column lacks a cell");
   });

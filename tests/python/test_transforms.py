@@ -211,6 +211,12 @@ def test_cameras_of_different_sizes_and_reduced_decoding():
     assert 0 < np.abs(batch["full"].astype(int) - batch["reduced"]).mean() < 2
 
 
+@pytest.mark.parametrize("crop", [{"center_crop": 8}, {"crop": [0, 2, 8, 6]}])
+def test_a_crop_within_a_resize_asks_nothing_of_a_lut(crop):
+    np.save("a.npy", np.full((3, 5), 7, np.uint8))
+    assert np.unique(apply("a.npy", {"resize": 8}, crop, {"lut": {7: 1}})).tolist() == [1]
+
+
 @pytest.mark.parametrize(
     ("steps", "message"),
     [

@@ -329,8 +329,14 @@ IMAGE = {"path": "a", "role": "image"}
             "the lut needs the key 255",
         ),
         *(
-            ({"a": {"path": "a", "transform": [crop, {"lut": {7: 1}}]}}, [], "needs the key 0")
-            for crop in [{"center_crop": 9}, {"crop": [0, 0, 9, 9]}, {"pad": 1}]
+            ({"a": {"path": "a", "transform": [*steps, {"lut": {7: 1}}]}}, [], "needs the key 0")
+            for steps in [
+                [{"center_crop": 9}],
+                [{"crop": [0, 0, 9, 9]}],
+                [{"pad": 1}, {"cast": "int32"}],
+                [{"resize": 8}, {"center_crop": [8, 9]}],
+                [{"resize": 9}, {"crop": [1, 0, 9, 9]}],
+            ]
         ),
         ({"a": {"path": "a", "views": 2}}, [], "they need one"),
         (

@@ -98,7 +98,7 @@ def test_an_outage_stops_the_run_and_blames_no_sample(spec, web, outage, message
     outage(web)
     with pytest.raises(sureload.OutageError, match=message) as raised:
         list(batches)
-    assert "exclude" not in str(raised.value) or "0030.bin" in message
+    assert ("exclude it" in str(raised.value)) == ("0030.bin" in message)
     assert [event for event in events() if event[0] == "rejected"] == []
 
 

@@ -130,7 +130,7 @@ void DraftJson(const std::vector<Array>& files, Lines& lines) {
     if (!json.ok() || !json.value().is_object()) continue;
     Lines keys;
     for (const auto& item : json.value().items()) {
-      if (keys.size() < 12) keys.push_back(item.key());
+      if (keys.size() < 12) keys.push_back(PrintableLine(item.key()));
     }
     lines.push_back(
         fmt::format("# This gives the JSON text. For numbers, add `key:` with one of: {}",
