@@ -90,10 +90,12 @@ sureload_layer(loader/pipeline APART cache stages ON sureload_samples sureload_s
 add_dependencies(sureload_pipeline ${plugins})
 set(runtime_objects ${layer_objects})
 # These loops are left for the compiler to vectorise. Files with options are compiled on their own.
+# The sanitizers' builds, of type None, would take minutes longer over it.
 set_source_files_properties(codecs/pixels.cc codecs/formats/png_fast.cc codecs/formats/png_unfilter.cc
   codecs/libraries/hdf5_chunks.cc
   loader/checks/scan.cc loader/transforms/color_blends.cc loader/transforms/convolve.cc
-  loader/transforms/resample_rgb.cc loader/transforms/resample_turned.cc PROPERTIES COMPILE_OPTIONS -O3)
+  loader/transforms/resample_rgb.cc loader/transforms/resample_turned.cc
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:None>>:-O3>)
 
 # The whole runtime with its internal headers, for the bindings and the tests.
 add_library(sureload_core INTERFACE)

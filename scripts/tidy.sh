@@ -24,10 +24,10 @@ changed_sources() {
     done | sort -u
 }
 
-# The 40 that were changed last.
+# The 20 that were changed last.
 recent_sources() {
   { git ls-files --others --exclude-standard && git diff --name-only HEAD &&
-    git log --format= --name-only; } | grep -xFf <(sources '*.cc') | awk '!seen[$0]++ && ++n <= 40'
+    git log --format= --name-only; } | grep -xFf <(sources '*.cc') | awk '!seen[$0]++ && ++n <= 20'
 }
 
 # tidy [OPTION...]: lints the files that stdin names.

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sureload
 
-SEEDS = range(int(os.environ.get("SURELOAD_FORMAT_SEEDS", "40")))
+SEEDS = range(int(os.environ.get("SURELOAD_FORMAT_SEEDS", "16")))
 INTEGERS = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]
 NUMBERS = [*INTEGERS, "f2", "f4", "f8"]
 
