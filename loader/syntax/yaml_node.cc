@@ -117,7 +117,7 @@ Node Node::ParseUnder(std::string_view key, std::string_view text, Origin& origi
     node.path_ = key;
     return node;
   } catch (const SpecError&) {
-    FailAt(origin, std::string(key), fmt::format("`{:.200}` is not one valid YAML value", text));
+    FailAt(origin, std::string(key), fmt::format("not valid YAML for one value: {:.200}", text));
   }
 }
 

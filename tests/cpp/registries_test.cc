@@ -93,7 +93,8 @@ TEST_F(StepsAsTextTest, AMistakeNamesItsPlace) {
   EXPECT_THAT(error("[]", "hflp"),
               HasSubstr("fields.a.transform[0]: unknown transform; did you mean \"hflip\""));
   for (const std::string step : {"{resize: 4", "{resize: 4}, hflip", "{resize: 4} hflip"})
-    EXPECT_THAT(error("[]", step), HasSubstr("fields.a.transform[0]: `" + step + "` is not one"));
+    EXPECT_THAT(error("[]", step),
+                HasSubstr("transform[0]: not valid YAML for one value: " + step));
   EXPECT_THAT(error("[]", "{hflip: 2}"),
               HasSubstr("fields.a.transform[0].hflip: must be from 0 to 1"));
 }
