@@ -78,9 +78,9 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
   bool EndObject(std::size_t /*count*/) {
     const Json& object = *open_.back();
     open_.pop_back();
-    if (take_row_ && open_.size() == 2 && open_.back()->is_array()) {
+    if (take_row_ && open_.size() == 2) {
       if (offset() > taken_) take_row_(list_, object);
-      open_.back()->get_ref<Json::array_t&>().pop_back();
+      if (open_.back()->is_array()) open_.back()->get_ref<Json::array_t&>().pop_back();
     }
     return true;
   }

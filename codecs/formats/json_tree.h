@@ -13,7 +13,7 @@ namespace sureload {
 
 inline constexpr int kMostJsonDepth = 200;
 
-/// Takes an object from the list that the root has under `list`. The tree leaves that object out.
+/// Takes each object in the list, or map, that the root has under `list`. A list then lacks it.
 using JsonRowTaker = std::function<void(const std::string& list, const nlohmann::json& row)>;
 
 /// NaN and Infinity become numbers. A number beyond float64, or a string with half a surrogate
