@@ -32,31 +32,10 @@ std::string Variable(std::initializer_list<const char*> names) {
   return "";
 }
 
-// The section's keys, with nested ones as in "s3.endpoint_url"; nothing if the file lacks it.
-std::optional<Profile> ReadSection(const char* variable, const char* usual,
-                                   const std::string& section) {
-  const std::string given = Variable({variable});
-  const std::string path = given.empty() ? Variable({"HOME"}) + usual : given;
-  if (std::error_code unknown; !std::filesystem::exists(path, unknown)) return std::nullopt;
-  // AWS nests a key by indenting it, which a dot before it keeps in its name. It also takes `:`.
-  const std::string text = std::regex_replace(ReadTextFile(path, "AWS settings"),
-                                              std::regex(R"(\n([ \t]*\w+)[ \t]*[:=])"), "\n.$1=");
-  CSimpleIniCaseA ini(/*a_bIsUtf8=*/false, /*a_bMultiKey=*/true);
-  if (ini.LoadData(text) < 0) throw std::bad_alloc();
-  CSimpleIniCaseA::TNamesDepend headers;
-  ini.GetAllSections(headers);
-  headers.remove_if([&](const auto& header) {
-    const std::string name = std::regex_replace(
-        header.pItem, std::regex(R"(^(profile|services)\s+(["']?)(.*)\2$)"), "$1 $3");
-    return name != section && (section != "default" || name != "profile default");
-  });
-  if (headers.empty()) return std::nullopt;
-
+// A section's keys, with nested ones as in "s3.endpoint_url".
+Profile ReadKeys(const CSimpleIniCaseA::TKeyVal& entries) {
   std::map<int, std::pair<std::string_view, std::string_view>> in_order;
-  for (const auto& header : headers) {
-    for (const auto& [key, value] : *ini.GetSection(header.pItem))
-      in_order[key.nOrder] = {key.pItem, value};
-  }
+  for (const auto& [key, value] : entries) in_order[key.nOrder] = {key.pItem, value};
   Profile profile;
   std::string parent;
   std::size_t parent_indent = 0;
@@ -75,20 +54,42 @@ std::optional<Profile> ReadSection(const char* variable, const char* usual,
   return profile;
 }
 
+// A file's sections by their plain names, such as "default" and "profile work". None if the file
+// is absent.
+std::map<std::string, Profile> ReadSections(const char* variable, const char* usual) {
+  const std::string given = Variable({variable});
+  const std::string path = given.empty() ? Variable({"HOME"}) + usual : given;
+  if (std::error_code unknown; !std::filesystem::exists(path, unknown)) return {};
+  // AWS nests a key by indenting it, which a dot before it keeps in its name. It also takes `:`.
+  const std::string text = std::regex_replace(ReadTextFile(path, "AWS settings"),
+                                              std::regex(R"(\n([ \t]*\w+)[ \t]*[:=])"), "\n.$1=");
+  CSimpleIniCaseA ini(/*a_bIsUtf8=*/false, /*a_bMultiKey=*/true);
+  if (ini.LoadData(text) < 0) throw std::bad_alloc();
+  CSimpleIniCaseA::TNamesDepend headers;
+  ini.GetAllSections(headers);
+  headers.sort(CSimpleIniCaseA::Entry::LoadOrder());
+  const std::regex quoted(R"(^(profile|services)\s+(["']?)(.*)\2$)");
+  std::map<std::string, Profile> sections;
+  for (const auto& header : headers) {
+    const std::string name = std::regex_replace(header.pItem, quoted, "$1 $3");
+    Profile& section = sections[name == "profile default" ? "default" : name];
+    for (const auto& [key, value] : ReadKeys(*ini.GetSection(header.pItem))) section[key] = value;
+  }
+  return sections;
+}
+
 Profile ReadProfile() {
   const std::string chosen = Variable({"AWS_PROFILE", "AWS_DEFAULT_PROFILE"});
   const std::string name = chosen.empty() ? "default" : chosen;
-  const auto keys = ReadSection("AWS_SHARED_CREDENTIALS_FILE", "/.aws/credentials", name);
-  const auto config =
-      ReadSection("AWS_CONFIG_FILE", "/.aws/config", name == "default" ? name : "profile " + name);
-  if (!keys && !config && name != "default")
+  const std::string in_config = name == "default" ? name : "profile " + name;
+  auto keys = ReadSections("AWS_SHARED_CREDENTIALS_FILE", "/.aws/credentials");
+  auto config = ReadSections("AWS_CONFIG_FILE", "/.aws/config");
+  if (!keys.contains(name) && !config.contains(in_config) && name != "default")
     throw SpecError(fmt::format(
         "AWS_PROFILE is {}, which the AWS credentials and config files do not have", name));
-  Profile profile = keys.value_or(Profile());
-  profile.merge(config.value_or(Profile()));
-  Profile services =
-      ReadSection("AWS_CONFIG_FILE", "/.aws/config", "services " + profile["services"])
-          .value_or(Profile());
+  Profile profile = keys[name];
+  profile.merge(config[in_config]);
+  Profile& services = config["services " + profile["services"]];
   if (profile["endpoint_url"].empty()) profile["endpoint_url"] = profile["s3.endpoint_url"];
   if (!services["s3.endpoint_url"].empty()) profile["endpoint_url"] = services["s3.endpoint_url"];
   return profile;

@@ -29,6 +29,14 @@ std::string BearerHeader(const Spec& spec) {
   return fmt::format("Authorization: Bearer {}", token);
 }
 
+// The least that shows whether the server still serves a file.
+HttpRequest FirstByteRequest() { return {.range = std::pair(0, 1), .most_bytes = 1 << 16}; }
+
+// An empty file has no first byte, and gets 416.
+bool ShowsTheFile(const HttpReply& reply) {
+  return reply.status == 200 || reply.status == 206 || reply.status == 416;
+}
+
 }  // namespace
 
 HttpFileSystem::HttpFileSystem(const Spec& spec)
@@ -75,13 +83,15 @@ HttpReply HttpFileSystem::SendOnce(const std::string& path, HttpRequest request)
   return reply;
 }
 
+HttpReply HttpFileSystem::AskForStoredBytes(const std::string& path, HttpRequest request,
+                                            bool past_caches) {
+  request.past_caches |= past_caches;
+  request.headers.emplace_back("Accept-Encoding: identity");
+  return SendOnce(path, std::move(request));
+}
+
 HttpReply HttpFileSystem::Send(const std::string& path, const HttpRequest& request) {
-  const auto send = [&](bool again) {
-    HttpRequest each = request;
-    each.past_caches |= again;
-    each.headers.emplace_back("Accept-Encoding: identity");
-    return SendOnce(path, std::move(each));
-  };
+  const auto send = [&](bool again) { return AskForStoredBytes(path, request, again); };
   return patience.Send(path, send, [&] { return ServesAnother(path); });
 }
 
@@ -94,11 +104,8 @@ std::string HttpFileSystem::LastGoodPath() {
 bool HttpFileSystem::ServesAnother(const std::string& path) {
   const std::string other = LastGoodPath();
   if (other.empty() || other == path) return false;
-  HttpRequest request{.range = std::pair(0, 1), .most_bytes = 1 << 16};
-  request.past_caches = true;
   try {
-    const int status = SendOnce(other, request).status;
-    return status == 200 || status == 206 || status == 416;
+    return ShowsTheFile(AskForStoredBytes(other, FirstByteRequest(), /*past_caches=*/true));
   } catch (const std::system_error&) {
     return false;
   }
@@ -152,10 +159,10 @@ bool HttpFileSystem::HasEntries(const std::string& /*root*/) {
   if (has_refused_) witnesses.insert(witnesses.end(), expected_.begin(), expected_.end());
   std::string forbidden;
   for (const std::string& path : witnesses) {
-    const HttpReply reply = Send(path, {.range = std::pair(0, 1), .most_bytes = 1 << 16});
+    const HttpReply reply = Send(path, FirstByteRequest());
     if (reply.status == 403 && forbidden.empty()) forbidden = path;
     if (reply.status == 403 || reply.status == 404) continue;
-    if (reply.status != 416) RequireSuccess(reply);
+    if (!ShowsTheFile(reply)) RequireSuccess(reply);
     return true;
   }
   if (!forbidden.empty() || (has_refused_ && !has_read))

@@ -54,6 +54,9 @@ class HttpFileSystem : public FileSystem {
   Patience patience;
 
  private:
+  /// Sends the request once, and forbids the server to compress its answer.
+  HttpReply AskForStoredBytes(const std::string& path, HttpRequest request, bool past_caches);
+  /// The same, again and again while the server throttles.
   HttpReply Send(const std::string& path, const HttpRequest& request);
   std::unique_ptr<File> OpenRemote(RemotePlace place);
   std::string LastGoodPath();

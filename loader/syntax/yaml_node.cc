@@ -47,6 +47,17 @@ void RequireFewDocuments(std::string_view text) {
   }
 }
 
+// Those that are not empty, or else one that is. Throws YAML::Exception.
+std::vector<YAML::Node> LoadDocuments(std::string_view text) {
+  RequireFewDocuments(text);
+  std::vector<YAML::Node> documents;
+  for (const YAML::Node& document : YAML::LoadAll(std::string(text))) {
+    if (!document.IsNull()) documents.push_back(document);
+  }
+  if (documents.empty()) documents.emplace_back();
+  return documents;
+}
+
 std::optional<Span> ToSpan(std::string_view text) {
   const std::size_t dots = text.find("..");
   const std::string_view low = Trim(text.substr(0, dots));
@@ -84,14 +95,10 @@ void Node::Charge(std::uint64_t values) const {
 
 Node Node::Parse(std::string_view text, Origin& origin) {
   try {
-    RequireFewDocuments(text);
-    std::vector<YAML::Node> documents = YAML::LoadAll(std::string(text));
-    const auto empty = std::ranges::count_if(documents, &YAML::Node::IsNull);
-    if (std::ssize(documents) - empty > 1)
+    const std::vector<YAML::Node> documents = LoadDocuments(text);
+    if (documents.size() > 1)
       FailAt(origin, "", "a spec is one YAML document, but this holds several");
-    const auto first = std::ranges::find_if_not(documents, &YAML::Node::IsNull);
-    return {first == documents.end() ? YAML::Node() : *first, "", 1, 0,
-            std::make_shared<Document>(Document{&origin})};
+    return {documents.front(), "", 1, 0, std::make_shared<Document>(Document{&origin})};
   } catch (const YAML::DeepRecursion& error) {
     throw SpecError(fmt::format("{}:{}: the spec nests too deeply",
                                 origin.file.empty() ? "spec" : origin.file, error.mark.line + 1));
@@ -112,13 +119,18 @@ Node Node::Parse(std::string_view text, Origin& origin) {
 }
 
 Node Node::ParseUnder(std::string_view key, std::string_view text, Origin& origin) {
+  const std::string path(key);
+  std::string cause = "there is more than one";
   try {
-    Node node = Parse(text, origin);
-    node.path_ = key;
-    return node;
-  } catch (const SpecError&) {
-    FailAt(origin, std::string(key), fmt::format("not valid YAML for one value: {:.200}", text));
+    const std::vector<YAML::Node> documents = LoadDocuments(text);
+    if (documents.size() == 1)
+      return {documents.front(), path, 1, 0, std::make_shared<Document>(Document{&origin})};
+  } catch (const YAML::DeepRecursion&) {
+    cause = "it nests too deeply";
+  } catch (const YAML::Exception& error) {
+    cause = error.msg;
   }
+  FailAt(origin, path, fmt::format("not valid YAML for one value: {:.200} ({})", text, cause));
 }
 
 void Node::Fail(std::string_view cause) const {

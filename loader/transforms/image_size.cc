@@ -2,13 +2,11 @@
 
 #include <optional>
 
+#include "loader/transforms/step_values.h"
+
 namespace sureload {
 
-std::int64_t ReadSide(const Node& node) {
-  const std::int64_t side = node.Integer();
-  if (side < 1 || side > kLongestSide) node.Fail("a size must be 1 or more, and at most 65536");
-  return side;
-}
+std::int64_t ReadSide(const Node& node) { return ReadCount(node, 1, kLongestSide); }
 
 ImageSize ReadImageSize(const Node& node, bool shorter_side) {
   std::optional<ImageSize> size;

@@ -95,6 +95,7 @@ TEST_F(StepsAsTextTest, AMistakeNamesItsPlace) {
   for (const std::string step : {"{resize: 4", "{resize: 4}, hflip", "{resize: 4} hflip"})
     EXPECT_THAT(error("[]", step),
                 HasSubstr("transform[0]: not valid YAML for one value: " + step));
+  EXPECT_THAT(error("[]", "{resize: 4"), HasSubstr("{resize: 4 (end of map flow not found)"));
   EXPECT_THAT(error("[]", "{hflip: 2}"),
               HasSubstr("fields.a.transform[0].hflip: must be from 0 to 1"));
 }

@@ -105,11 +105,12 @@ def test_endless_odd_values_are_refused_in_bounded_time():
     assert refusal("a.json", format="json", key="pad").reason == "unsupported"
 
 
-def test_coco_takes_each_annotation_once_whatever_lies_between():
+@pytest.mark.parametrize("rows", [list, lambda rows: dict(enumerate(rows))], ids=["list", "by_id"])
+def test_coco_takes_each_annotation_once_whatever_lies_between(rows):
     box = {"image_id": 1, "category_id": 3, "bbox": [1, 2, 3, 4]}
     annotations = [box, box | {"area": 10**400}, box | {"note": "\ud83d", "area": math.nan}, box]
     images = [{"id": 1, "file_name": "\x015"}]
-    text = json.dumps({"images": images, "annotations": annotations})
+    text = json.dumps({"images": rows(images), "annotations": rows(annotations)})
     Path("coco.json").write_text(text, "utf-16be")
     fields = {"labels": {"value": "{labels}"}, "file": {"value": "{file_name}"}}
     spec = {"samples": {"coco": "coco.json"}, "encoding": "utf-16be", "fields": fields}
