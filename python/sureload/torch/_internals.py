@@ -1,7 +1,7 @@
 """All use of torch's private names, and a test of whether this torch has them.
 
 The guard runs torch's own iterators, so that samplers and generators are used at stock's very
-moments. It changes two things: the indices become tickets, and the fetcher is ours.
+moments. The indices become tickets, the fetcher is ours, and a killed worker holds nobody up.
 """
 
 import contextlib
@@ -18,6 +18,7 @@ from typing import Any, Protocol
 import torch
 
 from sureload._errors import Error
+from sureload.torch._worker_context import WorkerContext
 
 _module: Any = torch.utils.data.dataloader
 
@@ -59,16 +60,25 @@ class _StartWorker:
 @functools.cache
 def _types() -> tuple[Any, Any]:
     """Made late, so that a torch which lacks their bases gets as far as `require_fit`."""
+    ours: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+    handling = _module._utils.signal_handling
+    list_for_handler = handling._set_worker_pids
+
+    def list_unless_ours(iterator: int, pids: tuple[int, ...]) -> None:
+        # torch's SIGCHLD handler raises wherever the main thread happens to be: in the training
+        # step, holding a queue's lock, or half way through making the iterator.
+        if iterator not in ours:
+            list_for_handler(iterator, pids)
+
+    handling._set_worker_pids = list_unless_ours
 
     class WithWorkers(_module._MultiProcessingDataLoaderIter):  # type: ignore[misc]
-        def _reset(self, loader: Any, first_iter: bool = False) -> None:
-            # torch's SIGCHLD handler raises wherever the main thread happens to be: in the training
-            # step, or holding a queue's lock. So workers come off it before any gets a ticket.
-            if vars(self).get("_worker_pids_set"):
-                torch._C._remove_worker_pids(id(self))
-                self._worker_pids_set = False
+        _worker_pids_set = property(lambda self: False, lambda self, value: None)
+
+        def __init__(self, loader: Any) -> None:
+            ours[id(self)] = self
             self.while_waiting = loader.while_waiting
-            super()._reset(loader, first_iter)
+            super().__init__(loader)
 
         def _try_get_data(self, timeout: float = _LONGEST_WAIT) -> tuple[bool, Any]:
             # A killed worker stays alive for as long as the kernel holds one of its reads.
@@ -87,6 +97,10 @@ def _types() -> tuple[Any, Any]:
         @property
         def _index_sampler(self) -> Iterable[Any]:
             return self.tickets
+
+        @property  # type: ignore[misc]
+        def multiprocessing_context(self) -> WorkerContext:
+            return WorkerContext(super().multiprocessing_context)
 
         def _get_iterator(self) -> Any:
             if self.num_workers > 0:
@@ -233,7 +247,7 @@ class InnerLoader:
         if not killed:
             iterator._shutdown_workers()
             return
-        # torch's own shutdown would wait on locks that the killed workers may hold.
+        # torch's own shutdown would wait for workers that the kernel holds in a read.
         iterator._shutdown = True
         if hasattr(iterator, "_pin_memory_thread"):
             iterator._pin_memory_thread_done_event.set()
@@ -312,9 +326,10 @@ def _find_misfit() -> str | None:
     for function, names in (
         (many.__init__, "_workers _worker_result_queue _index_queues _shutdown _reset"),
         (many.__init__, "_worker_pids_set _pin_memory_thread _pin_memory_thread_done_event"),
+        (many.__init__, "multiprocessing_context Event signal_handling _set_worker_pids"),
         (_module.DataLoader.__iter__, "_get_iterator _reset"),
         (many._get_data, "_try_get_data"),
-        (many._shutdown_workers, "_remove_worker_pids"),
+        (many._shutdown_workers, "_worker_pids_set"),
         (_module._utils.worker._worker_loop, "_DatasetKind create_fetcher fetch"),
     ):
         if lacking := set(names.split()) - _names_in(function):

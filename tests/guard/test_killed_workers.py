@@ -1,0 +1,130 @@
+"""A worker can die at any moment, with whatever it holds. The main process must go on."""
+
+import multiprocessing
+import os
+import signal
+import struct
+import traceback
+from multiprocessing.synchronize import Condition, Lock
+from pathlib import Path
+
+import pytest
+import sureload
+import torch
+from sureload.torch import DataLoader
+from toy_datasets import Items
+
+pytestmark = pytest.mark.slow
+
+
+def shared_with_the_main_process():
+    """The queues and the event that torch gave this worker."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    loop = next(frame for frame in frames if frame.f_code.co_name == "_worker_loop")
+    return [loop.f_locals[name] for name in ("index_queue", "data_queue", "done_event")]
+
+
+def die_with_every_lock():
+    members = [value for each in shared_with_the_main_process() for value in vars(each).values()]
+    locks = [member for member in members if isinstance(member, Condition | Lock)]
+    # The main process holds the lock for reading results as long as it waits for one.
+    taken = [lock for lock in locks if lock.acquire(timeout=0.5)]
+    assert shared_with_the_main_process()[1]._wlock in taken
+    die()
+
+
+def die_within_a_message():
+    results = shared_with_the_main_process()[1]
+    results._wlock.acquire()
+    os.write(results._writer.fileno(), struct.pack("!i", 1000) + b"half")
+    die()
+
+
+def die():
+    Path(f"died-{os.getpid()}").touch()
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def deaths():
+    return len(list(Path().glob("died-*")))
+
+
+@pytest.mark.parametrize("death", [die_with_every_lock, die_within_a_message])
+@pytest.mark.parametrize("persistent", [False, True])
+def test_the_epoch_goes_on_and_nothing_else_is_lost(death, persistent):
+    dataset = Items(40, {13: death})
+    with DataLoader(
+        dataset, 4, num_workers=2, policy="skip", persistent_workers=persistent
+    ) as loader:
+        seen = [int(value) for batch in loader for value in batch[:, 0]]
+    assert seen == [index for index in range(40) if index != 13]
+    assert deaths() == 2
+    faults = [(r["id"], r["reason"]) for r in sureload.read_log() if r["event"] == "rejected"]
+    assert faults == [(13, "crash")]
+    assert not multiprocessing.active_children()
+
+
+def die_with_every_lock_once_dismissed():
+    done = shared_with_the_main_process()[2]
+    Path("waiting").touch()
+    while not done.is_set():
+        os.sched_yield()
+    die_with_every_lock()
+
+
+def test_a_worker_that_dies_as_it_is_dismissed_holds_up_no_close():
+    loader = DataLoader(Items(40, {4: die_with_every_lock_once_dismissed}), 4, num_workers=2)
+    batches = iter(loader)
+    assert next(batches)[:, 0].tolist() == [0, 1, 2, 3]
+    while not Path("waiting").exists():
+        os.sched_yield()
+    loader.close()
+    assert deaths() == 1
+    assert not multiprocessing.active_children()
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_workers_end_by_themselves_when_told_to(method):
+    loader = DataLoader(Items(), 4, num_workers=1, multiprocessing_context=method)
+    batches = iter(loader)
+    next(batches)
+    (worker,) = multiprocessing.active_children()
+    assert type(worker) is multiprocessing.get_context(method).Process
+    loader.close()
+    assert worker.exitcode == 0
+
+
+def kill_and_hear_of_it(worker):
+    worker.kill()
+    os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)
+    signal.raise_signal(signal.SIGCHLD)
+
+
+def test_a_worker_that_dies_while_the_others_start_is_started_again(monkeypatch):
+    handling = torch.utils.data._utils.signal_handling
+    set_handler, killed, raised = handling._set_SIGCHLD_handler, [], []
+
+    def set_handler_and_kill_a_worker():
+        """torch calls this once it has listed the workers for its handler."""
+        set_handler()
+        if not killed:
+            killed.append(multiprocessing.active_children()[0])
+            try:
+                kill_and_hear_of_it(killed[0])
+            except RuntimeError as error:
+                raised.append(error)
+
+    monkeypatch.setattr(handling, "_set_SIGCHLD_handler", set_handler_and_kill_a_worker)
+    with DataLoader(Items(40), 4, num_workers=2) as loader:
+        assert [int(value) for batch in loader for value in batch[:, 0]] == list(range(40))
+    assert killed[0].exitcode == -signal.SIGKILL
+    assert not raised
+
+
+def test_torch_still_watches_the_workers_of_a_stock_loader():
+    assert len(list(DataLoader(Items(8), 4, num_workers=1))) == 2
+    batches = iter(torch.utils.data.DataLoader(Items(8), 4, num_workers=1))
+    assert len([next(batches), next(batches)]) == 2
+    (worker,) = multiprocessing.active_children()
+    with pytest.raises(RuntimeError, match=rf"worker \(pid {worker.pid}\) is killed by signal"):
+        kill_and_hear_of_it(worker)
