@@ -83,6 +83,7 @@ def python(tmp_path, port):
         if ranks:
             launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
             launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+            launcher += [ROOT / "tests/python/run_rank.py"]
         command = [sys.executable, *launcher, script, *map(str, arguments)]
         result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
         assert result.returncode == 0, result.stdout + result.stderr

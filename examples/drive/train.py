@@ -13,6 +13,9 @@ import os
 import sureload
 import torch
 
+# Imported later, this would hold on to the process group, whose threads can then abort the exit.
+import torch.distributed.nn
+
 
 def train(spec: str, epochs: int, policy: str) -> None:
     torch.manual_seed(0)

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import struct
+import time
 import traceback
 from multiprocessing.synchronize import Condition, Lock
 from pathlib import Path
@@ -68,7 +69,7 @@ def die_with_every_lock_once_dismissed():
     done = shared_with_the_main_process()[2]
     Path("waiting").touch()
     while not done.is_set():
-        os.sched_yield()
+        time.sleep(0.01)
     die_with_every_lock()
 
 
@@ -77,7 +78,7 @@ def test_a_worker_that_dies_as_it_is_dismissed_holds_up_no_close():
     batches = iter(loader)
     assert next(batches)[:, 0].tolist() == [0, 1, 2, 3]
     while not Path("waiting").exists():
-        os.sched_yield()
+        time.sleep(0.01)
     loader.close()
     assert deaths() == 1
     assert not multiprocessing.active_children()

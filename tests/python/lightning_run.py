@@ -63,4 +63,3 @@ results = {"whole": whole.seen, "validated": whole.validated}
 for step in (6, 8):
     results[f"from_step_{step}"] = fit(f"saved/step={step}.ckpt").seen
 Path(f"rank{os.environ['RANK']}.json").write_text(json.dumps(results))
-torch.distributed.destroy_process_group()

@@ -6,6 +6,8 @@ import re
 import socket
 from pathlib import Path
 
+_PF_EXITING = 4
+
 
 def _read_each(folder, read):
     """Leaves out the entries that go away between the listing and their turn."""
@@ -30,7 +32,13 @@ def shared_blocks():
 
 
 def thread_names():
-    return _read_each(Path("/proc/self/task"), lambda task: (task / "comm").read_text().strip())
+    """Leaves out those that are exiting, since a thread is listed for a moment after its join."""
+
+    def name(task):
+        name, _, fields = (task / "stat").read_text().partition("(")[2].rpartition(")")
+        return None if int(fields.split()[6]) & _PF_EXITING else name
+
+    return list(filter(None, _read_each(Path("/proc/self/task"), name)))
 
 
 @contextlib.contextmanager

@@ -29,7 +29,6 @@ for policy in ("replace", "skip"):
         states.append(loader.state_dict())
     results.append([states, bool(model.module.weight.grad.isfinite().all())])
 json.dump(results, open(f"rank{{torch.distributed.get_rank()}}.json", "w"))
-torch.distributed.destroy_process_group()
 """
     python(script, ranks=2)
     first, second = (json.loads(Path(f"rank{rank}.json").read_text()) for rank in range(2))
@@ -69,7 +68,6 @@ def train(model, loader):
 """
 FINISH = """
 json.dump(results, open(f"rank{os.environ['RANK']}.json", "w"))
-torch.distributed.destroy_process_group()
 """
 UNDER_DDP = """
 torch.distributed.init_process_group("gloo")

@@ -61,5 +61,3 @@ if sys.argv[2] == "guarded":
     sureload.torch.install(policy="skip" if sys.argv[1] == "lightning" else "replace", seed=0)
 globals()[f"under_{sys.argv[1]}"]()
 Path(f"results{os.environ.get('RANK', 0)}.json").write_text(json.dumps([logged, said]))
-if torch.distributed.is_initialized():
-    torch.distributed.destroy_process_group()

@@ -18,5 +18,3 @@ for size, bad in json.loads(sys.argv[1]):
     exec(manual.framework_lines("Evaluation"), names := names | {"accelerator": accelerator})
     results.append(sorted(names["scores"].items()))
 Path(f"results{accelerator.process_index}.json").write_text(json.dumps(results))
-# Without this, a thread of gloo now and then aborts the exit.
-torch.distributed.destroy_process_group()

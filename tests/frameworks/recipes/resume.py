@@ -84,5 +84,3 @@ if RANKS > 1:
     torch.distributed.init_process_group("gloo")
 results = list(globals()[f"under_{sys.argv[1]}"]())
 Path(f"results{os.environ.get('RANK', 0)}.json").write_text(json.dumps(results))
-if torch.distributed.is_initialized():
-    torch.distributed.destroy_process_group()
