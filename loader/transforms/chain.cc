@@ -20,7 +20,7 @@ Link ReadBareLink(const Node& node) {
       node.Fail(fmt::format("{0} needs a value, as in {{{0}: ...}}", name));
     return {type, type->bare()};
   }
-  node.Fail("unknown transform; " + Suggest(name, names));
+  node.Fail(fmt::format("unknown transform \"{:.200}\"; {}", name, Suggest(name, names)));
 }
 
 Chain ReadChain(const std::string& key, const std::vector<std::string>& steps) {
@@ -86,7 +86,9 @@ std::int64_t LogFormatDrawKey(const Link& link) {
 Link ReadLink(const Node& node) {
   if (!node.is_map()) return ReadBareLink(node);
   if (node.Entries().size() != 1)
-    node.Fail("write one transform in each item of the list, so that their order is plain");
+    node.Fail(
+        "write one transform in each item of the list, with its values inside it, as in "
+        "{resize: [48, 64]} or {resize: {size: 48, interpolation: bicubic}}");
   Link link;
   std::vector<Node::Handler> handlers;
   for (const StepType* type : AllSteps()) {

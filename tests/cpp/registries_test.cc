@@ -90,12 +90,15 @@ TEST_F(StepsAsTextTest, AMistakeNamesItsPlace) {
   };
   EXPECT_THAT(error("[chw]", "{resize: 4}"),
               HasSubstr("fields.a.transform[1]: works on [H, W, C]"));
-  EXPECT_THAT(error("[]", "hflp"),
-              HasSubstr("fields.a.transform[0]: unknown transform; did you mean \"hflip\""));
+  EXPECT_THAT(
+      error("[]", "hflp"),
+      HasSubstr("fields.a.transform[0]: unknown transform \"hflp\"; did you mean \"hflip\""));
   for (const std::string step : {"{resize: 4", "{resize: 4}, hflip", "{resize: 4} hflip"})
     EXPECT_THAT(error("[]", step),
                 HasSubstr("transform[0]: not valid YAML for one value: " + step));
   EXPECT_THAT(error("[]", "{resize: 4"), HasSubstr("{resize: 4 (end of map flow not found)"));
+  for (const std::string step : {"{resize: (4, 6)}", "{resize: 4, interpolation: bicubic}"})
+    EXPECT_THAT(error("[]", step), HasSubstr("as in {resize: [48, 64]} or {resize: {size: 48, "));
   EXPECT_THAT(error("[]", "{hflip: 2}"),
               HasSubstr("fields.a.transform[0].hflip: must be from 0 to 1"));
 }
