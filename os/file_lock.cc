@@ -2,7 +2,11 @@
 
 #include <sys/file.h>
 
-#include "os/descriptor.h"
+#include <algorithm>
+#include <vector>
+
+#include "os/file_status.h"
+#include "os/fork.h"
 
 namespace sureload {
 namespace {
@@ -11,6 +15,21 @@ bool SetByteLock(int descriptor, std::uint64_t offset, std::int16_t type) {
   struct flock byte{
       .l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(offset), .l_len = 1};
   return fcntl(descriptor, F_SETLK, &byte) == 0;
+}
+
+// Under ForkLocks::spared_descriptors. Never destroyed, since threads may read during the exit.
+std::vector<Descriptor>* spared = nullptr;
+
+// Looking at a file may hang, so that is done with no lock held.
+std::vector<Descriptor> TakeSpared() {
+  const std::scoped_lock lock(ForkLocks::Get().spared_descriptors);
+  return spared == nullptr ? std::vector<Descriptor>() : std::move(*spared);
+}
+
+void Spare(std::vector<Descriptor> files) {
+  const std::scoped_lock lock(ForkLocks::Get().spared_descriptors);
+  if (spared == nullptr) spared = new std::vector<Descriptor>;
+  std::ranges::move(files, std::back_inserter(*spared));
 }
 
 }  // namespace
@@ -31,5 +50,38 @@ void ReleaseByte(int descriptor, std::uint64_t offset) { SetByteLock(descriptor,
 bool TryLockShared(int descriptor) { return flock(descriptor, LOCK_SH | LOCK_NB) == 0; }
 
 bool TryLockAlone(int descriptor) { return flock(descriptor, LOCK_EX | LOCK_NB) == 0; }
+
+bool IsLocked(int descriptor) {
+  // Unlike F_GETLK, this reports the process's own locks too.
+  struct flock all{.l_type = F_WRLCK, .l_whence = SEEK_SET};
+  return fcntl(descriptor, F_OFD_GETLK, &all) == 0 && all.l_type != F_UNLCK;
+}
+
+void CloseSparingLocks(Descriptor file) {
+  if (!file.valid()) return;
+  std::vector<Descriptor> files = TakeSpared();
+  files.push_back(std::move(file));
+  std::vector<Descriptor> locked;
+  for (Descriptor& each : files) {
+    if (Descriptor own = std::move(each); IsLocked(own.get())) locked.push_back(std::move(own));
+  }
+  Spare(std::move(locked));
+}
+
+Descriptor TakeSparedDescriptor(const std::string& path) {
+  std::vector<Descriptor> files = TakeSpared();
+  const auto wanted = files.empty() ? std::nullopt : StatusOf(path);
+  const auto found = std::ranges::find_if(files, [&](const Descriptor& each) {
+    const auto status = StatusOf(each.get());
+    return wanted && status && SameFile(*status, *wanted) && fcntl(each.get(), F_SETFL, 0) == 0;
+  });
+  Descriptor file;
+  if (found != files.end()) {
+    file = std::move(*found);
+    files.erase(found);
+  }
+  Spare(std::move(files));
+  return file;
+}
 
 }  // namespace sureload

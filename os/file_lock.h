@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+
+#include "os/descriptor.h"
 
 // Locks between processes, which the kernel drops if their holder is killed.
 
@@ -32,5 +35,13 @@ void ReleaseByte(int descriptor, std::uint64_t offset);
 bool TryLockShared(int descriptor);
 /// The same for a lock that no other descriptor may share.
 bool TryLockAlone(int descriptor);
+
+/// Whether any process, this one too, holds an fcntl lock on the file.
+bool IsLocked(int descriptor);
+/// Closing any descriptor of a file drops all the fcntl locks that the process holds on it. So that
+/// of a locked file stays open, until a later call finds the file free.
+void CloseSparingLocks(Descriptor file);
+/// One of those that stayed open, so that they do not pile up. Not valid if the file has none.
+Descriptor TakeSparedDescriptor(const std::string& path);
 
 }  // namespace sureload

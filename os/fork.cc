@@ -15,9 +15,11 @@ void LockBeforeFork() {
   locks.library_state.lock();
   locks.hooks.lock();
   locks.buffers.lock();
+  locks.spared_descriptors.lock();
 }
 
 void UnlockInParent() {
+  locks.spared_descriptors.unlock();
   locks.buffers.unlock();
   locks.hooks.unlock();
   locks.library_state.unlock();

@@ -21,6 +21,7 @@ struct ForkLocks {
   std::mutex library_state;
   std::recursive_mutex hooks;
   std::mutex buffers;
+  std::mutex spared_descriptors;
 
   static ForkLocks& Get();
 };

@@ -1,3 +1,5 @@
+#include "os/local_file_system.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,10 +10,9 @@
 #include <system_error>
 
 #include "os/descriptor.h"
-#include "os/file_part.h"
+#include "os/file_lock.h"
 #include "os/file_status.h"
 #include "os/shared_memory.h"
-#include "sureload/file_system.h"
 
 namespace sureload {
 namespace {
@@ -25,10 +26,10 @@ std::uint64_t IdentityOf(const FileStatus& status) {
 
 class LocalFile : public File {
  public:
-  // Going past the cache evicts `size` bytes from `offset` on, or with no size all of the file.
-  LocalFile(const std::string& path, Cache cache, std::uint64_t offset = 0, std::uint64_t size = 0)
-      // O_NONBLOCK, or opening a FIFO would wait for a writer.
-      : fd_(Descriptor::Open(path, O_RDONLY | O_NONBLOCK)) {
+  LocalFile(const std::string& path, Cache cache, bool spare_locks) : spare_locks_(spare_locks) {
+    if (spare_locks) fd_ = TakeSparedDescriptor(path);
+    // O_NONBLOCK, or opening a FIFO would wait for a writer.
+    if (!fd_.valid()) fd_ = Descriptor::Open(path, O_RDONLY | O_NONBLOCK);
     struct stat status{};
     if (!fd_.valid() || fstat(fd_.get(), &status) != 0) ThrowErrno();
     if (S_ISDIR(status.st_mode)) throw std::system_error(EISDIR, std::generic_category());
@@ -41,18 +42,27 @@ class LocalFile : public File {
     status_ = status;
     fresh_ = WasJustWritten(status);
     AwaitWrite(fd_.get(), status);
-    if (cache == Cache::kBypass) Bypass(offset, size);
+    if (cache != Cache::kBypass) return;
+    // Shared, because direct reads into private memory can be corrupted by a concurrent fork().
+    bounce_.emplace(kBounceSize);
+    direct_ = fcntl(fd_.get(), F_SETFL, O_DIRECT) == 0;
+  }
+  LocalFile(const LocalFile&) = delete;
+  LocalFile& operator=(const LocalFile&) = delete;
+  ~LocalFile() override {
+    if (spare_locks_) CloseSparingLocks(std::move(fd_));
   }
 
   std::uint64_t Size() override { return size_; }
 
   std::size_t ReadAt(std::uint64_t offset, std::span<std::byte> out) override {
+    if (bounce_) Evict(offset, out.size());
     const std::size_t count = ReadSome(offset, out);
     // Half of one version and half of the next might pass every check.
     if (struct stat now{}; (fresh_ && !ReadsAgain(offset, out.first(count))) ||
                            (count == out.size() && fstat(fd_.get(), &now) == 0 &&
                             Since1970(now.st_mtim) != Since1970(status_.st_mtim)))
-      throw std::system_error(EAGAIN, std::generic_category(), "it was written to meanwhile");
+      throw WrittenMeanwhile();
     return count;
   }
 
@@ -108,20 +118,19 @@ class LocalFile : public File {
   }
 
   // O_DIRECT gets the true bytes, but only eviction keeps the next epoch from the same bad pages.
-  // Either may be unavailable, and then the other has to do.
-  void Bypass(std::uint64_t offset, std::uint64_t size) {
+  // Either may be unavailable, and then the other has to do. The rest of a large file stays cached.
+  void Evict(std::uint64_t offset, std::uint64_t size) {
     // Eviction skips a folio that lies partly outside the range, and those are up to this large.
     constexpr std::uint64_t kFolio = std::uint64_t{2} << 20;
-    const std::uint64_t start = offset / kFolio * kFolio;
-    const std::uint64_t length =
-        size == 0 ? 0 : (offset + size + kFolio - 1) / kFolio * kFolio - start;
-    evicted_ = posix_fadvise(fd_.get(), static_cast<off_t>(start), static_cast<off_t>(length),
-                             POSIX_FADV_DONTNEED) == 0;
-    // Shared, because direct reads into private memory can be corrupted by a concurrent fork().
-    bounce_.emplace(kBounceSize);
-    direct_ = fcntl(fd_.get(), F_SETFL, O_DIRECT) == 0;
+    if (offset >= evicted_from_ && offset + size <= evicted_to_) return;
+    evicted_from_ = offset / kFolio * kFolio;
+    evicted_to_ = (offset + size + kFolio - 1) / kFolio * kFolio;
+    evicted_ =
+        posix_fadvise(fd_.get(), static_cast<off_t>(evicted_from_),
+                      static_cast<off_t>(evicted_to_ - evicted_from_), POSIX_FADV_DONTNEED) == 0;
   }
 
+  bool spare_locks_;
   Descriptor fd_;
   std::uint64_t size_ = 0;
   std::chrono::nanoseconds changed_{};
@@ -131,6 +140,8 @@ class LocalFile : public File {
   std::optional<SharedMemory> bounce_;
   bool direct_ = false;
   bool evicted_ = false;
+  std::uint64_t evicted_from_ = 0;
+  std::uint64_t evicted_to_ = 0;
 };
 
 class Directory {
@@ -172,15 +183,10 @@ class Directory {
 
 class Local : public FileSystem {
  public:
-  std::unique_ptr<File> Open(const std::string& path, Cache cache) override {
-    return std::make_unique<LocalFile>(path, cache);
-  }
+  explicit Local(bool spare_locks) : spare_locks_(spare_locks) {}
 
-  std::unique_ptr<File> OpenPart(const std::string& path, std::uint64_t offset, std::uint64_t size,
-                                 Cache cache) override {
-    return PartOf(
-        std::make_shared<LocalFile>(path, cache, offset, std::max<std::uint64_t>(size, 1)), offset,
-        size);
+  std::unique_ptr<File> Open(const std::string& path, Cache cache) override {
+    return std::make_unique<LocalFile>(path, cache, spare_locks_);
   }
 
   std::vector<DirectoryEntry> List(const std::string& directory) override {
@@ -203,10 +209,15 @@ class Local : public FileSystem {
       throw;
     }
   }
+
+ private:
+  bool spare_locks_;
 };
 
 }  // namespace
 
-std::shared_ptr<FileSystem> LocalFileSystem() { return std::make_shared<Local>(); }
+std::shared_ptr<FileSystem> LocalFileSystem() { return std::make_shared<Local>(false); }
+
+std::shared_ptr<FileSystem> LockSparingFileSystem() { return std::make_shared<Local>(true); }
 
 }  // namespace sureload

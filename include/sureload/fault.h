@@ -40,6 +40,14 @@ enum class Reason : std::uint8_t {
 /// The code used in specs and logs, such as "non_finite".
 SURELOAD_API std::string_view Name(Reason reason);
 
+/// Some of a file's bytes.
+struct ByteRange {
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;
+
+  [[nodiscard]] std::uint64_t end() const { return offset + length; }
+};
+
 /// What is wrong with one file or field.
 struct Fault {
   Reason reason = Reason::kCustom;
@@ -50,6 +58,10 @@ struct Fault {
   std::optional<std::int64_t> row;
   /// From a codec: what it could decode in spite of the fault. The `keep` action delivers this.
   std::optional<Array> remains;
+  /// Where in the file the fault lies, if that is known.
+  std::optional<ByteRange> range;
+  /// The sample used only a part of the file, so other samples may load from the rest.
+  bool partial = false;
 };
 
 /// A value, or the fault that prevented it.

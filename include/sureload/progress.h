@@ -55,6 +55,10 @@ struct Stats {
   double storage_wait = 0;
   double decode_wait = 0;
   double consumer_wait = 0;
+
+  /// Files that matched the manifest before their use, and whose reads were not verified as they
+  /// happened: mapped ones, and large ones with no block checksums.
+  std::int64_t verified_once = 0;
 };
 
 }  // namespace sureload

@@ -45,6 +45,7 @@ class Collector : public nlohmann::json_sax<nlohmann::json> {
 
   bool boolean(bool value) override {
     Assign<bool>({{"complete", &LogEntry::complete},
+                  {"partial", &LogEntry::partial},
                   {"shuffle", &LogEntry::shuffle},
                   {"drop_last", &LogEntry::drop_last},
                   {"sampler", &LogEntry::sampler}},
@@ -71,6 +72,7 @@ class Collector : public nlohmann::json_sax<nlohmann::json> {
                           {"steps", &LogEntry::steps},
                           {"delivered", &LogEntry::delivered},
                           {"verified", &LogEntry::verified},
+                          {"verified_once", &LogEntry::verified_once},
                           {"examined", &LogEntry::examined},
                           {"unverified", &LogEntry::unverified},
                           {"samples", &LogEntry::samples},
@@ -83,6 +85,7 @@ class Collector : public nlohmann::json_sax<nlohmann::json> {
   bool string(std::string& value) override {
     if (At("path_hex")) return TakeHex(value);
     if (depth_ == 2 && key_ == "uninspected") entry_.uninspected.push_back(value);
+    if (depth_ == 2 && key_ == "unopened") entry_.unopened.push_back(value);
     constexpr std::size_t kLongestList = 200;
     if (depth_ == 2 && key_ == "files" && !entry_.files.ends_with("...")) {
       entry_.files += entry_.files.empty() ? "" : ", ";
@@ -160,7 +163,7 @@ std::vector<LogEntry> FurtherFaults(const LogEntry& entry) {
   if (!entry.has_also) return {};
   auto record = nlohmann::json::parse(entry.line);
   const auto others = record["also"];
-  for (const char* key : {"also", "path_hex", "shard", "files"}) record.erase(key);
+  for (const char* key : {"also", "path_hex", "shard", "files", "partial"}) record.erase(key);
   std::vector<LogEntry> faults;
   for (const auto& other : others) {
     auto merged = record;

@@ -33,6 +33,7 @@ struct LogEntry {
   std::string action;
   std::string class_name;
   std::int64_t class_size = 0;
+  bool partial = false;
   bool has_also = false;
 
   /// Of an `epoch` record.
@@ -41,9 +42,11 @@ struct LogEntry {
   /// Earlier releases counted only the unverified reads.
   bool counts_reads = false;
   std::int64_t verified = 0;
+  std::int64_t verified_once = 0;
   std::int64_t examined = 0;
   std::int64_t unverified = 0;
   std::vector<std::string> uninspected;
+  std::vector<std::string> unopened;
   bool complete = false;
   /// Of a `start` or `epoch` record: tells one order of a sampler from another.
   std::string order;

@@ -26,7 +26,12 @@ void AddFinding(const Finding& finding, Json& json) {
                           finding.path.size());
     json["path_hex"] = fmt::format("{:02x}", fmt::join(bytes, ""));
   }
-  if (!finding.shard.empty()) json.update({{"shard", finding.shard}, {"offset", finding.offset}});
+  if (!finding.shard.empty()) {
+    json.update({{"shard", finding.shard}, {"offset", finding.offset}});
+  } else if (const auto& range = finding.fault.range) {
+    json.update({{"offset", range->offset}, {"length", range->length}});
+  }
+  if (finding.fault.partial) json["partial"] = true;
   if (!finding.files.empty()) json["files"] = finding.files;
   json["reason"] = Name(finding.fault.reason);
   json["message"] = finding.fault.message;

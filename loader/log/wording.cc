@@ -75,10 +75,21 @@ std::string DescribeCache(const Stats& stats) {
   return asked == 0 ? "" : fmt::format("; {}% came from the cache", 100 * stats.cache_hits / asked);
 }
 
-std::string DescribeReads(std::int64_t verified, std::int64_t examined, std::int64_t unverified) {
-  if (verified == 0 && unverified == 0) return "no read of a file was seen, so none was checked";
-  return fmt::format("reads: {} verified by checksum, {} examined by a codec, {} neither", verified,
-                     examined, unverified - examined);
+std::string DescribeReads(std::int64_t verified, std::int64_t verified_once, std::int64_t examined,
+                          std::int64_t unverified) {
+  if (verified == 0 && verified_once == 0 && unverified == 0)
+    return "no read of a file was seen, so none was checked";
+  return fmt::format(
+      "reads: {} verified by checksum, {}{} examined by a codec, {} neither", verified,
+      verified_once > 0 ? fmt::format("{} of files that were verified only once, ", verified_once)
+                        : "",
+      examined, unverified - examined);
+}
+
+std::string DescribeUnopened(const std::set<std::string>& kinds) {
+  if (kinds.empty()) return "";
+  return fmt::format("; never verified, as no sample opened such a file: {}",
+                     fmt::join(kinds, ", "));
 }
 
 std::string DescribeUninspected(const std::set<std::string>& fields) {

@@ -24,7 +24,10 @@ std::string Describe(const Record& record, std::string_view substitute_name);
 /// As in "61 delivered, 3 rejected (2 truncated, 1 missing), 1 recovered".
 std::string Describe(const Stats& stats);
 /// As in "reads: 60 verified by checksum, 3 examined by a codec, 1 neither".
-std::string DescribeReads(std::int64_t verified, std::int64_t examined, std::int64_t unverified);
+std::string DescribeReads(std::int64_t verified, std::int64_t verified_once, std::int64_t examined,
+                          std::int64_t unverified);
+/// For a manifest's files of kinds that no sample opened. Empty, or it starts with a semicolon.
+std::string DescribeUnopened(const std::set<std::string>& kinds);
 /// Empty without a decoded cache; otherwise it follows that.
 std::string DescribeCache(const Stats& stats);
 /// As in "; not inspected: graph.handle", or "".

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <string>
 
 #include "codecs/any_file.h"
@@ -74,12 +75,14 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
       ignore_checksums(options.ignore_checksums),
       measure(options.measure),
       make_seek_tables(options.make_seek_tables),
+      make_block_sums(options.make_block_sums),
       own_rows(options.rows.has_value()),
       own_file_system(options.file_system != nullptr),
       manifest(spec.manifest.empty() ? nullptr
                                      : std::make_shared<Manifest>(Manifest::Share(spec.manifest))),
       seek_file(manifest && !scan ? std::make_shared<SeekFile>(SeekPathOf(spec.manifest))
                                   : nullptr),
+      block_file(manifest ? std::make_shared<BlockFile>(BlockPathOf(spec.manifest)) : nullptr),
       storage(spec, {options.file_system, manifest, options.scan, options.may_stream,
                      own_rows || !spec.samples.empty(), options.s3_keys}),
       index(spec, storage.file_system,
@@ -124,8 +127,10 @@ std::vector<std::string> Dataset::Warnings() const {
 std::vector<std::string> Dataset::TakeWarnings() const {
   std::vector<std::string> warnings = file_warnings.Take();
   std::ranges::move(cache_warning.Take(), std::back_inserter(warnings));
-  if (std::string damage = seek_file ? seek_file->TakeWarning() : ""; !damage.empty())
-    warnings.push_back(std::move(damage));
+  for (const SideFile* file : std::array<const SideFile*, 2>{seek_file.get(), block_file.get()}) {
+    if (std::string damage = file != nullptr ? file->TakeWarning() : ""; !damage.empty())
+      warnings.push_back(std::move(damage));
+  }
   return warnings;
 }
 

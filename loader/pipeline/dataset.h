@@ -7,6 +7,7 @@
 
 #include "codecs/decode.h"
 #include "loader/checks/schema.h"
+#include "loader/io/block_sums.h"
 #include "loader/io/manifest.h"
 #include "loader/io/read_memory.h"
 #include "loader/io/seek_file.h"
@@ -41,6 +42,8 @@ struct DatasetOptions {
   std::shared_ptr<Mapping> map;
   /// Leave a new table in FileRead::seek_table, for each file that decoded.
   bool make_seek_tables = false;
+  /// The same for FileRead::block_sums.
+  bool make_block_sums = false;
   /// See LoaderOptions.
   std::function<S3Keys(bool refused)> s3_keys;
 };
@@ -102,12 +105,14 @@ struct Dataset {
   const bool ignore_checksums;
   const bool measure;
   const bool make_seek_tables;
+  const bool make_block_sums;
   /// Whether the caller gave these, so that the spec alone does not describe the dataset.
   const bool own_rows;
   const bool own_file_system;
   const std::shared_ptr<const Manifest> manifest;
   /// Null without a manifest, and in a scan.
   const std::shared_ptr<const SeekFile> seek_file;
+  const std::shared_ptr<const BlockFile> block_file;
   const Storage storage;
   const SampleIndex index;
   /// Null where a manifest, or reading each file only once, makes it needless.

@@ -11,11 +11,12 @@ namespace sureload {
 namespace {
 
 // Where each field that names a file picks an array by its key, the rest need not be read. A
-// checksum, and a check of the data, are of every byte, as is a copy; and a server is best asked
-// once.
+// checksum with no blocks, and a check of the data, are of every byte, as is a copy; and a server
+// is best asked once.
 void AllowRanges(const Dataset& dataset, Sample& sample, std::size_t file) {
   FileRead& read = sample.files[file].read;
-  if (read.expected || dataset.scan || IsRemote(dataset.spec.root) || dataset.storage.copies)
+  if ((read.expected && !read.blocks) || dataset.scan || IsRemote(dataset.spec.root) ||
+      dataset.storage.copies)
     return;
   std::vector<const Field*> fields;
   std::string selection;
@@ -54,7 +55,9 @@ Sample PrepareSample(const Dataset& dataset, Candidate candidate) {
       if (known != sample.files.end()) continue;
       const FieldPlan& plan = dataset.plans[field];
       sample.files.push_back({{path, dataset.Expected(path), plan.takes_every_array}, plan.label});
-      sample.files.back().read.may_remember = dataset.memory != nullptr;
+      FileRead& read = sample.files.back().read;
+      read.may_remember = dataset.memory != nullptr;
+      if (read.expected) read.blocks = BlockSums::Listed(dataset.block_file, *read.expected);
     }
   }
   for (std::size_t file = 0; file < sample.files.size(); ++file) AllowRanges(dataset, sample, file);

@@ -34,7 +34,7 @@ class SampleLoader::Impl {
                         options.cache != Caching::kIgnore && !dataset.scan;
     reader_.emplace(Reader::Options{dataset.storage.file_system, spec.root, spec.io, spec.limits,
                                     threads, options.hash_all || caches, dataset.memory,
-                                    dataset.seek_file});
+                                    dataset.seek_file, dataset.make_block_sums});
     if (caches) cache_.emplace(dataset, *reader_, options.cache == Caching::kMeasure);
     if (dataset.storage.copies) copier_.emplace(dataset, *reader_);
     try {

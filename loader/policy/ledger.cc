@@ -159,6 +159,7 @@ void Ledger::Note(const Try& tried) {
 void Ledger::CountReads(const ReadCounts& reads) {
   for (Stats* stats : {&stats_, &open_.totals}) {
     stats->verified += reads.verified;
+    stats->verified_once += reads.verified_once;
     stats->examined += reads.examined;
     stats->unverified += reads.unverified;
     stats->cache_hits += reads.cache_hits;
@@ -204,6 +205,7 @@ void Ledger::WriteTotals(bool complete) {
   const Stats totals = std::exchange(open_.totals, {});
   const std::int64_t steps = std::exchange(open_.steps, 0);
   const std::set<std::string> uninspected = std::exchange(open_.uninspected, {});
+  const std::set<std::string> unopened = std::exchange(open_.unopened, {});
   const bool eventful =
       totals.rejected + totals.recovered + totals.repaired + totals.kept + totals.retried > 0;
   if (steps == 0 && !eventful) return;
@@ -226,22 +228,25 @@ void Ledger::WriteTotals(bool complete) {
       record["reasons"][std::string(Name(reason))] = count;
     if (totals.cache_hits + totals.cache_misses > 0)
       record.update({{"cache_hits", totals.cache_hits}, {"cache_misses", totals.cache_misses}});
+    if (totals.verified_once > 0) record["verified_once"] = totals.verified_once;
     if (!uninspected.empty()) record["uninspected"] = uninspected;
+    if (!unopened.empty()) record["unopened"] = unopened;
     if (!open_.order.empty()) record["order"] = open_.order;
     Write({JsonLine(record)});
   }
   if (complete)
     Say(eventful ? Severity::kWarning : Severity::kInfo,
-        fmt::format("epoch {}: {}; {}{}{}", state_.epoch, Describe(totals),
-                    DescribeReads(totals.verified, totals.examined, totals.unverified),
-                    DescribeCache(totals), DescribeUninspected(uninspected)));
-  if (!options_.manifest.empty() && totals.delivered > 0 && stats_.verified == 0 &&
-      !std::exchange(warned_of_manifest_, true)) {
+        fmt::format("epoch {}: {}; {}{}{}{}", state_.epoch, Describe(totals),
+                    DescribeReads(totals.verified, totals.verified_once, totals.examined,
+                                  totals.unverified),
+                    DescribeUnopened(unopened), DescribeCache(totals),
+                    DescribeUninspected(uninspected)));
+  if (!options_.manifest.empty() && totals.delivered > 0 &&
+      stats_.verified + stats_.verified_once == 0 && !std::exchange(warned_of_manifest_, true)) {
     Say(Severity::kWarning,
         fmt::format("the manifest {} has verified nothing: {}", options_.manifest,
                     stats_.unverified > 0
-                        ? "it lists none of the files that were read, or they were opened before "
-                          "their samples; is it of this folder?"
+                        ? "it lists none of the files that were read; is it of this folder?"
                         : "no sample was seen to read a file"));
   }
 }

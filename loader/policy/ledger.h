@@ -20,6 +20,7 @@ struct ReadCounts {
   std::int64_t verified = 0;
   std::int64_t examined = 0;
   std::int64_t unverified = 0;
+  std::int64_t verified_once = 0;
   std::int64_t cache_hits = 0;
   std::int64_t cache_misses = 0;
 
@@ -86,6 +87,10 @@ class Ledger {
   void CountReads(const ReadCounts& reads);
   /// Has the epoch's totals name fields that were delivered with no look inside.
   void NoteUninspected(const std::vector<std::string>& fields);
+  /// The same for the kinds of file in the manifest that no sample opened.
+  void NoteUnopened(const std::vector<std::string>& kinds) {
+    open_.unopened = {kinds.begin(), kinds.end()};
+  }
 
   /// Turns to another epoch that is under way at the same time. The present one keeps its totals.
   void Visit(std::int64_t epoch);
@@ -114,6 +119,7 @@ class Ledger {
     std::int64_t steps = 0;
     std::string order;
     std::set<std::string> uninspected;
+    std::set<std::string> unopened;
     // These two are kept here only while another epoch is visited.
     std::int64_t position = 0;
     std::int64_t rejected = 0;

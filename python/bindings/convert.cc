@@ -70,13 +70,16 @@ Array Borrow(nb::handle array) {
 
 nb::object ToPython(const Finding& finding) {
   const Fault& fault = finding.fault;
+  const ByteRange range =
+      finding.shard.empty() && fault.range ? *fault.range : ByteRange{finding.offset};
   return nb::module_::import_("sureload._findings")
       .attr("Finding")(ToPython(Name(fault.reason)), ToPython(fault.message),
                        ToPython(finding.field), ToPython(finding.path), ToPython(fault.expected),
                        ToPython(fault.found), fault.row, ToPython(Name(finding.event)),
                        ToPython(finding.action ? Name(*finding.action) : ""), finding.reads,
                        ToPython(finding.bypass), ToPython(finding.traceback),
-                       ToPython(finding.shard), finding.offset, ToPython(finding.files));
+                       ToPython(finding.shard), range.offset, ToPython(finding.files), range.length,
+                       fault.partial);
 }
 
 nb::object ToPython(const Fault& fault) { return ToPython(Finding{.fault = fault}); }
@@ -87,14 +90,18 @@ nb::object ToPython(const std::optional<Fault>& fault) {
 
 Finding ToFinding(nb::handle finding) {
   const auto text = [&](const char* name) { return ToText(finding.attr(name)); };
+  const ByteRange range = {nb::cast<std::uint64_t>(finding.attr("offset")),
+                           nb::cast<std::uint64_t>(finding.attr("length"))};
   return {.event = ToEnum<Event>(finding.attr("event")),
           .field = text("field"),
           .path = text("path"),
           .shard = text("shard"),
-          .offset = nb::cast<std::uint64_t>(finding.attr("offset")),
+          .offset = range.offset,
           .files = ToTexts(finding.attr("files")),
           .fault = {ToEnum<Reason>(finding.attr("reason")), text("message"), text("expected"),
-                    text("found"), nb::cast<std::optional<std::int64_t>>(finding.attr("row"))},
+                    text("found"), nb::cast<std::optional<std::int64_t>>(finding.attr("row")),
+                    std::nullopt, range.length > 0 ? std::optional(range) : std::nullopt,
+                    nb::cast<bool>(finding.attr("partial"))},
           .traceback = text("traceback"),
           .reads = nb::cast<int>(finding.attr("reads")),
           .bypass = text("bypass"),
@@ -109,12 +116,12 @@ nb::list ToPython(const std::vector<Finding>& findings) {
 }
 
 nb::tuple ToPython(const ReadCounts& reads) {
-  return nb::make_tuple(reads.verified, reads.examined, reads.unverified);
+  return nb::make_tuple(reads.verified, reads.examined, reads.unverified, reads.verified_once);
 }
 
 ReadCounts ToReadCounts(nb::handle reads) {
   const auto count = [&](int kind) { return nb::cast<std::int64_t>(reads[kind]); };
-  return {count(0), count(1), count(2)};
+  return {count(0), count(1), count(2), count(3)};
 }
 
 Try ToTry(nb::handle tried) {
@@ -140,6 +147,7 @@ nb::dict ToPython(const Stats& stats) {
   dict["unverified"] = stats.unverified;
   dict["retried"] = stats.retried;
   dict["verified"] = stats.verified;
+  dict["verified_once"] = stats.verified_once;
   dict["examined"] = stats.examined;
   dict["cache_hits"] = stats.cache_hits;
   dict["cache_misses"] = stats.cache_misses;

@@ -62,6 +62,8 @@ void BindLedger(nb::module_& module) {
       .def("note", [](PythonLedger& self, nb::handle tried) { self.own.Note(self.Named(tried)); })
       .def("note_uninspected",
            [](PythonLedger& self, nb::handle fields) { self.own.NoteUninspected(ToTexts(fields)); })
+      .def("note_unopened",
+           [](PythonLedger& self, nb::handle kinds) { self.own.NoteUnopened(ToTexts(kinds)); })
       .def("seek",
            [](PythonLedger& self, std::int64_t epoch, bool restart) {
              if (restart || epoch != self.own.state().epoch) self.own.MoveTo(epoch);

@@ -74,7 +74,7 @@ class CheckedFile:
     def _report(self) -> None:
         earlier = self.reading.earlier_fault
         recovered = [self.locate(earlier, "recovered")] if earlier else []
-        reads = (1, 0, 0) if self.reading.listed else (0, self._decodes, 1)
+        reads = (1, 0, 0, 0) if self.reading.listed else (0, self._decodes, 1, 0)
         _findings.report(Try(findings=recovered, reads=reads))
 
 

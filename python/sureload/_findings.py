@@ -28,16 +28,19 @@ class Finding:
     shard: str = ""
     offset: int = 0
     files: list[str] = dataclasses.field(default_factory=list)
+    length: int = 0
+    """Of the range at `offset` in which the fault lies, or 0."""
+    partial: bool = False
 
 
-Reads = tuple[int, int, int]
-"""How many were verified, examined and unverified, as in Stats."""
+Reads = tuple[int, int, int, int]
+"""How many were verified, examined, unverified and verified once, as in Stats."""
 
-NO_READS = (0, 0, 0)
+NO_READS = (0, 0, 0, 0)
 
 
 def add_reads(a: Reads, b: Reads) -> Reads:
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]
 
 
 @dataclasses.dataclass

@@ -41,6 +41,9 @@ class Stats:
     """Seconds that it waited while they were being decoded."""
     consumer_wait: float = 0.0
     """Seconds that the loader waited for your loop to come back."""
+    verified_once: int = 0
+    """Files that matched the manifest before their use, and whose reads were not verified as they
+    happened: mapped ones, and large ones with no block checksums."""
 
     @property
     def cache_hit_rate(self) -> float:

@@ -190,7 +190,8 @@ TEST_F(LocalFileTest, BypassEvictsCachedPages) {
   if (resident()) GTEST_SKIP() << "this file system keeps its pages in memory";
   ReadWholeFile(path, "page");
   ASSERT_TRUE(resident());
-  LocalFileSystem()->Open(path, Cache::kBypass);
+  std::byte first{};
+  LocalFileSystem()->Open(path, Cache::kBypass)->ReadAt(0, {&first, 1});
   EXPECT_FALSE(resident());
 }
 

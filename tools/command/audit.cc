@@ -56,7 +56,8 @@ std::vector<std::uint32_t> Itinerary(const Dataset& dataset,
 }
 
 bool IsOwn(const std::string& path, const std::string& manifest) {
-  return !manifest.empty() && (path == manifest || path == SeekPathOf(manifest));
+  return !manifest.empty() &&
+         (path == manifest || path == SeekPathOf(manifest) || path == BlockPathOf(manifest));
 }
 
 class Auditor {

@@ -143,8 +143,28 @@ void RefuseOthersMembers(const Dataset& dataset) {
   });
 }
 
+// The files that go beside a manifest, or beside a part of one.
+struct SideFiles {
+  explicit SideFiles(const std::string& manifest)
+      : seek(SeekPathOf(manifest)), blocks(BlockPathOf(manifest)) {}
+
+  void Add(const FileRead& read) {
+    seek.Add(read.hash, read.seek_table);
+    if (!read.fault) blocks.AddFile(read.hash, read.block_sums);
+  }
+
+  // Takes what lies beside the manifest `other` for the files of `manifest`.
+  void Adopt(const std::string& other, const Manifest& manifest) {
+    seek.Adopt(SeekFile(SeekPathOf(other)), manifest);
+    blocks.Adopt(BlockFile(BlockPathOf(other)), manifest);
+  }
+
+  SeekFileWriter seek;
+  BlockFileWriter blocks;
+};
+
 // Tables that the pass did not make are taken from those of the `parts`, and from the old ones.
-void Publish(Indexer& indexer, SeekFileWriter& tables, const Manifest* old, const std::string& path,
+void Publish(Indexer& indexer, SideFiles& tables, const Manifest* old, const std::string& path,
              const std::string& root, const AuditArguments& arguments,
              const std::vector<std::string>& parts = {}) {
   Manifest manifest = indexer.Merge(old);
@@ -154,10 +174,13 @@ void Publish(Indexer& indexer, SeekFileWriter& tables, const Manifest* old, cons
   Report(arguments, fmt::format("Wrote {} with {}: {}.", path,
                                 Count(static_cast<std::int64_t>(manifest.size()), "file"),
                                 indexer.Changes(arguments.update)));
-  for (const std::string& part : parts)
-    tables.Adopt(SeekFile(SeekPathOf(part)), Manifest::Read(part));
-  tables.Adopt(SeekFile(SeekPathOf(path)), manifest);
-  if (const std::uint64_t size = tables.Commit(manifest); size > 0) {
+  for (const std::string& part : parts) tables.Adopt(part, Manifest::Read(part));
+  tables.Adopt(path, manifest);
+  if (const std::uint64_t size = tables.blocks.Commit(manifest); size > 0) {
+    Report(arguments, fmt::format("Wrote {} ({}), with which parts of large files are verified.",
+                                  BlockPathOf(path), ByteCount(size)));
+  }
+  if (const std::uint64_t size = tables.seek.Commit(manifest); size > 0) {
     Report(arguments, fmt::format("Wrote {} ({}), with which JPEGs decode faster.",
                                   SeekPathOf(path), ByteCount(size)));
   }
@@ -170,11 +193,12 @@ int MergeParts(const Spec& spec, const std::string& path, const AuditArguments& 
     Manifest::Read(part).ForEach(
         [&](std::string_view name, const ManifestEntry& entry) { indexer.Add(name, entry); });
   const auto old = fs::exists(path) ? std::optional(Manifest::Read(path)) : std::nullopt;
-  SeekFileWriter tables(SeekPathOf(path));
+  SideFiles tables(path);
   Publish(indexer, tables, old ? &*old : nullptr, path, spec.root, arguments, parts);
   for (const std::string& part : parts) {
     fs::remove(part);
     fs::remove(SeekPathOf(part));
+    fs::remove(BlockPathOf(part));
   }
   return kExitFine;
 }
@@ -202,15 +226,15 @@ int RunIndex(const AuditArguments& arguments) {
                                            .ignore_checksums = arguments.update,
                                            .any_file = target.is_folder,
                                            .keep_ends = true,
-                                           .make_seek_tables = !arguments.no_seek});
+                                           .make_seek_tables = !arguments.no_seek,
+                                           .make_block_sums = true});
   if (!arguments.update) RefuseOthersMembers(dataset);
   const auto [part, count] = ParseShard(arguments.shard);
   const std::string part_path = PartPath(path, part, count, dataset.index.Fingerprint());
   Indexer indexer;
-  SeekFileWriter tables(SeekPathOf(arguments.shard.empty() ? path : part_path));
+  SideFiles tables(arguments.shard.empty() ? path : part_path);
   const AuditResult result = Audit(dataset, arguments, path, [&](const Sample& sample) {
-    for (const Sample::FileState& file : sample.files)
-      tables.Add(file.read.hash, file.read.seek_table);
+    for (const Sample::FileState& file : sample.files) tables.Add(file.read);
     return indexer.Observe(dataset, sample, arguments.update);
   });
   if (result.interrupted) {
@@ -219,7 +243,8 @@ int RunIndex(const AuditArguments& arguments) {
     Publish(indexer, tables, dataset.manifest.get(), path, dataset.spec.root, arguments);
   } else {
     const Manifest found = indexer.Part();
-    tables.Commit(found);
+    tables.seek.Commit(found);
+    tables.blocks.Commit(found);
     found.Write(part_path);
     Report(arguments, fmt::format("Wrote {}; `sureload index --merge` joins the parts{}.",
                                   part_path, indexer.Advice()));

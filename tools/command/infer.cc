@@ -44,8 +44,8 @@ Census TakeCensus(const std::shared_ptr<FileSystem>& file_system, const std::str
         FileName file{std::string(path)};
         // The shell makes the draft's own file before we start.
         if (file.folders.empty() &&
-            std::ranges::count(std::array{".yaml", ".yml", ".manifest", ".seek"}, file.extension) >
-                0)
+            std::ranges::count(std::array{".yaml", ".yml", ".manifest", ".seek", ".blocks"},
+                               file.extension) > 0)
           return;
         if (path.starts_with(LoaderOptions().log + "/")) return;
         ++census.total;

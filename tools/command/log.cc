@@ -125,6 +125,7 @@ class LogPrinter {
     std::set<std::string> lines;
     std::int64_t transient = 0;
     std::int64_t blameless = 0;
+    std::int64_t partial = 0;
     for (const FileSummary* file : summary_.Files()) {
       // A file that a rule mends is left out only if --event asks for it. A shard is no sample.
       if ((file->events[Event::kRejected] == 0 && arguments_.events.empty()) || file->name.empty())
@@ -133,6 +134,7 @@ class LogPrinter {
         case Cause::kFile:
           lines.insert(QuoteEntry(file->path.empty() ? file->name : file->path));
           break;
+        case Cause::kPart: ++partial; break;
         case Cause::kStorage: ++transient; break;
         case Cause::kUnknown: ++blameless; break;
       }
@@ -141,6 +143,10 @@ class LogPrinter {
     if (transient > 0)
       PrintNote(
           fmt::format("left out {} whose faults were only transient", Count(transient, "file")));
+    if (partial > 0)
+      PrintNote(fmt::format(
+          "left out {} of which the rejected samples used only a part; the summary lists them",
+          Count(partial, "file")));
     if (blameless > 0)
       PrintNote(fmt::format("left out {} with no evidence against any file; the summary lists them",
                             Count(blameless, "sample")));
@@ -175,6 +181,7 @@ class LogPrinter {
   void PrintSummary() {
     Print(DescribeRuns(summary_));
     PrintFiles("Bad on disk", Cause::kFile);
+    PrintFiles("Bad in the parts that some samples read", Cause::kPart);
     PrintFiles("Passing faults of the storage", Cause::kStorage);
     PrintFiles("With no evidence against a file", Cause::kUnknown);
     Print(DescribeStorage(summary_));

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 
+#include "loader/io/block_sums.h"
 #include "loader/io/seek_file.h"
 #include "sureload/errors.h"
 #include "values/text.h"
@@ -35,7 +36,9 @@ std::vector<std::string> FindParts(const std::string& manifest) {
   std::map<std::pair<std::int64_t, std::string>, std::map<std::int64_t, std::string>> sets;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (!name.starts_with(Prefix(manifest)) || name.ends_with(SeekPathOf(""))) continue;
+    if (!name.starts_with(Prefix(manifest)) || name.ends_with(SeekPathOf("")) ||
+        name.ends_with(BlockPathOf("")))
+      continue;
     const auto words = Split(std::string_view(name).substr(Prefix(manifest).size()), '-');
     if (words.size() == 4 && ParseInteger(words[0]) && ParseInteger(words[2]))
       sets[{*ParseInteger(words[2]), std::string(words[3])}][*ParseInteger(words[0])] =

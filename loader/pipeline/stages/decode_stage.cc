@@ -161,7 +161,7 @@ class FieldDecoder {
     if (cached != nullptr && read.fault) cached->use = CacheUse::kMiss;
     if (cached != nullptr && cached->use == CacheUse::kHit) return Recall(*cached->entry, file);
     if (cached != nullptr) cached->entry.reset();
-    if (read.fault && !read.bytes) return Accept(*read.fault, file);
+    if (read.fault && !read.bytes && !read.ranges) return Accept(*read.fault, file);
     if (read.fault && verdict_.Report(*read.fault, file, {.keep = true}).action != Action::kKeep)
       return;
     if (DecodePartly(file, cached)) return;

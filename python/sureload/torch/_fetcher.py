@@ -38,7 +38,7 @@ class BaseFetcher:
         with _generators.untouched() if shielded else contextlib.nullcontext():
             batch = self._step(ticket)
         report = self.report
-        report.reads = add_reads(report.reads, (0, 0, self.loader.unseen))
+        report.reads = add_reads(report.reads, (0, 0, self.loader.unseen, 0))
         self.loader.unseen = 0
         return [*batch, report]
 

@@ -110,9 +110,12 @@ Section DescribeRuns(const Summary& summary) {
     section.lines.push_back(line);
     if (const auto& reads = run.reads; reads && run.delivered > 0) {
       section.lines.push_back(fmt::format(
-          "  {}{}{}", DescribeReads(reads->verified, reads->examined, reads->unverified),
-          run.has_manifest && reads->verified == 0 ? "; its manifest verified nothing" : "",
-          DescribeUninspected(run.uninspected)));
+          "  {}{}{}{}",
+          DescribeReads(reads->verified, reads->verified_once, reads->examined, reads->unverified),
+          run.has_manifest && reads->verified == 0 && reads->verified_once == 0
+              ? "; its manifest verified nothing"
+              : "",
+          DescribeUnopened(run.unopened), DescribeUninspected(run.uninspected)));
     }
     if (!run.stop.empty())
       section.lines.push_back(fmt::format("{} was {}", run.start.run, run.stop));
@@ -207,7 +210,7 @@ Section SuggestNextSteps(const Summary& summary, const std::string& log) {
     if (cause == Cause::kStorage || file->events[Event::kRejected] == 0) continue;
     ++lasting[file->reason];
     excludable |= cause == Cause::kFile;
-    native |= summary.runs[file->run].start.loader != "torch";
+    native |= cause != Cause::kPart && summary.runs[file->run].start.loader != "torch";
   }
   Section section{"What to do"};
   const auto say = [&](bool when, std::string line) {

@@ -19,7 +19,7 @@ using Json = nlohmann::ordered_json;
 
 std::string_view Name(Cause cause) {
   if (cause == Cause::kUnknown) return "no file";
-  return cause == Cause::kFile ? "on disk" : "storage";
+  return cause == Cause::kStorage ? "storage" : "on disk";
 }
 
 Json Data(const Summary& summary, const std::string& title, const std::vector<Section>& sections) {

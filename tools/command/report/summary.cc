@@ -95,6 +95,7 @@ void Summary::AddFile(const LogEntry& entry, Event event, std::size_t run, bool 
   file.files = entry.files;
   file.recovered_since = event == Event::kRecovered;
   if (file.recovered_since) return;
+  file.partial |= entry.partial;
   file.epochs += std::pair(run, entry.epoch) != std::pair(file.run, file.epoch) ? 1 : 0;
   file.run = run;
   file.epoch = entry.epoch;
@@ -138,10 +139,12 @@ void Summary::Add(const LogEntry& entry, const LogEntry& start, bool shown) {
         if (__builtin_add_overflow(total, count, &total)) total = 0;
       };
       add(reads.verified, entry.verified);
+      add(reads.verified_once, entry.verified_once);
       add(reads.examined, entry.examined);
       add(reads.unverified, entry.unverified);
     }
     run.uninspected.insert(entry.uninspected.begin(), entry.uninspected.end());
+    run.unopened.insert(entry.unopened.begin(), entry.unopened.end());
     if (entry.complete) run.finished[entry.epoch] += 1.0 / static_cast<double>(start.world_size);
     if (entry.rank == 0 && start.time > run.start.time && place > run.stop_place && entry.steps > 0)
       run.stop.clear();
@@ -191,7 +194,8 @@ bool Summary::IsTransient(const FileSummary& file) const {
 Cause Summary::CauseOf(const FileSummary& file) const {
   // A spec can exclude a sample by its name, but a Dataset's index is no file.
   if (file.path.empty() && runs[file.run].start.loader == "torch") return Cause::kUnknown;
-  return IsTransient(file) ? Cause::kStorage : Cause::kFile;
+  if (IsTransient(file)) return Cause::kStorage;
+  return file.partial ? Cause::kPart : Cause::kFile;
 }
 
 const std::vector<const FileSummary*>& Summary::Files() const {

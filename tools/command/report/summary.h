@@ -45,6 +45,7 @@ struct RunSummary {
   /// Unset for a release that did not count them.
   std::optional<ReadCounts> reads;
   std::set<std::string> uninspected;
+  std::set<std::string> unopened;
   bool has_manifest = false;
   EventCounts events;
   /// Over the steps of all epochs or, for `check`, over the samples' ids.
@@ -73,6 +74,8 @@ struct FileSummary {
   std::int64_t epoch = -1;
   std::int64_t epochs = 0;
   bool recovered_since = false;
+  /// A sample used only a part of it.
+  bool partial = false;
   /// What the sample read, where no file is to blame.
   std::string files;
 
@@ -88,8 +91,8 @@ struct ClassSummary {
   std::int64_t lost_in_epoch = 0;
 };
 
-/// Where a fault lies, as far as the log shows.
-enum class Cause : std::uint8_t { kFile, kStorage, kUnknown };
+/// Where a fault lies, as far as the log shows. With kPart, other samples may load from the file.
+enum class Cause : std::uint8_t { kFile, kPart, kStorage, kUnknown };
 
 /// What a log comes to. Its memory grows with the distinct files, and not with the records.
 class Summary {
