@@ -92,7 +92,7 @@ set(runtime_objects ${layer_objects})
 # These loops are left for the compiler to vectorise. Files with options are compiled on their own.
 # The sanitizers' builds, of type None, would take minutes longer over it.
 set_source_files_properties(codecs/pixels.cc codecs/formats/png_fast.cc codecs/formats/png_unfilter.cc
-  codecs/libraries/hdf5_chunks.cc
+  codecs/garbage.cc codecs/libraries/hdf5_chunks.cc
   loader/checks/scan.cc loader/transforms/color_blends.cc loader/transforms/convolve.cc
   loader/transforms/resample_rgb.cc loader/transforms/resample_turned.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:None>>:-O3>)

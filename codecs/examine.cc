@@ -48,6 +48,22 @@ Examination Examine(const Array& file, std::string_view path) {
   return examination;
 }
 
+Examination ExamineValues(const Array& file, std::string_view path, const Examination& quick) {
+  // Containers of their own, such as Zarr's shards, may begin with a compressed frame.
+  const bool unnamed_frame =
+      CompressionOf(file.bytes()) != Compression::kNone && !NamesCompressedFile(path);
+  const FileCodec* codec = Sniff(file.bytes());
+  if (unnamed_frame || (codec != nullptr && codec->examine_suspect != nullptr)) return quick;
+  const Decoded decoded = DecodeAnyFile(file, path);
+  const Fault* fault = decoded.FirstFault();
+  if (fault == nullptr) return decoded.scrutiny == Scrutiny::kNone ? quick : Examination{true};
+  // The sample's library may know a format that we do not, and NumPy takes bytes after an array.
+  if (fault->reason == Reason::kWrongFormat || (fault->reason == Reason::kSuspect && quick.known))
+    return quick;
+  const Examination verdict = Examination::Of<Array>(*fault);
+  return verdict.fault ? verdict : quick;
+}
+
 Examination ExamineSuspect(const Array& file, std::string_view path) {
   Examination quick = Examine(file, path);
   if (quick.fault) return quick;

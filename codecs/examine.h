@@ -14,6 +14,9 @@ namespace sureload {
 /// decoded, and other formats have their structure followed.
 Examination Examine(const Array& file, std::string_view path);
 
+/// What decoding all of it, as `check` does, adds to what Examine found: `quick`, with no fault.
+Examination ExamineValues(const Array& file, std::string_view path, const Examination& quick);
+
 /// For a file that a sample failed on. It decodes all that we can, and holds the name to its
 /// promise.
 Examination ExamineSuspect(const Array& file, std::string_view path);

@@ -42,4 +42,11 @@ std::uint64_t FileBytes::Checksum() const {
   return hasher.digest();
 }
 
+Array FileBytes::Joined() const {
+  const Array joined(DType::kBytes, {static_cast<std::int64_t>(held())});
+  auto next = joined.bytes().begin();
+  for (const Piece& piece : pieces_) next = std::ranges::copy(piece.bytes.bytes(), next).out;
+  return joined;
+}
+
 }  // namespace sureload

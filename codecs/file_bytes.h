@@ -29,6 +29,8 @@ class FileBytes {
   /// The size of what is kept, and a checksum over it and its places.
   [[nodiscard]] std::uint64_t held() const;
   [[nodiscard]] std::uint64_t Checksum() const;
+  /// What is kept, with no gaps.
+  [[nodiscard]] Array Joined() const;
 
  private:
   struct Piece {

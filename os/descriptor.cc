@@ -1,6 +1,5 @@
 #include "os/descriptor.h"
 
-#include <poll.h>
 #include <unistd.h>
 
 namespace sureload {
@@ -52,19 +51,10 @@ bool Descriptor::Resize(std::uint64_t size) const {
   return ftruncate(fd_, static_cast<off_t>(size)) == 0;
 }
 
-bool Descriptor::AwaitWriter(double seconds) const {
-  pollfd waited{fd_, POLLIN};
-  const int ready = poll(&waited, 1, static_cast<int>(1000 * seconds));
-  if (ready == 0) errno = ETIMEDOUT;
-  return ready > 0 && fcntl(fd_, F_SETFL, 0) == 0;
-}
-
 void Descriptor::Replace(int other) const {
   lseek(fd_, lseek(other, 0, SEEK_CUR), SEEK_SET);
   dup3(fd_, other, (fcntl(other, F_GETFD) & FD_CLOEXEC) != 0 ? O_CLOEXEC : 0);
 }
-
-bool IsReadOnly(int descriptor) { return (fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY; }
 
 std::int64_t Advance(int descriptor, std::int64_t bytes) {
   return lseek(descriptor, bytes, SEEK_CUR);

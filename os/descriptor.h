@@ -39,9 +39,6 @@ class Descriptor {
   [[nodiscard]] bool Resize(std::uint64_t size) const;
   /// Has the system read no more than is asked for.
   void ExpectRandomReads() const { posix_fadvise(fd_, 0, 0, POSIX_FADV_RANDOM); }
-  /// For a pipe that was opened with O_NONBLOCK: waits until it can be read, and has reads block
-  /// from then on. ETIMEDOUT says that nothing came.
-  [[nodiscard]] bool AwaitWriter(double seconds) const;
 
   /// Puts this file behind the descriptor `other`, which keeps its position.
   void Replace(int other) const;
@@ -50,7 +47,6 @@ class Descriptor {
   int fd_;
 };
 
-bool IsReadOnly(int descriptor);
 /// Moves a descriptor's position on, and gives the new one, or -1.
 std::int64_t Advance(int descriptor, std::int64_t bytes);
 

@@ -20,6 +20,10 @@ inline bool SameFile(const FileStatus& a, const FileStatus& b) {
 }
 
 std::chrono::nanoseconds Since1970(const timespec& time);
+/// Whether it is the same file, and has not been written to since.
+inline bool SameVersion(const FileStatus& a, const FileStatus& b) {
+  return SameFile(a, b) && a.st_size == b.st_size && Since1970(a.st_mtim) == Since1970(b.st_mtim);
+}
 /// Now, by the coarse clock that stamps files.
 std::chrono::nanoseconds FileClock();
 /// File::version for a file of this machine: its size, and when it was last written to.

@@ -2,15 +2,16 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
 #include <mutex>
 #include <string_view>
 #include <unordered_map>
@@ -23,15 +24,43 @@
 // so that reaches the C library, or whatever was preloaded before it. The 64-bit twins are the same
 // functions on the processors that we support.
 
+// What dlsym finds depends on who calls it, so its hook must jump there and not call it.
+extern "C" {
+[[gnu::visibility("hidden")]] void* SureloadHookDlsym(void* library, const char* symbol);
+[[gnu::visibility("hidden"), gnu::used]] void* SureloadBeforeDlsym();
+}
+#if defined(__x86_64__)
+#define SURELOAD_JUMP_TO_DLSYM                           \
+  "endbr64\n push %rdi\n push %rsi\n sub $8, %rsp\n"     \
+  "call SureloadBeforeDlsym\n add $8, %rsp\n pop %rsi\n" \
+  "pop %rdi\n jmp *%rax\n"
+#elif defined(__aarch64__)
+#define SURELOAD_JUMP_TO_DLSYM                                    \
+  "hint 34\n stp x29, x30, [sp, -32]!\n stp x0, x1, [sp, 16]\n"   \
+  "bl SureloadBeforeDlsym\n mov x16, x0\n ldp x0, x1, [sp, 16]\n" \
+  "ldp x29, x30, [sp], 32\n br x16\n"
+#else
+// The Rebinder installs nothing on other processors.
+#define SURELOAD_JUMP_TO_DLSYM ""
+#endif
+asm(".pushsection .text\n .balign 16\n .globl SureloadHookDlsym\n .hidden SureloadHookDlsym\n"
+    "SureloadHookDlsym:\n" SURELOAD_JUMP_TO_DLSYM ".popsection\n");
+
 namespace sureload {
 namespace {
 
-template <typename Real>
-int Open(int directory, const char* path, int flags, bool by_interpreter, Real real) {
-  Admission admission;
-  if (const CurrentListener listener; listener.get() != nullptr && path != nullptr)
-    admission = listener.get()->Admit(directory, path, flags, by_interpreter);
+Admission Admit(int directory, const char* path, int flags, bool interpreter) {
+  const CurrentListener listener;
+  if (listener.get() == nullptr || path == nullptr) return {};
+  const Admission admission =
+      listener.get()->Admit(directory, path, flags, {listener.kin(), interpreter});
   if (admission.error != 0) errno = admission.error;
+  return admission;
+}
+
+template <typename Real>
+int Open(int directory, const char* path, int flags, bool interpreter, Real real) {
+  const Admission admission = Admit(directory, path, flags, interpreter);
   return admission.error != 0 || admission.descriptor >= 0 ? admission.descriptor : real();
 }
 
@@ -39,22 +68,22 @@ mode_t TakeMode(int flags, va_list rest) {
   return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
 }
 
-template <auto real, bool by_interpreter>
+template <auto real, bool interpreter>
 int HookOpen(const char* path, int flags, ...) {
   va_list rest;
   va_start(rest, flags);
   const mode_t mode = TakeMode(flags, rest);
   va_end(rest);
-  return Open(AT_FDCWD, path, flags, by_interpreter, [&] { return real(path, flags, mode); });
+  return Open(AT_FDCWD, path, flags, interpreter, [&] { return real(path, flags, mode); });
 }
 
-template <auto real, bool by_interpreter>
+template <auto real, bool interpreter>
 int HookOpenAt(int directory, const char* path, int flags, ...) {
   va_list rest;
   va_start(rest, flags);
   const mode_t mode = TakeMode(flags, rest);
   va_end(rest);
-  return Open(directory, path, flags, by_interpreter,
+  return Open(directory, path, flags, interpreter,
               [&] { return real(directory, path, flags, mode); });
 }
 
@@ -64,164 +93,255 @@ int HookFortifiedOpenAt(int directory, const char* path, int flags) {
   return HookOpenAt<openat, false>(directory, path, flags, 0);
 }
 
+int FlagsOfMode(std::string_view mode) {
+  const auto has = [&](char letter) { return mode.find(letter) != std::string_view::npos; };
+  int flags = has('e') ? O_CLOEXEC : 0;
+  if (!mode.starts_with('r')) flags |= O_CREAT | (mode.starts_with('a') ? O_APPEND : O_TRUNC);
+  if (has('+')) return flags | O_RDWR;
+  return flags | (mode.starts_with('r') ? O_RDONLY : O_WRONLY);
+}
+
 template <auto real>
 FILE* HookFopen(const char* path, const char* mode) {
-  const std::string_view letters = mode;
-  int flags = letters.find('+') == std::string_view::npos ? O_RDONLY : O_RDWR;
-  if (!letters.starts_with('r')) flags = O_WRONLY | O_CREAT;
-  if (letters.find('e') != std::string_view::npos) flags |= O_CLOEXEC;
-  FILE* stream = nullptr;
-  const int descriptor = Open(AT_FDCWD, path, flags, false, [&] {
-    stream = real(path, mode);
-    return -1;
-  });
-  if (descriptor < 0) return stream;
-  stream = fdopen(descriptor, mode);
-  if (stream == nullptr) close(descriptor);
+  const Admission admission = Admit(AT_FDCWD, path, FlagsOfMode(mode), false);
+  if (admission.error != 0) return nullptr;
+  if (admission.descriptor < 0) return real(path, mode);
+  FILE* stream = fdopen(admission.descriptor, mode);
+  if (stream == nullptr) close(admission.descriptor);
   return stream;
 }
 
-template <auto real, bool by_interpreter, typename Argument>
+// The stream keeps its descriptor's number, so the C library has to open the file itself. The
+// program loses its locks on the file either way, as that closes a descriptor of it too.
+template <auto real>
+FILE* HookFreopen(const char* path, const char* mode, FILE* stream) {
+  const Admission admission = Admit(AT_FDCWD, path, FlagsOfMode(mode), false);
+  if (admission.descriptor >= 0) close(admission.descriptor);
+  return admission.error != 0 ? nullptr : real(path, mode, stream);
+}
+
+template <auto real, bool interpreter, typename Argument>
 int HookStatus(const char* path, Argument argument) {
   const int result = real(path, argument);
   if (result == 0 || errno != ENOENT) return result;
   if (const CurrentListener listener; listener.get() != nullptr)
-    listener.get()->NoteAbsent(path, by_interpreter);
+    listener.get()->NoteAbsent(path, {listener.kin(), interpreter});
   errno = ENOENT;
   return result;
 }
 
 // What `stat` compiles to against a C library before 2.33.
-template <bool by_interpreter>
+template <bool interpreter>
 int HookVersionedStatus(int /*version*/, const char* path, struct stat* status) {
-  return HookStatus<stat, by_interpreter>(path, status);
+  return HookStatus<stat, interpreter>(path, status);
 }
 
-void NoteRead(int descriptor, ssize_t count, bool failed) {
+void NoteChange(int directory, const char* path) {
+  if (const CurrentListener listener; listener.get() != nullptr && path != nullptr)
+    listener.get()->NoteChange(directory, path);
+}
+
+template <auto real, typename... Rest>
+int HookChange(const char* path, Rest... rest) {
+  NoteChange(AT_FDCWD, path);
+  return real(path, rest...);
+}
+
+int HookUnlinkAt(int directory, const char* path, int flags) {
+  NoteChange(directory, path);
+  return unlinkat(directory, path, flags);
+}
+
+int HookRenameAt(int from_directory, const char* from, int to_directory, const char* to) {
+  NoteChange(from_directory, from);
+  NoteChange(to_directory, to);
+  return renameat(from_directory, from, to_directory, to);
+}
+
+int HookRename(const char* from, const char* to) {
+  NoteChange(AT_FDCWD, from);
+  NoteChange(AT_FDCWD, to);
+  return rename(from, to);
+}
+
+// A read of a pipe or a socket may wait for ever, and must not hold on to a listener meanwhile.
+bool IsHeard(int descriptor, FileStatus& status) {
+  if (!AnyoneListens() || descriptor < 0) return false;
   const int error = errno;
-  if (const CurrentListener listener; listener.get() != nullptr)
-    listener.get()->NoteRead(descriptor, std::max<ssize_t>(count, 0), failed ? error : 0);
+  const bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
   errno = error;
+  return regular;
+}
+
+template <typename Real>
+ssize_t Read(int descriptor, std::span<const iovec> pieces, std::optional<std::int64_t> offset,
+             Real real) {
+  FileStatus status;
+  if (!IsHeard(descriptor, status)) return real();
+  const CurrentListener listener;
+  if (listener.get() == nullptr) return real();
+  return listener.get()->Read({descriptor, status, pieces, offset, std::ref(real)},
+                              {listener.kin()});
 }
 
 template <auto real, typename... Offset>
 ssize_t HookRead(int descriptor, void* out, std::size_t size, Offset... offset) {
-  if (const CurrentListener listener; listener.get() != nullptr && out != nullptr) {
-    const std::span room(static_cast<std::byte*>(out), size);
-    if (const auto served = listener.get()->Serve(descriptor, room, {offset...}))
-      return static_cast<ssize_t>(*served);
+  const iovec piece{out, size};
+  return Read(descriptor, {&piece, 1}, {offset...},
+              [&] { return real(descriptor, out, size, offset...); });
+}
+
+// What `read` and `pread` compile to where the compiler knows the buffer's size.
+ssize_t HookFortifiedRead(int descriptor, void* out, std::size_t size, std::size_t room) {
+  if (size > room) std::abort();
+  return HookRead<read>(descriptor, out, size);
+}
+
+ssize_t HookFortifiedPread(int descriptor, void* out, std::size_t size, off_t offset,
+                           std::size_t room) {
+  if (size > room) std::abort();
+  return HookRead<pread, off_t>(descriptor, out, size, offset);
+}
+
+template <auto real, typename... Offset>
+ssize_t HookVectorRead(int descriptor, const iovec* pieces, int count, Offset... offset) {
+  return Read(descriptor, {pieces, static_cast<std::size_t>(std::max(count, 0))}, {offset...},
+              [&] { return real(descriptor, pieces, count, offset...); });
+}
+
+ssize_t HookPreadv2(int descriptor, const iovec* pieces, int count, off_t offset, int flags) {
+  return Read(descriptor, {pieces, static_cast<std::size_t>(std::max(count, 0))},
+              offset == -1 ? std::nullopt : std::optional(offset),
+              [&] { return preadv2(descriptor, pieces, count, offset, flags); });
+}
+
+ssize_t (*stream_read)(FILE*, void*, ssize_t) = nullptr;
+
+ssize_t HookStreamRead(FILE* stream, void* out, ssize_t size) {
+  const iovec piece{out, static_cast<std::size_t>(size)};
+  return Read(fileno_unlocked(stream), {&piece, 1}, std::nullopt,
+              [&] { return stream_read(stream, out, size); });
+}
+
+// fread, fgets, fscanf and the rest read from within the C library, where no relocation leads. But
+// they all go through one entry in the table of functions that its streams on files share.
+void HookStreams(Rebinder& rebinder) {
+  constexpr std::size_t kTableSize = 21;
+  void* const real = dlsym(RTLD_DEFAULT, "_IO_file_read");
+  stream_read = reinterpret_cast<decltype(stream_read)>(real);
+  for (const char* name : {"_IO_file_jumps", "_IO_wfile_jumps"}) {
+    auto* const start = static_cast<void**>(dlsym(RTLD_DEFAULT, name));
+    const std::span table(start, start != nullptr && real != nullptr ? kTableSize : 0);
+    const auto slot = std::ranges::find(table, real);
+    rebinder.Overwrite(slot == table.end() ? nullptr : &*slot,
+                       reinterpret_cast<void*>(&HookStreamRead), "the C library's streams");
   }
-  const ssize_t count = real(descriptor, out, size, offset...);
-  NoteRead(descriptor, count, count < 0);
-  return count;
 }
 
-std::size_t HookFread(void* out, std::size_t size, std::size_t items, FILE* stream) {
-  const std::size_t count = fread(out, size, items, stream);
-  const int error = errno;
-  const int descriptor = fileno(stream);
-  errno = error;
-  NoteRead(descriptor, static_cast<ssize_t>(count * size), count < items && ferror(stream) != 0);
-  return count;
-}
-
-// A file that a sample renames into place is one that it has written.
-int HookRename(const char* from, const char* to) {
-  return Open(AT_FDCWD, to, O_WRONLY, false, [&] { return rename(from, to); });
-}
-
-void Reveal(int descriptor, bool only_if_contended) {
-  if (const CurrentListener listener; listener.get() != nullptr)
-    listener.get()->Reveal(descriptor, only_if_contended);
-}
-
-// HDF5 takes a shared lock on every file, and should still get the checked bytes.
-int HookFlock(int descriptor, int operation) {
-  if ((operation & LOCK_UN) == 0) Reveal(descriptor, (operation & LOCK_SH) != 0);
-  return flock(descriptor, operation);
-}
-
-int HookFcntl(int descriptor, int command, ...) {
-  va_list rest;
-  va_start(rest, command);
-  void* const argument = va_arg(rest, void*);
-  va_end(rest);
-  if (command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK ||
-      command == F_OFD_SETLKW)
-    Reveal(descriptor, false);
-  return fcntl(descriptor, command, argument);
-}
-
+// Allocators call this too, but with no file, so for them it does nothing more.
 void* HookMmap(void* address, std::size_t size, int protection, int flags, int descriptor,
                off_t offset) {
-  if (descriptor >= 0 && (flags & MAP_SHARED) != 0) Reveal(descriptor, false);
-  return mmap(address, size, protection, flags, descriptor, offset);
+  void* const start = mmap(address, size, protection, flags, descriptor, offset);
+  FileStatus status;
+  if (start == MAP_FAILED || (flags & MAP_ANONYMOUS) != 0 || !IsHeard(descriptor, status))
+    return start;
+  if (const CurrentListener listener; listener.get() != nullptr) {
+    const FileMap map{reinterpret_cast<std::uintptr_t>(start),
+                      size,
+                      static_cast<std::uint64_t>(offset),
+                      protection,
+                      (flags & MAP_SHARED) != 0,
+                      status.st_ino};
+    listener.get()->NoteMap(descriptor, status, map, {listener.kin()});
+  }
+  return start;
 }
 
-// Python finds its way into a library that it has just loaded through this. A hook on dlopen would
-// change whose search path that uses.
-void* HookDlsym(void* library, const char* symbol) {
-  HookLibc();
-  return dlsym(library, symbol);
-}
+using Hooks = std::unordered_map<std::string_view, Rebinder::StandIn>;
 
-using Hooks = std::unordered_map<std::string_view, void*>;
-
-template <bool by_interpreter>
+template <bool interpreter>
 Hooks MakeHooks() {
   const auto address = [](auto* function) { return reinterpret_cast<void*>(function); };
+  const auto hook = [&](auto* function, auto*... real) {
+    return Rebinder::StandIn{address(function), address(real)...};
+  };
   return {
-      {"open", address(&HookOpen<open, by_interpreter>)},
-      {"open64", address(&HookOpen<open64, by_interpreter>)},
-      {"openat", address(&HookOpenAt<openat, by_interpreter>)},
-      {"openat64", address(&HookOpenAt<openat64, by_interpreter>)},
-      {"__open_2", address(&HookFortifiedOpen)},
-      {"__open64_2", address(&HookFortifiedOpen)},
-      {"__openat_2", address(&HookFortifiedOpenAt)},
-      {"__openat64_2", address(&HookFortifiedOpenAt)},
-      {"fopen", address(&HookFopen<fopen>)},
-      {"fopen64", address(&HookFopen<fopen64>)},
-      {"stat", address(&HookStatus<stat, by_interpreter, struct stat*>)},
-      {"stat64", address(&HookStatus<stat64, by_interpreter, struct stat64*>)},
-      {"__xstat", address(&HookVersionedStatus<by_interpreter>)},
-      {"__xstat64", address(&HookVersionedStatus<by_interpreter>)},
-      {"access", address(&HookStatus<access, by_interpreter, int>)},
-      {"read", address(&HookRead<read>)},
-      {"pread", address(&HookRead<pread, off_t>)},
-      {"pread64", address(&HookRead<pread64, off64_t>)},
-      {"fread", address(&HookFread)},
-      {"rename", address(&HookRename)},
-      {"flock", address(&HookFlock)},
-      {"pthread_create", address(&StartHeardThread)},
+      {"open", hook(&HookOpen<open, interpreter>, &open)},
+      {"open64", hook(&HookOpen<open64, interpreter>, &open64)},
+      {"openat", hook(&HookOpenAt<openat, interpreter>, &openat)},
+      {"openat64", hook(&HookOpenAt<openat64, interpreter>, &openat64)},
+      {"__open_2", hook(&HookFortifiedOpen)},
+      {"__open64_2", hook(&HookFortifiedOpen)},
+      {"__openat_2", hook(&HookFortifiedOpenAt)},
+      {"__openat64_2", hook(&HookFortifiedOpenAt)},
+      {"fopen", hook(&HookFopen<fopen>, &fopen)},
+      {"fopen64", hook(&HookFopen<fopen64>, &fopen64)},
+      {"freopen", hook(&HookFreopen<freopen>, &freopen)},
+      {"freopen64", hook(&HookFreopen<freopen64>, &freopen64)},
+      {"stat", hook(&HookStatus<stat, interpreter, struct stat*>)},
+      {"stat64", hook(&HookStatus<stat64, interpreter, struct stat64*>)},
+      {"__xstat", hook(&HookVersionedStatus<interpreter>)},
+      {"__xstat64", hook(&HookVersionedStatus<interpreter>)},
+      {"access", hook(&HookStatus<access, interpreter, int>)},
+      {"read", hook(&HookRead<read>, &read)},
+      {"pread", hook(&HookRead<pread, off_t>, &pread)},
+      {"pread64", hook(&HookRead<pread64, off64_t>, &pread64)},
+      {"__read_chk", hook(&HookFortifiedRead)},
+      {"__pread_chk", hook(&HookFortifiedPread)},
+      {"__pread64_chk", hook(&HookFortifiedPread)},
+      {"readv", hook(&HookVectorRead<readv>, &readv)},
+      {"preadv", hook(&HookVectorRead<preadv, off_t>, &preadv)},
+      {"preadv64", hook(&HookVectorRead<preadv64, off64_t>, &preadv64)},
+      {"preadv2", hook(&HookPreadv2, &preadv2)},
+      {"preadv64v2", hook(&HookPreadv2, &preadv64v2)},
+      {"mmap", hook(&HookMmap, &mmap)},
+      {"mmap64", hook(&HookMmap, &mmap64)},
+      {"rename", hook(&HookRename, &rename)},
+      {"renameat", hook(&HookRenameAt, &renameat)},
+      {"unlink", hook(&HookChange<unlink>, &unlink)},
+      {"unlinkat", hook(&HookUnlinkAt, &unlinkat)},
+      {"truncate", hook(&HookChange<truncate, off_t>, &truncate)},
+      {"truncate64", hook(&HookChange<truncate64, off64_t>, &truncate64)},
+      {"pthread_create", hook(&StartHeardThread)},
+      // Code finds its way into a library that it has just loaded through this. A hook on dlopen
+      // would change whose search path that uses.
+      {"dlsym", hook(&SureloadHookDlsym)},
   };
 }
 
-void* Choose(std::string_view library, std::string_view symbol) {
+Rebinder::StandIn Choose(std::string_view library, std::string_view symbol) {
   static const Hooks& for_interpreter = *new Hooks(MakeHooks<true>());
   static const Hooks& for_libraries = *new Hooks(MakeHooks<false>());
   const bool interpreter = library.empty() || library.starts_with("libpython");
-  // Others may ask it for the next definition after their own, which depends on who calls.
-  if (symbol == "dlsym" &&
-      (interpreter || library.starts_with("_ctypes.") || library.starts_with("_cffi_backend.")))
-    return reinterpret_cast<void*>(&HookDlsym);
-  // Allocators and drivers use these too, and are best left alone.
-  if (interpreter || library.starts_with("mmap.") || library.starts_with("fcntl.")) {
-    if (symbol == "mmap" || symbol == "mmap64") return reinterpret_cast<void*>(&HookMmap);
-    if (symbol == "fcntl" || symbol == "fcntl64") return reinterpret_cast<void*>(&HookFcntl);
-  }
   const Hooks& hooks = interpreter ? for_interpreter : for_libraries;
   const auto found = hooks.find(symbol);
-  return found == hooks.end() ? nullptr : found->second;
+  return found == hooks.end() ? Rebinder::StandIn{} : found->second;
 }
+
+// Under ForkLocks::hooks. Never destroyed: the hooks stay in place while the process exits.
+Rebinder* process_rebinder = nullptr;
 
 }  // namespace
 
 std::string HookLibc() {
+  const Unheard unheard;
   const std::scoped_lock lock(ForkLocks::Get().hooks);
-  // Never destroyed: the hooks stay in place while the process exits.
-  static Rebinder& rebinder = *new Rebinder(Choose);
-  rebinder.Refresh();
-  return rebinder.failures().empty() ? "" : rebinder.failures().front();
+  if (process_rebinder == nullptr) {
+    process_rebinder = new Rebinder(Choose);
+    HookStreams(*process_rebinder);
+  }
+  process_rebinder->Refresh();
+  const std::vector<std::string>& failures = process_rebinder->failures();
+  return failures.empty() ? "" : failures.front();
 }
 
 }  // namespace sureload
+
+void* SureloadBeforeDlsym() {
+  // The caller may hold the linker's lock, which a thread that is rebinding waits for.
+  if (const sureload::CurrentListener listener; listener.get() != nullptr) {
+    const std::unique_lock lock(sureload::ForkLocks::Get().hooks, std::try_to_lock);
+    if (lock) sureload::process_rebinder->Refresh();
+  }
+  return reinterpret_cast<void*>(&dlsym);
+}

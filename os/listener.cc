@@ -13,33 +13,48 @@
 namespace sureload {
 namespace {
 
-// What a thread that loads samples shares with the threads that it starts.
+std::atomic<int> listening = 0;
+
+// What a thread that listens shares with its descendants. Any thread may be looking at it at any
+// time, so it is never freed. In a forked child its lock may be held, so it is left behind.
 struct Family {
   std::mutex mutex;
   std::shared_ptr<FileListener> listener;
-};
-using Member = std::shared_ptr<Family>;
+  pthread_t head = pthread_self();
 
-std::atomic<int> listening = 0;
-std::atomic<Family*> everyone = nullptr;
+  std::shared_ptr<FileListener> Get() {
+    const std::scoped_lock lock(mutex);
+    return listener;
+  }
+  std::shared_ptr<FileListener> Exchange(std::shared_ptr<FileListener> other) {
+    const Unheard unheard;
+    const std::scoped_lock lock(mutex);
+    listening += (other ? 1 : 0) - (listener ? 1 : 0);
+    return std::exchange(listener, std::move(other));
+  }
+  [[nodiscard]] bool headed_by_this_thread() const {
+    return pthread_equal(head, pthread_self()) != 0;
+  }
+};
+
+std::atomic<Family*> of_strangers = nullptr;
+std::atomic<Family*> of_the_rest = nullptr;
 
 struct Keys {
-  pthread_key_t member{};
+  pthread_key_t family{};
   pthread_key_t busy{};
 
-  // Only called once there has been a listener.
+  // A hook calls this only once there has been a listener.
   static const Keys& Get() {
     static const Keys keys = [] {
       Keys made;
-      int error =
-          pthread_key_create(&made.member, [](void* own) { delete static_cast<Member*>(own); });
+      int error = pthread_key_create(&made.family, nullptr);
       if (error == 0) error = pthread_key_create(&made.busy, nullptr);
       if (error != 0) throw std::system_error(error, std::generic_category(), "pthread_key_create");
-      // The family's lock may be held by a thread that did not come along, so it is left behind.
       pthread_atfork(nullptr, nullptr, [] {
         listening = 0;
-        everyone = nullptr;
-        pthread_setspecific(Get().member, nullptr);
+        of_strangers = of_the_rest = nullptr;
+        pthread_setspecific(Get().family, nullptr);
       });
       return made;
     }();
@@ -47,7 +62,7 @@ struct Keys {
   }
 };
 
-Member* OwnMember() { return static_cast<Member*>(pthread_getspecific(Keys::Get().member)); }
+Family* OwnFamily() { return static_cast<Family*>(pthread_getspecific(Keys::Get().family)); }
 
 // Marks the thread, unless it is marked already.
 bool BecomeBusy() {
@@ -60,40 +75,46 @@ void BecomeIdle() { pthread_setspecific(Keys::Get().busy, nullptr); }
 struct Start {
   void* (*run)(void*);
   void* argument;
-  Member family;
+  Family* family;
 };
 
 }  // namespace
 
-std::shared_ptr<FileListener> Listen(std::shared_ptr<FileListener> listener, bool all_threads) {
-  // A member that comes to load samples itself starts a family of its own.
-  thread_local Family* headed = nullptr;
-  Member* own = OwnMember();
-  if (own == nullptr || own->get() != headed) {
-    delete std::exchange(own, new Member(std::make_shared<Family>()));
-    pthread_setspecific(Keys::Get().member, own);
-    headed = own->get();
+std::shared_ptr<FileListener> Listen(std::shared_ptr<FileListener> listener, bool strangers) {
+  Family* own = OwnFamily();
+  // A descendant that comes to listen itself starts a family of its own.
+  if (own == nullptr || !own->headed_by_this_thread()) {
+    own = new Family;
+    pthread_setspecific(Keys::Get().family, own);
   }
-  // Any thread may be looking at that family at any time, so it is never freed.
-  if (all_threads && everyone != headed) everyone = (new Member(*own))->get();
-  const bool marked = BecomeBusy();
-  {
-    const std::scoped_lock lock(headed->mutex);
-    listening += (listener ? 1 : 0) - (headed->listener ? 1 : 0);
-    std::swap(headed->listener, listener);
-  }
-  if (marked) BecomeIdle();
-  return listener;
+  if (strangers) of_strangers = own;
+  return own->Exchange(std::move(listener));
 }
 
+std::shared_ptr<FileListener> ListenToTheRest(std::shared_ptr<FileListener> listener) {
+  Family* family = of_the_rest;
+  if (family == nullptr) {
+    auto fresh = std::make_unique<Family>();
+    if (of_the_rest.compare_exchange_strong(family, fresh.get())) family = fresh.release();
+  }
+  return family->Exchange(std::move(listener));
+}
+
+bool AnyoneListens() { return listening.load(std::memory_order_acquire) != 0; }
+
 CurrentListener::CurrentListener() {
-  if (listening.load(std::memory_order_acquire) == 0) return;
-  const Member* own = OwnMember();
-  Family* family = own != nullptr ? own->get() : everyone.load();
-  if (family == nullptr || !BecomeBusy()) return;
-  {
-    const std::scoped_lock lock(family->mutex);
-    listener_ = family->listener;
+  if (!AnyoneListens() || !BecomeBusy()) return;
+  Family* own = OwnFamily();
+  if (own == nullptr) {
+    kin_ = Kin::kStranger;
+  } else if (!own->headed_by_this_thread()) {
+    kin_ = Kin::kDescendant;
+  }
+  if (Family* family = own != nullptr ? own : of_strangers.load()) listener_ = family->Get();
+  // A descendant may be reading ahead for a later sample.
+  if (Family* rest = of_the_rest; !listener_ && rest != nullptr && kin_ != Kin::kDescendant) {
+    listener_ = rest->Get();
+    kin_ = Kin::kStranger;
   }
   if (!listener_) BecomeIdle();
 }
@@ -107,14 +128,24 @@ CurrentListener::~CurrentListener() {
   errno = error;
 }
 
+Unheard::Unheard() : marked_(BecomeBusy()) {}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has made the keys.
+Unheard::~Unheard() {
+  if (marked_) BecomeIdle();
+}
+
 int StartHeardThread(pthread_t* thread, const pthread_attr_t* attributes, void* (*run)(void*),
                      void* argument) {
-  const bool heard = CurrentListener().get() != nullptr && OwnMember() != nullptr;
-  auto* start = heard ? new (std::nothrow) Start{run, argument, *OwnMember()} : nullptr;
+  const auto is_kin = [] {
+    const CurrentListener listener;
+    return listener.get() != nullptr && listener.kin() != Kin::kStranger;
+  };
+  auto* start = is_kin() ? new (std::nothrow) Start{run, argument, OwnFamily()} : nullptr;
   if (start == nullptr) return pthread_create(thread, attributes, run, argument);
   const auto enter = [](void* given) {
-    Start own = std::move(*std::unique_ptr<Start>(static_cast<Start*>(given)));
-    pthread_setspecific(Keys::Get().member, new (std::nothrow) Member(std::move(own.family)));
+    const Start own = *std::unique_ptr<Start>(static_cast<Start*>(given));
+    pthread_setspecific(Keys::Get().family, own.family);
     return own.run(own.argument);
   };
   const int error = pthread_create(thread, attributes, enter, start);

@@ -1,20 +1,50 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/uio.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 
+#include "os/file_status.h"
+#include "os/open_files.h"
+
 namespace sureload {
+
+/// How a thread is related to the one that listens, from the closest to the most distant.
+enum class Kin : std::uint8_t {
+  kSelf,
+  /// It was started while that one was listening, or by a thread that was.
+  kDescendant,
+  kStranger,
+};
+
+struct Caller {
+  Kin kin = Kin::kSelf;
+  /// Python itself, which may be given EINTR to run its signal handlers.
+  bool interpreter = false;
+};
 
 /// What becomes of an open. With neither member set, it goes ahead as it was asked for.
 struct Admission {
-  /// A descriptor to hand over in its place.
+  /// The file, which the listener has opened as it was asked for.
   int descriptor = -1;
   /// The errno to fail with.
   int error = 0;
+};
+
+/// A read of a regular file.
+struct ReadCall {
+  int descriptor = -1;
+  FileStatus status{};
+  std::span<const iovec> pieces;
+  /// With none, it reads at the descriptor's position and moves that on.
+  std::optional<std::int64_t> offset;
+  /// Makes the call.
+  std::function<ssize_t()> real;
 };
 
 /// Hears what libraries do with files, on the threads that do it. Nothing here may throw.
@@ -22,25 +52,29 @@ class FileListener {
  public:
   virtual ~FileListener() = default;
 
-  /// The arguments of openat. The interpreter may be given EINTR, to run its signal handlers.
-  virtual Admission Admit(int directory, const char* path, int flags, bool by_interpreter) = 0;
+  /// The arguments of openat.
+  virtual Admission Admit(int directory, const char* path, int flags, Caller caller) = 0;
   /// A look at a file's status found none.
-  virtual void NoteAbsent(const char* path, bool by_interpreter) = 0;
-  /// May answer a read in the system's place, and then gives the count. With no `offset`, it reads
-  /// at the descriptor's position and moves that on.
-  virtual std::optional<std::size_t> Serve(int descriptor, std::span<std::byte> out,
-                                           std::optional<std::int64_t> offset) = 0;
-  /// `error` is an errno, or 0.
-  virtual void NoteRead(int descriptor, std::uint64_t bytes, int error) = 0;
-  /// Puts the file itself behind a descriptor that stands for it, since others may change the file.
-  /// `only_if_contended` leaves it alone unless a writer holds the file's lock or has been at it.
-  virtual void Reveal(int descriptor, bool only_if_contended) = 0;
+  virtual void NoteAbsent(const char* path, Caller caller) = 0;
+  /// The file is about to be renamed, replaced, cut or removed.
+  virtual void NoteChange(int directory, const char* path) = 0;
+  /// Gives the call's result, and sets errno as it does.
+  virtual ssize_t Read(const ReadCall& call, Caller caller) = 0;
+  /// A regular file has been mapped. The map's path is not filled in.
+  virtual void NoteMap(int descriptor, const FileStatus& status, const FileMap& map,
+                       Caller caller) = 0;
 };
 
-/// Has `listener`, which may be null, hear this thread and those that were started while it had
-/// one. From the first call with `all_threads` on, it hears all others too. Returns the one before.
-/// A forked child has none.
-std::shared_ptr<FileListener> Listen(std::shared_ptr<FileListener> listener, bool all_threads);
+/// Has `listener`, which may be null, hear this thread and its descendants. With `strangers` it
+/// hears all other threads too, until another thread asks for that. Returns the one before. A
+/// forked child has none.
+std::shared_ptr<FileListener> Listen(std::shared_ptr<FileListener> listener, bool strangers);
+
+/// The same for the listener that hears a thread when no other does. It never hears descendants.
+std::shared_ptr<FileListener> ListenToTheRest(std::shared_ptr<FileListener> listener);
+
+/// Whether any thread may have a listener. It costs next to nothing.
+bool AnyoneListens();
 
 /// This thread's listener, if it has one. While this lasts, the thread is heard no further.
 class CurrentListener {
@@ -51,12 +85,26 @@ class CurrentListener {
   ~CurrentListener();
 
   [[nodiscard]] FileListener* get() const { return listener_.get(); }
+  [[nodiscard]] Kin kin() const { return kin_; }
 
  private:
   std::shared_ptr<FileListener> listener_;
+  Kin kin_ = Kin::kSelf;
 };
 
-/// Starts a thread as pthread_create does, to be heard along with this one.
+/// While it lasts, no listener hears this thread.
+class Unheard {
+ public:
+  Unheard();
+  Unheard(const Unheard&) = delete;
+  Unheard& operator=(const Unheard&) = delete;
+  ~Unheard();
+
+ private:
+  bool marked_;
+};
+
+/// Starts a thread as pthread_create does, as a descendant if this one is heard as kin.
 int StartHeardThread(pthread_t* thread, const pthread_attr_t* attributes, void* (*run)(void*),
                      void* argument);
 

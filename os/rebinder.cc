@@ -20,12 +20,15 @@ namespace {
 #if defined(__x86_64__)
 constexpr std::int64_t kCallSlot = R_X86_64_JUMP_SLOT;
 constexpr std::int64_t kAddressSlot = R_X86_64_GLOB_DAT;
+constexpr std::int64_t kVariable = R_X86_64_64;
 #elif defined(__aarch64__)
 constexpr std::int64_t kCallSlot = R_AARCH64_JUMP_SLOT;
 constexpr std::int64_t kAddressSlot = R_AARCH64_GLOB_DAT;
+constexpr std::int64_t kVariable = R_AARCH64_ABS64;
 #else
 constexpr std::int64_t kCallSlot = -1;
 constexpr std::int64_t kAddressSlot = -1;
+constexpr std::int64_t kVariable = -1;
 #endif
 
 // `visit` returns whether to go on. No library can be unloaded meanwhile.
@@ -52,7 +55,8 @@ class Library {
     return SegmentAt(PT_LOAD, address) != nullptr;
   }
 
-  // Calls `visit` with each imported symbol and the place of its address.
+  // Calls `visit` with each imported symbol, the place of its address, and whether that is a
+  // variable.
   template <typename Visit>
   void ForEachImport(Visit visit) {
     const auto* symbols = Table<ElfW(Sym)>(DT_SYMTAB);
@@ -61,10 +65,10 @@ class Library {
       const auto* entries = Table<ElfW(Rela)>(table);
       for (std::size_t i = first; entries != nullptr && i < dynamic_[size] / sizeof *entries; ++i) {
         const std::int64_t type = ELF64_R_TYPE(entries[i].r_info);
-        if (type != kCallSlot && type != kAddressSlot) continue;
+        if (type != kCallSlot && type != kAddressSlot && type != kVariable) continue;
         const auto& symbol = symbols[ELF64_R_SYM(entries[i].r_info)];
         if (symbol.st_shndx == SHN_UNDEF)
-          visit(names + symbol.st_name, base_ + entries[i].r_offset);
+          visit(names + symbol.st_name, base_ + entries[i].r_offset, type == kVariable);
       }
     };
     // The relative ones come first, and may be millions.
@@ -146,14 +150,31 @@ void Rebinder::Refresh() {
         name.starts_with("ld-"))
       return true;
     int error = 0;
-    library.ForEachImport([&](std::string_view symbol, std::uintptr_t slot) {
-      void* stand_in = choose_(name, symbol);
-      if (stand_in != nullptr && !library.Write(slot, stand_in)) error = errno;
+    library.ForEachImport([&](std::string_view symbol, std::uintptr_t slot, bool variable) {
+      const StandIn stand_in = choose_(name, symbol);
+      if (stand_in.function == nullptr ||
+          (variable &&
+           (slot % alignof(void*) != 0 || *reinterpret_cast<void**>(slot) != stand_in.real)))
+        return;
+      if (!library.Write(slot, stand_in.function)) error = errno;
     });
     if (error != 0)
       failures_.push_back(std::string(path) + ": " + std::generic_category().message(error));
     return true;
   });
+}
+
+void Rebinder::Overwrite(void** slot, void* value, std::string_view what) {
+  const auto address = reinterpret_cast<std::uintptr_t>(slot);
+  int error = ENOTSUP;
+  ForEachLibrary([&](const dl_phdr_info& info) {
+    const Library library(info);
+    if (!library.Holds(address)) return true;
+    error = library.Write(address, value) ? 0 : errno;
+    return false;
+  });
+  if (error != 0)
+    failures_.push_back(std::string(what) + ": " + std::generic_category().message(error));
 }
 
 }  // namespace sureload

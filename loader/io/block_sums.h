@@ -50,7 +50,8 @@ void AppendBlockSums(std::span<const std::byte> bytes, std::string& sums);
 /// The sums of one file's blocks. Use each copy from one thread at a time.
 class BlockSums {
  public:
-  /// Fills `out` with the file's bytes from `offset` on. It may leave any bytes if it fails.
+  /// Fills `out` with the file's bytes from `offset` on, or with any if it fails. `out` starts an
+  /// aligned buffer of a whole block.
   using Fetch = std::function<void(std::uint64_t offset, std::span<std::byte> out)>;
 
   /// Nothing if `file` is null or cannot have any. They are read as they are needed.
@@ -61,6 +62,10 @@ class BlockSums {
 
   /// Of the file that they were made of.
   [[nodiscard]] std::uint64_t size() const { return size_; }
+  /// Whether the sums near that offset can be had.
+  [[nodiscard]] bool Covers(std::uint64_t offset) {
+    return SumOf(std::min(offset, size_ - 1) / kBlockSize).has_value();
+  }
 
   /// Verifies each block that `bytes` touch, which were read at `offset` of a file that has
   /// `file_size` bytes now. `fetch` gives the rest of a block that they cover only in part. The end

@@ -12,6 +12,7 @@
 #include "loader/io/block_sums.h"
 #include "loader/io/manifest.h"
 #include "sureload/file_system.h"
+#include "sureload/record.h"
 
 namespace sureload {
 
@@ -98,6 +99,15 @@ struct FileRead {
   /// The last Reread gave other bytes than before.
   bool changed = false;
 
+  /// A fault of this file, with how the file was read.
+  [[nodiscard]] Finding AsFinding(Event event, const Fault& what) const {
+    return {.event = event,
+            .path = path,
+            .fault = what,
+            .reads = reads,
+            .bypass = bypass,
+            .action = event == Event::kKept ? std::optional(Action::kKeep) : std::nullopt};
+  }
   [[nodiscard]] bool complete() const { return taken == Take::kWhole || taken == Take::kStream; }
   [[nodiscard]] bool verified() const {
     return expected && !fault && (complete() || (taken == Take::kRanges && blocks));

@@ -35,6 +35,12 @@ class ReadMemory {
   [[nodiscard]] std::optional<Entry> Find(std::uint64_t key) const;
   /// The first checksum of a key stays.
   void Add(std::uint64_t key, Entry entry);
+  /// The same for a number of up to 63 bits.
+  [[nodiscard]] std::optional<std::uint64_t> FindNumber(std::uint64_t key) const {
+    const auto entry = Find(key);
+    return entry ? std::optional(entry->hash >> 1) : std::nullopt;
+  }
+  void AddNumber(std::uint64_t key, std::uint64_t number) { Add(key, {number << 1}); }
 
  private:
   struct Pair {

@@ -51,7 +51,8 @@ bool IsWorthSharing(const std::string& path) {
 }
 
 void BuildOnce(const std::string& key, const std::function<void()>& build,
-               const std::function<void(Snapshot&)>& transfer) {
+               const std::function<void(Snapshot&)>& transfer,
+               const std::function<void()>& waiting) {
   constexpr std::chrono::milliseconds kPause(20);
   constexpr int kPausesBetweenLooks = 100;
   // A builder that has been stopped must not hold up the others for ever.
@@ -66,6 +67,7 @@ void BuildOnce(const std::string& key, const std::function<void()>& build,
     if (!wait || pauses % kPausesBetweenLooks == 0) block = SharedBlock::Find(name);
     if (block) break;
     if (wait) {
+      waiting();
       std::this_thread::sleep_for(kPause);
       continue;
     }

@@ -74,8 +74,9 @@ bool IsWorthSharing(const std::string& path);
 
 /// Fills an object, through `transfer`, from a process that has built it for the same `key`. If
 /// none has, it calls `build`, and shares the result. `key` must say all that the result depends
-/// on.
-void BuildOnce(const std::string& key, const std::function<void()>& build,
-               const std::function<void(Snapshot&)>& transfer);
+/// on. `waiting` is called again and again while another process builds.
+void BuildOnce(
+    const std::string& key, const std::function<void()>& build,
+    const std::function<void(Snapshot&)>& transfer, const std::function<void()>& waiting = [] {});
 
 }  // namespace sureload

@@ -28,6 +28,8 @@ struct MapResult {
   std::vector<NamedValue> outputs;
   /// Its findings and reads, and as a rejection what it raised.
   Try notes;
+  /// Those that the function opened by itself.
+  std::vector<std::string> files;
   /// What went wrong is no fault of the sample, and ends the run.
   bool stops = false;
 };
@@ -36,6 +38,9 @@ struct MapTask {
   /// By the spec's fields. They must not be written to.
   std::vector<FieldValue> inputs;
   std::uint64_t key = 0;
+  std::int64_t id = 0;
+  /// Set for a second try.
+  std::optional<Finding> first_failure;
   std::weak_ptr<const void> wanted;
   /// Call it at most once, from any thread.
   std::function<void(MapResult)> done;

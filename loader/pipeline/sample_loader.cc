@@ -103,7 +103,7 @@ class SampleLoader::Impl {
   };
 
   void Map(const std::shared_ptr<Job>& job) {
-    MapTask task = MapStage::TaskFor(job->request.sample);
+    MapTask task = job->map.TaskFor(job->request.sample);
     task.wanted = job->request.wanted;
     task.done = [this, job, door = door_](MapResult result) {
       const std::scoped_lock lock(door->mutex);

@@ -24,6 +24,13 @@ struct ReadCounts {
   std::int64_t cache_hits = 0;
   std::int64_t cache_misses = 0;
 
+  ReadCounts& operator+=(const ReadCounts& other) {
+    for (const auto count :
+         {&ReadCounts::verified, &ReadCounts::examined, &ReadCounts::unverified,
+          &ReadCounts::verified_once, &ReadCounts::cache_hits, &ReadCounts::cache_misses})
+      this->*count += other.*count;
+    return *this;
+  }
   void Add(bool was_verified, bool was_examined) {
     ++(was_verified ? verified : unverified);
     examined += was_examined && !was_verified ? 1 : 0;

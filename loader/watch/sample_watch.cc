@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdio>
 #include <filesystem>
 #include <system_error>
 
@@ -11,46 +12,40 @@
 #include "codecs/file_name.h"
 #include "codecs/registry.h"
 #include "loader/io/outage.h"
-#include "loader/io/retry.h"
+#include "loader/log/wording.h"
 #include "values/hash.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
 
-namespace fs = std::filesystem;
-
-// "" if there is none.
-std::string PathOf(int descriptor) {
-  std::error_code ignored;
-  return fs::read_symlink(fmt::format("/proc/self/fd/{}", descriptor), ignored);
-}
+// A sample that uses more files has the older half reported and let go.
+constexpr std::size_t kMostEntries = 2048;
+constexpr std::uint64_t kMostBytesDoubted = 128 << 20;
 
 std::string Absolute(int directory, std::string_view name) {
   if (name.starts_with('/')) return std::string(name);
   std::error_code ignored;
-  return fmt::format("{}/{}",
-                     directory == AT_FDCWD ? fs::current_path(ignored).string() : PathOf(directory),
-                     name);
+  return fmt::format(
+      "{}/{}",
+      directory == AT_FDCWD ? std::filesystem::current_path(ignored).string() : PathOf(directory),
+      name);
 }
 
-// Closing any descriptor of such a file would drop the locks that SQLite holds on it.
-bool NamesDatabase(std::string_view path) {
-  const std::string ending = EndingOf(path);
-  return ending == "db" || ending.starts_with("sqlite") || ending == "gpkg" || ending == "mbtiles";
-}
-
-Finding About(const std::string& name, const FileRead& read, Event event, const Fault& fault) {
-  Finding finding{
-      .event = event, .path = name, .fault = fault, .reads = read.reads, .bypass = read.bypass};
-  if (event == Event::kKept) finding.action = Action::kKeep;
+Finding Named(Finding finding, const std::string& name) {
+  finding.path = name;
   return finding;
 }
 
 }  // namespace
 
-SampleWatch::SampleWatch(std::shared_ptr<Watcher> watcher, std::shared_ptr<SampleWatch> earlier,
-                         bool last)
-    : watcher_(std::move(watcher)), earlier_(std::move(earlier)), last_(last) {}
+SampleWatch::SampleWatch(std::shared_ptr<Watcher> watcher, const Options& options)
+    : watcher_(std::move(watcher)),
+      last_(options.last),
+      gives_cut_files_(options.gives_cut_files),
+      began_(std::chrono::system_clock::now().time_since_epoch()) {
+  if (options.earlier) distrusted_ = options.earlier->distrusted_;
+}
 
 // Nothing may be thrown through a library's C code, so Finish throws it.
 template <typename Work>
@@ -64,11 +59,39 @@ void SampleWatch::Guarded(Work work) {
   }
 }
 
-SampleWatch::Entry& SampleWatch::EntryFor(const std::string& name, const std::string& path) {
-  Entry*& entry = by_path_[path];
-  if (entry == nullptr) entry = entries_.emplace_back(std::make_unique<Entry>(name, path)).get();
+void SampleWatch::ReportOldest() {
+  Outcome old;
+  for (std::size_t i = 0; i < kMostEntries / 2; ++i) {
+    const std::shared_ptr<Entry> entry = std::move(entries_.front());
+    entries_.pop_front();
+    const std::unique_lock own(entry->mutex, std::try_to_lock);
+    if (!own) {
+      entries_.push_back(entry);
+      continue;
+    }
+    Report(*entry, true, old);
+    if (entry->file && !entry->own) entry->file->Remember();
+    entry->last_use = -1;
+  }
+  const auto let_go = [](const auto& pair) { return pair.second->last_use < 0; };
+  std::erase_if(by_path_, let_go);
+  std::erase_if(by_inode_, let_go);
+  outcome_.reads += old.reads;
+  outcome_.failed_a_read |= old.failed_a_read;
+  for (const auto list : {&Outcome::findings, &Outcome::verdicts}) {
+    if ((outcome_.*list).size() < kMostEntries)
+      std::ranges::move(old.*list, std::back_inserter(outcome_.*list));
+  }
+}
+
+std::shared_ptr<SampleWatch::Entry> SampleWatch::EntryFor(const std::string& name,
+                                                          const std::string& path, Kin kin) {
+  if (entries_.size() >= kMostEntries) ReportOldest();
+  std::shared_ptr<Entry>& entry = by_path_[path];
+  if (!entry) entry = entries_.emplace_back(std::make_shared<Entry>(name, path));
   entry->last_use = ++clock_;
-  return *entry;
+  entry->kin = std::min(entry->kin, kin);
+  return entry;
 }
 
 void SampleWatch::Announce(Entry& entry) {
@@ -81,171 +104,195 @@ void SampleWatch::Announce(Entry& entry) {
   activity->length += static_cast<std::int32_t>(entry.name.size()) + 1;
 }
 
-std::shared_ptr<WatchedFile> SampleWatch::StartWatching(const std::string& path, bool anew) {
-  if (earlier_ && !anew) {
-    const auto known = earlier_->by_path_.find(path);
-    auto file = known == earlier_->by_path_.end() ? nullptr : known->second->file;
-    if (file && file->checked() && file->regular() && !file->fault() && !file->lost_bytes())
-      return file;
-  }
-  const auto& manifest = watcher_->options().manifest;
-  const auto place = manifest ? manifest->Find(path) : ManifestLocator::Place{};
-  if (place.outside) {
-    const std::scoped_lock lock(mutex_);
-    if (outcome_.outsider.empty()) outcome_.outsider = path;
-  }
-  return std::make_shared<WatchedFile>(watcher_, path, place.entry);
+std::shared_ptr<WatchedFile> SampleWatch::StartWatching(DataFile file, Kin kin) {
+  const auto known = distrusted_.find(file.path);
+  WatchedFile::Options options{
+      began_, known == distrusted_.end() ? std::nullopt : std::optional(known->second),
+      gives_cut_files_ && kin == Kin::kSelf};
+  return std::make_shared<WatchedFile>(watcher_, std::move(file), std::move(options));
+}
+
+// Code that is no sample learns of a fault only by an errno, and may well hide that.
+void SampleWatch::TellOfFault(Entry& entry) const {
+  const auto& fault = entry.file->fault();
+  if (!only_verifies() || !fault || entry.file->kept() || fault->fault.reason == Reason::kMissing ||
+      std::exchange(entry.told, true))
+    return;
+  const int error = errno;
+  std::fputs(Printable("sureload: " + Describe(Named(*fault, entry.name)) + "\n").c_str(), stderr);
+  errno = error;
+}
+
+// What a sample writes is its own, even where it mends a cache of its own that way.
+void SampleWatch::NoteWriter(const std::string& path, bool surely) {
+  watcher_->NoteWriter(watcher_->Locate(path), surely);
+  const std::scoped_lock lock(mutex_);
+  if (surely && !finished_ && (!only_verifies() || by_path_.contains(path)))
+    EntryFor(path, path, Kin::kStranger)->own = true;
 }
 
 Admission SampleWatch::AdmitData(const std::string& name, const std::string& path, int flags,
-                                 bool by_interpreter) {
+                                 Caller caller) {
+  const bool overwrites = (flags & O_TRUNC) != 0 || (flags & O_ACCMODE) == O_WRONLY ||
+                          ((flags & O_CREAT) != 0 && !StatusOf(path));
+  if (overwrites || (flags & O_ACCMODE) == O_RDWR) NoteWriter(path, overwrites);
+  // These two are left to the library, and their reads are checked as an older descriptor's are.
+  if (overwrites || (flags & (O_CREAT | O_DIRECT)) != 0) return {};
+  DataFile data = watcher_->Locate(path);
+  if (only_verifies() && !data.expected()) return {};
+
   FileActivity* activity = watcher_->options().activity;
   std::unique_lock lock(mutex_);
   if (finished_) return {};
-  // The file that is to be written may have been lent under another name.
-  if (lent_ && ((flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0)) {
-    for (const auto& other : entries_) {
-      const std::unique_lock own(other->mutex, std::try_to_lock);
-      if (own && other->file) other->file->RecallLoan();
-    }
-  }
-  Entry& entry = EntryFor(name, path);
-  entry.want = std::max(entry.want, by_interpreter ? Want::kAskedFor : Want::kOpened);
-  if (NamesDatabase(path)) return {};
-  // What a sample writes is its own, even where it mends a cache of its own that way.
-  entry.written |= (flags & (O_CREAT | O_TRUNC)) != 0 || (flags & O_ACCMODE) == O_WRONLY;
-  if (entry.written) return {};
-  Announce(entry);
-  if (activity != nullptr) activity->waiting_for = entry.place;
+  const std::shared_ptr<Entry> entry = EntryFor(name, path, caller.kin);
+  entry->want = std::max(entry->want, caller.interpreter ? Want::kAskedFor : Want::kOpened);
+  if (entry->own && !only_verifies()) return {};
+  Announce(*entry);
+  if (activity != nullptr) activity->waiting_for = entry->place;
   lock.unlock();
 
-  const std::scoped_lock own(entry.mutex);
-  // A file that was absent may have been fetched since, and a pipe gives one descriptor an open.
-  if (!entry.file ||
-      (entry.file->checked() && (!entry.file->regular() || entry.file->Outdated()))) {
-    auto file = StartWatching(path, entry.file != nullptr);
-    const std::scoped_lock again(mutex_);
-    entry.file = std::move(file);
+  std::unique_lock own(entry->mutex);
+  const WatchedFile* before = entry->file && entry->file->checked() ? entry->file.get() : nullptr;
+  if (entry->own || (before != nullptr && (!before->regular() || before->Outdated()))) {
+    // The old entry stays with the descriptors that are open. A file that was absent may have been
+    // fetched since, and one that was damaged mended.
+    lock.lock();
+    entry->own = entry->own || !before->regular() || !before->file().expected();
+    by_path_.erase(path);
+    lock.unlock();
+    own.unlock();
+    return AdmitData(name, path, flags, caller);
   }
-  const Admission admission = entry.file->Admit(flags, by_interpreter);
-  if (entry.file->loan() != nullptr) lent_ = true;
+  if (!entry->file) {
+    auto file = StartWatching(std::move(data), caller.kin);
+    const std::scoped_lock again(mutex_);
+    entry->file = std::move(file);
+  }
+  WatchedFile& file = *entry->file;
+  const Admission admission = file.Open(flags, caller.interpreter);
+  TellOfFault(*entry);
   if (activity != nullptr) activity->waiting_for = -1;
+  if (!file.checked() || !file.regular()) return admission;
+  if (file.size() >= kLeastSizeWithBlocks) watcher_->NoteOpened(file.file(), file.status());
+  lock.lock();
+  if (entry->last_use >= 0) by_inode_[{file.status().st_dev, file.status().st_ino}] = entry;
   return admission;
 }
 
-Admission SampleWatch::Admit(int directory, const char* path, int flags, bool by_interpreter) {
+Admission SampleWatch::Admit(int directory, const char* path, int flags, Caller caller) {
   Admission admission{.error = EIO};
   Guarded([&] {
     const std::string absolute = Absolute(directory, path);
     const bool data =
         *path != '\0' && (flags & (O_DIRECTORY | O_PATH)) == 0 && watcher_->IsData(absolute);
-    admission =
-        data ? AdmitData(directory == AT_FDCWD ? path : absolute, absolute, flags, by_interpreter)
-             : Admission{};
-    const std::scoped_lock lock(mutex_);
-    by_descriptor_.clear();
+    admission = data ? AdmitData(directory == AT_FDCWD ? path : absolute, absolute, flags, caller)
+                     : Admission{};
   });
   return admission;
 }
 
-void SampleWatch::NoteAbsent(const char* path, bool by_interpreter) {
+void SampleWatch::NoteAbsent(const char* path, Caller caller) {
+  if (only_verifies()) return;
   Guarded([&] {
     const std::string absolute = Absolute(AT_FDCWD, path);
     if (!watcher_->IsData(absolute)) return;
     const std::scoped_lock lock(mutex_);
     if (finished_) return;
-    Entry& entry = EntryFor(path, absolute);
-    entry.absent = true;
-    if (by_interpreter && !EndingOf(absolute).empty())
-      entry.want = std::max(entry.want, Want::kAskedFor);
+    const std::shared_ptr<Entry> entry = EntryFor(path, absolute, caller.kin);
+    entry->absent = true;
+    if (caller.interpreter && !EndingOf(absolute).empty())
+      entry->want = std::max(entry->want, Want::kAskedFor);
   });
 }
 
-SampleWatch::Entry* SampleWatch::Identify(int descriptor) {
-  const auto status = StatusOf(descriptor);
-  if (!status || !S_ISREG(status->st_mode)) return nullptr;
-  for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
-    // A file that another thread is checking may still be told by its path.
-    const std::unique_lock own((*entry)->mutex, std::try_to_lock);
-    if (own && (*entry)->file && (*entry)->file->Is(*status)) return entry->get();
-  }
-  std::string path = PathOf(descriptor);
-  constexpr std::string_view kDeleted = " (deleted)";
-  if (path.starts_with(Copy::kLinkPrefix)) {
-    path = path.substr(Copy::kLinkPrefix.size(),
-                       path.size() - Copy::kLinkPrefix.size() - kDeleted.size());
-  }
-  if (!path.starts_with('/') || path.ends_with(kDeleted) || !watcher_->IsData(path)) return nullptr;
-  Entry& entry = EntryFor(path, path);
-  entry.unseen = true;
-  Announce(entry);
-  return &entry;
-}
-
-std::optional<std::size_t> SampleWatch::Serve(int descriptor, std::span<std::byte> out,
-                                              std::optional<std::int64_t> offset) {
-  // Its number says nothing, since we do not hear of every close.
-  const auto status = lent_ ? StatusOf(descriptor) : std::nullopt;
-  if (!status) return std::nullopt;
-  const std::scoped_lock lock(mutex_);
-  for (std::size_t i = entries_.size(); i > 0 && !finished_; --i) {
-    Entry& entry = *entries_[i - 1];
-    // Where another thread has the file, EndLoan finds this read wanting.
-    const std::unique_lock own(entry.mutex, std::try_to_lock);
-    Loan* loan = own && entry.file && !entry.written ? entry.file->loan() : nullptr;
-    if (loan == nullptr || !entry.file->Is(*status)) continue;
-    const auto count = loan->Serve(descriptor, out, offset);
-    entry.last_use = ++clock_;
-    entry.bytes_read += count.value_or(0);
-    return count;
-  }
-  return std::nullopt;
-}
-
-void SampleWatch::NoteRead(int descriptor, std::uint64_t bytes, int error) {
+void SampleWatch::NoteChange(int directory, const char* path) {
   Guarded([&] {
-    const std::scoped_lock lock(mutex_);
-    if (finished_) return;
-    auto [known, added] = by_descriptor_.try_emplace(descriptor);
-    // The number may have been closed and given to a socket since.
-    if (added || error != 0) known->second = Identify(descriptor);
-    Entry* entry = known->second;
-    if (entry == nullptr) return;
-    entry->last_use = ++clock_;
-    entry->bytes_read += bytes;
-    if (error != 0 && error != EINTR && error != EAGAIN && error != EBADF && MayPass(error))
-      entry->read_error = error;
+    if (const std::string absolute = Absolute(directory, path); watcher_->IsData(absolute))
+      NoteWriter(absolute, true);
   });
 }
 
-void SampleWatch::Reveal(int descriptor, bool only_if_contended) {
+// A descriptor's number says nothing, since we do not hear of every close. Null if it is no data.
+std::shared_ptr<SampleWatch::Entry> SampleWatch::Identify(int descriptor, const FileStatus& status,
+                                                          Kin kin) {
+  const Inode inode = {status.st_dev, status.st_ino};
+  std::unique_lock lock(mutex_);
+  if (finished_) return nullptr;
+  if (const auto known = by_inode_.find(inode); known != by_inode_.end()) {
+    known->second->last_use = ++clock_;
+    known->second->kin = std::min(known->second->kin, kin);
+    return known->second;
+  }
+  lock.unlock();
+  std::optional<DataFile> data = watcher_->Identify(descriptor, status);
+  if (!data || (only_verifies() && !data->expected())) return nullptr;
+  const std::string path = data->path;
+  auto file = StartWatching(std::move(*data), kin);
+  lock.lock();
+  if (finished_) return nullptr;
+  if (const auto known = by_inode_.find(inode); known != by_inode_.end()) return known->second;
+  // An entry that has been opened by this path is of another file, or is being checked.
+  if (const auto other = by_path_.find(path);
+      other != by_path_.end() && !other->second->own &&
+      (other->second->file || other->second->want != Want::kLookedFor))
+    by_path_.erase(other);
+  const std::shared_ptr<Entry> entry = EntryFor(path, path, kin);
+  if (!entry->own) entry->file = std::move(file);
+  Announce(*entry);
+  return by_inode_[inode] = entry;
+}
+
+ssize_t SampleWatch::Read(const ReadCall& call, Caller caller) {
+  ssize_t count = -1;
+  int error = EIO;
   Guarded([&] {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& entry : entries_) {
-      const std::unique_lock own(entry->mutex, std::try_to_lock);
-      if (own && entry->file) entry->file->Reveal(descriptor, only_if_contended);
+    const std::shared_ptr<Entry> entry = Identify(call.descriptor, call.status, caller.kin);
+    if (entry) entry->read = true;
+    if (!entry || entry->own) {
+      count = call.real();
+      error = errno;
+      return;
     }
+    std::unique_lock own(entry->mutex);
+    count = entry->file->Read(call, own);
+    error = errno;
+    TellOfFault(*entry);
   });
+  errno = error;
+  return count;
+}
+
+void SampleWatch::NoteMap(int descriptor, const FileStatus& status, const FileMap& map,
+                          Caller caller) {
+  Guarded([&] {
+    const std::shared_ptr<Entry> entry = Identify(descriptor, status, caller.kin);
+    if (!entry || entry->own) return;
+    const std::scoped_lock own(entry->mutex);
+    entry->file->NoteMap(descriptor, status, map);
+  });
+}
+
+std::string SampleWatch::SourceOf(std::span<const std::byte> bytes) {
+  std::optional<std::uint64_t> hash;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& entry : entries_) {
+    const std::unique_lock own(entry->mutex, std::try_to_lock);
+    const WatchedFile* file = own && !entry->own ? entry->file.get() : nullptr;
+    if (file == nullptr || !file->checked() || file->size() != bytes.size()) continue;
+    if (!hash) hash = Hash(bytes);
+    if (file->read().hash == hash) return entry->name;
+  }
+  return "";
 }
 
 std::optional<Finding> SampleWatch::ExamineImage(const Array& bytes) {
   if (!IsImage(bytes.bytes())) return std::nullopt;
-  const std::uint64_t hash = Hash(bytes.bytes());
-  std::string source;
-  {
-    const std::scoped_lock lock(mutex_);
-    ++clock_;
-    for (const auto& entry : entries_) {
-      const std::unique_lock own(entry->mutex, std::try_to_lock);
-      const WatchedFile* file = own ? entry->file.get() : nullptr;
-      if (file == nullptr || !file->checked() || file->read().hash != hash) continue;
-      if (file->examined() || file->kept()) return std::nullopt;
-      source = entry->name;
-    }
-  }
-  const std::uint64_t key = ReadMemory::KeyOf(Hex(hash), bytes.size(), "in memory");
-  const Examination examination =
-      watcher_->memory().Find(key) ? Examination{true} : Examine(bytes, "");
+  ++clock_;
+  const std::string source = SourceOf(bytes.bytes());
+  if (!source.empty() && HasExamined(source)) return std::nullopt;
+  const std::uint64_t key = ReadMemory::KeyOf(Hex(Hash(bytes.bytes())), bytes.size(), "in memory");
+  Examination examination{true};
+  if (!watcher_->memory().Find(key)) examination = Examine(bytes, "");
   if (examination.fault) {
     Finding finding{.path = source, .fault = *examination.fault};
     if (source.empty()) finding.fault.message += ", in an image that was decoded from memory";
@@ -266,26 +313,21 @@ bool SampleWatch::Object(Finding finding) {
   return !kept;
 }
 
-const WatchedFile* SampleWatch::Find(const std::string& name) {
+std::shared_ptr<const WatchedFile> SampleWatch::Find(const std::string& name) {
   std::unique_lock lock(mutex_);
-  const auto found =
-      std::ranges::find_if(entries_, [&](const auto& each) { return each->name == name; });
-  if (found == entries_.end()) return nullptr;
-  Entry& entry = **found;
+  const auto found = std::find_if(entries_.rbegin(), entries_.rend(), [&](const auto& each) {
+    return each->name == name && each->file && !each->own;
+  });
+  if (found == entries_.rend()) return nullptr;
+  const std::shared_ptr<Entry> entry = *found;
   lock.unlock();
-  const std::scoped_lock own(entry.mutex);
-  return entry.file && entry.file->checked() && entry.file->regular() ? entry.file.get() : nullptr;
+  const std::scoped_lock own(entry->mutex);
+  return entry->file->checked() && entry->file->regular() ? entry->file : nullptr;
 }
 
 bool SampleWatch::HasExamined(const std::string& name) {
-  const WatchedFile* file = Find(name);
-  return file != nullptr && (file->examined() || file->kept()) &&
-         file->read().taken == Take::kWhole;
-}
-
-std::optional<std::uint64_t> SampleWatch::SizeOf(const std::string& name) {
-  const WatchedFile* file = Find(name);
-  return file != nullptr ? std::optional(file->size()) : std::nullopt;
+  const auto file = Find(name);
+  return file && (file->examined() || file->kept()) && file->read().taken == Take::kWhole;
 }
 
 std::vector<std::string> SampleWatch::UsedSince(std::int64_t time) {
@@ -297,93 +339,92 @@ std::vector<std::string> SampleWatch::UsedSince(std::int64_t time) {
   return names;
 }
 
-void SampleWatch::Report(Entry& entry, Outcome& outcome) {
-  const WatchedFile* file = entry.file && entry.file->checked() ? entry.file.get() : nullptr;
-  const std::optional<Fault> fault = file != nullptr ? file->fault() : std::nullopt;
-  if (entry.read_error != 0) {
-    const std::string cause = std::generic_category().message(entry.read_error);
-    outcome.verdicts.push_back({.path = entry.name,
-                                .fault = {Reason::kUnreadable, "cannot be read: " + cause},
-                                .reads = 1});
-  }
-  if (fault ? fault->reason == Reason::kMissing
-            : file == nullptr && entry.absent && !entry.unseen) {
-    const auto& manifest = watcher_->options().manifest;
-    const bool listed = file != nullptr ? file->read().expected.has_value()
-                                        : manifest && manifest->Find(entry.path).entry;
-    outcome.absent.push_back({entry.name, entry.want});
-    if (listed) {
-      outcome.verdicts.push_back({.path = entry.name,
-                                  .fault = {Reason::kMissing, "does not exist"},
-                                  .reads = file != nullptr ? file->read().reads : 1});
-    }
+void SampleWatch::Report(Entry& entry, bool completed, Outcome& outcome) {
+  if (entry.own) {
+    outcome.written.push_back(entry.path);
+    if (entry.read) outcome.reads.Add(false, false);
     return;
   }
-  if (file == nullptr ? !entry.unseen : !fault && !file->regular()) return;
-  outcome.files.push_back(entry.name);
-  if (file == nullptr) return outcome.reads.Add(false, false);
-  const FileRead& read = file->read();
-  if (fault && !file->kept())
-    return outcome.verdicts.push_back(About(entry.name, read, Event::kRejected, *fault));
-  outcome.reads.Add(file->verified(), file->examined());
-  if (const auto& kept = fault ? fault : read.doubt) {
-    outcome.findings.push_back(About(entry.name, read, Event::kKept, *kept));
-  } else if (read.earlier_fault) {
-    outcome.findings.push_back(About(entry.name, read, Event::kRecovered, *read.earlier_fault));
+  WatchedFile* file = entry.file && entry.file->checked() ? entry.file.get() : nullptr;
+  if (file == nullptr && !entry.absent) return;
+  if (entry.kin != Kin::kSelf) outcome.used_aside.emplace_back(entry.name, entry.kin);
+  if (file != nullptr) file->Finish(completed);
+  const std::optional<Finding> fault = file != nullptr ? file->fault() : std::nullopt;
+  if (file == nullptr || (fault && fault->fault.reason == Reason::kMissing)) {
+    outcome.absent.emplace_back(entry.name, entry.want);
+    const DataFile data = file != nullptr ? file->file() : watcher_->Locate(entry.path);
+    if (!data.expected() || only_verifies() || watcher_->WasWrittenBySample(data, {})) return;
+    return outcome.verdicts.push_back({.path = entry.name,
+                                       .fault = {Reason::kMissing, "does not exist"},
+                                       .reads = fault ? fault->reads : 1});
   }
-  if (file->size() > Watcher::kSmallFile && entry.read_error == 0)
-    watcher_->NoteUse(entry.path, file->size(), entry.bytes_read);
+  if (!fault && !file->regular()) {
+    if (S_ISFIFO(file->status().st_mode) || S_ISCHR(file->status().st_mode))
+      outcome.reads.Add(false, false);
+    return;
+  }
+  if (std::ranges::count(outcome.files, entry.name) == 0) outcome.files.push_back(entry.name);
+  if (file->file().place.outside && outcome.outsider.empty()) outcome.outsider = entry.path;
+  outcome.failed_a_read |= file->refused_a_read();
+  if (fault && !file->kept()) return outcome.verdicts.push_back(Named(*fault, entry.name));
+  file->CountRead(outcome.reads);
+  if (const auto& finding = fault ? fault : file->recovery())
+    outcome.findings.push_back(Named(*finding, entry.name));
 }
 
-SampleWatch::Outcome SampleWatch::Finish() {
+SampleWatch::Outcome SampleWatch::Finish(bool completed) {
+  std::optional<Finding> touch =
+      only_verifies() ? std::nullopt : MapGuard::TakeTouchSince(map_mark_);
+  Outcome outcome;
   {
     const std::scoped_lock lock(mutex_);
     finished_ = true;
     if (error_) std::rethrow_exception(error_);
   }
-  Outcome outcome;
   for (const auto& entry : entries_) {
     const std::scoped_lock own(entry->mutex);
-    if (entry->file && !entry->written && !entry->file->EndLoan()) entry->read_error = ESTALE;
-    if (!entry->written) Report(*entry, outcome);
-    if (entry->file) entry->file->RevealToKeptHandles();
-    // A second try's bytes may yet have to tell which file is to blame.
-    if (entry->file && !earlier_) entry->file->Release();
+    Report(*entry, completed, outcome);
   }
   const std::scoped_lock lock(mutex_);
-  earlier_.reset();
+  if (touch) {
+    if (const auto own = by_path_.find(touch->path); own != by_path_.end())
+      touch->path = own->second->name;
+    const bool kept = watcher_->Keeps(Reason::kChecksum);
+    if (kept) std::tie(touch->event, touch->action) = std::pair(Event::kKept, Action::kKeep);
+    (kept ? outcome.findings : outcome.verdicts).push_back(*touch);
+  }
   std::ranges::move(outcome_.findings, std::back_inserter(outcome.findings));
   std::ranges::move(outcome_.verdicts, std::back_inserter(outcome.verdicts));
-  outcome.reads.examined += outcome_.reads.examined;
-  outcome.reads.unverified += outcome_.reads.unverified;
-  const auto outside = by_path_.find(outcome_.outsider);
-  if (outside != by_path_.end() && std::ranges::count(outcome.files, outside->second->name) > 0)
-    outcome.outsider = outcome_.outsider;
+  outcome.reads += outcome_.reads;
+  outcome.failed_a_read |= outcome_.failed_a_read;
   return outcome;
 }
 
 void SampleWatch::Remember() {
   for (const auto& entry : entries_) {
-    if (entry->file && !entry->written) entry->file->Remember();
+    const std::scoped_lock own(entry->mutex);
+    if (entry->file && !entry->own) entry->file->Remember();
   }
 }
 
 std::vector<Finding> SampleWatch::Doubt(const Fault& symptom) {
   std::vector<Finding> recovered;
+  std::map<std::string, Fault> changed;
+  std::uint64_t room = kMostBytesDoubted;
   bool probed = false;
   for (const auto& entry : entries_) {
-    if (entry->written || NamesDatabase(entry->path)) continue;
+    if (entry->own) continue;
     const std::scoped_lock own(entry->mutex);
-    if (!entry->file && entry->unseen) entry->file = StartWatching(entry->path);
-    if (entry->file && entry->file->Doubt(symptom)) {
-      const FileRead& read = entry->file->read();
-      recovered.push_back(About(entry->name, read, Event::kRecovered, *read.earlier_fault));
+    if (const auto recovery = entry->file ? entry->file->Doubt(symptom, room) : std::nullopt) {
+      recovered.push_back(Named(*recovery, entry->name));
+      changed[entry->path] = recovery->fault;
     }
     const auto& fault = entry->file ? entry->file->fault() : std::nullopt;
-    const bool failed = fault ? MayBeOutage(fault->reason) : entry->absent && !entry->file;
-    if (failed && entry->want != Want::kLookedFor && !std::exchange(probed, true))
+    const bool failed = fault ? MayBeOutage(fault->fault.reason) : entry->absent && !entry->file;
+    if (failed && (entry->file || entry->want != Want::kLookedFor) && !std::exchange(probed, true))
       watcher_->RequireStorage(entry->path);
   }
+  distrusted_ = std::move(changed);
   return recovered;
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <exception>
 #include <map>
 #include <memory>
@@ -18,26 +19,36 @@ namespace sureload {
 /// The files of one try at a sample. Until Finish, it is thread-safe.
 class SampleWatch : public FileListener {
  public:
-  /// A second try gets the bytes that Doubt read for `earlier`, which may be null. `last` says that
-  /// no other try will follow.
-  SampleWatch(std::shared_ptr<Watcher> watcher, std::shared_ptr<SampleWatch> earlier, bool last);
+  struct Options {
+    /// The try before this one, or null. Files that its Doubt found changed are read past the
+    /// cache.
+    std::shared_ptr<const SampleWatch> earlier;
+    /// No other try will follow.
+    bool last = false;
+    /// As for WatchedFile, but only on the sample's own thread.
+    bool gives_cut_files = false;
+  };
 
-  Admission Admit(int directory, const char* path, int flags, bool by_interpreter) override;
-  void NoteAbsent(const char* path, bool by_interpreter) override;
-  std::optional<std::size_t> Serve(int descriptor, std::span<std::byte> out,
-                                   std::optional<std::int64_t> offset) override;
-  void NoteRead(int descriptor, std::uint64_t bytes, int error) override;
-  void Reveal(int descriptor, bool only_if_contended) override;
+  SampleWatch(std::shared_ptr<Watcher> watcher, const Options& options);
 
+  Admission Admit(int directory, const char* path, int flags, Caller caller) override;
+  void NoteAbsent(const char* path, Caller caller) override;
+  void NoteChange(int directory, const char* path) override;
+  ssize_t Read(const ReadCall& call, Caller caller) override;
+  void NoteMap(int descriptor, const FileStatus& status, const FileMap& map,
+               Caller caller) override;
+
+  [[nodiscard]] bool only_verifies() const { return watcher_->options().only_verifies; }
   /// For encoded bytes that are about to be decoded.
   std::optional<Finding> ExamineImage(const Array& bytes);
+  /// The name of the file that has just these bytes, or "".
+  std::string SourceOf(std::span<const std::byte> bytes);
   /// Takes a fault that only the way of decoding shows. Returns whether it rejects the sample, as
   /// it does before the last try whatever the policy says, since the storage comes under doubt
   /// first.
   bool Object(Finding finding);
   /// Whether the file was opened by this name, and a codec has seen it.
   bool HasExamined(const std::string& name);
-  std::optional<std::uint64_t> SizeOf(const std::string& name);
 
   /// How a file was found to be absent, from the weakest sign that it mattered to the strongest.
   enum class Want : std::uint8_t {
@@ -48,14 +59,14 @@ class SampleWatch : public FileListener {
     /// A library tried to open it, and may not have said that it could not.
     kOpened,
   };
-  struct Absence {
-    std::string name;
-    Want want = Want::kLookedFor;
-  };
   struct Outcome {
-    /// As the sample named them, in the order of their first use.
+    /// As the sample named them, in the order of their first use. Of thousands, only the last.
     std::vector<std::string> files;
-    std::vector<Absence> absent;
+    std::vector<std::pair<std::string, Want>> absent;
+    /// The files that only other threads than the sample's own used.
+    std::vector<std::pair<std::string, Kin>> used_aside;
+    /// The absolute paths of those that it wrote.
+    std::vector<std::string> written;
     /// What was recovered or kept.
     std::vector<Finding> findings;
     /// Faults that reject the sample, whatever the dataset made of them.
@@ -63,11 +74,13 @@ class SampleWatch : public FileListener {
     ReadCounts reads;
     /// The first file that lies outside the manifest's folder.
     std::string outsider;
+    /// A read has failed, which a library may have left in a buffer that it trusts.
+    bool failed_a_read = false;
   };
-  /// Ends the try. Throws what would stop a run.
-  Outcome Finish();
-  /// Whether the sample has used no file, and decoded no image.
-  [[nodiscard]] bool idle() const { return clock_ == 0; }
+  /// Ends the try, which `completed` if the dataset raised nothing. Throws what would stop a run.
+  Outcome Finish(bool completed);
+  /// Whether the sample has used no file, decoded no image and touched no damaged page.
+  [[nodiscard]] bool idle() const { return clock_ == 0 && !MapGuard::WasTouchedSince(map_mark_); }
 
   /// Moves on at each use of a file.
   [[nodiscard]] std::int64_t clock() const { return clock_; }
@@ -75,11 +88,11 @@ class SampleWatch : public FileListener {
 
   /// The following are for after Finish. This one is for a sample that passed.
   void Remember();
-  /// Reads each file past the cache. Gives those that changed, as recovered from `symptom`. Throws
-  /// OutageError if one that failed is gone with all around it.
+  /// Reads what the sample read past the cache, up to a bound. Gives the files that changed, as
+  /// recovered from `symptom`. Throws OutageError if one that failed is gone with all around it.
   std::vector<Finding> Doubt(const Fault& symptom);
-  /// What Doubt read of the file. Null if there is no such file.
-  const WatchedFile* Find(const std::string& name);
+  /// Null if there is no such file.
+  std::shared_ptr<const WatchedFile> Find(const std::string& name);
 
  private:
   struct Entry {
@@ -87,40 +100,49 @@ class SampleWatch : public FileListener {
     std::string path;
     // Held while the file is checked.
     std::mutex mutex;
-    // Null if it was only looked for, or was opened before the sample.
+    // Null if it was only looked for, or has not been read since an open that was not checked.
     std::shared_ptr<WatchedFile> file;
-    bool written = false;
+    // The sample has written it, or it has been replaced since it was checked.
+    std::atomic<bool> own = false;
+    std::atomic<bool> read = false;
     bool absent = false;
     Want want = Want::kLookedFor;
-    // It was used, but not checked.
-    bool unseen = false;
-    int read_error = 0;
-    std::uint64_t bytes_read = 0;
+    Kin kin = Kin::kStranger;
     std::int64_t last_use = 0;
     std::int32_t place = -1;
+    bool told = false;
   };
+  using Inode = std::pair<dev_t, ino_t>;
 
-  Entry& EntryFor(const std::string& name, const std::string& path);
+  // These need `mutex_`.
+  std::shared_ptr<Entry> EntryFor(const std::string& name, const std::string& path, Kin kin);
   void Announce(Entry& entry);
-  Entry* Identify(int descriptor);
-  Admission AdmitData(const std::string& name, const std::string& path, int flags,
-                      bool by_interpreter);
-  std::shared_ptr<WatchedFile> StartWatching(const std::string& path, bool anew = false);
-  void Report(Entry& entry, Outcome& outcome);
+  void ReportOldest();
+
+  std::shared_ptr<WatchedFile> StartWatching(DataFile file, Kin kin);
+  Admission AdmitData(const std::string& name, const std::string& path, int flags, Caller caller);
+  void NoteWriter(const std::string& path, bool surely);
+  std::shared_ptr<Entry> Identify(int descriptor, const FileStatus& status, Kin kin);
+  void TellOfFault(Entry& entry) const;
+  void Report(Entry& entry, bool completed, Outcome& outcome);
   template <typename Work>
   void Guarded(Work work);
 
   std::shared_ptr<Watcher> watcher_;
-  std::shared_ptr<SampleWatch> earlier_;
   bool last_;
+  bool gives_cut_files_;
+  std::chrono::nanoseconds began_;
+  std::uint64_t map_mark_ = MapGuard::Mark();
+  // By path, the files that an earlier try found to have changed; after Doubt, those of this one.
+  std::map<std::string, Fault> distrusted_;
+
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Entry>> entries_;
-  std::map<std::string, Entry*> by_path_;
-  // Null for what is no data file. Any open may give a number a new meaning, and clears this.
-  std::map<int, Entry*> by_descriptor_;
+  std::deque<std::shared_ptr<Entry>> entries_;
+  std::map<std::string, std::shared_ptr<Entry>> by_path_;
+  std::map<Inode, std::shared_ptr<Entry>> by_inode_;
   std::atomic<std::int64_t> clock_ = 0;
-  std::atomic<bool> lent_ = false;
   bool finished_ = false;
+  // What belongs to no entry, or to one that has been let go.
   Outcome outcome_;
   std::exception_ptr error_;
 };

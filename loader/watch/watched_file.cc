@@ -1,44 +1,54 @@
 #include "loader/watch/watched_file.h"
 
-#include <fmt/core.h>
-
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
 #include "codecs/examine.h"
-#include "codecs/file_name.h"
-#include "codecs/registry.h"
+#include "loader/io/retry.h"
 #include "os/file_lock.h"
-#include "os/file_status.h"
 
 namespace sureload {
+namespace {
 
-WatchedFile::WatchedFile(std::shared_ptr<Watcher> watcher, std::string path,
-                         const std::optional<ManifestEntry>& expected)
-    : watcher_(std::move(watcher)),
-      read_({.path = std::move(path),
-             .expected = expected,
-             .may_be_absent = !expected,
-             .may_remember = !expected || !expected->decoded}) {}
+// A wrong guess about a file of up to this size costs little.
+constexpr std::uint64_t kLargestGuess = 8 << 20;
 
-bool WatchedFile::Is(const FileStatus& status) const {
-  return SameFile(status, status_) || (copy_ && SameFile(status, copy_->status()));
+// What a write that was broken off leaves.
+bool IsCutOrBlank(Reason reason) {
+  return reason == Reason::kTruncated || reason == Reason::kEmpty || reason == Reason::kWrongFormat;
 }
 
-Take WatchedFile::FullTake() const {
-  return size() <= Watcher::kLargestCopy ? Take::kWhole : Take::kStream;
+}  // namespace
+
+WatchedFile::WatchedFile(std::shared_ptr<Watcher> watcher, DataFile file, Options options)
+    : watcher_(std::move(watcher)),
+      file_(std::move(file)),
+      options_(std::move(options)),
+      read_({.path = file_.path,
+             .expected = file_.expected(),
+             .may_be_absent = !file_.expected(),
+             .may_be_written_to = !file_.expected(),
+             .may_remember = !file_.expected() || !file_.expected()->decoded,
+             .blocks = watcher_->BlocksOf(file_),
+             .earlier_fault = options_.distrust,
+             .reads = options_.distrust ? 1 : 0}) {
+  if (file_.expected()) watcher_->NoteChecked(file_);
+}
+
+std::uint64_t WatchedFile::KeyOf(std::string_view what) const {
+  return ReadMemory::KeyOf(file_.path, size(), std::string(what) + VersionOf(status_));
 }
 
 // Each stage starts a read or concludes, so a wait that was interrupted can be taken up again.
-bool WatchedFile::Settle(bool interruptible) {
+bool WatchedFile::Settle(int flags, bool interruptible) {
   if (stage_ == Stage::kNew) {
     stage_ = Stage::kSurveying;
-    read_.Survey(watcher_->reader(), watcher_->cached(), Watcher::kSmallFile);
+    read_.Survey(watcher_->reader(), watcher_->cached(), flags, Watcher::kSmallFile);
   }
   while (stage_ != Stage::kChecked) {
     const AwaitedRead::Wait wait = read_.Await();
     if (wait == AwaitedRead::Wait::kSignalled && interruptible) return false;
-    if (claim_) watcher_->ExtendTime();
     if (wait != AwaitedRead::Wait::kDone) continue;
     if (stage_ == Stage::kSurveying) {
       Plan();
@@ -49,186 +59,226 @@ bool WatchedFile::Settle(bool interruptible) {
   return true;
 }
 
+void WatchedFile::ReadWhole(int descriptor) {
+  stage_ = Stage::kReading;
+  read_.Read(watcher_->reader(), watcher_->cached().get(), Take::kWhole, descriptor, status_);
+}
+
 void WatchedFile::Plan() {
   status_ = read_.status();
   stage_ = Stage::kReading;
   if (read().fault || read().taken != Take::kNothing) return Judge(true);
   if (!regular()) {
-    stage_ = Stage::kChecked;
-  } else if (watcher_->IsReadWhole(read().path, size())) {
-    read_.Read(watcher_->reader(), watcher_->cached().get(), FullTake());
-  } else {
-    PlanPartialUse();
+    // A pipe in the place of an indexed file would keep the library waiting.
+    if (file_.expected()) read_.file().fault = {Reason::kUnreadable, "is no longer a regular file"};
+    return Conclude();
   }
+  damaged_somewhere_ = file_.expected() && watcher_->memory().Find(KeyOf("damaged"));
+  if (!damaged_somewhere_ && size() <= Watcher::kLargestReadAhead &&
+      watcher_->WasReadWhole(file_.path, size()).value_or(size() <= kLargestGuess))
+    return ReadWhole(read_.descriptor());
+  PlanPartialUse();
 }
 
+// The structure is followed once for each version of the file.
 void WatchedFile::PlanPartialUse() {
-  once_key_ = ReadMemory::KeyOf(read().path, size(), "in part " + VersionOf(status_));
-  read_.file().may_remember = false;
-  auto known = watcher_->memory().Find(once_key_);
-  fault_ = watcher_->KnownFault(once_key_);
-  if (!known && !fault_ && read().expected) {
-    claim_ = watcher_->Claim(once_key_);
-    known = watcher_->memory().Find(once_key_);
-  }
-  if (!known && !fault_)
-    return read_.Read(watcher_->reader(), nullptr,
-                      read().expected ? Take::kStream : Take::kStructure);
-  verified_ = known && read().expected;
+  const auto& expected = file_.expected();
+  const auto known = watcher_->memory().Find(KeyOf("structure"));
   examination_.known = known && known->examined;
-  read_.file().settled = fault_.has_value();
-  claim_.reset();
-  kept_ = fault_ && watcher_->Keeps(fault_->reason);
-  stage_ = Stage::kChecked;
+  if (known || watcher_->options().only_verifies ||
+      (expected && (expected->decoded || expected->size != size())))
+    return Conclude();
+  read_.Read(watcher_->reader(), nullptr, Take::kStructure, read_.descriptor(), status_);
 }
 
 // `fresh` says that the bytes have not been examined yet.
 void WatchedFile::Judge(bool fresh) {
   const FileRead& file = read();
-  if (file.fault || file.taken == Take::kNothing) {
+  if (file.fault || file.taken == Take::kNothing || watcher_->options().only_verifies) {
     examination_ = {};
   } else if (fresh && file.vouched()) {
     examination_ = {true};
   } else if (fresh) {
     examination_ = file.bytes ? Examine(*file.bytes, file.path) : file.structure;
+    fault_in_values_ = file.bytes && !examination_.fault;
+    if (fault_in_values_) examination_ = ExamineValues(*file.bytes, file.path, examination_);
   }
   if (!examination_.fault || file.settled) return Conclude();
   rereading_ = true;
   read_.Reread(watcher_->reader(), file.taken, *examination_.fault);
 }
 
+void WatchedFile::SetFault(Finding fault, bool may_keep) {
+  if (may_keep && watcher_->Keeps(fault.fault.reason))
+    std::tie(fault.event, fault.action) = std::pair(Event::kKept, Action::kKeep);
+  if (!fault_ || (kept() && fault.event != Event::kKept)) fault_ = std::move(fault);
+}
+
+// Returns whether the file is being changed on purpose, and is therefore checked no further.
+bool WatchedFile::StandsAside(int except) {
+  changing_ = changing_ || watcher_->IsChangedOnPurpose(file_, status_, except);
+  if (changing_) {
+    basis_ = Basis::kNothing;
+    sums_.reset();
+  }
+  return changing_;
+}
+
 void WatchedFile::Conclude() {
-  const FileRead& file = read();
-  fault_ = file.fault ? file.fault : examination_.fault;
-  kept_ = fault_ && file.arrived && watcher_->Keeps(fault_->reason);
-  verified_ = file.verified();
-  if (once_key_ != 0 && !fault_) watcher_->memory().Add(once_key_, {0, examined()});
-  if (once_key_ != 0 && fault_ && file.arrived) watcher_->NoteFault(once_key_, *fault_);
-  claim_.reset();
   stage_ = Stage::kChecked;
-}
-
-// Opening a pipe waits for its writer, which may never come.
-Admission WatchedFile::OpenPipe(int flags) {
-  if ((flags & O_NONBLOCK) != 0 || (flags & O_ACCMODE) != O_RDONLY) return {};
-  const std::string& path = read().path;
-  // One with a data file's name is more likely a mistake than a slow writer's.
-  const bool misplaced = NamesRawFile(path) || NamesDecodableFile(path);
-  const double seconds = std::min(watcher_->options().io.timeout, misplaced ? 2.0 : 1e6);
-  Descriptor pipe = Descriptor::Open(path, flags | O_NONBLOCK, false);
-  if (!pipe.valid()) return {};
-  if (pipe.AwaitWriter(seconds)) return {pipe.release()};
-  if (errno != ETIMEDOUT) return {.error = errno};
-  fault_ = Fault{Reason::kUnreadable,
-                 fmt::format("is a pipe that nothing wrote to within {} s", seconds)};
-  read_.file().settled = true;
-  return {.error = EIO};
-}
-
-void WatchedFile::MakeCopy() {
-  if (!copy_ && read().bytes)
-    copy_ = watcher_->copies().Make(read().path, read().bytes->bytes(), status_);
-  if (copy_) read_.file().bytes.reset();
-}
-
-Admission WatchedFile::HandOver(int flags, bool by_interpreter) {
-  if (S_ISFIFO(status_.st_mode)) return OpenPipe(flags);
-  // LMDB's writers and readers meet in one file.
-  const bool shared = (flags & O_ACCMODE) != O_RDONLY || (flags & O_NOFOLLOW) != 0 ||
-                      EndingOf(read().path) == "mdb";
-  if (shared) return {};
-  // Python reads a photo from end to end, through the hooks.
-  if (by_interpreter && read().bytes && read_.was_cached() &&
-      Watcher::IsAlwaysReadWhole(read().path)) {
-    if (!loan_) loan_.emplace(*read().bytes, status_);
-    if (const int descriptor = loan_->Open(read().path, flags); descriptor >= 0)
-      return {descriptor};
+  FileRead& file = read_.file();
+  const std::optional<Array> bytes = std::exchange(file.bytes, std::nullopt);
+  const std::optional<Fault> fault = file.fault ? file.fault : examination_.fault;
+  changing_ = file.written_to && !file_.expected();
+  if (changing_ || ((fault || file.doubt) && regular() && StandsAside(read_.descriptor()))) return;
+  if (file.fault && !file.damage.empty()) {
+    damaged_somewhere_ = true;
+    watcher_->memory().AddNumber(KeyOf("damaged"), 0);
+    return;
   }
-  MakeCopy();
-  return {copy_ ? handed_over_.emplace_back(copy_->Open(flags)) : -1};
+  if (fault && (file.fault || !fault_in_values_)) {
+    SetFault(file.AsFinding(Event::kRejected, *fault), file.arrived);
+    refuses_all_ =
+        !kept() && (file.fault || !options_.gives_cut_file || !IsCutOrBlank(fault->reason));
+    return;
+  }
+  if (file.taken == Take::kStructure) watcher_->memory().Add(KeyOf("structure"), {0, examined()});
+  if (file.doubt && Since1970(status_.st_ctim) <= options_.sample_began) {
+    fault_ = file.AsFinding(Event::kKept, *file.doubt);
+  } else if (file.earlier_fault && !fault && !options_.distrust) {
+    recovery_ = file.AsFinding(Event::kRecovered, *file.earlier_fault);
+  }
+  if (!bytes) return;
+  matched_whole_ = file.verified();
+  basis_ = Basis::kReadAhead;
+  sums_.emplace(bytes->bytes());
 }
 
-void WatchedFile::RecallLoan() {
-  if (!loan_) return;
-  if (!loan_->served_all()) {
-    const Descriptor file = Descriptor::Open(read().path, O_RDONLY | O_NONBLOCK);
-    bypassed_ |= file.valid() && loan_->DiffersFrom(file) && (read().expected || !Outdated());
+Admission WatchedFile::Open(int flags, bool interruptible) {
+  if (!Settle(flags, interruptible)) return {.error = EINTR};
+  opened_in_sample_ = true;
+  Descriptor own = read_.TakeDescriptor();
+  // A library may pad or mend a damaged file that it can write to.
+  if (fault_ && fault_->fault.reason != Reason::kChecksum && (flags & O_ACCMODE) != O_RDONLY) {
+    std::tie(fault_->event, fault_->action) = std::pair(Event::kRejected, std::nullopt);
+    refuses_all_ = true;
   }
-  for (const int descriptor : loan_->Outstanding()) {
-    MakeCopy();
-    if (const Descriptor copy(copy_ ? copy_->Open(O_CLOEXEC) : -1); copy.valid())
-      copy.Replace(handed_over_.emplace_back(descriptor));
-  }
-  loan_.reset();
-}
-
-bool WatchedFile::EndLoan() {
-  RecallLoan();
-  return !std::exchange(bypassed_, false);
+  // After a retry, the first descriptor may be a stale one.
+  if (!refuses_all_ && !read().earlier_fault) return {own.release()};
+  CloseSparingLocks(std::move(own));
+  if (!refuses_all_) return {};
+  const int error = read_.error();
+  if (fault_->fault.reason == Reason::kMissing)
+    return {.error = MeansAbsent(error) ? error : ENOENT};
+  return {.error = error != 0 && !MayPass(error) && !read().arrived ? error : EIO};
 }
 
 bool WatchedFile::Outdated() const {
-  const auto now = StatusOf(read().path);
-  return now && (!SameFile(*now, status_) || VersionOf(*now) != VersionOf(status_));
+  const auto now = StatusOf(file_.path);
+  return !now || !SameVersion(*now, status_) ||
+         Since1970(now->st_ctim) != Since1970(status_.st_ctim);
 }
 
-void WatchedFile::Reveal(int descriptor, bool only_if_contended) {
-  RecallLoan();
-  if (!copy_ || read().expected || read().earlier_fault) return;
-  const auto is = [](int open_file, const FileStatus& file) {
-    const auto status = StatusOf(open_file);
-    return status && SameFile(*status, file);
-  };
-  if (!is(descriptor, copy_->status())) return;
-  const Descriptor file = Descriptor::Open(read().path, O_RDONLY);
-  if (!is(file.get(), status_)) return;
-  if (!only_if_contended || !TryLockShared(file.get()) || Outdated()) file.Replace(descriptor);
+// A read that was refused leaves open how much the sample would have gone on to read.
+bool WatchedFile::UsesOnlyAPart() const {
+  if (!opened_in_sample_ || mapped_) return true;
+  if (used_.empty() || 2 * bytes_used_ >= size()) return false;
+  const bool from_the_start = used_.ranges().size() == 1 && used_.ranges()[0].offset == 0;
+  return !watcher_->WasReadWhole(file_.path, size()).value_or(from_the_start);
 }
 
-void WatchedFile::RevealToKeptHandles() {
-  for (const int descriptor : std::exchange(handed_over_, {})) Reveal(descriptor, false);
+void WatchedFile::Localize(Fault& fault) const {
+  // A file that is remembered has given another sample.
+  fault.partial = UsesOnlyAPart() || (read().key != 0 && watcher_->memory().Find(read().key));
+  if (!fault.partial || fault.range || used_.empty()) return;
+  const std::uint64_t start = used_.ranges().front().offset;
+  fault.range = {start, used_.ranges().back().end() - start};
 }
 
-Admission WatchedFile::Admit(int flags, bool by_interpreter) {
-  if (!Settle(by_interpreter)) return {.error = EINTR};
-  // A library may pad or mend a damaged file that it can write to.
-  kept_ &= (flags & O_ACCMODE) == O_RDONLY;
-  if (!fault_ || kept_) return HandOver(flags, by_interpreter);
-  return {.error = fault_->reason == Reason::kMissing ? ENOENT : EIO};
+void WatchedFile::Finish(bool completed) {
+  if (!checked() || !regular()) return;
+  // The library may have read it in a way that we do not see.
+  if (damaged_somewhere_ && !changing_ && !mapped_ && used_.empty() && read().fault)
+    SetFault(read().AsFinding(Event::kRejected, *read().fault), true);
+  if (fault_ && fault_->fault.range && !refuses_all_) fault_->fault.partial = UsesOnlyAPart();
+  if (completed && opened_in_sample_ && !fault_ && size() >= kLeastSizeWithBlocks)
+    watcher_->NoteUse(file_.path, size(), 2 * bytes_used_ >= size());
+  sums_.reset();
 }
 
-void WatchedFile::Release() {
-  loan_.reset();
-  copy_.reset();
-  if (checked()) read_.file().bytes.reset();
-}
-
-bool WatchedFile::Doubt(const Fault& symptom) {
-  Settle(false);
-  if (fault_ || !regular()) return false;
-  const bool recovered_before = read().earlier_fault.has_value();
-  const bool small = size() <= Watcher::kLargestCopy;
-  // The library has read from the cache by itself, so what that holds must be seen before it goes.
-  if (!read().complete() && (small || read().taken == Take::kNothing)) {
-    read_.Read(watcher_->reader(), nullptr, small ? Take::kWhole : Take::kStructure);
-    read_.AwaitToTheEnd();
+void WatchedFile::CountRead(ReadCounts& counts) const {
+  const bool matches = file_.expected() && !fault_ && !changing_ && !some_read_unverified_;
+  if (matches && (mapped_ || basis_ == Basis::kVerifiedOnce)) {
+    ++counts.verified_once;
+  } else {
+    counts.Add(matches && (matched_whole_ || basis_ == Basis::kManifestBlocks), examined());
   }
-  if (!read().fault) {
-    read_.Reread(watcher_->reader(), small ? Take::kWhole : Take::kStructure, symptom);
-    read_.AwaitToTheEnd();
-  }
-  const bool changed = read().changed || (read().earlier_fault && !recovered_before);
-  if (changed || read().fault) {
-    stage_ = Stage::kReading;
-    Settle(false);
-  }
-  return changed && !fault_;
 }
 
 void WatchedFile::Remember() const {
-  if (!checked() || fault_ || !regular()) return;
-  watcher_->reader().Remember(read(), examined());
-  watcher_->NoteGood(read().path, Since1970(status_.st_ctim));
+  if (!checked() || fault_ || !regular() || changing_) return;
+  if (!examination_.fault && Since1970(status_.st_ctim) <= options_.sample_began)
+    watcher_->reader().Remember(read(), examined());
+  watcher_->NoteGood(file_.path, Since1970(status_.st_ctim));
+}
+
+std::optional<Finding> WatchedFile::DoubtWhole(const Fault& symptom) {
+  const bool recovered_before = read().earlier_fault.has_value();
+  // The library has read from the cache by itself, so what that holds must be seen before it goes.
+  if (!read().complete()) {
+    read_.Read(watcher_->reader(), nullptr, Take::kWhole, -1, status_);
+    read_.AwaitToTheEnd();
+  }
+  if (!read().fault) {
+    read_.Reread(watcher_->reader(), Take::kWhole, symptom);
+    read_.AwaitToTheEnd();
+  }
+  doubted_bytes_ = read().bytes;
+  const bool changed = read().changed || (read().earlier_fault && !recovered_before);
+  if (changed || read().fault) {
+    stage_ = Stage::kReading;
+    Settle(O_RDONLY, false);
+  }
+  if (!changed || changing_ || read().fault || (fault_ && !kept())) return std::nullopt;
+  return read().AsFinding(Event::kRecovered, read().earlier_fault.value_or(symptom));
+}
+
+std::optional<Finding> WatchedFile::DoubtParts(const Fault& symptom, std::uint64_t& room) {
+  AwaitedRead structure({.path = file_.path, .may_be_absent = true, .may_be_written_to = true});
+  structure.Read(watcher_->reader(), nullptr, Take::kStructure, -1, status_);
+  structure.AwaitToTheEnd();
+  structure_fault_ = structure.file().structure.fault;
+
+  AwaitedRead parts({.path = file_.path, .may_be_absent = true, .may_be_written_to = true});
+  std::uint64_t total = 0;
+  for (const ByteRange& range : used_.ranges()) {
+    const std::uint64_t length = std::min(range.length, kLargestGuess - total);
+    if (length > 0) parts.file().parts.push_back({range.offset, length});
+    total += length;
+  }
+  if (total == 0) return std::nullopt;
+  room -= std::min(room, total);
+  parts.Read(watcher_->reader(), nullptr, Take::kRanges, -1, status_);
+  parts.AwaitToTheEnd();
+  if (parts.file().fault) return std::nullopt;
+  parts.Reread(watcher_->reader(), Take::kRanges, symptom);
+  parts.AwaitToTheEnd();
+  FileRead& file = parts.file();
+  std::tie(read_.file().reads, read_.file().bypass) = std::pair(file.reads, file.bypass);
+  doubted_bytes_ = file.ranges.value().Joined();
+  return file.changed ? std::optional(file.AsFinding(Event::kRecovered, symptom)) : std::nullopt;
+}
+
+std::optional<Finding> WatchedFile::Doubt(const Fault& symptom, std::uint64_t& room) {
+  if (stage_ != Stage::kNew) Settle(O_RDONLY, false);
+  if ((fault_ && fault_->event != Event::kKept) || !regular() || changing_ || room == 0)
+    return std::nullopt;
+  // Which part of a map the sample used is not known.
+  const bool whole = size() <= Watcher::kSmallFile || (mapped_ && size() <= kLargestGuess) ||
+                     (read().complete() && 2 * bytes_used_ >= size());
+  if (!whole || damaged_somewhere_) return DoubtParts(symptom, room);
+  room -= std::min(room, size());
+  return DoubtWhole(symptom);
 }
 
 }  // namespace sureload

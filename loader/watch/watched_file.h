@@ -2,95 +2,142 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "loader/policy/ledger.h"
 #include "loader/watch/awaited_read.h"
-#include "loader/watch/loan.h"
 #include "loader/watch/watcher.h"
 #include "os/listener.h"
 #include "sureload/record.h"
 
 namespace sureload {
 
-/// Checks one file that a sample opens, before the library gets it. Use it from one thread at a
-/// time.
+/// Checks one file during one try at a sample. The library has the file itself. Each of its reads
+/// is verified against block checksums: those of the manifest, or those of the bytes that were read
+/// ahead and checked as the file was opened. A read of wrong bytes fails with EIO.
+///
+/// watched_file.cc has the checks of the file as a whole, and watched_reads.cc those of the
+/// library's reads and maps. Use it from one thread at a time. Methods throw what would stop a run.
 class WatchedFile {
  public:
-  /// `path` is absolute.
-  WatchedFile(std::shared_ptr<Watcher> watcher, std::string path,
-              const std::optional<ManifestEntry>& expected);
+  struct Options {
+    /// The file was written during the sample, so what earlier reads gave says nothing.
+    std::chrono::nanoseconds sample_began{};
+    /// Why the cache must not be used for the first read.
+    std::optional<Fault> distrust;
+    /// A file that is cut short or blank is given to the library all the same.
+    bool gives_cut_file = false;
+  };
 
-  /// Checks the file unless that is done, and says what to give the library. Throws what would stop
-  /// a run. After EINTR, the next call goes on.
-  Admission Admit(int flags, bool by_interpreter);
+  WatchedFile(std::shared_ptr<Watcher> watcher, DataFile file, Options options);
+
+  /// Checks the file unless that is done, and says what to give the library. After EINTR, the next
+  /// call goes on.
+  Admission Open(int flags, bool interruptible);
   /// Whether the path has been written to, or given to another file, since the check.
   [[nodiscard]] bool Outdated() const;
-  /// As FileListener's. A file that is in the manifest, or was recovered, keeps its checked bytes.
-  void Reveal(int descriptor, bool only_if_contended);
-  /// Null unless reads of the file itself are to be answered from its checked bytes.
-  [[nodiscard]] Loan* loan() { return loan_ ? &*loan_ : nullptr; }
-  /// Its descriptors become what they would have been without it.
-  void RecallLoan();
-  /// Returns false if a library may have got other bytes than the checked ones, past the hooks.
-  [[nodiscard]] bool EndLoan();
-  /// A handle that outlasts its sample must show what is written to the file later.
-  void RevealToKeptHandles();
-  /// Frees the bytes, once the sample is over.
-  void Release();
-  /// Reads past the cache, because the sample showed `symptom`, and keeps the bytes for the next
-  /// Admit. Returns whether they changed.
-  bool Doubt(const Fault& symptom);
+  /// As FileListener's. `lock` is released while the library's own read runs.
+  ssize_t Read(const ReadCall& call, std::unique_lock<std::mutex>& lock);
+  void NoteMap(int descriptor, const FileStatus& status, const FileMap& map);
+
+  /// Ends the sample's use of the file, which `completed` if the dataset raised nothing.
+  void Finish(bool completed);
   /// Has later reads compared with this one.
   void Remember() const;
+  /// Reads what the sample has read past the cache, because it showed `symptom`. That takes at most
+  /// about `room` bytes, which it lowers. Gives the recovery if they changed.
+  std::optional<Finding> Doubt(const Fault& symptom, std::uint64_t& room);
 
+  [[nodiscard]] const DataFile& file() const { return file_; }
+  [[nodiscard]] const FileStatus& status() const { return status_; }
   /// False for folders, devices and pipes, and if the file could not be looked at.
   [[nodiscard]] bool regular() const { return S_ISREG(status_.st_mode); }
-  [[nodiscard]] bool Is(const FileStatus& status) const;
   [[nodiscard]] std::uint64_t size() const { return status_.st_size; }
-  /// Whether Admit has come to an end. The following are for then.
+  /// Whether no check is under way. The following are for then.
   [[nodiscard]] bool checked() const { return stage_ == Stage::kChecked; }
+  /// Of the file as a whole. It holds bytes only after Doubt.
   [[nodiscard]] const FileRead& read() const { return read_.file(); }
-  [[nodiscard]] const std::optional<Fault>& fault() const { return fault_; }
-  /// The policy lets the library have the file in spite of its fault.
-  [[nodiscard]] bool kept() const { return kept_; }
-  /// It was read whole, but the bytes were released, and no later read gave them again.
-  [[nodiscard]] bool lost_bytes() const {
-    return read().taken == Take::kWhole && !read().bytes && !copy_;
-  }
-  [[nodiscard]] bool verified() const { return verified_; }
-  [[nodiscard]] bool examined() const { return examination_.known; }
+  /// Its event is kKept if the policy lets the library have the bytes all the same.
+  [[nodiscard]] const std::optional<Finding>& fault() const { return fault_; }
+  [[nodiscard]] bool kept() const { return fault_ && fault_->event == Event::kKept; }
+  [[nodiscard]] const std::optional<Finding>& recovery() const { return recovery_; }
+  [[nodiscard]] bool examined() const { return examination_.known && !changing_; }
+  /// Whether a read of the library's has been failed.
+  [[nodiscard]] bool refused_a_read() const { return refused_a_read_; }
+  void CountRead(ReadCounts& counts) const;
+
+  /// What Doubt has read: all of the file, or the ranges that the sample read, joined.
+  [[nodiscard]] const std::optional<Array>& doubted_bytes() const { return doubted_bytes_; }
+  /// What Doubt found wrong with the structure of a file that it did not read whole.
+  [[nodiscard]] const std::optional<Fault>& structure_fault() const { return structure_fault_; }
+  /// Has a fault that is blamed on the file say which part the sample used, unless that is all.
+  void Localize(Fault& fault) const;
 
  private:
   enum class Stage : std::uint8_t { kNew, kSurveying, kReading, kChecked };
+  // What the library's reads are compared with.
+  enum class Basis : std::uint8_t { kNothing, kReadAhead, kManifestBlocks, kVerifiedOnce };
 
-  bool Settle(bool interruptible);
+  // The file as a whole.
+  bool Settle(int flags, bool interruptible);
   void Plan();
   void PlanPartialUse();
+  void ReadWhole(int descriptor);
   void Judge(bool fresh);
   void Conclude();
-  [[nodiscard]] Take FullTake() const;
-  [[nodiscard]] Admission OpenPipe(int flags);
-  [[nodiscard]] Admission HandOver(int flags, bool by_interpreter);
-  void MakeCopy();
+  void SetFault(Finding fault, bool may_keep);
+  bool StandsAside(int except);
+  [[nodiscard]] std::uint64_t KeyOf(std::string_view what) const;
+  [[nodiscard]] bool UsesOnlyAPart() const;
+  std::optional<Finding> DoubtWhole(const Fault& symptom);
+  std::optional<Finding> DoubtParts(const Fault& symptom, std::uint64_t& room);
+
+  // The library's reads.
+  void Adopt(int descriptor, const FileStatus& status);
+  void ChooseBasis(const ReadCall& call, std::uint64_t start);
+  void TakeVerdict(const OnceVerifier::Verdict& verdict);
+  RangeSet FindWrongBlocks(const ReadCall& call, ByteRange got);
+  bool Mend(const ReadCall& call, ByteRange wanted, const RangeSet& wrong, const Fault& suspicion);
+  ssize_t JudgeRead(const ReadCall& call, ByteRange got);
+  ssize_t JudgeFailedRead(const ReadCall& call, ByteRange asked, int error, bool happened);
+  void NoteUse(int descriptor, ByteRange got);
+  ssize_t Refuse(const ReadCall& call, std::uint64_t start);
 
   std::shared_ptr<Watcher> watcher_;
+  DataFile file_;
+  Options options_;
   AwaitedRead read_;
   Stage stage_ = Stage::kNew;
   bool rereading_ = false;
   FileStatus status_{};
-  // Set for a file of which samples read only parts, and which is checked once a run.
-  std::uint64_t once_key_ = 0;
-  std::shared_ptr<void> claim_;
+  bool opened_in_sample_ = false;
+
   Examination examination_;
-  std::optional<Fault> fault_;
-  bool kept_ = false;
-  bool verified_ = false;
-  std::optional<Loan> loan_;
-  bool bypassed_ = false;
-  std::shared_ptr<Copy> copy_;
-  std::vector<int> handed_over_;
+  // The examination's fault lies in the values, so it concerns a sample that reads most of them.
+  bool fault_in_values_ = false;
+  std::optional<Finding> fault_;
+  std::optional<Finding> recovery_;
+  // Every open and read fails, and not only those of the damaged blocks.
+  bool refuses_all_ = false;
+  bool refused_a_read_ = false;
+  // The file differs from the manifest, and its blocks say where.
+  bool damaged_somewhere_ = false;
+  // It is being changed on purpose.
+  bool changing_ = false;
+
+  Basis basis_ = Basis::kNothing;
+  std::optional<BlockSums> sums_;
+  bool matched_whole_ = false;
+  bool some_read_unverified_ = false;
+  bool mapped_ = false;
+  RangeSet used_;
+  std::uint64_t bytes_used_ = 0;
+
+  std::optional<Array> doubted_bytes_;
+  std::optional<Fault> structure_fault_;
 };
 
 }  // namespace sureload

@@ -1,22 +1,38 @@
 #include "loader/watch/watcher.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 #include <chrono>
-#include <thread>
 
 #include "codecs/file_name.h"
 #include "loader/io/outage.h"
 #include "loader/watch/awaited_read.h"
-#include "os/file_lock.h"
+#include "os/local_file_system.h"
+#include "os/open_files.h"
 
 namespace sureload {
 namespace {
 
-constexpr std::size_t kMostRemembered = 10'000;
+constexpr std::size_t kMostRemembered = 4096;
 
 std::pair<std::string, int> KindOf(const std::string& path, std::uint64_t size) {
   return {EndingOf(path), std::bit_width(size) / 2};
+}
+
+// The keys of what a rank's workers tell each other through their ReadMemory.
+std::uint64_t KeyOfWrittenName(const DataFile& file) {
+  return ReadMemory::KeyOf(file.place.name, 0, "written");
+}
+
+std::uint64_t KeyOfWriter(const FileStatus& status, bool surely) {
+  return ReadMemory::KeyOf(std::to_string(status.st_dev), status.st_ino,
+                           surely ? "written" : "opened for update");
+}
+
+std::uint64_t KeyOfCheckedEnding(std::string_view path) {
+  return ReadMemory::KeyOf(EndingOf(path), 0, "checked");
 }
 
 }  // namespace
@@ -35,25 +51,36 @@ void FileActivity::RestartClock() {
 
 Watcher::Watcher(Options options)
     : options_(std::move(options)),
-      memory_(std::make_shared<ReadMemory>(options_.samples, options_.memory_descriptor)) {
-  began_ = FileClock();
+      memory_(std::make_shared<ReadMemory>(kRememberedSamples, options_.memory_descriptor)),
+      blocks_(options_.manifest
+                  ? std::make_shared<BlockFile>(BlockPathOf(options_.manifest->manifest_path()))
+                  : nullptr) {
+  const std::uint64_t key = ReadMemory::KeyOf("", 0, "began");
+  memory_->AddNumber(key, FileClock().count());
+  began_ = std::chrono::nanoseconds(memory_->FindNumber(key).value_or(0));
 }
 
 Reader& Watcher::reader() {
-  std::call_once(started_, [this] {
-    reader_.emplace(
-        Reader::Options{.file_system = LocalFileSystem(), .io = options_.io, .memory = memory_});
+  std::call_once(starting_, [this] {
+    reader_.emplace(Reader::Options{
+        .file_system = LockSparingFileSystem(), .io = options_.io, .memory = memory_});
+    started_ = true;
   });
   return *reader_;
 }
+
+std::optional<BlockSums> Watcher::BlocksOf(const DataFile& file) const {
+  return file.expected() ? BlockSums::Listed(blocks_, *file.expected()) : std::nullopt;
+}
+
+std::string Watcher::TakeWarning() const { return blocks_ ? blocks_->TakeWarning() : ""; }
 
 bool Watcher::IsData(const std::string& absolute_path) const {
   constexpr auto kSystem = std::to_array<std::string_view>(
       {"/proc/", "/sys/", "/dev/", "/etc/", "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/",
        "/usr/share/", "/usr/local/lib/"});
-  constexpr auto kEndings = std::to_array<std::string_view>(
-      {"py", "pyc", "so", "ttf", "otf", "ttc", "lock", "db-wal", "db-shm", "db-journal"});
-  if (std::ranges::count(kEndings, EndingOf(absolute_path)) > 0) return false;
+  // Python writes these anew as it sees fit.
+  if (absolute_path.find("/__pycache__/") != std::string::npos) return false;
   const auto holds = [&](std::string_view folder) { return absolute_path.starts_with(folder); };
   const bool elsewhere =
       std::ranges::none_of(kSystem, holds) && std::ranges::none_of(options_.not_data, holds);
@@ -61,44 +88,112 @@ bool Watcher::IsData(const std::string& absolute_path) const {
          (options_.manifest && options_.manifest->PlainlyLists(absolute_path));
 }
 
+DataFile Watcher::Locate(std::string absolute_path) const {
+  auto place =
+      options_.manifest ? options_.manifest->Find(absolute_path) : ManifestLocator::Place{};
+  return {std::move(absolute_path), std::move(place)};
+}
+
+std::optional<DataFile> Watcher::LocateOpenFile(const std::string& real_path,
+                                                const FileStatus& status) {
+  // Each search goes through the whole manifest.
+  constexpr std::uint64_t kMostSearched = 50'000'000;
+  if (real_path.empty() || !IsData(real_path)) return std::nullopt;
+  DataFile file = Locate(real_path);
+  const auto& manifest = options_.manifest;
+  if (!manifest || file.expected() || std::cmp_less(status.st_size, kLeastSizeWithBlocks) ||
+      entries_searched_.fetch_add(manifest->manifest().size()) > kMostSearched)
+    return file;
+  const std::string link = manifest->FindLinkTo(status);
+  return link.empty() ? file : Locate(link);
+}
+
+void Watcher::Know(const std::optional<DataFile>& file, const FileStatus& status) {
+  const std::scoped_lock lock(mutex_);
+  if (known_.size() == kMostRemembered) known_.clear();
+  known_[{status.st_dev, status.st_ino}] = {file, Since1970(status.st_ctim)};
+}
+
+void Watcher::NoteOpened(const DataFile& file, const FileStatus& status) { Know(file, status); }
+
+std::optional<DataFile> Watcher::Identify(int descriptor, const FileStatus& status) {
+  std::optional<DataFile> file;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = known_.find({status.st_dev, status.st_ino}); known != known_.end()) {
+      if (known->second.changed == Since1970(status.st_ctim)) return known->second.file;
+      file = known->second.file;
+    }
+  }
+  // It may have been renamed since, or its inode given to another file.
+  if (const auto now = file ? StatusOf(file->path) : std::nullopt; !now || !SameFile(*now, status))
+    file = LocateOpenFile(PathOf(descriptor), status);
+  Know(file, status);
+  return file;
+}
+
 bool Watcher::Keeps(Reason reason) const { return std::ranges::count(options_.kept, reason) > 0; }
+
+bool Watcher::HasHung(const std::string& path) { return started_ && reader_->HasHung(path); }
 
 void Watcher::ExtendTime() const {
   if (options_.activity != nullptr && options_.activity->since != 0)
     options_.activity->RestartClock();
 }
 
-bool Watcher::IsAlwaysReadWhole(const std::string& path) {
-  const std::string ending = EndingOf(path);
-  return ending == "jpg" || ending == "jpeg" || ending == "png";
-}
-
-bool Watcher::IsReadWhole(const std::string& path, std::uint64_t size) {
-  // A wrong guess about a file of up to this size costs little.
-  constexpr std::uint64_t kLargestGuess = 8 << 20;
-  if (IsAlwaysReadWhole(path)) return true;
+std::optional<bool> Watcher::WasReadWhole(const std::string& path, std::uint64_t size) {
   const auto kind = KindOf(path, size);
   const std::scoped_lock lock(mutex_);
   const auto known = read_whole_.find(kind);
-  return known != read_whole_.end() ? known->second : size <= kLargestGuess;
+  return known != read_whole_.end() ? std::optional(known->second) : std::nullopt;
 }
 
-void Watcher::NoteUse(const std::string& path, std::uint64_t size, std::uint64_t bytes_read) {
+void Watcher::NoteUse(const std::string& path, std::uint64_t size, bool whole) {
   const std::scoped_lock lock(mutex_);
   if (read_whole_.size() == kMostRemembered) read_whole_.clear();
-  read_whole_[KindOf(path, size)] = bytes_read >= size / 2;
+  read_whole_[KindOf(path, size)] = whole;
 }
 
-std::optional<Fault> Watcher::KnownFault(std::uint64_t key) {
-  const std::scoped_lock lock(mutex_);
-  const auto known = faults_.find(key);
-  return known == faults_.end() ? std::nullopt : std::optional(known->second);
+void Watcher::NoteWriter(const DataFile& file, bool surely) {
+  if (!options_.manifest) return;
+  if (file.expected() && surely) memory_->AddNumber(KeyOfWrittenName(file), 0);
+  // The manifest may list it under another of its names.
+  if (const auto status = StatusOf(file.path); status && (file.expected() || status->st_nlink > 1))
+    memory_->AddNumber(KeyOfWriter(*status, surely), Since1970(status->st_mtim).count());
 }
 
-void Watcher::NoteFault(std::uint64_t key, const Fault& fault) {
-  const std::scoped_lock lock(mutex_);
-  if (faults_.size() == kMostRemembered) faults_.clear();
-  faults_[key] = fault;
+bool Watcher::WasWrittenBySample(const DataFile& file, const FileStatus& status) const {
+  const auto time_at_open = memory_->FindNumber(KeyOfWriter(status, false));
+  return memory_->Find(KeyOfWrittenName(file)) || memory_->Find(KeyOfWriter(status, true)) ||
+         (time_at_open && std::cmp_not_equal(*time_at_open, Since1970(status.st_mtim).count()));
+}
+
+// A file of the manifest that the program could write to, and has not, is still held to it.
+bool Watcher::IsChangedOnPurpose(const DataFile& file, const FileStatus& status, int except) const {
+  if (!file.expected()) return IsOpenForWriting(status, except);
+  return WasWrittenBySample(file, status) ||
+         (Since1970(status.st_mtim) >= began_ && IsOpenForWriting(status, except));
+}
+
+void Watcher::NoteChecked(const DataFile& file) {
+  memory_->AddNumber(KeyOfCheckedEnding(file.place.name), 0);
+}
+
+std::vector<std::string> Watcher::UncheckedKinds() const {
+  // By ending: the first file, and how many there are.
+  std::map<std::string, std::pair<std::string, std::int64_t>> kinds;
+  if (options_.manifest) {
+    options_.manifest->manifest().ForEach([&](std::string_view path, const ManifestEntry&) {
+      if (memory_->Find(KeyOfCheckedEnding(path)) || kinds.size() == kMostRemembered) return;
+      ++kinds.try_emplace(EndingOf(path), path, 0).first->second.second;
+    });
+  }
+  std::vector<std::string> words;
+  for (const auto& [ending, kind] : kinds) {
+    const auto& [first, count] = kind;
+    words.push_back(count == 1 ? first : fmt::format("{} and {} more like it", first, count - 1));
+  }
+  return words;
 }
 
 void Watcher::NoteGood(const std::string& path, std::chrono::nanoseconds changed) {
@@ -119,16 +214,6 @@ void Watcher::RequireStorage(const std::string& path) {
   AwaitedRead probe({path});
   probe.ProbeRoot(reader(), root);
   probe.AwaitToTheEnd();
-}
-
-// A lock on one byte of the memory's file.
-std::shared_ptr<void> Watcher::Claim(std::uint64_t key) const {
-  const int descriptor = options_.memory_descriptor;
-  while (!ClaimByte(descriptor, key >> 2)) {
-    ExtendTime();
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-  return {memory_.get(), [=](void*) { ReleaseByte(descriptor, key >> 2); }};
 }
 
 }  // namespace sureload

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -11,8 +12,9 @@
 
 #include "loader/io/manifest_locator.h"
 #include "loader/io/reader.h"
+#include "loader/watch/map_guard.h"
+#include "loader/watch/once_verifier.h"
 #include "os/cached_local_files.h"
-#include "os/copies.h"
 
 namespace sureload {
 
@@ -32,26 +34,38 @@ struct FileActivity {
   void RestartClock();
 };
 
+/// A data file, and what the manifest says of it.
+struct DataFile {
+  /// Absolute.
+  std::string path;
+  ManifestLocator::Place place;
+
+  [[nodiscard]] const std::optional<ManifestEntry>& expected() const { return place.entry; }
+};
+
 /// What the watches on one process's samples share. Thread-safe, but not for use after a fork.
 class Watcher {
  public:
-  /// Files up to this size are always read whole, and those over the next never held in memory.
+  /// Files up to this size are always read ahead, and those over the next never are.
   static constexpr std::uint64_t kSmallFile = 512 << 10;
-  static constexpr std::uint64_t kLargestCopy = 64 << 20;
+  static constexpr std::uint64_t kLargestReadAhead = 64 << 20;
+  /// The ReadMemory has room for 16 files for each, whatever the dataset's length.
+  static constexpr std::int64_t kRememberedSamples = 1 << 20;
 
   struct Options {
     Io io;
     /// May be null.
     std::shared_ptr<const ManifestLocator> manifest;
-    /// The file behind the ReadMemory of a rank's workers, and the samples that it is sized for.
+    /// The file behind the ReadMemory of a rank's workers, or -1.
     int memory_descriptor = -1;
-    std::int64_t samples = 0;
     /// Folders that hold no data, besides the system's. Each ends with a slash.
     std::vector<std::string> not_data;
     /// The faults of files that the policy lets through.
     std::vector<Reason> kept;
     /// May be null.
     FileActivity* activity = nullptr;
+    /// For code that is no sample: files are compared with the manifest, and nothing more.
+    bool only_verifies = false;
   };
 
   explicit Watcher(Options options);
@@ -60,45 +74,78 @@ class Watcher {
   [[nodiscard]] Reader& reader();
   [[nodiscard]] ReadMemory& memory() { return *memory_; }
   [[nodiscard]] const std::shared_ptr<CachedLocalFiles>& cached() const { return cached_; }
-  [[nodiscard]] Copies& copies() { return copies_; }
+  [[nodiscard]] OnceVerifier& once() { return once_; }
+  [[nodiscard]] MapGuard& maps() { return maps_; }
+  /// Nothing for a file that the manifest lacks, or has no blocks of.
+  [[nodiscard]] std::optional<BlockSums> BlocksOf(const DataFile& file) const;
+  /// Empty unless the block checksums are damaged, and no call has said so.
+  [[nodiscard]] std::string TakeWarning() const;
 
-  /// False for code, fonts, settings and the like, unless the manifest lists them.
+  /// False for what lies among the system's files and the installed code, unless the manifest
+  /// lists it.
   [[nodiscard]] bool IsData(const std::string& absolute_path) const;
+  [[nodiscard]] DataFile Locate(std::string absolute_path) const;
+  /// The file behind a descriptor, unless it is no data.
+  std::optional<DataFile> Identify(int descriptor, const FileStatus& status);
+  /// The same for a file of which only the path that links lead to is known.
+  std::optional<DataFile> LocateOpenFile(const std::string& real_path, const FileStatus& status);
+  /// A descriptor that is read in a later sample does not show by which link it was opened.
+  void NoteOpened(const DataFile& file, const FileStatus& status);
+
   [[nodiscard]] bool Keeps(Reason reason) const;
+  bool HasHung(const std::string& path);
   /// Restarts the sample's time, during work that has a deadline of its own and is done only once.
   void ExtendTime() const;
 
-  /// Whether samples read such a file whole, going by the last one of its ending and about its
-  /// size.
-  bool IsReadWhole(const std::string& path, std::uint64_t size);
-  /// Whether its name alone says so.
-  static bool IsAlwaysReadWhole(const std::string& path);
-  void NoteUse(const std::string& path, std::uint64_t size, std::uint64_t bytes_read);
+  /// Whether the last sample that opened a file of this ending and about this size read most of it.
+  std::optional<bool> WasReadWhole(const std::string& path, std::uint64_t size);
+  void NoteUse(const std::string& path, std::uint64_t size, bool whole);
 
-  /// What verifying a big file found wrong with it, so that it is not read again for each sample.
-  std::optional<Fault> KnownFault(std::uint64_t key);
-  void NoteFault(std::uint64_t key, const Fault& fault);
+  /// A sample may write to the file, or `surely` does.
+  void NoteWriter(const DataFile& file, bool surely);
+  /// Whether a sample has written to a file of the manifest, in this process or in another worker.
+  [[nodiscard]] bool WasWrittenBySample(const DataFile& file, const FileStatus& status) const;
+  /// Whether the program is itself what changes the file, so that nothing can be held against it.
+  /// The descriptor `except` is no sign of that.
+  [[nodiscard]] bool IsChangedOnPurpose(const DataFile& file, const FileStatus& status,
+                                        int except) const;
+
+  /// Takes a file of the manifest that has been checked.
+  void NoteChecked(const DataFile& file);
+  /// For each ending of which no file has been: a few words that name the manifest's files.
+  [[nodiscard]] std::vector<std::string> UncheckedKinds() const;
 
   /// Takes a file of a sample that passed.
   void NoteGood(const std::string& path, std::chrono::nanoseconds changed);
   /// Throws OutageError if the file is gone with all around it.
   void RequireStorage(const std::string& path);
 
-  /// Waits until no other worker is verifying the file. That lasts until the result is dropped.
-  [[nodiscard]] std::shared_ptr<void> Claim(std::uint64_t key) const;
-
  private:
+  struct KnownFile {
+    std::optional<DataFile> file;
+    std::chrono::nanoseconds changed{};
+  };
+
+  void Know(const std::optional<DataFile>& file, const FileStatus& status);
+
   Options options_;
   std::shared_ptr<ReadMemory> memory_;
+  std::shared_ptr<const BlockFile> blocks_;
   std::shared_ptr<CachedLocalFiles> cached_ = std::make_shared<CachedLocalFiles>();
-  Copies copies_;
+  OnceVerifier once_{*this};
+  MapGuard maps_;
+  // When the first of a rank's watchers was made.
+  std::chrono::nanoseconds began_{};
+  std::atomic<std::uint64_t> entries_searched_ = 0;
+
   std::mutex mutex_;
   std::map<std::pair<std::string, int>, bool> read_whole_;
-  std::map<std::uint64_t, Fault> faults_;
+  std::map<std::pair<dev_t, ino_t>, KnownFile> known_;
   std::string last_good_;
-  std::chrono::nanoseconds began_{};
+
   // Its threads start with the first file.
-  std::once_flag started_;
+  std::once_flag starting_;
+  std::atomic<bool> started_ = false;
   std::optional<Reader> reader_;
 };
 

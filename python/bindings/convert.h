@@ -113,6 +113,7 @@ void BindMap(nb::module_& module);
 void BindPolicy(nb::module_& module);
 void BindReads(nb::module_& module);
 void BindScan(nb::module_& module);
+void BindStandingWatch(nb::module_& module);
 void BindWatch(nb::module_& module);
 
 }  // namespace sureload::python

@@ -8,8 +8,9 @@
 namespace sureload::python {
 namespace {
 
-// `job` is a sureload.torch._sample_loader.Loading. Each call adds to its `samples`, with None if
-// it raises; the loop then ends with that exception, and can be called again for the rest.
+// `job` is a sureload._watch.Calls. Each call adds to its `samples`, with None if it raises. The
+// loop ends with that exception, and also after a call that met a damaged file, since there may be
+// something to clear away before the next. It can be called again for the rest.
 void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
   auto samples = nb::cast<nb::list>(job.attr("samples"));
   const auto traces = nb::cast<nb::dict>(job.attr("traces"));
@@ -17,7 +18,9 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
   auto* const scan = nb::cast<Scan*>(job.attr("scan"));
   const auto* const watcher = nb::cast<PythonWatcher*>(job.attr("watcher"));
   const auto* const earlier = nb::cast<Watch*>(job.attr("earlier"));
-  const auto last = nb::cast<bool>(job.attr("last"));
+  const SampleWatch::Options options = {earlier != nullptr ? earlier->sample : nullptr,
+                                        nb::cast<bool>(job.attr("last")),
+                                        nb::cast<bool>(job.attr("gives_cut_files"))};
   const auto first_slot = nb::cast<std::int64_t>(job.attr("first_slot"));
   const auto address = nb::cast<std::uintptr_t>(job.attr("activity"));
   // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives addresses as integers.
@@ -28,7 +31,7 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
   for (std::size_t index = samples.size(); index < items.size() && !error; ++index) {
     if (activity != nullptr) activity->Begin(first_slot + static_cast<std::int64_t>(index));
     // A watch that has seen nothing serves the next sample too.
-    if (watcher != nullptr && !watch) watch.emplace(*watcher, earlier, last);
+    if (watcher != nullptr && !watch) watch.emplace(*watcher, options);
     nb::object sample;
     try {
       sample = nb::steal(CallWith(get, items[index]));
@@ -45,10 +48,14 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
     if (!used_files && notes.empty()) continue;
     const Watch over{used_files ? watch->sample() : nullptr};
     if (used_files) watch.reset();
+    // Only a thread of the sample that is still opening a file can make this wait, and not on the
+    // GIL.
+    const auto outcome = used_files ? std::optional(over.sample->Finish(!error)) : std::nullopt;
     traces[nb::int_(index)] =
-        nb::make_tuple(used_files ? nb::cast(over) : nb::none(),
-                       used_files ? over.Finish() : nb::none(), nb::tuple(notes));
+        nb::make_tuple(outcome ? nb::cast(over) : nb::none(),
+                       outcome ? nb::object(ToPython(*outcome)) : nb::none(), nb::tuple(notes));
     notes.clear();
+    if (outcome && !outcome->verdicts.empty()) break;
   }
   if (error) std::rethrow_exception(error);
 }

@@ -16,6 +16,8 @@ struct MapCall {
   }
 
   std::uint64_t key = 0;
+  std::int64_t id = 0;
+  std::optional<Finding> first_failure;
   std::vector<Array> inputs;
   std::function<void(MapResult)> done;
 };
@@ -26,7 +28,7 @@ std::optional<MapCall> TakeCall(Mapping& map, std::int64_t shift) {
   WithoutGil([&] {
     std::optional<MapTask> task = map.queue.Take(shift);
     if (!task) return;
-    call = MapCall{task->key, {}, std::move(task->done)};
+    call = MapCall{task->key, task->id, std::move(task->first_failure), {}, std::move(task->done)};
     for (const FieldValue& value : task->inputs)
       value.CopyTo(call->inputs.emplace_back(value.dtype, value.shape).bytes().data());
   });
@@ -45,8 +47,20 @@ Array OwnCopy(nb::handle value) {
 
 void BindMap(nb::module_& module) {
   module.def("usable_cpus", UsableCpus);
+  module.def("touch_pages", [](nb::handle array) {
+    const std::span<const volatile std::byte> bytes = Borrow(array).bytes();
+    for (std::size_t at = 0; at < bytes.size() + kBlockSize - 1 && !bytes.empty();
+         at += kBlockSize) {
+      [[maybe_unused]] const std::byte seen = bytes[std::min(at, bytes.size() - 1)];
+    }
+  });
   nb::class_<MapCall>(module, "MapCall")
       .def_ro("key", &MapCall::key)
+      .def_ro("id", &MapCall::id)
+      .def_prop_ro("first_failure",
+                   [](const MapCall& self) {
+                     return self.first_failure ? ToPython(*self.first_failure) : nb::none();
+                   })
       .def("inputs",
            [](MapCall& self) {
              nb::list values;
@@ -56,7 +70,7 @@ void BindMap(nb::module_& module) {
            })
       .def("answer",
            [](MapCall& self, const nb::dict& outputs, nb::handle notes) {
-             MapResult result{.notes = ToTry(notes)};
+             MapResult result{.notes = ToTry(notes), .files = ToTexts(notes.attr("files"))};
              result.notes.reads = ToReadCounts(notes.attr("reads"));
              for (const auto [name, value] : outputs)
                result.outputs.push_back({ToText(name), OwnCopy(value)});

@@ -63,5 +63,6 @@ NB_MODULE(_native, module) {
   py::BindLedger(module);
   py::BindScan(module);
   py::BindWatch(module);
+  py::BindStandingWatch(module);
   py::BindFetch(module);
 }

@@ -104,12 +104,8 @@ void BindReads(nb::module_& module) {
       .def_static(
           "read",
           [](nb::handle path, nb::handle root) {
-            const auto manifest = std::make_shared<const Manifest>(Manifest::Share(ToText(path)));
-            const auto folder = std::filesystem::weakly_canonical(ToText(path)).parent_path();
-            const std::string data = root.is_none()
-                                         ? (folder / manifest->root()).lexically_normal().string()
-                                         : ToText(root);
-            return ManifestLocator(manifest, data, !root.is_none());
+            return ManifestLocator(ToText(path),
+                                   root.is_none() ? std::nullopt : std::optional(ToText(root)));
           },
           nb::arg(), nb::arg().none())
       .def_prop_ro("root", [](const ManifestLocator& self) { return ToPython(self.root()); });

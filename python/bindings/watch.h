@@ -7,31 +7,35 @@
 
 namespace sureload::python {
 
+/// `io` is YAML, `manifest` may be null, and `not_data` is a list of folders.
+Watcher::Options WatcherOptions(nb::handle io, const ManifestLocator* manifest, nb::handle not_data,
+                                const Policy& policy);
+
 /// One try at a sample, as Python holds it.
 struct Watch {
   std::shared_ptr<SampleWatch> sample;
-
-  /// The members of SampleWatch::Outcome.
-  [[nodiscard]] nb::object Finish() const;
 };
+
+/// The members of sureload._watch.Outcome.
+nb::tuple ToPython(const SampleWatch::Outcome& outcome);
 
 class PythonWatcher {
  public:
-  PythonWatcher(Watcher::Options options, bool all_threads);
+  /// `strangers` is as for Listen.
+  PythonWatcher(Watcher::Options options, bool strangers);
 
   [[nodiscard]] const std::shared_ptr<Watcher>& watcher() const { return watcher_; }
-  [[nodiscard]] bool all_threads() const { return all_threads_; }
+  [[nodiscard]] bool strangers() const { return strangers_; }
 
  private:
   std::shared_ptr<Watcher> watcher_;
-  bool all_threads_;
+  bool strangers_;
 };
 
 /// While it lasts, a new SampleWatch hears the thread that made it.
 class Listening {
  public:
-  /// `earlier` and `last` are as for SampleWatch.
-  Listening(const PythonWatcher& watcher, const Watch* earlier, bool last);
+  Listening(const PythonWatcher& watcher, const SampleWatch::Options& options);
   Listening(const Listening&) = delete;
   Listening& operator=(const Listening&) = delete;
   ~Listening();

@@ -13,6 +13,7 @@ from sureload import _native, _tensors
 from sureload._errors import SpecError
 from sureload._findings import logger
 from sureload._map_pool import MapFunction, MapPool
+from sureload._map_watch import MapWatch
 from sureload._order_check import ascends
 from sureload._replay import order_as_logged
 from sureload._reports import BatchInfo, Explanation, Stats
@@ -113,10 +114,11 @@ class Loader:
             self._dataset = self._source.open()
         else:
             function, outputs, timeout = self._map
-            mapping = _native.MapQueue.declare(self._source.spec(), outputs)
+            spec = self._source.spec()
+            mapping = _native.MapQueue.declare(spec, outputs)
             self._dataset = self._source.open(mapping)
-            fields = self._dataset.fields()
-            self._pool = MapPool(function, mapping, fields, self._settings.threads, timeout)
+            fields, threads = self._dataset.fields(), self._settings.threads
+            self._pool = MapPool(function, mapping, MapWatch(spec), fields, threads, timeout)
             weakref.finalize(self, self._pool.stop)
         weighted = self._dataset.has_weights()
         if weighted and self._sampler is not None:

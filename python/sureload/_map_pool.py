@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from sureload import _findings, _native
+from sureload import _native
 from sureload._errors import BadSample, Error, OutageError, is_no_fault_of_a_sample
-from sureload._findings import Finding, Try, add_reads
+from sureload._findings import Finding, Try
+from sureload._map_watch import MapWatch, Watched
 
 MapFunction = Callable[[dict[str, Any], np.random.Generator], Mapping[str, Any]]
 
@@ -35,7 +36,11 @@ def _batchable(name: object, value: Any) -> Any:
         what = f"a {type(value).__name__} of {array.dtype}" if array.ndim else repr(value)[:60]
         message = f"from map, is {what}; only numbers, their arrays, str and bytes can be batched"
         raise BadSample(message, "dtype", field=name)
-    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    plain = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    if plain.base is not None:
+        # A view may be of a mapped file, whose pages are to be touched while the call is watched.
+        _native.touch_pages(plain)
+    return plain
 
 
 @dataclasses.dataclass
@@ -52,12 +57,14 @@ class MapPool:
         self,
         function: MapFunction,
         mapping: _native.MapQueue,
+        watch: MapWatch,
         fields: list[str],
         threads: int,
         timeout: float | None,
     ) -> None:
         self._function = function
         self._mapping = mapping
+        self._files = watch
         self._fields = fields
         self._threads = threads or _native.usable_cpus()
         self._timeout = timeout
@@ -71,6 +78,7 @@ class MapPool:
     def serving(self) -> Iterator[None]:
         """For a wait on the engine. What stops the run is raised as the function raised it."""
         if not self._started:
+            self._files.begin()
             self._started = True
             for work in [self._work] * self._threads + [self._watch] * bool(self._timeout):
                 self._start(work, self._shift)
@@ -90,6 +98,7 @@ class MapPool:
         """Calls that are under way run to their end."""
         if self._started:
             self._shift, self._started = self._mapping.end_shift(), False
+            self._files.close()
 
     def _start(self, work: Callable[[int], None], shift: int) -> None:
         threading.Thread(target=work, args=(shift,), name="sureload-map", daemon=True).start()
@@ -111,25 +120,29 @@ class MapPool:
 
     def _call(self, call: _native.MapCall) -> tuple[dict[str, Any], Try]:
         sample = dict(zip(self._fields, call.inputs(), strict=True))
-        outputs, tried = {}, Try()
-        notes: list[Try] = []
-        _findings.current.notes = notes
-        try:
+        watched = Watched()
+        tried = watched.tried
+
+        def apply() -> dict[str, Any]:
             given = self._function(sample, np.random.default_rng(call.key))
             if not isinstance(given, Mapping) or not given:
                 raise BadSample(f"map returned {given!r:.60}, and no dict of arrays", "exception")
-            outputs = {name: _batchable(name, value) for name, value in given.items()}
+            return {name: _batchable(name, value) for name, value in given.items()}
+
+        try:
+            return self._files.call(call, apply, watched), tried
         except BaseException as error:
             if is_no_fault_of_a_sample(error):
                 raise
             fault = Finding("exception", f"map raised {type(error).__name__}: {error}")
             fault = error._finding if isinstance(error, BadSample) else fault
+            if tried.rejections:
+                fault = tried.rejections[0]
+            elif call.first_failure is not None:
+                fault = watched.explain(fault)
             tried.rejections = [dataclasses.replace(fault, traceback=traceback.format_exc())]
             self._first_error = self._first_error or error
-        for note in notes:
-            tried.findings += note.findings
-            tried.reads = add_reads(tried.reads, note.reads)
-        return outputs, tried
+        return {}, tried
 
     def _watch(self, shift: int) -> None:
         assert self._timeout is not None

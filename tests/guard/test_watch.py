@@ -21,8 +21,8 @@ import real_formats as real
 import sureload
 import torch
 from PIL import Image
-from sureload import _native
-from sureload.torch import DataLoader, _watch
+from sureload import _native, _watch
+from sureload.torch import DataLoader
 from torchvision.io import decode_image
 from toy_datasets import Calls
 

@@ -83,9 +83,11 @@ class OutputChecker {
 
 }  // namespace
 
-MapTask MapStage::TaskFor(const Sample& sample) {
+MapTask MapStage::TaskFor(const Sample& sample) const {
   MapTask task{
-      .key = RandomKey(Stream::kTransform, sample.key, {static_cast<std::int64_t>(Hash("map"))})};
+      .key = RandomKey(Stream::kTransform, sample.key, {static_cast<std::int64_t>(Hash("map"))}),
+      .id = sample.outcome.candidate.id,
+      .first_failure = first_failure_};
   for (const Sample::FieldState& field : sample.fields) task.inputs.push_back(field.value.value());
   return task;
 }
@@ -100,6 +102,7 @@ void MapStage::Judge(const Dataset& dataset, MapResult result, Sample& sample) {
                           : std::move(result.outputs);
   for (auto* findings : {&notes.findings, &notes.rejections}) {
     for (Finding& finding : *findings) {
+      if (finding.path.empty() && finding.files.empty()) finding.files = result.files;
       for (const Sample::FileState& file : sample.files) {
         if (finding.path.empty()) finding.files.push_back(file.read.path);
       }
@@ -119,7 +122,8 @@ void MapStage::Judge(const Dataset& dataset, MapResult result, Sample& sample) {
   const auto recovered = [](const Sample::FileState& file) {
     return file.read.earlier_fault.has_value();
   };
-  if (first_failure_ && std::ranges::none_of(sample.files, recovered)) {
+  if (first_failure_ && std::ranges::none_of(sample.files, recovered) &&
+      std::ranges::count(outcome.findings, Event::kRecovered, &Finding::event) == 0) {
     first_failure_->event = Event::kRetried;
     first_failure_->action.reset();
     outcome.findings.push_back(*first_failure_);

@@ -17,7 +17,7 @@ class MapStage {
   }
   [[nodiscard]] bool has_tried() const { return over_ || first_failure_; }
   /// All of the task but who waits for it.
-  static MapTask TaskFor(const Sample& sample);
+  [[nodiscard]] MapTask TaskFor(const Sample& sample) const;
   /// Checks the outputs, and puts faults to the policy. Throws Error if the result stops the run.
   void Judge(const Dataset& dataset, MapResult result, Sample& sample);
 

@@ -1,13 +1,15 @@
 """Python imports this at start-up under `sureload run`, in the script and in what it starts.
 
 It imports neither torch nor sureload before a DataLoader is built: a script may have variables to
-set first, and most child processes build none.
+set first, and most child processes build none. With a manifest it loads the native module alone,
+since a Dataset reads files before its loader is built.
 """
 
 import atexit
 import functools
 import importlib.machinery
 import importlib.util
+import json
 import os
 import sys
 from typing import Any
@@ -49,6 +51,24 @@ class _Finder:
         return spec
 
 
+def _verify_files_from_now_on() -> None:
+    options = json.loads(os.environ.get("SURELOAD_RUN", "{}"))
+    wanted = "manifest" in options and options.get("checked_reads", True)
+    package = importlib.util.find_spec("sureload") if wanted else None
+    if package is None:
+        return
+    name = "sureload._native"
+    spec: Any = importlib.machinery.PathFinder.find_spec(name, package.submodule_search_locations)
+    native = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(native)
+    native.start_standing_watch(
+        json.dumps(options.get("io", {})),
+        native.Manifest.read(*options["manifest"]),
+        [os.path.join(prefix, "lib", "") for prefix in (sys.prefix, sys.base_prefix)],
+        native.Policy.from_json(json.dumps(options.get("policy", "replace"))),
+    )
+
+
 def _sum_up() -> None:
     module = sys.modules.get("sureload.torch._under_run")
     if module is not None and (summary := module.summary()):
@@ -72,6 +92,7 @@ def _start() -> None:
     else:
         sys.meta_path.insert(0, _Finder())
     atexit.register(_sum_up)
+    _verify_files_from_now_on()
     _run_the_file_that_this_one_hides()
 
 

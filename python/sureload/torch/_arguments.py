@@ -11,7 +11,7 @@ from sureload.torch._checks import Checker
 from sureload.torch._guard import Guard
 from sureload.torch._options import Options, parse_policy
 from sureload.torch._parts import Parts
-from sureload.torch._watch import FileChecks
+from sureload._watch import FileChecks
 
 Arguments = dict[str, Any]
 
@@ -25,8 +25,6 @@ DEFAULTS: Arguments = {
     "sample_timeout": None,
     "io": None,
 }
-_STREAM_SAMPLES = 1 << 20
-"""How many a dataset with no length is taken to have, to size the memory of checksums."""
 
 
 def chosen(arguments: Arguments) -> Arguments:
@@ -51,7 +49,7 @@ def make_guard(parts: Parts, arguments: Arguments) -> Guard:
     files = None
     if arguments["checked_reads"]:
         io = to_json(arguments.get("io") or {})
-        files = FileChecks(io, manifest, parse_policy(policy), parts.length or _STREAM_SAMPLES)
+        files = FileChecks(io, manifest, policy, all_threads=True)
     options = Options(Checker(arguments["checks"]), policy, files, seed is not None)
     settings = Settings(
         parts.batch_size,

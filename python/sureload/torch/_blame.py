@@ -31,7 +31,8 @@ def blame(trial: Trial, symptom: Finding, leaf: Any, often_absent: Set[str]) -> 
     """
     watch, files = trial.watch, trial.tried.files
     if symptom.path:
-        return symptom if watch is None else _locate(watch, symptom, symptom.path)
+        # The watch's own verdicts say already which part of the file they are about.
+        return watch.locate(symptom, symptom.path, True) if watch else symptom
     suspects = {name: watch.suspect(name) for name in files} if watch else {}
     damaged = [(name, cause) for name, (cause, _) in suspects.items() if cause is not None]
     # A fault that the policy lets through has been logged as such, and explains no other.
@@ -39,7 +40,7 @@ def blame(trial: Trial, symptom: Finding, leaf: Any, often_absent: Set[str]) -> 
     damaged = [each for each in damaged if each[0] not in kept or symptom.reason == "exception"]
     if watch and damaged:
         name, cause = min(damaged, key=lambda each: each[0] not in symptom.message)
-        return _locate(watch, _caused_by(cause, symptom), name)
+        return watch.locate(_caused_by(cause, symptom), name, True)
     if symptom.reason not in (*_OF_VALUES, "custom") and (
         absent := _absent(trial, symptom, often_absent)
     ):
@@ -55,13 +56,8 @@ def blame(trial: Trial, symptom: Finding, leaf: Any, often_absent: Set[str]) -> 
         # A file that decodes in full is not why a line that also does other things has failed.
         named = [name for name in named if not suspects[name][1] and symptom.reason != "custom"]
     if watch and len(named) == 1:
-        return _locate(watch, symptom, named[0])
+        return watch.locate(symptom, named[0], False)
     return dataclasses.replace(symptom, files=files[:_MOST_LISTED])
-
-
-def _locate(watch: _native.Watch, finding: Finding, name: str) -> Finding:
-    reads, bypass = max(watch.reads(name), (finding.reads, finding.bypass))
-    return dataclasses.replace(finding, path=name, reads=reads, bypass=bypass)
 
 
 def _caused_by(cause: Finding, symptom: Finding) -> Finding:

@@ -25,6 +25,9 @@ class BaseFetcher:
         self.options = options
         self.collation = collation
         self.loader = SampleLoader(options, entry)
+        if entry is not None and options.files is not None:
+            # A worker may have maps of its own.
+            options.files.verify_maps()
         self.report = Report(0)
         self._in_main = entry is None
         self._census: Census | None = None
@@ -35,9 +38,14 @@ class BaseFetcher:
         self.report = Report(ticket.step)
         self._census = self._census or ticket.census
         shielded = self.options.seeded and self._in_main
-        with _generators.untouched() if shielded else contextlib.nullcontext():
+        files, report = self.options.files, self.report
+        with (
+            _generators.untouched() if shielded else contextlib.nullcontext(),
+            files.guarding_maps() if files and files.manifest else contextlib.nullcontext(),
+        ):
             batch = self._step(ticket)
-        report = self.report
+        if files and files.manifest:
+            report.warning = files.watcher().take_warning()
         report.reads = add_reads(report.reads, (0, 0, self.loader.unseen, 0))
         self.loader.unseen = 0
         return [*batch, report]

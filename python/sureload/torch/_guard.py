@@ -22,6 +22,8 @@ from sureload.torch._parts import Parts
 from sureload.torch._shared_seed import SharedSeed
 from sureload.torch._worker_pool import WorkerPool
 
+_MOST_KINDS_NAMED = 20
+
 
 @dataclasses.dataclass
 class Progress:
@@ -82,6 +84,7 @@ class Guard:
         self._persistent: WorkerPool | None = None
         self._numbers = itertools.count()
         self._said: set[str] = set()
+        self._unopened: list[str] | None = None
 
     def new_pool(self, **changes: Any) -> WorkerPool:
         parts = dataclasses.replace(self.parts, settings=self.parts.settings | changes)
@@ -117,8 +120,24 @@ class Guard:
                 progress.finished, self.latest = True, progress
                 ledger.visit(progress.epoch)
                 ledger.note_order("" if self.parts.streams else progress.order.digest())
+                ledger.note_unopened(self._unopened_kinds(ledger))
                 ledger.finish_epoch()
                 self.session.pass_epoch = progress.epoch
+
+    def _unopened_kinds(self, ledger: _native.Ledger) -> list[str]:
+        """The manifest's files of kinds that the first epoch has not met. The Dataset may well have
+        read them as it was built. A manifest that verified nothing has a warning of its own."""
+        files, stats = self.options.files, ledger.stats()
+        if self._unopened is None and files and stats["verified"] + stats["verified_once"]:
+            self._unopened = _native.unchecked_kinds(files.watcher())
+            if self._unopened:
+                logger.warning(
+                    "never verified, as no sample opened such a file: %s. If the Dataset reads "
+                    "them as it is built, call install(manifest=...) before that, or use "
+                    "`sureload run --manifest`",
+                    ", ".join(self._unopened[:_MOST_KINDS_NAMED]),
+                )
+        return (self._unopened or [])[:_MOST_KINDS_NAMED]
 
     def end_loop(self, progress: Progress) -> None:
         """The next pass follows the last epoch that was finished, whatever was peeked at since."""
@@ -150,6 +169,9 @@ class Guard:
         """Logs what a step found out about the dataset as a whole."""
         for note in report.notes:
             ledger.note(note)
+        if report.warning and report.warning not in self._said:
+            self._said.add(report.warning)
+            logger.warning("%s", report.warning)
         if report.uninspected:
             ledger.note_uninspected(report.uninspected)
             if fresh := [name for name in report.uninspected if name not in self._said]:

@@ -9,18 +9,21 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec
 
+from sureload import _native
 from sureload._findings import logger
 from sureload._fork import Origin
 from sureload._manifest import Manifest, as_manifest
 from sureload._reports import BatchInfo, Explanation, Stats
 from sureload._run import OPTIONS
 from sureload._session import Session, log_folder
-from sureload._spec import Path, PolicyLike
+from sureload._spec import Path, PolicyLike, to_json
+from sureload._watch import library_folders
 from sureload.torch import _arguments, _stock_loaders
 from sureload.torch._arguments import DEFAULTS, Arguments
 from sureload.torch._attachment import KEY
 from sureload.torch._checks import Checks
 from sureload.torch._guard import Guard
+from sureload.torch._options import parse_policy
 from sureload.torch._shared_seed import SharedSeed
 from sureload.torch._stock_loaders import StockAttachment
 
@@ -103,6 +106,14 @@ class Installation:
         _stock_loaders.hook_torch()
         _stock_loaders.hook_frameworks()
         _stock_loaders.installed.append(self._attach)
+        self._standing_watch = 0
+        if arguments["manifest"] and arguments["checked_reads"]:
+            self._standing_watch = _native.start_standing_watch(
+                to_json(arguments["io"] or {}),
+                arguments["manifest"]._native,
+                list(library_folders()),
+                parse_policy(to_json(arguments["policy"])),
+            )
 
     def _attach(self, loader: Any) -> StockAttachment:
         return _InstalledAttachment(loader, self._arguments)
@@ -125,6 +136,7 @@ class Installation:
 
     def uninstall(self) -> None:
         """New loaders are stock again. Those that are guarded stay so."""
+        _native.stop_standing_watch(self._standing_watch)
         if self._attach in _stock_loaders.installed:
             _stock_loaders.installed.remove(self._attach)
 

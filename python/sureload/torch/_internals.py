@@ -33,6 +33,9 @@ class Fetcher(Protocol):
 class FetcherMaker:
     """Travels to the workers as the loader's collate function."""
 
+    def prepare_worker(self, worker: int) -> None:
+        """Is called before the user's `worker_init_fn`."""
+
     def make_fetcher(self, dataset: Any, items: Iterator[Any] | None) -> Fetcher:
         """`items` is the iterator of an IterableDataset."""
         raise NotImplementedError
@@ -46,6 +49,7 @@ def _guarded(fetcher: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class _StartWorker:
+    maker: FetcherMaker
     then: Callable[[int], None] | None
 
     def __call__(self, worker: int) -> None:
@@ -53,6 +57,7 @@ class _StartWorker:
         _module._DatasetKind.create_fetcher = staticmethod(
             lambda *arguments: _guarded(stock(*arguments))
         )
+        self.maker.prepare_worker(worker)
         if self.then is not None:
             self.then(worker)
 
@@ -222,7 +227,7 @@ class InnerLoader:
             tickets=tickets,
             while_waiting=while_waiting,
             collate_fn=maker,
-            worker_init_fn=_StartWorker(settings["worker_init_fn"]),
+            worker_init_fn=_StartWorker(maker, settings["worker_init_fn"]),
             in_order=True,
             _iterator=None,
             _IterableDataset_len_called=None,

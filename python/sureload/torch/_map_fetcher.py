@@ -85,7 +85,7 @@ class MapFetcher(BaseFetcher):
         self.report.slots = len(keys)
         self.loader.announce(ticket.step, 0)
         scan = _native.Scan(_leaves.TYPES)
-        if ticket.strikes:
+        if ticket.strikes or self.loader.may_have_cached_damage(keys):
             return StepFiller(self, keys, None).run()
         if self._by_getitems and not self.options.seeded:
             loading, given = self._load_together(ticket.keys, scan)
@@ -205,7 +205,9 @@ class MapFetcher(BaseFetcher):
             loaded = self.loader.load(call[0], [call[1]], Loading(scan, slot)).trial(0)
         loaded.tried.attempt, loaded.tried.id = attempt, tried.id
         loaded.tried.name = loaded.tried.name or tried.name
+        self.loader.recall_damage(loaded)
         trial = self.loader.judge(loaded, self, call)
+        self.loader.note_damage(trial)
         if trial.failure is not None and not self._any_loaded:
             self.census()
         self._any_loaded |= trial.failure is None
@@ -220,6 +222,8 @@ class MapFetcher(BaseFetcher):
         call = self._get_seeded, (key, _native.voter_key(number)), VOTER
         trial = self.loader.load(call[0], [call[1]], Loading(scan_of([]), VOTER)).trial(0)
         trial.tried.id, trial.tried.name = sample_id(key), trial.tried.name or name_of(key)
+        self.loader.recall_damage(trial)
+        self.loader.note_damage(trial)
         changed = []
         # Bad pages in the cache must not get NaN voted in.
         if trial.loading_fault() is None and (fields := self.ballot(trial).non_finite):

@@ -62,6 +62,7 @@ class Report:
     """If a vote was held."""
     notes: list[Try] = dataclasses.field(default_factory=list)
     """Findings that belong to no slot."""
+    warning: str = ""
 
 
 class Asker(Protocol):

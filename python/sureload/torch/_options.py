@@ -7,7 +7,7 @@ from typing import Any
 
 from sureload import _native
 from sureload.torch._checks import Checker
-from sureload.torch._watch import FileChecks
+from sureload._watch import FileChecks
 
 
 @functools.lru_cache(maxsize=16)

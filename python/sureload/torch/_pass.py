@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from sureload._errors import Error, PolicyError
-from sureload._findings import logger
+from sureload._findings import add_reads, logger
 from sureload.torch import _order_plan
 from sureload.torch._feed import Feed
 from sureload.torch._guard import Guard, Progress
@@ -135,6 +135,9 @@ class Pass:
             assert self._pool is not None
             while True:
                 *batch, report = self._pool.next()
+                while self._pool.at_start:
+                    report.notes.append(found := self._pool.at_start.pop())
+                    report.reads = add_reads(report.reads, found.reads)
                 self._commit(self._progress, report, bool(batch))
                 if batch:
                     self._since = time.perf_counter()

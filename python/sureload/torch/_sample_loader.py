@@ -8,18 +8,21 @@ import re
 from collections.abc import Callable, Set
 from typing import Any, Protocol
 
-from sureload import _findings, _native
+from sureload import _decoders, _findings, _native, _watch
 from sureload._errors import is_no_fault_of_a_sample
 from sureload._findings import Finding, Try, add_reads
-from sureload.torch import _decoders, _generators, _leaves, _watch
+from sureload._held_damage import HeldDamage, empty_hdf5_buffers
+from sureload.torch import _generators, _leaves
 from sureload.torch._activity import Entry
 from sureload.torch._blame import blame, ending_of
 from sureload.torch._checks import Ruling
+from sureload.torch._messages import sample_id
 from sureload.torch._options import Options
 from sureload.torch._traced_call import TracedCall
 from sureload.torch._trial import ASKED_FOR, Failure, Trial
 
 _MOST_FALSE_ALARMS = 3
+_CUT_OR_BLANK = ("truncated", "empty", "wrong_format")
 
 Get = Callable[[Any], Any]
 
@@ -30,19 +33,9 @@ class Votes(Protocol):
 
 
 @dataclasses.dataclass
-class Loading:
-    """Some calls of the dataset in a row. The native loop reads and fills it."""
+class Loading(_watch.Calls):
+    """Some calls of the dataset in a row."""
 
-    scan: _native.Scan | None
-    first_slot: int = 0
-    last: bool = False
-    """No second try will follow."""
-    earlier: _native.Watch | None = None
-    watcher: _native.Watcher | None = None
-    activity: int = 0
-    samples: list[Any] = dataclasses.field(default_factory=list)
-    traces: dict[int, Any] = dataclasses.field(default_factory=dict)
-    notes: list[Try] = dataclasses.field(default_factory=list)
     trials: dict[int, Trial] = dataclasses.field(default_factory=dict)
     """For the calls that used files or raised."""
     ended: bool = False
@@ -62,9 +55,10 @@ class SampleLoader:
         self._entry = entry
         self._address = 0 if entry is None else ctypes.addressof(entry)
         files = options.files
-        self.watcher = files.watcher(self._address, entry is not None) if files else None
+        self.watcher = files.watcher(self._address) if files else None
         self._often_absent: set[str] = set()
         self._false_alarms = files.false_alarms if files else collections.Counter()
+        self._held = files.held_damage if files else HeldDamage()
         self.attempt = 0
         self.unseen = 0
         """Calls whose reads could not be watched, since this was last reset."""
@@ -80,26 +74,58 @@ class SampleLoader:
         outer, _findings.current.notes = _findings.current.notes, loading.notes
         try:
             if self.watcher is None:
-                _call_each(get, items, loading, streams)
+                self._call_each(get, items, loading, streams)
             else:
                 complete = _watch.install()
                 with _decoders.wrapped as imported:
-                    _call_each(get, items, loading, streams)
+                    self._call_each(get, items, loading, streams)
                 if not complete or imported != _decoders.imported():
                     self.unseen += len(loading.samples)
         finally:
             _findings.current.notes = outer
-        for index, trace in loading.traces.items():
-            self._absorb(loading.trial(index), *trace)
         return loading
+
+    def _call_each(self, get: Get, items: list[Any], loading: Loading, streams: bool) -> None:
+        while len(loading.samples) < len(items):
+            try:
+                try:
+                    _native.fetch(get, items, loading)
+                finally:
+                    for index, trace in loading.traces.items():
+                        self._absorb(loading.trial(index), *trace)
+                    loading.traces.clear()
+            except BaseException as error:
+                if streams and isinstance(error, StopIteration):
+                    loading.ended = True
+                    return
+                if is_no_fault_of_a_sample(error):
+                    raise
+                trial = loading.trial(len(loading.samples) - 1)
+                trial.failure = Failure.of(error)
+                if not trial.verdicts and (verdict := self._held.verdict_behind(error)):
+                    trial.verdicts = [verdict]
+                if streams:
+                    return
+
+    def _take_outcome(self, trial: Trial, outcome: _watch.Outcome) -> None:
+        tried = trial.tried
+        tried.files, tried.findings, tried.reads = outcome.files, outcome.findings, outcome.reads
+        trial.absent, trial.used_aside = outcome.absent, outcome.used_aside
+        trial.written, trial.verdicts = outcome.written, outcome.verdicts
+        if outcome.outsider and self._options.files and self._options.files.manifest:
+            self._options.files.manifest._warn_of_outsider(outcome.outsider)
+        if outcome.failed_a_read:
+            empty_hdf5_buffers(outcome.verdicts)
+        for verdict in outcome.verdicts[:] if trial.sample is not None else ():
+            if verdict.path in trial.used_aside and self._held.leave_to_its_future(verdict):
+                trial.verdicts.remove(verdict)
+                trial.absent.pop(verdict.path, None)
 
     def _absorb(self, trial: Trial, watch: Any, outcome: Any, notes: tuple[Try, ...]) -> None:
         tried = trial.tried
         if watch is not None:
-            tried.files, absent, tried.findings, trial.verdicts, tried.reads, outsider = outcome
-            trial.watch, trial.absent = watch, dict(absent)
-            if outsider and self._options.files and self._options.files.manifest:
-                self._options.files.manifest._warn_of_outsider(outsider)
+            trial.watch = watch
+            self._take_outcome(trial, _watch.Outcome(*outcome))
         for note in notes:
             if isinstance(note, _decoders.RawRead):
                 trial.raw_types[note.path] = note.dtype
@@ -107,6 +133,21 @@ class SampleLoader:
             tried.files += note.files
             tried.findings += note.findings
             tried.reads = add_reads(tried.reads, note.reads)
+
+    def may_have_cached_damage(self, keys: list[Any]) -> bool:
+        suspects = self._held.samples
+        return bool(suspects) and not suspects.isdisjoint(map(sample_id, keys))
+
+    def recall_damage(self, trial: Trial) -> None:
+        if not trial.verdicts and (
+            held := self._held.verdict_on(trial.tried.id, trial.tried.files)
+        ):
+            trial.verdicts = [held]
+
+    def note_damage(self, trial: Trial) -> None:
+        """A Dataset that raised nothing for a damaged file may keep what it made of that."""
+        if trial.verdicts and trial.failure is None and trial.watch is not None:
+            self._held.note(trial.tried.id, trial.verdicts[0], trial.tried.files)
 
     def accept(self, trial: Trial) -> None:
         """For a sample that is delivered."""
@@ -171,13 +212,16 @@ class SampleLoader:
         if not rulings:
             return trial
         symptom, symptom_leaf = _deciding(rulings)
-        # Reads of our own have been through all this, and a sample that is kept needs no luck.
-        settled = symptom.reads > 1 or symptom.reason == "timeout" or symptom.event != "rejected"
-        if again is not None and (changed or not settled):
+        if again is not None and (changed or _deserves_second_try(trial, symptom)):
             first, trial = trial, self.reload(trial, *again)
+            first_sample, first_rulings = sample, rulings
             sample, rulings = self._rule_on(trial, votes, may_vote=True)
             if all(finding.event != "rejected" for finding, _ in rulings):
-                self._explain_second_try(first, (symptom, symptom_leaf), changed, trial)
+                named = blame(first, symptom, symptom_leaf, self._often_absent)
+                if not changed and _has_only_avoided(named.path, first, trial):
+                    trial, sample, rulings = first, first_sample, first_rulings
+                else:
+                    _explain_second_try(first, symptom, named, changed, trial)
             if rulings:
                 self.doubt(trial, rulings[0][0])
         for finding, leaf in rulings:
@@ -191,6 +235,7 @@ class SampleLoader:
         traced = TracedCall(get)
         scan = _native.Scan(_leaves.TYPES)
         loading = Loading(scan, slot, last=True, earlier=first.watch)
+        loading.gives_cut_files = _may_mend_its_file(first)
         trial = self.load(traced if first.failure and first.watch else get, [item], loading).trial(
             0
         )
@@ -201,29 +246,6 @@ class SampleLoader:
         if trial.failure is not None:
             trial.failure.files = traced.files
         return trial
-
-    def _explain_second_try(
-        self, first: Trial, ruling: Ruling, changed: list[Finding], second: Trial
-    ) -> None:
-        """Says why a sample passed the second time. Only on evidence is the storage blamed."""
-        findings = second.tried.findings
-        failed_reads = [v for v in first.verdicts if v.reason in ("unreadable", "missing")]
-        failed_reads += [
-            Finding("missing", "does not exist", path=name)
-            for name in first.absent
-            if name in second.tried.files
-        ]
-        recovered = changed + [
-            dataclasses.replace(fault, event="recovered", action="", reads=max(fault.reads, 2))
-            for fault in failed_reads
-        ]
-        for finding in recovered:
-            findings += _others([finding], findings)
-        symptom, leaf = ruling
-        let_through = any(f.event == "kept" and f.reason == symptom.reason for f in findings)
-        if not recovered and not let_through:
-            named = blame(first, symptom, leaf, self._often_absent)
-            findings.append(dataclasses.replace(named, event="retried", action=""))
 
     def reject(self, trial: Trial, fault: Finding, leaf: Any = None) -> None:
         """For a sample that passed by itself, but cannot be delivered after all."""
@@ -255,19 +277,55 @@ class SampleLoader:
             ]
 
 
-def _call_each(get: Get, items: list[Any], loading: Loading, streams: bool) -> None:
-    while len(loading.samples) < len(items):
-        try:
-            _native.fetch(get, items, loading)
-        except BaseException as error:
-            if streams and isinstance(error, StopIteration):
-                loading.ended = True
-                return
-            if is_no_fault_of_a_sample(error):
-                raise
-            loading.trial(len(loading.samples) - 1).failure = Failure.of(error)
-            if streams:
-                return
+def _may_mend_its_file(trial: Trial) -> bool:
+    """A Dataset may write a cache anew when its library finds that cut short, but not at our EIO."""
+    refused = trial.failure is not None and trial.failure.refusal and trial.verdicts
+    return bool(refused) and all(verdict.reason in _CUT_OR_BLANK for verdict in trial.verdicts)
+
+
+def _deserves_second_try(trial: Trial, symptom: Finding) -> bool:
+    # A sample that is kept needs no luck.
+    if symptom.reason == "timeout" or symptom.event != "rejected":
+        return False
+    # Reads of our own have had their retries. But a thread that is older than the sample may have
+    # been at other work.
+    of_a_stranger = trial.used_aside.get(symptom.path) == _watch.STRANGER
+    return symptom.reads <= 1 or of_a_stranger or _may_mend_its_file(trial)
+
+
+def _has_only_avoided(path: str, first: Trial, second: Trial) -> bool:
+    """Whether the second try passed by not reading the file at fault. It may have drawn another, or
+    have taken the damage from a cache."""
+    used = path in second.tried.files or path in second.absent
+    mended = os.path.join(os.getcwd(), path) in second.written
+    return bool(path) and not used and not mended and first.used_aside.get(path) != _watch.STRANGER
+
+
+def _explain_second_try(
+    first: Trial, symptom: Finding, named: Finding, changed: list[Finding], second: Trial
+) -> None:
+    """Says why a sample passed the second time. Only on evidence is the storage blamed."""
+    findings = second.tried.findings
+    failed_reads = [
+        verdict
+        for verdict in first.verdicts
+        if verdict.reason in ("unreadable", "missing")
+        or os.path.join(os.getcwd(), verdict.path) in second.written
+    ]
+    failed_reads += [
+        Finding("missing", "does not exist", path=name)
+        for name in first.absent
+        if name in second.tried.files
+    ]
+    recovered = changed + [
+        dataclasses.replace(fault, event="recovered", action="", reads=max(fault.reads, 2))
+        for fault in failed_reads
+    ]
+    for finding in recovered:
+        findings += _others([finding], findings)
+    let_through = any(f.event == "kept" and f.reason == symptom.reason for f in findings)
+    if not recovered and not let_through:
+        findings.append(dataclasses.replace(named, event="retried", action=""))
 
 
 def _unnumbered(path: str) -> str:

@@ -7,7 +7,7 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from sureload import _native
-from sureload.torch._watch import library_folders
+from sureload._watch import library_folders
 
 # A dataset may be installed code too.
 _DATASET_METHODS = ("__getitem__", "__getitems__")

@@ -11,6 +11,7 @@ from typing import Any
 from sureload import _native
 from sureload._errors import BadSample
 from sureload._findings import Finding, Try
+from sureload._held_damage import refused_path
 from sureload.torch import _leaves
 from sureload.torch._internals import PortableError
 
@@ -39,6 +40,8 @@ class Failure:
     panic: bool
     """Native code gave up, so no traceback says in which call."""
     ended_a_generator: bool
+    refusal: bool
+    """It is the error with which the watch keeps a file from a library."""
     files: list[str] = dataclasses.field(default_factory=list)
     """Those that the failing call used, if that is known."""
 
@@ -55,7 +58,8 @@ class Failure:
         if member := next(filter(None, members), None):
             fault.message += f" (at the member {member})"
         generator = any(frame.f_code.co_flags & inspect.CO_GENERATOR for frame in frames[1:])
-        return cls(fault, PortableError(), not isinstance(error, Exception), generator)
+        panic, refusal = not isinstance(error, Exception), refused_path(error) is not None
+        return cls(fault, PortableError(), panic, generator, refusal)
 
 
 @dataclasses.dataclass
@@ -67,6 +71,9 @@ class Trial:
     verdicts: list[Finding] = dataclasses.field(default_factory=list)
     """Faults of files, which reject the sample even if the dataset swallowed their exceptions."""
     absent: dict[str, int] = dataclasses.field(default_factory=dict)
+    used_aside: dict[str, int] = dataclasses.field(default_factory=dict)
+    """The files that only other threads used, with their Kin."""
+    written: list[str] = dataclasses.field(default_factory=list)
     raw_types: dict[str, Any] = dataclasses.field(default_factory=dict)
     """The dtypes that files were read as."""
     doubted: bool = False

@@ -1,5 +1,6 @@
 """Runs torch's own iterator, and starts its workers again if one dies or hangs."""
 
+import ctypes
 import dataclasses
 import multiprocessing
 from collections.abc import Iterator
@@ -9,8 +10,8 @@ from typing import Any
 import torch
 
 from sureload._errors import OutageError
-from sureload._findings import Finding, logger
-from sureload.torch import _internals, _watch
+from sureload._findings import Finding, Try, logger
+from sureload.torch import _internals
 from sureload.torch._activity import Activity, ActivityTable
 from sureload.torch._feed import Feed
 from sureload.torch._map_fetcher import MapFetcher
@@ -54,6 +55,11 @@ class _Maker(_internals.FetcherMaker):
     feed: Feed | None = None
     """Only without workers."""
 
+    def prepare_worker(self, worker: int) -> None:
+        if self.options.files is not None and self.table is not None:
+            activity = ctypes.addressof(self.table.entry(worker))
+            self.options.files.watcher(activity).unshare_positions()
+
     def make_fetcher(self, dataset: Any, items: Iterator[Any] | None) -> _internals.Fetcher:
         worker = torch.utils.data.get_worker_info()
         entry = self.table.entry(worker.id) if self.table and worker else None
@@ -84,6 +90,8 @@ class WorkerPool:
         )
         self._monitor: Monitor | None = None
         self._generator: torch.Generator | None = None
+        self.at_start: list[Try] = []
+        """What the starts have found of files, until it is logged."""
 
     @property
     def waiting(self) -> bool:
@@ -93,7 +101,7 @@ class WorkerPool:
     def start(self, feed: Feed, generator: torch.Generator | None) -> None:
         """Does what `iter` does on a stock loader with that generator."""
         if self._maker.options.files is not None:
-            _watch.install()  # Forked workers inherit it.
+            self.at_start.append(self._maker.options.files.begin_pass())
         self._desk.feed = feed
         self._maker.feed = None if self._parts.workers else feed
         try:

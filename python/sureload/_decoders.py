@@ -13,7 +13,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 
 from sureload import _findings, _native
 from sureload._errors import bad_sample
@@ -21,6 +20,7 @@ from sureload._findings import Finding, Try
 from sureload._fork import lock_for
 
 _LARGEST_IMAGE = 1 << 30
+_RAW_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 # Pillow reports damage to the other formats by itself.
 _PILLOW_FORMATS = ("JPEG", "MPO", "PNG", "BMP", "PPM")
 
@@ -46,15 +46,42 @@ def _name_of(file: Any) -> str | None:
     return os.fsdecode(file) if isinstance(file, str | bytes | os.PathLike) else None
 
 
+def _object_to_garbage(values: Any, path: str) -> None:
+    """A Dataset's crop may remove the NaN that would give the rest of the garbage away."""
+    if (place := _native.find_random_bytes(values.reshape(-1))) is not None:
+        message = (
+            f"holds random bytes where {values.dtype} values should be, from about value {place} "
+            "on; if that is meant, add the rule {reason: suspect, action: keep}"
+        )
+        _object_to(Finding("suspect", message, path=path))
+
+
+def _frombuffer(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    values = stock(*arguments, **options)
+    if values.dtype in _RAW_FLOATS and (path := _native.source_of(values)):
+        _object_to_garbage(values, path)
+    return values
+
+
 def _fromfile(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     values = stock(*arguments, **options)
     given = (
         dict(zip(("file", "dtype", "count", "sep", "offset"), arguments, strict=False)) | options
     )
-    path = _name_of(given["file"])
-    size = None if path is None else _native.watched_size(path)
-    if path is None or size is None or given.get("count", -1) >= 0 or given.get("sep"):
+    named = _name_of(given["file"])
+    path = named or _name_of(getattr(given["file"], "name", None))
+    watched = None if path is None or given.get("sep") else _native.watched_file(path)
+    if path is None or watched is None:
         return values
+    size, has_a_format = watched
+    if named and given.get("count", -1) < 0:
+        _check_whole_file(values, path, size, given)
+    if values.dtype in _RAW_FLOATS and not has_a_format:
+        _object_to_garbage(values, path)
+    return values
+
+
+def _check_whole_file(values: Any, path: str, size: int, given: dict[str, Any]) -> None:
     if _findings.current.notes is not None:
         _findings.current.notes.append(RawRead(path=path, dtype=values.dtype))
     item, left = np.dtype(given.get("dtype", float)), size - given.get("offset", 0)
@@ -67,7 +94,6 @@ def _fromfile(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any
         if fault is None and left % item.itemsize:
             fault = Finding("truncated", f"{left} bytes are no whole number of {item} values")
     _object_to(fault and dataclasses.replace(fault, path=path))
-    return values
 
 
 def _imdecode(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -78,7 +104,7 @@ def _imdecode(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any
 
 
 def _decode_tensor(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    encoded = arguments[0] if arguments else None
+    encoded, torch = arguments[0] if arguments else None, sys.modules["torch"]
     if isinstance(encoded, torch.Tensor) and encoded.dtype == torch.uint8 and encoded.is_cpu:
         _examine(encoded.numpy())
     return stock(*arguments, **options)
@@ -106,10 +132,11 @@ _Hook = Callable[..., Any]
 # The module that must have been imported, the way from it to the function's holder, and its name.
 _TARGETS: list[tuple[str, Callable[[Any], Any], str, _Hook]] = [
     ("numpy", lambda module: module, "fromfile", _fromfile),
+    ("numpy", lambda module: module, "frombuffer", _frombuffer),
     ("cv2", lambda module: module, "imdecode", _imdecode),
     ("PIL.ImageFile", lambda module: module.ImageFile, "load", _pillow_load),
     *(
-        ("torchvision.io.image", lambda _: torch.ops.image, name, _decode_tensor)
+        ("torchvision.io.image", lambda _: sys.modules["torch"].ops.image, name, _decode_tensor)
         for name in ("decode_image", "decode_jpeg", "decode_png", "decode_webp")
     ),
 ]

@@ -1,0 +1,120 @@
+"""Damage that a Dataset or its libraries hold on to, and would give out later with no read."""
+
+import concurrent.futures
+import ctypes
+import errno
+import gc
+import os
+import sys
+from contextlib import nullcontext
+from typing import Any
+
+from sureload import _native
+from sureload._errors import PolicyError
+from sureload._findings import Finding
+
+_MOST_HELD = 100_000
+
+
+class HeldDamage:
+    """What one process has been refused. A worker that is forked takes it along, as it does the
+    Dataset's caches."""
+
+    def __init__(self) -> None:
+        self._cached: dict[int, tuple[Finding, frozenset[str]]] = {}
+        self._in_futures: dict[str, Finding] = {}
+
+    @property
+    def samples(self) -> Any:
+        """The ids of those that may have cached damage."""
+        return self._cached.keys()
+
+    def note(self, sample: int, verdict: Finding, files: list[str]) -> None:
+        """For a sample that came out in spite of a damaged file."""
+        if len(self._cached) < _MOST_HELD:
+            self._cached[sample] = verdict, frozenset(files) - {verdict.path}
+
+    def verdict_on(self, sample: int, files: list[str]) -> Finding | None:
+        """A sample that no longer reads the damaged file, nor any other in its place, has it from a
+        cache. One that does is judged by that read."""
+        verdict, sound = self._cached.get(sample, (None, frozenset[str]()))
+        if not sound.issuperset(files):
+            self._cached.pop(sample, None)
+            return None
+        return verdict
+
+    def leave_to_its_future(self, verdict: Finding) -> bool:
+        """Whether the error for that file waits in a Future, as when a Dataset reads ahead. The
+        verdict then belongs to the sample that asks for the result."""
+        future = concurrent.futures.Future
+        finished = (each for each in gc.get_referrers(future) if type(each) is future)
+        errors = (each.exception() for each in finished if each.done() and not each.cancelled())
+        if not any(refused_path(error) == verdict.path and _is_unseen(error) for error in errors):
+            return False
+        if len(self._in_futures) < _MOST_HELD:
+            self._in_futures[verdict.path] = verdict
+        return True
+
+    def verdict_behind(self, error: BaseException) -> Finding | None:
+        """For an error that may have come out of such a Future."""
+        return self._in_futures.get(refused_path(error) or "")
+
+
+def refused_path(error: BaseException | None) -> str | None:
+    """The file that an open was refused for, or "" for a read. None for any other error."""
+    if not isinstance(error, OSError) or error.errno not in (errno.EIO, errno.ENOENT):
+        return None
+    return (
+        os.fsdecode(error.filename) if isinstance(error.filename, str | bytes | os.PathLike) else ""
+    )
+
+
+def _is_unseen(error: BaseException | None) -> bool:
+    """An error that `result()` has raised again has that caller at the top of its traceback."""
+    trace = error and error.__traceback__
+    return bool(trace and trace.tb_frame.f_globals["__name__"] == "concurrent.futures.thread")
+
+
+def _hdf5_libraries() -> set[str]:
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        paths = {line[line.index("/") :].rstrip("\n") for line in maps if "/libhdf5" in line}
+    return {path for path in paths if os.path.exists(path)}
+
+
+def _open_datasets(hdf5: ctypes.CDLL) -> list[ctypes.c_int64]:
+    all_files, datasets = ctypes.c_int64(0x1F), 0x2
+    count = max(hdf5.H5Fget_obj_count(all_files, datasets), 0)
+    ids = (ctypes.c_int64 * count)()
+    found = hdf5.H5Fget_obj_ids(all_files, datasets, ctypes.c_size_t(count), ids)
+    return [ctypes.c_int64(each) for each in ids[: max(found, 0)]]
+
+
+def _file_of(hdf5: ctypes.CDLL, dataset: ctypes.c_int64) -> tuple[str, bool]:
+    """Its name, and whether it is open for writing."""
+    name, intent = ctypes.create_string_buffer(4096), ctypes.c_uint()
+    hdf5.H5Iget_file_id.restype = ctypes.c_int64
+    file = ctypes.c_int64(hdf5.H5Iget_file_id(dataset))
+    hdf5.H5Fget_name(file, name, ctypes.c_size_t(len(name)))
+    hdf5.H5Fget_intent(file, ctypes.byref(intent))
+    hdf5.H5Fclose(file)
+    return os.fsdecode(name.value), bool(intent.value & 1)
+
+
+def empty_hdf5_buffers(verdicts: list[Finding]) -> None:
+    """HDF5 keeps 64 KiB around the last rows that it read of a dataset, and trusts that buffer even
+    if the read failed. The next rows would then be wrong ones. Refreshing the dataset drops it."""
+    damaged = {os.path.realpath(verdict.path): verdict for verdict in verdicts}
+    h5py: Any = sys.modules.get("h5py")
+    with h5py._objects.phil if h5py else nullcontext():
+        for hdf5 in map(ctypes.PyDLL, _hdf5_libraries()):
+            for dataset in _open_datasets(hdf5):
+                name, writes = _file_of(hdf5, dataset)
+                if (verdict := damaged.get(os.path.realpath(name))) is None:
+                    continue
+                hdf5.H5Dget_offset.restype = ctypes.c_int64
+                # Only a dataset that lies in one piece has that buffer, or an offset.
+                if hdf5.H5Dget_offset(dataset) >= 0 and (writes or hdf5.H5Drefresh(dataset) < 0):
+                    raise PolicyError(
+                        f"{_native.describe(verdict)}. HDF5 would give that block to later "
+                        "samples too; restore the file, or open it only for reading"
+                    )

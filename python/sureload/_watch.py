@@ -1,0 +1,188 @@
+"""Sets up the native watch on files, in each process that loads samples, and calls code under it."""
+
+import contextlib
+import ctypes
+import dataclasses
+import functools
+import multiprocessing.reduction
+import os
+import site
+import sys
+import sysconfig
+import weakref
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from sureload import _native
+from sureload._errors import OutageError, PolicyError
+from sureload._findings import Finding, Reads, Try, logger
+from sureload._fork import Origin
+from sureload._held_damage import HeldDamage
+from sureload._manifest import Manifest
+
+STRANGER = 2
+"""The native Kin of a thread that no sample has started."""
+
+_warned = False
+
+
+@functools.cache
+def library_folders() -> tuple[str, ...]:
+    """Where installed code is. Each ends with a slash."""
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    for prefix in (sys.prefix, sys.base_prefix):
+        folders += [os.path.join(prefix, name) for name in ("lib", "share", "etc", "ssl")]
+    return tuple(os.path.join(os.path.abspath(folder), "") for folder in folders)
+
+
+def install() -> bool:
+    """Covers all libraries that are loaded now. Returns whether it could, and warns once if not."""
+    global _warned
+    failure = _native.hook_libc()
+    if failure and not _warned:
+        _warned = True
+        logger.warning(
+            "the files that samples read cannot all be watched (%s), so each sample counts as "
+            "one unverified read",
+            failure,
+        )
+    return not failure
+
+
+class Outcome(NamedTuple):
+    """What the watch saw of one call: the native SampleWatch::Outcome."""
+
+    files: list[str]
+    absent: dict[str, int]
+    used_aside: dict[str, int]
+    written: list[str]
+    findings: list[Finding]
+    verdicts: list[Finding]
+    reads: Reads
+    outsider: str
+    failed_a_read: bool
+
+
+@dataclasses.dataclass
+class Calls:
+    """Some calls of a function in a row. `_native.fetch` reads and fills it."""
+
+    scan: _native.Scan | None
+    first_slot: int = 0
+    last: bool = False
+    """No second try will follow."""
+    earlier: _native.Watch | None = None
+    gives_cut_files: bool = False
+    watcher: _native.Watcher | None = None
+    activity: int = 0
+    samples: list[Any] = dataclasses.field(default_factory=list)
+    traces: dict[int, tuple[_native.Watch | None, Any, tuple[Try, ...]]] = dataclasses.field(
+        default_factory=dict
+    )
+    """For the calls that used files: the watch, the members of its Outcome, and the notes."""
+    notes: list[Try] = dataclasses.field(default_factory=list)
+
+
+def memory_file(name: str) -> int:
+    """As os.memfd_create, which conda's builds of Python lack."""
+    close_on_exec = 1
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), close_on_exec)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
+class _SharedMemory:
+    """The file behind the checksums that a rank's workers remember for each other."""
+
+    def __init__(self, inherited: Any = None) -> None:
+        self.descriptor = inherited.detach() if inherited else memory_file("sureload-memory")
+        weakref.finalize(self, os.close, self.descriptor)
+        if not inherited:
+            os.ftruncate(self.descriptor, _native.memory_size)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _SharedMemory, (multiprocessing.reduction.DupFd(self.descriptor),)
+
+
+def _stop_for_damage(finding: Finding) -> PolicyError:
+    return PolicyError(
+        f"{_native.describe(finding)}. Code other than a sample has read it, such as a Dataset's "
+        "__init__ or a collate_fn, so no sample can be replaced for it. Restore the file or, if "
+        "the change was meant, run `sureload index --update`"
+    )
+
+
+class FileChecks:
+    """How one loader has files checked. It goes to the workers as they start.
+
+    `io` and `policy` are JSON. With `all_threads`, a sample is held to what any thread of its
+    process reads meanwhile, which needs the samples to load one at a time.
+    """
+
+    def __init__(self, io: str, manifest: Manifest | None, policy: str, all_threads: bool) -> None:
+        self.manifest = manifest
+        self._io = io
+        self._policy = policy
+        self._all_threads = all_threads
+        self._memory = _SharedMemory()
+        self._watcher: tuple[Origin, _native.Watcher] | None = None
+        self.false_alarms: Counter[str] = Counter()
+        """By ending, how often an absent file has turned out to be an optional one."""
+        self.held_damage = HeldDamage()
+
+    def close(self) -> None:
+        self._watcher = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_watcher": None, "_warned": _warned}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        global _warned
+        _warned |= state.pop("_warned")
+        vars(self).update(state)
+
+    def watcher(self, activity: int = 0) -> _native.Watcher:
+        """This process's. The first call gives the address of its native FileActivity, or 0."""
+        if self._watcher is None or not self._watcher[0].is_here:
+            made = _native.Watcher(
+                self._io,
+                self.manifest._native if self.manifest else None,
+                self._memory.descriptor,
+                list(library_folders()),
+                _native.Policy.from_json(self._policy),
+                activity,
+                self._all_threads,
+            )
+            self._watcher = Origin(), made
+        return self._watcher[1]
+
+    def verify_maps(self) -> Try:
+        """Verifies the files of the manifest that this process has mapped, unless that is done."""
+        files, findings = self.watcher().verify_maps()
+        for failure in (finding for finding in findings if finding.event == "rejected"):
+            raise OutageError(f"a mapped file cannot be verified: {_native.describe(failure)}")
+        return Try(name="a mapped file", findings=findings, reads=(0, 0, 0, files))
+
+    def begin_pass(self) -> Try:
+        """For the main process, before its workers start. Gives what to log of the files that the
+        program has read or mapped so far, and raises if it has taken in damage."""
+        install()
+        findings = _native.take_standing_findings()
+        for damage in (finding for finding in findings if finding.event == "rejected"):
+            raise _stop_for_damage(damage)
+        maps = self.verify_maps()
+        return Try(name="the start", findings=findings + maps.findings, reads=maps.reads)
+
+    @contextlib.contextmanager
+    def guarding_maps(self) -> Iterator[None]:
+        """While it lasts, a touch of a damaged block of a map is noticed."""
+        watcher = self.watcher()
+        watcher.arm()
+        try:
+            yield
+        finally:
+            stray = watcher.disarm()
+        if stray is not None:
+            raise _stop_for_damage(stray)
