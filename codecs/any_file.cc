@@ -34,7 +34,9 @@ Decoded DecodeAnyFile(FileBytes& file, const DecodeRequest& request) {
   if (NamesRawFile(request.path)) return {.scrutiny = Scrutiny::kNone};
   const Result<Array> plain = Unwrap(file.Whole(), request.limits);
   if (!plain.ok()) {
-    if (!promised && plain.fault().reason == Reason::kTooLarge)
+    // Containers, such as Zarr's shards, may begin with frames and end with an index of them.
+    const bool container = plain.fault().range && !NamesCompressedFile(request.path);
+    if (!promised && (container || plain.fault().reason == Reason::kTooLarge))
       return {.scrutiny = Scrutiny::kNone};
     return Decoded::Only(plain);
   }

@@ -66,6 +66,11 @@ class Output {
   bool counting_ = false;
 };
 
+Fault WithForeignTail(Fault fault, Bytes whole, std::size_t start) {
+  fault.range = {start, whole.size() - start};
+  return fault;
+}
+
 Result<Array> Unzstd(Bytes bytes, const Limits& limits, std::optional<std::uint64_t> counted = {}) {
   thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
                                                                                   ZSTD_freeDCtx);
@@ -94,8 +99,9 @@ Result<Array> Unzstd(Bytes bytes, const Limits& limits, std::optional<std::uint6
                    "zstd window is over 128 MiB; compress it again without --long"};
     }
     if (error != ZSTD_error_no_error) {
-      return Fault{Reason::kCorrupt,
+      const Fault fault{Reason::kCorrupt,
                    fmt::format("zstd data is damaged: {}", ZSTD_getErrorName(status))};
+      return error == ZSTD_error_prefix_unknown ? WithForeignTail(fault, bytes, in.pos) : fault;
     }
     if (in.pos < in.size) continue;
     if (status == 0) break;
@@ -126,6 +132,10 @@ Result<Array> GunzipStream(Bytes whole, const Limits& limits,
     if (status == Z_BUF_ERROR) return Fault{Reason::kTruncated, "gzip data ends early"};
     if (status == Z_STREAM_END) {
       if (AsText(bytes).find_first_not_of('\0') == std::string_view::npos) break;
+      if (bytes.size() > 2 && CompressionOf(bytes) != Compression::kGzip) {
+        return WithForeignTail({Reason::kCorrupt, "gzip data is damaged: other bytes follow its end"},
+                               whole, whole.size() - bytes.size());
+      }
       inflateReset(&stream);
     } else if (status != Z_OK) {
       return Fault{Reason::kCorrupt,

@@ -49,11 +49,8 @@ Examination Examine(const Array& file, std::string_view path) {
 }
 
 Examination ExamineValues(const Array& file, std::string_view path, const Examination& quick) {
-  // Containers of their own, such as Zarr's shards, may begin with a compressed frame.
-  const bool unnamed_frame =
-      CompressionOf(file.bytes()) != Compression::kNone && !NamesCompressedFile(path);
   const FileCodec* codec = Sniff(file.bytes());
-  if (unnamed_frame || (codec != nullptr && codec->examine_suspect != nullptr)) return quick;
+  if (codec != nullptr && codec->examine_suspect != nullptr) return quick;
   const Decoded decoded = DecodeAnyFile(file, path);
   const Fault* fault = decoded.FirstFault();
   if (fault == nullptr) return decoded.scrutiny == Scrutiny::kNone ? quick : Examination{true};

@@ -1,6 +1,10 @@
 #include "os/descriptor.h"
 
+#include <poll.h>
 #include <unistd.h>
+
+#include <array>
+#include <chrono>
 
 namespace sureload {
 
@@ -49,6 +53,22 @@ bool Descriptor::WriteAt(std::uint64_t offset, std::string_view bytes) const {
 
 bool Descriptor::Resize(std::uint64_t size) const {
   return ftruncate(fd_, static_cast<off_t>(size)) == 0;
+}
+
+bool Descriptor::AwaitWriter(double seconds) const {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return false;
+  const std::array scratch = {Descriptor(ends[0]), Descriptor(ends[1])};
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+  // Nothing wakes us for a writer that is silent. But `tee` would wait only if there is one.
+  for (pollfd waited{fd_, POLLIN}; tee(fd_, ends[1], 1, SPLICE_F_NONBLOCK) == 0;) {
+    const int ready = poll(&waited, 1, 1);
+    if (ready > 0) break;
+    if (ready < 0) return false;
+    errno = ETIMEDOUT;
+    if (std::chrono::steady_clock::now() > deadline) return false;
+  }
+  return fcntl(fd_, F_SETFL, 0) == 0;
 }
 
 void Descriptor::Replace(int other) const {

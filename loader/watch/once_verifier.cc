@@ -104,7 +104,8 @@ bool OnceVerifier::ReadBlocks(const Job& job, Verdict& verdict) {
     const ByteRange chunk = {offset, std::min(kChunk, end - offset)};
     const auto read_chunk = [&] {
       AwaitedRead read({.path = job.file.path, .parts = {chunk}, .blocks = sums});
-      read.Read(watcher_.reader(), nullptr, Take::kRanges, job.descriptor, job.status);
+      read.Read(watcher_.reader(), nullptr, Take::kRanges, job.descriptor,
+                StatusOf(job.descriptor).value_or(job.status));
       read.AwaitToTheEnd(job.waiting);
       job.waiting();
       ShowProgress(job, offset);
@@ -119,7 +120,7 @@ bool OnceVerifier::ReadBlocks(const Job& job, Verdict& verdict) {
     for (const ByteRange& range : read.damage.ranges()) verdict.damage.Add(range);
     if (read.fault || !read.earlier_fault) continue;
     // A map shows the cached pages, which stay wrong if they could not be evicted.
-    if (const FileRead again = read_chunk(); again.fault || again.earlier_fault) {
+    if (const FileRead again = read_chunk(); again.earlier_fault && again.earlier_fault->range) {
       verdict.damage.Add(chunk);
     } else if (!verdict.recovery) {
       verdict.recovery = read.AsFinding(Event::kRecovered, *read.earlier_fault);

@@ -1,5 +1,7 @@
 #include "loader/watch/watched_file.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <utility>
@@ -154,9 +156,24 @@ void WatchedFile::Conclude() {
   sums_.emplace(bytes->bytes());
 }
 
+// To open a pipe waits for its writer, which may never come.
+Admission WatchedFile::OpenPipe(int flags) {
+  if ((flags & O_NONBLOCK) != 0 || (flags & O_ACCMODE) != O_RDONLY) return {};
+  Descriptor pipe = Descriptor::Open(file_.path, flags | O_NONBLOCK, false);
+  if (!pipe.valid()) return {};
+  const double seconds = watcher_->options().io.timeout;
+  if (pipe.AwaitWriter(seconds)) return {pipe.release()};
+  if (errno != ETIMEDOUT) return {.error = errno};
+  const std::string message =
+      fmt::format("is a pipe that no writer opened within {} s (io.timeout)", seconds);
+  SetFault({.fault = {Reason::kUnreadable, message}, .reads = 2}, false);
+  return {.error = EIO};
+}
+
 Admission WatchedFile::Open(int flags, bool interruptible) {
   if (!Settle(flags, interruptible)) return {.error = EINTR};
   opened_in_sample_ = true;
+  if (S_ISFIFO(status_.st_mode) && !fault_) return OpenPipe(flags);
   Descriptor own = read_.TakeDescriptor();
   // A library may pad or mend a damaged file that it can write to.
   if (fault_ && fault_->fault.reason != Reason::kChecksum && (flags & O_ACCMODE) != O_RDONLY) {
@@ -208,7 +225,7 @@ void WatchedFile::Finish(bool completed) {
 
 void WatchedFile::CountRead(ReadCounts& counts) const {
   const bool matches = file_.expected() && !fault_ && !changing_ && !some_read_unverified_;
-  if (matches && (mapped_ || basis_ == Basis::kVerifiedOnce)) {
+  if (matches && !matched_whole_ && (mapped_ || basis_ == Basis::kVerifiedOnce)) {
     ++counts.verified_once;
   } else {
     counts.Add(matches && (matched_whole_ || basis_ == Basis::kManifestBlocks), examined());

@@ -83,6 +83,7 @@ class WatchedFile {
 
   // The file as a whole.
   bool Settle(int flags, bool interruptible);
+  Admission OpenPipe(int flags);
   void Plan();
   void PlanPartialUse();
   void ReadWhole(int descriptor);

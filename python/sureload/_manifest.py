@@ -2,7 +2,6 @@
 
 import functools
 import os
-import sys
 from typing import Any
 
 from sureload import _native
@@ -26,7 +25,7 @@ class Manifest:
         return Manifest, (self._path, self._root)
 
     def _warn_of_outsider(self, path: str) -> None:
-        if not self._warned and not _is_code(path):
+        if not self._warned:
             self._warned = True
             logger.warning(
                 "%s is outside %s, which %s describes, so it is not verified; "
@@ -35,14 +34,6 @@ class Manifest:
                 os.path.normpath(self._native.root),
                 self._path,
             )
-
-
-@functools.lru_cache(maxsize=64)
-def _is_code(path: str) -> bool:
-    """A sample may import a module, or warn with a line of one."""
-    modules = (getattr(module, "__dict__", {}) for module in list(sys.modules.values()))
-    files = (module.get("__file__") for module in modules)
-    return any(isinstance(file, str) and os.path.abspath(file) == path for file in files)
 
 
 @functools.lru_cache(maxsize=8)

@@ -90,7 +90,7 @@ class MapWatch:
         tried, held = watched.tried, self._files.held_damage
         watched.watch, members, notes = calls.traces.get(0, (None, None, ()))
         if watched.watch is not None:
-            outcome = _watch.Outcome(*members)
+            outcome = _watch.Outcome(*members).without_code()
             tried.files, tried.rejections = outcome.files, outcome.verdicts
             tried.findings, tried.reads = tried.findings + outcome.findings, outcome.reads
             watched.absent = [name for name, want in outcome.absent.items() if want]

@@ -1,4 +1,4 @@
-"""Sets up the native watch on files, in each process that loads samples, and calls code under it."""
+"""Sets up the native watch on files, in each process that loads samples."""
 
 import contextlib
 import ctypes
@@ -12,6 +12,7 @@ import sysconfig
 import weakref
 from collections import Counter
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from sureload import _native
@@ -62,6 +63,26 @@ class Outcome(NamedTuple):
     reads: Reads
     outsider: str
     failed_a_read: bool
+
+    def without_code(self) -> "Outcome":
+        """A sample may import a module, or warn with a line of one. That is no read of data."""
+        code = _module_files(len(sys.modules))
+        if code.isdisjoint(self.files):
+            return self
+        files = [name for name in self.files if name not in code]
+        verified, examined, unverified, once = self.reads
+        unverified = max(unverified - len(self.files) + len(files), examined)
+        outsider = "" if self.outsider in code else self.outsider
+        reads = verified, examined, unverified, once
+        return self._replace(files=files, reads=reads, outsider=outsider)
+
+
+@functools.lru_cache(maxsize=1)
+def _module_files(count: int) -> frozenset[str]:
+    """`count` is that of the modules. A lazy one must not be woken by a look at its attributes."""
+    modules = [each for each in list(sys.modules.values()) if issubclass(type(each), ModuleType)]
+    files = (object.__getattribute__(each, "__dict__").get("__file__") for each in modules)
+    return frozenset(file for file in files if isinstance(file, str))
 
 
 @dataclasses.dataclass
@@ -168,7 +189,9 @@ class FileChecks:
     def begin_pass(self) -> Try:
         """For the main process, before its workers start. Gives what to log of the files that the
         program has read or mapped so far, and raises if it has taken in damage."""
+        # Forked workers inherit both.
         install()
+        _module_files(len(sys.modules))
         findings = _native.take_standing_findings()
         for damage in (finding for finding in findings if finding.event == "rejected"):
             raise _stop_for_damage(damage)

@@ -193,7 +193,7 @@ def test_odd_entries_cost_at_most_their_own_sample(points, kind):
     loader = (
         sureload.Loader(spec, policy="skip")
         if kind == "native"
-        else DataLoader(Files(paths), policy="skip")
+        else DataLoader(Files(paths), policy="skip", io={"timeout": 2})
     )
     assert len(list(loader)) == 41
     records = [r for r in sureload.read_log() if "reason" in r]

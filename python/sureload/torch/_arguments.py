@@ -7,11 +7,11 @@ from sureload._errors import SpecError
 from sureload._manifest import as_manifest
 from sureload._session import Settings, log_folder, whole
 from sureload._spec import to_json
+from sureload._watch import FileChecks
 from sureload.torch._checks import Checker
 from sureload.torch._guard import Guard
 from sureload.torch._options import Options, parse_policy
 from sureload.torch._parts import Parts
-from sureload._watch import FileChecks
 
 Arguments = dict[str, Any]
 

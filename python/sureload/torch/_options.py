@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from sureload import _native
-from sureload.torch._checks import Checker
 from sureload._watch import FileChecks
+from sureload.torch._checks import Checker
 
 
 @functools.lru_cache(maxsize=16)

@@ -125,7 +125,7 @@ class SampleLoader:
         tried = trial.tried
         if watch is not None:
             trial.watch = watch
-            self._take_outcome(trial, _watch.Outcome(*outcome))
+            self._take_outcome(trial, _watch.Outcome(*outcome).without_code())
         for note in notes:
             if isinstance(note, _decoders.RawRead):
                 trial.raw_types[note.path] = note.dtype
@@ -278,7 +278,7 @@ class SampleLoader:
 
 
 def _may_mend_its_file(trial: Trial) -> bool:
-    """A Dataset may write a cache anew when its library finds that cut short, but not at our EIO."""
+    """A Dataset may write a cache anew when its library finds it cut, but not at our EIO."""
     refused = trial.failure is not None and trial.failure.refusal and trial.verdicts
     return bool(refused) and all(verdict.reason in _CUT_OR_BLANK for verdict in trial.verdicts)
 
