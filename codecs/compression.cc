@@ -100,7 +100,7 @@ Result<Array> Unzstd(Bytes bytes, const Limits& limits, std::optional<std::uint6
     }
     if (error != ZSTD_error_no_error) {
       const Fault fault{Reason::kCorrupt,
-                   fmt::format("zstd data is damaged: {}", ZSTD_getErrorName(status))};
+                        fmt::format("zstd data is damaged: {}", ZSTD_getErrorName(status))};
       return error == ZSTD_error_prefix_unknown ? WithForeignTail(fault, bytes, in.pos) : fault;
     }
     if (in.pos < in.size) continue;
@@ -133,8 +133,9 @@ Result<Array> GunzipStream(Bytes whole, const Limits& limits,
     if (status == Z_STREAM_END) {
       if (AsText(bytes).find_first_not_of('\0') == std::string_view::npos) break;
       if (bytes.size() > 2 && CompressionOf(bytes) != Compression::kGzip) {
-        return WithForeignTail({Reason::kCorrupt, "gzip data is damaged: other bytes follow its end"},
-                               whole, whole.size() - bytes.size());
+        return WithForeignTail(
+            {Reason::kCorrupt, "gzip data is damaged: other bytes follow its end"}, whole,
+            whole.size() - bytes.size());
       }
       inflateReset(&stream);
     } else if (status != Z_OK) {

@@ -19,7 +19,8 @@ Compression CompressionOf(Bytes bytes);
 std::string_view Name(Compression compression);
 
 /// The bytes inside zstd or gzip, over all frames or members and up to `limits.decoded_bytes`; or
-/// `file` itself if it is neither. Thread-safe.
+/// `file` itself if it is neither. If whole frames are followed by other bytes, those are the
+/// fault's `range`. Thread-safe.
 Result<Array> Unwrap(const Array& file, const Limits& limits);
 
 /// This thread's libdeflate state.

@@ -39,8 +39,8 @@ class Descriptor {
   [[nodiscard]] bool Resize(std::uint64_t size) const;
   /// Has the system read no more than is asked for.
   void ExpectRandomReads() const { posix_fadvise(fd_, 0, 0, POSIX_FADV_RANDOM); }
-  /// For a pipe that was opened with O_NONBLOCK: waits as a plain open would have, until a writer has
-  /// opened it, and has reads block from then on. ETIMEDOUT says that none came.
+  /// For a pipe that was opened with O_NONBLOCK: waits as a plain open would have, until a writer
+  /// has opened it, and has reads block from then on. ETIMEDOUT says that none came.
   [[nodiscard]] bool AwaitWriter(double seconds) const;
 
   /// Puts this file behind the descriptor `other`, which keeps its position.

@@ -6,6 +6,7 @@ import json
 import os
 import pathlib
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -123,9 +124,8 @@ def _prepare(arguments: list[str], target: SpecLike, manifest: Path | None) -> _
     )
 
 
-def _run(
-    job: _Job, parts: int | None, cpus: int, log: Path | None
-) -> tuple[Result, dict[str, bytes]]:
+def _run(job: _Job, parts: int | None, cpus: int, log: Path | None, scratch: str) -> Result:
+    """Leaves the parts' files in the folder `scratch`."""
     if not ray.is_initialized():
         raise SpecError("call ray.init() first, to say which cluster to use")
     resources: Any = ray.cluster_resources
@@ -137,25 +137,28 @@ def _run(
     shared = ray.put(dataclasses.replace(job, arguments=[*job.arguments, "--threads", str(cpus)]))
     pending = [task.remote(shared, f"{part}/{count}") for part in range(count)]
     try:
-        files = {name: content for made in ray.get(pending) for name, content in made.items()}
+        # One at a time, since a part's block checksums are a thousandth of its data.
+        while pending:
+            (done,), pending = ray.wait(pending, fetch_local=False)
+            for name, content in ray.get(done).items():
+                pathlib.Path(scratch, name).write_bytes(content)
     except BaseException:
         # Cancelling a task just as it completes can abort Ray's driver, so spare those that ended.
-        for reference in ray.wait(pending, num_returns=count, timeout=0, fetch_local=False)[1]:
+        running = (
+            pending and ray.wait(pending, num_returns=len(pending), timeout=0, fetch_local=False)[1]
+        )
+        for reference in running:
             ray.cancel(reference, force=True)
         raise
     findings: dict[tuple[Any, ...], dict[str, Any]] = {}
-    with tempfile.TemporaryDirectory(prefix="sureload-") as scratch:
-        logs = {name: files.pop(name) for name in list(files) if name.endswith(".jsonl")}
-        for folder in filter(None, (scratch, log)):
-            os.makedirs(folder, exist_ok=True)
-            for name, content in logs.items():
-                pathlib.Path(folder, name).write_bytes(content)
-        for record in sorted(
-            (r for r in read_log(scratch) if "reason" in r), key=lambda r: r["id"]
-        ):
-            place = record.get("path_hex") or record["path"] or record["id"], record.get("offset")
-            findings.setdefault((record["event"], record["field"], record["reason"], place), record)
-    return Result(list(findings.values())), files
+    for record in sorted((r for r in read_log(scratch) if "reason" in r), key=lambda r: r["id"]):
+        place = record.get("path_hex") or record["path"] or record["id"], record.get("offset")
+        findings.setdefault((record["event"], record["field"], record["reason"], place), record)
+    if log:
+        os.makedirs(log, exist_ok=True)
+        for path in pathlib.Path(scratch).glob("*.jsonl"):
+            shutil.copyfile(path, pathlib.Path(log, path.name))
+    return Result(list(findings.values()))
 
 
 def check(
@@ -167,7 +170,8 @@ def check(
     log: Path | None = None,
 ) -> Result:
     """Checks a spec or a folder in `parts` tasks of `cpus` each; by default, as many as fit."""
-    return _run(_prepare(["check"], target, manifest), parts, cpus, log)[0]
+    with tempfile.TemporaryDirectory(prefix="sureload-") as scratch:
+        return _run(_prepare(["check"], target, manifest), parts, cpus, log, scratch)
 
 
 def index(
@@ -182,7 +186,7 @@ def index(
 ) -> Result:
     """Checks as `check` does, and writes the manifest on this machine.
 
-    With `seek` it makes JPEGs' seek tables too, all of which pass through this process's memory.
+    With `seek` it makes JPEGs' seek tables too, which all pass through this process.
     """
     flags = (["--update"] if update else []) + ([] if seek else ["--no-seek"])
     job = _prepare(["index", *flags], target, manifest)
@@ -191,8 +195,9 @@ def index(
         raise SpecError("say where the manifest goes, with manifest= or in the spec")
     if not os.access(os.path.dirname(path), os.W_OK):
         raise OutageError(f"{path}: cannot write the manifest in that folder")
-    result, made = _run(job, parts, cpus, log)
-    for name, content in made.items():
-        pathlib.Path(path).with_name(name).write_bytes(content)
+    with tempfile.TemporaryDirectory(prefix=".sureload-", dir=os.path.dirname(path)) as scratch:
+        result = _run(job, parts, cpus, log, scratch)
+        for part in pathlib.Path(scratch).glob(".*.part-*"):
+            part.replace(pathlib.Path(path).with_name(part.name))
     _command(["index", job.folder or job.spec["root"], "--manifest", path, "--merge"], {})
     return result
