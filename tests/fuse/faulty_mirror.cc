@@ -10,6 +10,7 @@
 //   zeros    all is zero, with no error     slow         the open takes 30 ms
 //   hang     a read never returns           stall        a read takes 400 ms
 //   long     a read takes 3 s                late         as zeros, once, from open number OPENS on
+//   noise    the second half is random
 //
 // `hang` on a folder's path stops its listing. It prints "mounted" when it is ready.
 
@@ -158,6 +159,10 @@ int Read(const char* path, char* out, std::size_t size, off_t offset, fuse_file_
   const off_t tail = lseek(handle.file.get(), 0, SEEK_END) / 2;
   if (fault == "garbage")
     std::fill(out + std::clamp<off_t>(tail - offset, 0, count), out + count, '\xff');
+  if (fault == "noise") {
+    std::generate(out + std::clamp<off_t>(tail - offset, 0, count), out + count,
+                  std::mt19937(offset));
+  }
   return static_cast<int>(count);
 }
 

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 #include <libdeflate.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <optional>
@@ -19,6 +21,7 @@
 #include "codecs/formats/png_fast.h"
 #include "codecs/registry.h"
 #include "codecs/structure.h"
+#include "loader/io/block_sums.h"
 #include "loader/io/manifest.h"
 #include "loader/log/json_line.h"
 #include "loader/log/log_reader.h"
@@ -36,6 +39,7 @@
 #include "tests/cpp/fixtures.h"
 #include "tests/cpp/structured_files.h"
 #include "values/hash.h"
+#include "values/record_bytes.h"
 
 namespace sureload {
 namespace {
@@ -158,6 +162,46 @@ void FuzzManifest(const std::string& text) {
       Require(manifest.Find(path).value().hash == entry.hash, "an entry is lost");
     });
   });
+}
+
+const std::string& BlockedFile() {
+  static const std::string bytes(70'000, 'x');
+  return bytes;
+}
+
+// What `index` writes for that file.
+std::string BlockFileSeed() {
+  const std::string path =
+      std::filesystem::temp_directory_path() / fmt::format("blocks-{}", getpid());
+  std::string sums;
+  AppendBlockSums(FileOf(BlockedFile()).bytes(), sums);
+  BlockFileWriter writer(path);
+  writer.AddFile(Hash(BlockedFile()), sums);
+  writer.Commit({});
+  std::string bytes = ReadWholeFile(path, "seed");
+  std::filesystem::remove(path);
+  return bytes;
+}
+
+// Whatever the file of checksums holds, it never has sound bytes taken for damage.
+void FuzzBlocks(const std::string& input) {
+  // Mutations rarely get past a seal, so the footer and a directory of one page get the right ones.
+  std::string resealed = input;
+  const auto seal = [&](std::size_t from_the_end, std::size_t size, std::uint64_t salt) {
+    if (input.size() < from_the_end) return;
+    const std::size_t at = input.size() - from_the_end;
+    resealed.replace(at, size, Sealed(input.substr(at, size - kSealSize), salt));
+  };
+  seal(32, 32, Hash(kBlockFormat.magic));
+  seal(32 + 512, 512, 0);
+  static const Array sound = FileOf(BlockedFile());
+  for (const std::string& bytes : {input, resealed}) {
+    auto sums = BlockSums::Listed(std::make_shared<BlockFile>(MemoryFile(bytes).path),
+                                  {BlockedFile().size(), Hash(BlockedFile())});
+    RangeSet damage;
+    if (sums && sums->Verify(0, sound.bytes(), sound.size(), nullptr, damage))
+      Require(damage.empty(), "sound bytes are taken for damage");
+  }
 }
 
 void FuzzTar(const std::string& input) {
@@ -357,6 +401,7 @@ std::vector<FuzzTarget> MakeTargets() {
        FuzzManifest,
        {std::string(Unwrap(FileOf(Golden("v1.manifest")), {}).value().text()),
         std::string(Unwrap(FileOf(Golden("v2.manifest")), {}).value().text())}},
+      {"blocks", FuzzBlocks, {BlockFileSeed(), Golden("v1.blocks")}},
       {"jpeg_seek",
        FuzzSeek,
        {EncodeJpeg(Picture(40, 90, 3)), EncodeJpeg(Picture(20, 90, 1)),

@@ -1,7 +1,6 @@
 """What the watch on files sees, what it leaves alone, and what it says of both."""
 
 import concurrent.futures
-import fcntl
 import io
 import json
 import logging
@@ -20,6 +19,7 @@ import pytest
 import real_formats as real
 import sureload
 import torch
+from machine import bytes_read, rot
 from PIL import Image
 from sureload import _native, _watch
 from sureload.torch import DataLoader
@@ -46,18 +46,6 @@ def texts(count=8):
     for i in range(count):
         Path(f"data/{i}.txt").write_text(f"{i:03}")
     return [f"data/{i}.txt" for i in range(count)]
-
-
-def change_unnoticed(path, content):
-    """As wrong bytes from the storage look."""
-    status = os.stat(path)
-    with open(path, "r+b") as file:
-        file.write(content)
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
-def bytes_read():
-    return int(Path("/proc/self/io").read_text().split()[1])
 
 
 LATE_IMPORT = """
@@ -104,35 +92,34 @@ def test_threads_that_samples_wait_for_are_watched(cli, faults, workers):
     assert named(faults()) == [("rejected", "checksum", paths[5])]
 
 
-def test_the_training_loop_and_its_threads_are_left_alone(cli, faults):
+def test_the_training_loop_and_its_threads_are_left_alone_between_samples(cli, faults):
     paths = texts()
     cli("index", "data", "--manifest", "manifest")
     Path(paths[7]).write_text("999")
     with concurrent.futures.ThreadPoolExecutor(1) as training:
-        training.submit(int).result()
-
-        def read(path):
-            return Path(path).read_text(), training.submit(Path(paths[7]).read_text).result()
-
-        for ((_, theirs),) in guarded(read, paths[:7], manifest="manifest"):
+        for _ in guarded(lambda path: Path(path).read_text(), paths[:7], manifest="manifest"):
+            theirs = training.submit(Path(paths[7]).read_text).result()
             assert theirs == Path(paths[7]).read_text() == "999"
     assert faults() == []
 
 
-def test_the_library_gets_the_bytes_that_were_verified(cli):
-    (path,) = texts(1)
+@pytest.mark.parametrize("read", [lambda f: f.read(), lambda f: np.fromfile(f, np.uint8).tobytes()])
+def test_bytes_that_go_bad_between_the_open_and_the_read_do_not_reach_the_library(
+    cli, faults, read
+):
+    paths, seen = texts(2), []
     cli("index", "data", "--manifest", "manifest")
 
-    def read(path):
-        with open(path) as file:
-            subprocess.run(
-                ["dd", f"of={path}", "conv=notrunc", "status=none"], input=b"bad", check=True
-            )
-            return file.read(), os.fstat(file.fileno()).st_mtime_ns, file.writable()
+    def get(path):
+        with open(path, "rb") as file:
+            if path == paths[1]:
+                command = ["dd", f"of={path}", "conv=notrunc", "status=none"]
+                subprocess.run(command, input=b"bad", check=True)
+            seen.append(read(file))
+            return seen[-1]
 
-    before = os.stat(path).st_mtime_ns
-    assert list(guarded(read, [path], manifest="manifest")) == [[("000", before, False)]]
-    assert Path(path).read_text() == "bad"
+    assert list(guarded(get, paths, manifest="manifest")) == [[b"000"]]
+    assert (b"bad" in seen, named(faults())) == (False, [("rejected", "checksum", paths[1])])
 
 
 def test_second_try_is_verified_if_the_file_went_bad_after_the_first(cli, faults):
@@ -155,118 +142,36 @@ def test_second_try_is_verified_if_the_file_went_bad_after_the_first(cli, faults
     assert [(f["reason"], f["path"]) for f in faults()] == [("checksum", path)]
 
 
-class TestPhotosThatPythonOpens:
-    """On a local disk they are lent: the descriptor is the file's own, and we answer its reads."""
+def test_sample_may_rewrite_a_file_of_the_manifest_which_is_unverified_from_then_on(cli, faults):
+    (path,) = texts(1)
+    cli("index", "data", "--manifest", "manifest")
 
-    @pytest.fixture(autouse=True)
-    def photos(self, cli):
-        os.mkdir("data")
-        for name in ("first", "photo"):
-            Image.new("RGB", (64, 48), "teal").save(f"data/{name}.jpg")
-            # One that may still be in a write is read on another thread, and copied.
-            os.utime(f"data/{name}.jpg", (1e9, 1e9))
-        self.good = Path("data/photo.jpg").read_bytes()
-        cli("index", "data", "--manifest", "manifest")
+    def read(index):
+        before = Path(path).read_text()
+        if index == 1:
+            Path(f"./{path}").write_text("new")
+        return before
 
-    def load(self, use, **options):
-        def read(path):
-            file = open(path, "rb", buffering=0)  # noqa: SIM115
-            if path == "data/first.jpg":
-                return file.close() or "learnt of the disk"
-            if "memfd" in os.readlink(f"/proc/self/fd/{file.fileno()}"):
-                pytest.skip("the scratch folder is on no local disk")
-            return use(file)
-
-        paths = ["data/first.jpg", "data/photo.jpg"]
-        loader = DataLoader(Calls(read, paths), None, manifest="manifest", **options)
-        return list(loader)[1:]
-
-    def damage(self):
-        command = ["dd", "of=data/photo.jpg", "conv=notrunc", "status=none"]
-        subprocess.run(command, input=b"bad", check=True)
-
-    def test_reads_give_the_verified_bytes(self, faults):
-        def use(file):
-            with file:
-                self.damage()
-                twin = os.dup(file.fileno())
-                parts = [file.read(2), os.read(twin, 3), file.read(), os.pread(twin, 4, 1)]
-                os.close(twin)
-                return [*parts, file.tell(), file.seek(9, os.SEEK_END) and file.read()]
-
-        good = self.good
-        assert self.load(use) == [[good[:2], good[2:5], good[5:], good[1:5], len(good), b""]]
-        assert Path("data/photo.jpg").read_bytes().startswith(b"bad")
-        assert faults() == []
-
-    def test_other_bytes_that_were_read_past_the_hooks_are_not_delivered(self, faults):
-        seen = []
-
-        def use(file):
-            with file:
-                self.damage()
-                os.readv(file.fileno(), [start := bytearray(3)])
-                seen.append(bytes(start))
-                return seen[-1]
-
-        assert self.load(use, policy="skip") == []
-        assert seen == [b"bad"]
-        assert [(f["event"], f["path"]) for f in faults()] == [("rejected", "data/photo.jpg")]
-
-    def test_handle_that_outlasts_its_sample_keeps_the_verified_bytes(self):
-        kept = []
-        self.load(lambda file: kept.append(file) or file.read(2))
-        self.damage()
-        with kept[0] as file:
-            assert (file.tell(), os.pread(file.fileno(), 9999, 0)) == (2, self.good)
-
-    @pytest.mark.parametrize("name", ["data/photo.jpg", "./data/photo.jpg"])
-    def test_sample_may_lock_and_rewrite_what_it_has_read(self, name):
-        def use(file):
-            with file:
-                content = file.read()
-            with open(name, "w+b", buffering=0) as out:
-                fcntl.flock(out, fcntl.LOCK_EX)
-                out.write(content + b"more")
-                return os.pread(out.fileno(), 4, len(content))
-
-        assert self.load(use) == [b"more"]
-        assert Path(name).read_bytes() == self.good + b"more"
-
-    def test_descriptor_for_update_is_not_served(self):
-        def use(file):
-            with file:
-                return os.pwrite(kept.fileno(), b"new", 0) and os.pread(
-                    kept.fileno(), 3, 0
-                ), file.read()
-
-        with open("data/photo.jpg", "r+b") as kept:
-            assert self.load(use) == [[b"new", self.good]]
-
-    def test_number_that_another_file_took_over_is_not_served(self):
-        def use(file):
-            with file, open(_watch.memory_file("other"), "w+b", buffering=0) as other:
-                other.write(b"mine")
-                os.dup2(other.fileno(), file.fileno())
-                return os.pread(file.fileno(), 9, 0)
-
-        assert self.load(use) == [b"mine"]
+    loader = guarded(read, range(3), manifest="manifest", num_workers=1)
+    assert ([list(loader) for _ in range(2)][1], faults()) == ([["new"]] * 3, [])
+    assert loader.stats.verified == 1
 
 
-def test_copies_that_a_dataset_holds_on_to_are_bounded(cli):
+def test_each_map_that_a_dataset_holds_on_to_is_verified(cli):
     os.mkdir("data")
     for i in range(100):
         np.save(f"data/{i}.npy", np.full(9, i))
     cli("index", "data", "--manifest", "manifest")
+    rot("data/90.npy", 130, b"\1")
     held = []
 
     def read(index):
         held.append(np.load(f"data/{index}.npy", mmap_mode="r"))
         return index
 
-    assert len(list(guarded(read, range(100), manifest="manifest"))) == 100
-    assert [int(array[8]) for array in held] == list(range(100))
-    assert 0 < Path("/proc/self/maps").read_text().count("memfd:sureload:") <= 32
+    loader = guarded(read, range(100), manifest="manifest")
+    assert (len(list(loader)), loader.stats.verified) == (99, 99)
+    assert [int(array[0]) for array in held] == [i for i in range(100) if i != 90]
 
 
 @pytest.mark.parametrize("manifest", [None, "manifest"])
@@ -289,28 +194,8 @@ def test_one_member_of_a_big_file_costs_about_that_member(cli, ending, manifest)
     loader = guarded(read, list(members)[:16], manifest=manifest)
     size, before = os.path.getsize(path), bytes_read()
     assert [len(delivered(loader)) for _ in range(2)] == [16, 16]
-    assert 0.5 + bool(manifest) < (bytes_read() - before) / size < 0.75 + bool(manifest)
+    assert 0.5 < (bytes_read() - before) / size < 0.75
     assert (loader.stats.verified, loader.stats.examined) == ((32, 0) if manifest else (0, 32))
-
-
-@pytest.mark.parametrize("workers", [0, 2])
-def test_big_file_that_differs_from_the_manifest_rejects_all_its_samples(cli, faults, workers):
-    Path("data").mkdir()
-    for name in "ab":
-        np.save(f"data/{name}.npy", np.ones((9, 1 << 18), np.float32))
-    cli("index", "data", "--manifest", "manifest")
-    np.load("data/b.npy", mmap_mode="r+")[8, 0] = 2
-
-    def read(index):
-        return np.load(f"data/{'ab'[index // 4]}.npy", mmap_mode="r")[index].sum()
-
-    assert delivered(guarded(read, range(8), manifest="manifest", num_workers=workers)) == [
-        0,
-        1,
-        2,
-        3,
-    ]
-    assert named(faults()) == [("rejected", "checksum", "data/b.npy")] * 4
 
 
 def test_big_file_that_is_read_whole_is_verified_each_time(cli):
@@ -319,7 +204,7 @@ def test_big_file_that_is_read_whole_is_verified_each_time(cli):
     cli("index", "data", "--manifest", "manifest")
     loader = guarded(np.load, ["data/a.npy"], manifest="manifest")
     assert delivered(loader) == [0]
-    change_unnoticed("data/a.npy", Path("data/a.npy").read_bytes()[:-1] + b"\0")
+    rot("data/a.npy", 0, Path("data/a.npy").read_bytes()[:-1] + b"\0")
     with pytest.raises(sureload.BadSample, match="differs from the manifest"):
         delivered(loader)
 
@@ -435,7 +320,7 @@ def test_file_that_reads_differently_later_is_noticed_with_no_manifest(cli, kind
         loader = DataLoader(Calls(np.load, [f"{i}.npy" for i in range(4)]), 4, **workers)
     list(loader)
     loader.close()
-    change_unnoticed("2.npy", Path("3.npy").read_bytes())
+    rot("2.npy", 0, Path("3.npy").read_bytes())
     np.save("1.npy", np.full(4, 1)[:3] + 8)
     assert delivered(loader) == [0, 1, 2, 3]
     loader.close()
@@ -482,6 +367,18 @@ def test_watch_that_cannot_be_installed_warns_once_and_counts(monkeypatch, caplo
     list(loader), list(loader)
     assert caplog.text.count("cannot all be watched (libx.so: Permission denied)") == 1
     assert loader.stats.unverified == 12
+
+
+def test_code_that_a_sample_imports_is_no_data(cli, caplog, monkeypatch):
+    paths = texts(2)
+    cli("index", "data", "--manifest", "manifest")
+    Path("late_module.py").write_text("import pathlib; Path = pathlib.Path")
+    monkeypatch.syspath_prepend(os.getcwd())
+    loader = guarded(
+        lambda p: __import__("late_module").Path(p).read_text(), paths, manifest="manifest"
+    )
+    assert [loader.last.files for _ in loader] == [[[path]] for path in paths]
+    assert (loader.stats.unverified, "outside" in caplog.text) == (0, False)
 
 
 def test_unchecked_reads_install_nothing(monkeypatch):

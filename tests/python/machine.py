@@ -22,6 +22,19 @@ def open_files(process="self"):
     return _read_each(Path(f"/proc/{process}/fd"), os.readlink)
 
 
+def bytes_read():
+    """By all of this process's threads so far."""
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
+def rot(path, offset, content):
+    """Overwrites bytes as the storage would, with no change of the file's time."""
+    status = os.stat(path)
+    with open(path, "r+b") as file:
+        os.pwrite(file.fileno(), content, offset)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
 def shared_blocks():
     """The inodes of the indexes that this process shares with others."""
 

@@ -8,7 +8,7 @@ import pytest
 NOT_QUICK = {"browser", "mount", "on_ray", "port", "real", "seaweed"}
 QUICK_SEEDS = 3
 # No tool is missing where a test is skipped for one of these.
-SKIPS_IN_CI = ("SURELOAD_REAL_DATA names no folder", "the scratch folder is on no local disk")
+SKIPS_IN_CI = ("SURELOAD_REAL_DATA names no folder",)
 
 
 def pytest_addoption(parser):

@@ -1,0 +1,89 @@
+"""The files that a `map` function opens get the guard's watch."""
+
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import real_formats as real
+import sureload
+from machine import rot
+from PIL import Image
+
+COUNT, BAD = 12, 7
+
+
+@pytest.fixture
+def spec(cli):
+    os.mkdir("data")
+    for index in range(COUNT):
+        Path(f"data/{index:02}.txt").write_text(str(index))
+        real.write_image(f"data/{index}.jpg", index)
+    np.repeat(np.arange(COUNT, dtype=np.uint8), 8192).tofile("data/rows")
+    cli("index", "data", "--manifest", "manifest")
+    return {"root": "data", "fields": {"n": {"path": "{n}.txt", "format": "text"}}}
+
+
+def run(spec, read, epochs=1):
+    def apply(sample, _):
+        return {"x": read(int(sample["n"]))}
+
+    with sureload.Loader(spec, 4, policy="skip", map=apply, threads=4) as loader:
+        for _ in range(epochs):
+            got = [id_ for _ in loader for id_ in loader.last.ids]
+    records = [r for r in sureload.read_log() if "reason" in r and r["event"] != "retried"]
+    faults = [(r["event"], r["reason"], r["path"] and Path(r["path"]).name) for r in records]
+    return sorted(set(range(COUNT)) - set(got)), faults, loader.stats
+
+
+READERS = [lambda i: cv2.imread(f"data/{i}.jpg"), lambda i: np.array(Image.open(f"data/{i}.jpg"))]
+
+
+@pytest.mark.parametrize("read", READERS)
+@pytest.mark.parametrize("reason", ["truncated", "missing", "checksum"])
+def test_damaged_photo_is_rejected_by_name(spec, read, reason):
+    victim = f"data/{BAD}.jpg"
+    if reason == "checksum":
+        rot(victim, 20, b"\7")
+        spec["manifest"] = "manifest"
+    else:
+        os.truncate(victim, 1200) if reason == "truncated" else os.remove(victim)
+    lost, faults, stats = run(spec, read)
+    assert (lost, faults) == ([BAD], [("rejected", reason, f"{BAD}.jpg")])
+    assert (stats.verified if reason == "checksum" else stats.examined) >= COUNT - 1
+
+
+def test_damage_that_the_function_has_cached_stays_rejected(spec):
+    os.truncate(f"data/{BAD}.jpg", 1200)
+    cache = {}
+
+    def read(index):
+        if index not in cache:
+            cache[index] = cv2.imread(f"data/{index}.jpg") is None
+        return cache[index]
+
+    assert run(spec, read, 2)[:2] == ([BAD], [("rejected", "truncated", f"{BAD}.jpg")] * 2)
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_view_of_a_damaged_page_costs_its_own_sample(spec, early):
+    rot("data/rows", BAD * 8192 + 5000, b"\xff")
+
+    def rows():
+        return np.memmap("data/rows", mode="r").reshape(COUNT, -1)
+
+    kept = rows() if early else None
+    lost, faults, _ = run(spec | {"manifest": "manifest"}, lambda i: (kept if early else rows())[i])
+    assert (lost, faults) == ([BAD], [("rejected", "checksum", "rows")])
+
+
+def test_garbage_in_the_page_cache_is_recovered(spec, mount):
+    os.mkdir("disk")
+    for index in range(COUNT):
+        np.ones(3000, np.float32).tofile(f"disk/{index}.bin")
+    mounted = mount(f"garbage:1:{BAD}.bin")
+    assert np.isnan(np.fromfile(f"mount/{BAD}.bin", np.float32)).any()
+    lost, faults, _ = run(spec, lambda i: np.fromfile(f"mount/{i}.bin", np.float32))
+    assert (lost, faults) == ([], [("recovered", "non_finite", f"{BAD}.bin")])
+    assert mounted.fired() == [("garbage", f"{BAD}.bin")]
