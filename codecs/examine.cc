@@ -55,7 +55,8 @@ Examination ExamineValues(const Array& file, std::string_view path, const Examin
   const Fault* fault = decoded.FirstFault();
   if (fault == nullptr) return decoded.scrutiny == Scrutiny::kNone ? quick : Examination{true};
   // The sample's library may know a format that we do not, and NumPy takes bytes after an array.
-  if (fault->reason == Reason::kWrongFormat || (fault->reason == Reason::kSuspect && quick.known))
+  if (fault->reason == Reason::kWrongFormat ||
+      (fault->reason == Reason::kSuspect && codec == &kNpyCodec))
     return quick;
   const Examination verdict = Examination::Of<Array>(*fault);
   return verdict.fault ? verdict : quick;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@
 #include <mutex>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "os/fork.h"
 #include "os/listener.h"
@@ -215,7 +217,71 @@ ssize_t HookPreadv2(int descriptor, const iovec* pieces, int count, off_t offset
               [&] { return preadv2(descriptor, pieces, count, offset, flags); });
 }
 
+// The kernel copies with no buffer that we could look into, so the bytes are read once before.
+// Returns false with errno set.
+bool MayCopy(int descriptor, const off_t* offset, std::size_t size) {
+  FileStatus status;
+  if (!IsHeard(descriptor, status)) return true;
+  if (const CurrentListener listener;
+      listener.get() == nullptr || !listener.get()->Verifies(descriptor, status))
+    return true;
+  std::vector<std::byte> piece(std::min<std::size_t>(size, 1 << 20));
+  off_t at = offset != nullptr ? *offset : lseek(descriptor, 0, SEEK_CUR);
+  for (ssize_t count = 1; size > 0 && count > 0; size -= count, at += count) {
+    count = HookRead<pread, off_t>(descriptor, piece.data(), std::min(size, piece.size()), at);
+    if (count < 0) return errno != EIO;
+  }
+  return true;
+}
+
+ssize_t HookSendfile(int to, int from, off_t* offset, std::size_t size) {
+  return MayCopy(from, offset, size) ? sendfile(to, from, offset, size) : -1;
+}
+
+ssize_t HookCopyFileRange(int from, off_t* offset, int to, off_t* to_offset, std::size_t size,
+                          unsigned flags) {
+  return MayCopy(from, offset, size) ? copy_file_range(from, offset, to, to_offset, size, flags)
+                                     : -1;
+}
+
+// Gives the `count` of a write that has been made. With no `offset`, it was at the position.
+ssize_t Wrote(int descriptor, ssize_t count, std::optional<std::int64_t> offset) {
+  FileStatus status;
+  if (count <= 0 || descriptor <= STDERR_FILENO || !AnyoneListensToWrites()) return count;
+  const int error = errno;
+  if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
+    const std::int64_t start = offset ? *offset : lseek(descriptor, 0, SEEK_CUR) - count;
+    TellOfWrite(descriptor, status,
+                {static_cast<std::uint64_t>(std::max<std::int64_t>(start, 0)),
+                 static_cast<std::uint64_t>(count)});
+  }
+  errno = error;
+  return count;
+}
+
+// For write, pwrite and their kin that take several buffers.
+template <auto real, typename Data, typename Size, typename... Offset>
+ssize_t HookWrite(int descriptor, const Data* data, Size size, Offset... offset) {
+  return Wrote(descriptor, real(descriptor, data, size, offset...), {offset...});
+}
+
+ssize_t HookPwritev2(int descriptor, const iovec* pieces, int count, off_t offset, int flags) {
+  return Wrote(descriptor, pwritev2(descriptor, pieces, count, offset, flags),
+               offset == -1 ? std::nullopt : std::optional(offset));
+}
+
+// What is cut off counts as written, as does the byte before it. Of what is added, the end does.
+int HookFtruncate(int descriptor, off_t size) {
+  const auto before = AnyoneListensToWrites() ? StatusOf(descriptor) : std::nullopt;
+  const int result = ftruncate(descriptor, size);
+  if (result != 0 || !before || size == before->st_size) return result;
+  const off_t start = std::max<off_t>(size - 1, 0);
+  Wrote(descriptor, std::max(size, before->st_size) - start, start);
+  return result;
+}
+
 ssize_t (*stream_read)(FILE*, void*, ssize_t) = nullptr;
+ssize_t (*stream_write)(FILE*, const void*, ssize_t) = nullptr;
 
 ssize_t HookStreamRead(FILE* stream, void* out, ssize_t size) {
   const iovec piece{out, static_cast<std::size_t>(size)};
@@ -223,18 +289,23 @@ ssize_t HookStreamRead(FILE* stream, void* out, ssize_t size) {
               [&] { return stream_read(stream, out, size); });
 }
 
-// fread, fgets, fscanf and the rest read from within the C library, where no relocation leads. But
-// they all go through one entry in the table of functions that its streams on files share.
-void HookStreams(Rebinder& rebinder) {
+ssize_t HookStreamWrite(FILE* stream, const void* data, ssize_t size) {
+  return Wrote(fileno_unlocked(stream), stream_write(stream, data, size), std::nullopt);
+}
+
+// fread, fgets, fwrite and the rest work from within the C library, where no relocation leads. But
+// they all go through the table of functions that its streams on files share.
+template <typename Function>
+void HookStreams(Rebinder& rebinder, const char* symbol, Function*& real, Function* hook) {
   constexpr std::size_t kTableSize = 21;
-  void* const real = dlsym(RTLD_DEFAULT, "_IO_file_read");
-  stream_read = reinterpret_cast<decltype(stream_read)>(real);
+  void* const address = dlsym(RTLD_DEFAULT, symbol);
+  real = reinterpret_cast<Function*>(address);
   for (const char* name : {"_IO_file_jumps", "_IO_wfile_jumps"}) {
     auto* const start = static_cast<void**>(dlsym(RTLD_DEFAULT, name));
     const std::span table(start, start != nullptr && real != nullptr ? kTableSize : 0);
-    const auto slot = std::ranges::find(table, real);
-    rebinder.Overwrite(slot == table.end() ? nullptr : &*slot,
-                       reinterpret_cast<void*>(&HookStreamRead), "the C library's streams");
+    const auto slot = std::ranges::find(table, address);
+    rebinder.Overwrite(slot == table.end() ? nullptr : &*slot, reinterpret_cast<void*>(hook),
+                       "the C library's streams");
   }
 }
 
@@ -252,7 +323,11 @@ void* HookMmap(void* address, std::size_t size, int protection, int flags, int d
                       protection,
                       (flags & MAP_SHARED) != 0,
                       status.st_ino};
-    listener.get()->NoteMap(descriptor, status, map, {listener.kin()});
+    if (!listener.get()->AdmitMap(descriptor, status, map, {listener.kin()})) {
+      munmap(start, size);
+      errno = EIO;
+      return MAP_FAILED;
+    }
   }
   return start;
 }
@@ -294,6 +369,19 @@ Hooks MakeHooks() {
       {"preadv64", hook(&HookVectorRead<preadv64, off64_t>, &preadv64)},
       {"preadv2", hook(&HookPreadv2, &preadv2)},
       {"preadv64v2", hook(&HookPreadv2, &preadv64v2)},
+      {"sendfile", hook(&HookSendfile, &sendfile)},
+      {"sendfile64", hook(&HookSendfile, &sendfile64)},
+      {"copy_file_range", hook(&HookCopyFileRange, &copy_file_range)},
+      {"write", hook(&HookWrite<write, void, std::size_t>, &write)},
+      {"pwrite", hook(&HookWrite<pwrite, void, std::size_t, off_t>, &pwrite)},
+      {"pwrite64", hook(&HookWrite<pwrite64, void, std::size_t, off64_t>, &pwrite64)},
+      {"writev", hook(&HookWrite<writev, iovec, int>, &writev)},
+      {"pwritev", hook(&HookWrite<pwritev, iovec, int, off_t>, &pwritev)},
+      {"pwritev64", hook(&HookWrite<pwritev64, iovec, int, off64_t>, &pwritev64)},
+      {"pwritev2", hook(&HookPwritev2, &pwritev2)},
+      {"pwritev64v2", hook(&HookPwritev2, &pwritev64v2)},
+      {"ftruncate", hook(&HookFtruncate, &ftruncate)},
+      {"ftruncate64", hook(&HookFtruncate, &ftruncate64)},
       {"mmap", hook(&HookMmap, &mmap)},
       {"mmap64", hook(&HookMmap, &mmap64)},
       {"rename", hook(&HookRename, &rename)},
@@ -328,7 +416,8 @@ std::string HookLibc() {
   const std::scoped_lock lock(ForkLocks::Get().hooks);
   if (process_rebinder == nullptr) {
     process_rebinder = new Rebinder(Choose);
-    HookStreams(*process_rebinder);
+    HookStreams(*process_rebinder, "_IO_file_read", stream_read, HookStreamRead);
+    HookStreams(*process_rebinder, "_IO_file_write", stream_write, HookStreamWrite);
   }
   process_rebinder->Refresh();
   const std::vector<std::string>& failures = process_rebinder->failures();

@@ -1,11 +1,15 @@
 #include "os/listener.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <cerrno>
 #include <mutex>
 #include <new>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 // Hooks may run within malloc or a signal handler, where a library's thread_local may not be
 // touched for the first time. So this uses pthread keys.
@@ -21,6 +25,7 @@ struct Family {
   std::mutex mutex;
   std::shared_ptr<FileListener> listener;
   pthread_t head = pthread_self();
+  Family* next = nullptr;
 
   std::shared_ptr<FileListener> Get() {
     const std::scoped_lock lock(mutex);
@@ -37,8 +42,25 @@ struct Family {
   }
 };
 
-std::atomic<Family*> of_strangers = nullptr;
+// A list of those that Listen has made.
+std::atomic<Family*> families = nullptr;
 std::atomic<Family*> of_the_rest = nullptr;
+
+// It is left behind as a Family is.
+struct WriteListeners {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<WriteListener>> all;
+};
+std::atomic<WriteListeners*> write_listeners = nullptr;
+std::atomic<bool> any_write_listener = false;
+
+template <typename T>
+T& MadeOnce(std::atomic<T*>& place) {
+  T* known = place;
+  if (known != nullptr) return *known;
+  auto fresh = std::make_unique<T>();
+  return place.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
+}
 
 struct Keys {
   pthread_key_t family{};
@@ -53,7 +75,9 @@ struct Keys {
       if (error != 0) throw std::system_error(error, std::generic_category(), "pthread_key_create");
       pthread_atfork(nullptr, nullptr, [] {
         listening = 0;
-        of_strangers = of_the_rest = nullptr;
+        families = of_the_rest = nullptr;
+        write_listeners = nullptr;
+        any_write_listener = false;
         pthread_setspecific(Get().family, nullptr);
       });
       return made;
@@ -80,24 +104,47 @@ struct Start {
 
 }  // namespace
 
-std::shared_ptr<FileListener> Listen(std::shared_ptr<FileListener> listener, bool strangers) {
+std::shared_ptr<FileListener> Listen(std::shared_ptr<FileListener> listener) {
   Family* own = OwnFamily();
   // A descendant that comes to listen itself starts a family of its own.
   if (own == nullptr || !own->headed_by_this_thread()) {
     own = new Family;
+    own->next = families;
+    while (!families.compare_exchange_weak(own->next, own)) continue;
     pthread_setspecific(Keys::Get().family, own);
   }
-  if (strangers) of_strangers = own;
   return own->Exchange(std::move(listener));
 }
 
 std::shared_ptr<FileListener> ListenToTheRest(std::shared_ptr<FileListener> listener) {
-  Family* family = of_the_rest;
-  if (family == nullptr) {
-    auto fresh = std::make_unique<Family>();
-    if (of_the_rest.compare_exchange_strong(family, fresh.get())) family = fresh.release();
+  return MadeOnce(of_the_rest).Exchange(std::move(listener));
+}
+
+void ListenToWrites(std::weak_ptr<WriteListener> listener) {
+  const Unheard unheard;
+  WriteListeners& listeners = MadeOnce(write_listeners);
+  const std::scoped_lock lock(listeners.mutex);
+  listeners.all.push_back(std::move(listener));
+  any_write_listener = true;
+}
+
+bool AnyoneListensToWrites() { return any_write_listener; }
+
+void TellOfWrite(int descriptor, const FileStatus& status, ByteRange range) {
+  if (pthread_getspecific(Keys::Get().busy) != nullptr) return;
+  const CurrentListener reads;
+  const Unheard unheard;
+  WriteListeners& listeners = MadeOnce(write_listeners);
+  std::unique_lock lock(listeners.mutex);
+  std::erase_if(listeners.all, [](const auto& each) { return each.expired(); });
+  any_write_listener = !listeners.all.empty();
+  const std::vector<std::weak_ptr<WriteListener>> all = listeners.all;
+  lock.unlock();
+  const bool by_sample = reads.get() != nullptr && reads.get()->hears_a_sample();
+  for (const auto& each : all) {
+    if (const auto listener = each.lock())
+      listener->NoteWrite(descriptor, status, range, by_sample);
   }
-  return family->Exchange(std::move(listener));
 }
 
 bool AnyoneListens() { return listening.load(std::memory_order_acquire) != 0; }
@@ -110,9 +157,15 @@ CurrentListener::CurrentListener() {
   } else if (!own->headed_by_this_thread()) {
     kin_ = Kin::kDescendant;
   }
-  if (Family* family = own != nullptr ? own : of_strangers.load()) listener_ = family->Get();
-  // A descendant may be reading ahead for a later sample.
-  if (Family* rest = of_the_rest; !listener_ && rest != nullptr && kin_ != Kin::kDescendant) {
+  if (own != nullptr) listener_ = own->Get();
+  // A descendant may be reading ahead for a later sample, so it is never one of the rest.
+  const bool may_be_of_the_rest = kin_ != Kin::kDescendant;
+  if (!listener_ && kin_ != Kin::kSelf && families != nullptr && syscall(SYS_gettid) != getpid()) {
+    for (Family* other = families; other != nullptr && !listener_; other = other->next)
+      listener_ = other->Get();
+    kin_ = Kin::kStranger;
+  }
+  if (Family* rest = of_the_rest; !listener_ && rest != nullptr && may_be_of_the_rest) {
     listener_ = rest->Get();
     kin_ = Kin::kStranger;
   }

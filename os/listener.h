@@ -11,6 +11,7 @@
 
 #include "os/file_status.h"
 #include "os/open_files.h"
+#include "sureload/fault.h"
 
 namespace sureload {
 
@@ -60,15 +61,34 @@ class FileListener {
   virtual void NoteChange(int directory, const char* path) = 0;
   /// Gives the call's result, and sets errno as it does.
   virtual ssize_t Read(const ReadCall& call, Caller caller) = 0;
-  /// A regular file has been mapped. The map's path is not filled in.
-  virtual void NoteMap(int descriptor, const FileStatus& status, const FileMap& map,
-                       Caller caller) = 0;
+  /// A regular file has been mapped. The map's path is not filled in. Returning false undoes that.
+  virtual bool AdmitMap(int descriptor, const FileStatus& status, const FileMap& map,
+                        Caller caller) = 0;
+  /// Whether the file has a checksum, which makes it worth a read before the kernel copies it.
+  virtual bool Verifies(int descriptor, const FileStatus& status) = 0;
+  [[nodiscard]] virtual bool hears_a_sample() const = 0;
 };
 
-/// Has `listener`, which may be null, hear this thread and its descendants. With `strangers` it
-/// hears all other threads too, until another thread asks for that. Returns the one before. A
-/// forked child has none.
-std::shared_ptr<FileListener> Listen(std::shared_ptr<FileListener> listener, bool strangers);
+/// Hears of the writes to regular files of all threads. Nothing here may throw.
+class WriteListener {
+ public:
+  virtual ~WriteListener() = default;
+
+  /// `status` is from after the write.
+  virtual void NoteWrite(int descriptor, const FileStatus& status, ByteRange range,
+                         bool by_sample) = 0;
+};
+
+/// It listens for as long as it lives. A forked child has none.
+void ListenToWrites(std::weak_ptr<WriteListener> listener);
+bool AnyoneListensToWrites();
+/// Tells them all, unless this thread is within a listener.
+void TellOfWrite(int descriptor, const FileStatus& status, ByteRange range);
+
+/// Has `listener`, which may be null, hear this thread and its descendants. It may also be the one
+/// to hear a thread that has no listener of its own, such as one of a library's pool, though never
+/// the main thread. Returns the one before. A forked child has none.
+std::shared_ptr<FileListener> Listen(std::shared_ptr<FileListener> listener);
 
 /// The same for the listener that hears a thread when no other does. It never hears descendants.
 std::shared_ptr<FileListener> ListenToTheRest(std::shared_ptr<FileListener> listener);

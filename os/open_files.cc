@@ -76,6 +76,25 @@ bool Allows(const std::filesystem::path& link, mode_t permission) {
   return lstat(link.c_str(), &status) == 0 && (status.st_mode & permission) != 0;
 }
 
+// /proc gives it in ticks since the machine started, as the 22nd field. The second may hold spaces.
+std::chrono::nanoseconds FindStartTime() noexcept try {
+  const std::string line = ReadProcFile("/proc/self/stat");
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  std::string skipped;
+  for (int field = 3; field < 22; ++field) fields >> skipped;
+  std::int64_t ticks = 0;
+  fields >> ticks;
+  timespec since_boot{};
+  clock_gettime(CLOCK_BOOTTIME, &since_boot);
+  return FileClock() - Since1970(since_boot) +
+         std::chrono::milliseconds(ticks * 1000 / sysconf(_SC_CLK_TCK));
+} catch (const std::exception&) {
+  return {};
+}
+
+// As the library loads, so that forked workers have their parent's.
+const std::chrono::nanoseconds kStartTime = FindStartTime();
+
 }  // namespace
 
 bool FileMap::writes() const { return shared && (protection & PROT_WRITE) != 0; }
@@ -112,6 +131,8 @@ bool IsOpenForWriting(const FileStatus& file, int except) {
            std::ranges::any_of(FileMapsOf(process), writes_into);
   });
 }
+
+std::chrono::nanoseconds ProcessStartTime() { return kStartTime; }
 
 void UnsharePositions(const std::function<bool(const std::string& path, bool writes)>& wanted) {
   for (const auto& link : DescriptorLinks("/proc/self")) {

@@ -43,6 +43,9 @@ DescriptorsByFile ReadableDescriptors();
 /// the descriptor `except`.
 bool IsOpenForWriting(const FileStatus& file, int except);
 
+/// When this process was started, or the one that it was forked from, by the clock of files.
+std::chrono::nanoseconds ProcessStartTime();
+
 /// Gives each descriptor of a regular file that `wanted` picks, by its path and whether it may
 /// write, a position that no other process shares. Locked files are left as they are.
 void UnsharePositions(const std::function<bool(const std::string& path, bool writes)>& wanted);

@@ -72,11 +72,11 @@ std::optional<std::uint32_t> BlockSums::SumOf(std::uint64_t block) {
 bool BlockSums::Verify(std::uint64_t offset, std::span<const std::byte> bytes,
                        std::uint64_t file_size, const Fetch& fetch, RangeSet& damage) {
   const std::uint64_t end = offset + bytes.size();
-  // A reader that goes by the file's size need never meet its end, but does meet its last block.
-  const std::uint64_t common = std::min(file_size, size_);
+  // A reader that goes by the size of a cut file need never meet its end, but does meet its last
+  // block.
   const std::uint64_t intact =
-      file_size == size_ ? size_
-                         : (std::max<std::uint64_t>(common, 1) - 1) / kBlockSize * kBlockSize;
+      file_size >= size_ ? size_
+                         : (std::max<std::uint64_t>(file_size, 1) - 1) / kBlockSize * kBlockSize;
   if (bytes.empty() ? file_size != size_ && end >= file_size : end > intact)
     damage.Add({intact, std::max({file_size, size_, end}) - intact});
   if (bytes.empty()) return true;

@@ -68,8 +68,9 @@ class BlockSums {
   }
 
   /// Verifies each block that `bytes` touch, which were read at `offset` of a file that has
-  /// `file_size` bytes now. `fetch` gives the rest of a block that they cover only in part. The end
-  /// of a file of another size counts as damaged. Returns false if a sum could not be had.
+  /// `file_size` bytes now. `fetch` gives the rest of a block that they cover only in part. What
+  /// has been added counts as damaged, as does the last block of a cut file. Returns false if a sum
+  /// could not be had.
   [[nodiscard]] bool Verify(std::uint64_t offset, std::span<const std::byte> bytes,
                             std::uint64_t file_size, const Fetch& fetch, RangeSet& damage);
 

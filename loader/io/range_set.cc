@@ -17,6 +17,12 @@ void RangeSet::Add(ByteRange range) {
   ranges_.insert(ranges_.erase(first, last), range);
 }
 
+std::uint64_t RangeSet::size() const {
+  std::uint64_t bytes = 0;
+  for (const ByteRange& range : ranges_) bytes += range.length;
+  return bytes;
+}
+
 Fault DescribeDamage(const RangeSet& damage, std::uint64_t size, std::uint64_t indexed_size) {
   constexpr std::size_t kMostListed = 32;
   Fault fault{Reason::kChecksum, "differs from the manifest's checksum"};

@@ -18,6 +18,8 @@ class RangeSet {
   void Add(ByteRange range);
 
   [[nodiscard]] bool empty() const { return ranges_.empty(); }
+  /// In bytes.
+  [[nodiscard]] std::uint64_t size() const;
   [[nodiscard]] const std::vector<ByteRange>& ranges() const { return ranges_; }
 
  private:

@@ -81,8 +81,7 @@ std::string DescribeReads(std::int64_t verified, std::int64_t verified_once, std
     return "no read of a file was seen, so none was checked";
   return fmt::format(
       "reads: {} verified by checksum, {}{} examined by a codec, {} neither", verified,
-      verified_once > 0 ? fmt::format("{} of files that were verified only once, ", verified_once)
-                        : "",
+      verified_once > 0 ? fmt::format("{} verified once beforehand, ", verified_once) : "",
       examined, unverified - examined);
 }
 

@@ -32,6 +32,8 @@ struct MapResult {
   std::vector<std::string> files;
   /// What went wrong is no fault of the sample, and ends the run.
   bool stops = false;
+  /// It met damage that may be another call's, so it counts for nothing, and is to be made alone.
+  bool repeats = false;
 };
 
 struct MapTask {
@@ -41,6 +43,8 @@ struct MapTask {
   std::int64_t id = 0;
   /// Set for a second try.
   std::optional<Finding> first_failure;
+  /// No other call may run meanwhile.
+  bool alone = false;
   std::weak_ptr<const void> wanted;
   /// Call it at most once, from any thread.
   std::function<void(MapResult)> done;

@@ -245,9 +245,9 @@ void Ledger::WriteTotals(bool complete) {
       stats_.verified + stats_.verified_once == 0 && !std::exchange(warned_of_manifest_, true)) {
     Say(Severity::kWarning,
         fmt::format("the manifest {} has verified nothing: {}", options_.manifest,
-                    stats_.unverified > 0
-                        ? "it lists none of the files that were read; is it of this folder?"
-                        : "no sample was seen to read a file"));
+                    stats_.unverified > 0 ? "the files that were read are not in it, or the "
+                                            "program changes them; is it of this folder?"
+                                          : "no sample was seen to read a file"));
   }
 }
 

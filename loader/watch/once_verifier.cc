@@ -173,8 +173,10 @@ void OnceVerifier::ReadOrAskOtherRanks(const Job& job, Verdict& verdict) try {
 
 OnceVerifier::Verdict OnceVerifier::Verify(const DataFile& file, const FileStatus& status,
                                            int descriptor, const std::function<void()>& waiting) {
-  const std::uint64_t key =
-      ReadMemory::KeyOf(file.place.name, status.st_ino, "verified " + VersionOf(status));
+  // Once the program can store into the file, a second look could tell nothing.
+  const std::uint64_t key = ReadMemory::KeyOf(
+      file.place.name, status.st_ino,
+      watcher_.own_writes().HasWritableMap(status) ? "verified" : "verified " + VersionOf(status));
   if (auto damage = Recall(key)) return {*damage};
   const Job job{file, status, descriptor, [&] {
                   watcher_.ExtendTime();
@@ -190,16 +192,29 @@ OnceVerifier::Verdict OnceVerifier::Verify(const DataFile& file, const FileStatu
 
 std::optional<OnceVerifier::Verdict> OnceVerifier::VerifyMap(const DataFile& file,
                                                              const FileStatus& status,
-                                                             int descriptor, bool writes,
+                                                             int descriptor, const FileMap& map,
                                                              const std::function<void()>& waiting) {
+  const bool writes = map.writes();
   // A database keeps its table of readers so, and changes it at each transaction.
   const bool shared_state = writes && descriptor >= 0 && IsLocked(descriptor);
+  OwnWrites& own = watcher_.own_writes();
+  if (writes) own.NoteWritableMap(status);
   std::optional<Verdict> verdict;
-  if (!shared_state && !watcher_.WasWrittenBySample(file, status))
+  if (!shared_state && !own.WasReplaced(file, status))
     verdict = Verify(file, status, descriptor, waiting);
-  if (verdict && (verdict->failure || !verdict->damage.empty()) &&
-      watcher_.IsChangedOnPurpose(file, status, -1))
-    verdict.reset();
+  if (verdict && !verdict->damage.empty()) {
+    const bool located = watcher_.BlocksOf(file).has_value();
+    if (located) verdict->damage = own.UnexplainedInMap(file, status, verdict->damage);
+    if (located ? verdict->damage.empty() : !writes && own.MayExplain(file, status, -1))
+      verdict.reset();
+  }
+  // To touch a page that the file has lost would kill the process.
+  if (verdict && !verdict->damage.empty() && std::cmp_less(status.st_size, file.expected()->size) &&
+      std::cmp_greater(map.offset + map.length, status.st_size)) {
+    verdict->failure = {.path = file.path,
+                        .fault = DescribeDamage({}, status.st_size, file.expected()->size),
+                        .reads = 2};
+  }
   watcher_.NoteChecked(file);
   watcher_.maps().SetDamage(file.path, status, file.expected()->size,
                             verdict ? verdict->damage : RangeSet());
@@ -209,25 +224,25 @@ std::optional<OnceVerifier::Verdict> OnceVerifier::VerifyMap(const DataFile& fil
 OnceVerifier::StandingMaps OnceVerifier::VerifyMaps(const std::function<void()>& waiting) {
   StandingMaps found;
   if (!watcher_.options().manifest) return found;
-  // By path, so that all ranks go in one order: the inode, and whether a map may write.
-  std::map<std::string, std::pair<std::uint64_t, bool>> files;
+  // By path, so that all ranks go in one order. Each stands for all maps of its file.
+  std::map<std::string, FileMap> files;
   for (const FileMap& map : FileMaps()) {
     if (!watcher_.IsData(map.path)) continue;
-    auto& [inode, writes] = files[map.path];
-    inode = map.inode;
-    writes |= map.writes();
+    FileMap& all = files.try_emplace(map.path, FileMap{.inode = map.inode}).first->second;
+    all.length = std::max(all.length, map.offset + map.length);
+    if (map.writes()) std::tie(all.shared, all.protection) = std::pair(true, map.protection);
   }
   // One look through the descriptors for each of thousands of files would take long.
   const DescriptorsByFile descriptors = ReadableDescriptors();
   for (const auto& [path, mapped] : files) {
     const auto status = StatusOf(path);
-    const auto file = status && status->st_ino == mapped.first
+    const auto file = status && status->st_ino == mapped.inode
                           ? watcher_.LocateOpenFile(path, *status)
                           : std::nullopt;
     if (!file || !file->expected()) continue;
     const auto open = descriptors.find({status->st_dev, status->st_ino});
-    const auto verdict = VerifyMap(*file, *status, open == descriptors.end() ? -1 : open->second,
-                                   mapped.second, waiting);
+    const auto verdict =
+        VerifyMap(*file, *status, open == descriptors.end() ? -1 : open->second, mapped, waiting);
     if (!verdict) continue;
     ++found.files;
     for (const auto& finding : {verdict->failure, verdict->recovery}) {

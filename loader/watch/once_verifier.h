@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "loader/io/range_set.h"
-#include "os/file_status.h"
+#include "os/open_files.h"
 #include "sureload/record.h"
 #include "values/flat.h"
 
@@ -26,7 +26,7 @@ class OnceVerifier {
   struct Verdict {
     /// With no block checksums, it is empty or all of the file.
     RangeSet damage;
-    /// Set if the file could not be read.
+    /// Set if the file could not be read, or a map reaches past where it was cut.
     std::optional<Finding> failure;
     /// Only the caller that did the reading hears of this.
     std::optional<Finding> recovery;
@@ -46,10 +46,10 @@ class OnceVerifier {
   /// Verifies the files that the process has mapped now, and gives the damaged ones to the
   /// watcher's MapGuard.
   StandingMaps VerifyMaps(const std::function<void()>& waiting);
-  /// The same for one. Nothing if the program changes the file itself. `writes` says that the map
-  /// could.
+  /// The same for one map. Nothing if the program changes the file itself.
   std::optional<Verdict> VerifyMap(const DataFile& file, const FileStatus& status, int descriptor,
-                                   bool writes, const std::function<void()>& waiting = nullptr);
+                                   const FileMap& map,
+                                   const std::function<void()>& waiting = nullptr);
 
  private:
   struct Job;

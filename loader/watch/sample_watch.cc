@@ -13,6 +13,7 @@
 #include "codecs/registry.h"
 #include "loader/io/outage.h"
 #include "loader/log/wording.h"
+#include "os/page_traps.h"
 #include "values/hash.h"
 #include "values/text.h"
 
@@ -22,6 +23,8 @@ namespace {
 // A sample that uses more files has the older half reported and let go.
 constexpr std::size_t kMostEntries = 2048;
 constexpr std::uint64_t kMostBytesDoubted = 128 << 20;
+
+std::atomic<std::uint64_t> faults_of_other_threads = 0;
 
 std::string Absolute(int directory, std::string_view name) {
   if (name.starts_with('/')) return std::string(name);
@@ -43,6 +46,7 @@ SampleWatch::SampleWatch(std::shared_ptr<Watcher> watcher, const Options& option
     : watcher_(std::move(watcher)),
       last_(options.last),
       gives_cut_files_(options.gives_cut_files),
+      on_absence_(options.on_absence),
       began_(std::chrono::system_clock::now().time_since_epoch()) {
   if (options.earlier) distrusted_ = options.earlier->distrusted_;
 }
@@ -112,30 +116,40 @@ std::shared_ptr<WatchedFile> SampleWatch::StartWatching(DataFile file, Kin kin) 
   return std::make_shared<WatchedFile>(watcher_, std::move(file), std::move(options));
 }
 
-// Code that is no sample learns of a fault only by an errno, and may well hide that.
-void SampleWatch::TellOfFault(Entry& entry) const {
+std::uint64_t SampleWatch::Disturbances() {
+  return faults_of_other_threads + ExpectedTouches().count;
+}
+
+std::vector<std::shared_ptr<SampleWatch::Entry>> SampleWatch::Entries() {
+  const std::scoped_lock lock(mutex_);
+  return {entries_.begin(), entries_.end()};
+}
+
+void SampleWatch::TellOfFault(Entry& entry, Kin kin) const {
   const auto& fault = entry.file->fault();
-  if (!only_verifies() || !fault || entry.file->kept() || fault->fault.reason == Reason::kMissing ||
-      std::exchange(entry.told, true))
-    return;
+  if (!fault || entry.file->kept()) return;
+  const bool missing = fault->fault.reason == Reason::kMissing;
+  if (kin != Kin::kSelf && !only_verifies() && (!missing || entry.file->file().expected()))
+    ++faults_of_other_threads;
+  // Code that is no sample learns of a fault only by an errno, and may well hide that.
+  if (!only_verifies() || missing || std::exchange(entry.told, true)) return;
   const int error = errno;
   std::fputs(Printable("sureload: " + Describe(Named(*fault, entry.name)) + "\n").c_str(), stderr);
   errno = error;
 }
 
 // What a sample writes is its own, even where it mends a cache of its own that way.
-void SampleWatch::NoteWriter(const std::string& path, bool surely) {
-  watcher_->NoteWriter(watcher_->Locate(path), surely);
+void SampleWatch::NoteReplaced(const std::string& path) {
+  if (watcher_->options().manifest) watcher_->own_writes().NoteReplaced(watcher_->Locate(path));
   const std::scoped_lock lock(mutex_);
-  if (surely && !finished_ && (!only_verifies() || by_path_.contains(path)))
-    EntryFor(path, path, Kin::kStranger)->own = true;
+  if (!only_verifies() || by_path_.contains(path)) EntryFor(path, path, Kin::kStranger)->own = true;
 }
 
 Admission SampleWatch::AdmitData(const std::string& name, const std::string& path, int flags,
                                  Caller caller) {
   const bool overwrites = (flags & O_TRUNC) != 0 || (flags & O_ACCMODE) == O_WRONLY ||
                           ((flags & O_CREAT) != 0 && !StatusOf(path));
-  if (overwrites || (flags & O_ACCMODE) == O_RDWR) NoteWriter(path, overwrites);
+  if (overwrites) NoteReplaced(path);
   // These two are left to the library, and their reads are checked as an older descriptor's are.
   if (overwrites || (flags & (O_CREAT | O_DIRECT)) != 0) return {};
   DataFile data = watcher_->Locate(path);
@@ -143,7 +157,6 @@ Admission SampleWatch::AdmitData(const std::string& name, const std::string& pat
 
   FileActivity* activity = watcher_->options().activity;
   std::unique_lock lock(mutex_);
-  if (finished_) return {};
   const std::shared_ptr<Entry> entry = EntryFor(name, path, caller.kin);
   entry->want = std::max(entry->want, caller.interpreter ? Want::kAskedFor : Want::kOpened);
   if (entry->own && !only_verifies()) return {};
@@ -170,13 +183,19 @@ Admission SampleWatch::AdmitData(const std::string& name, const std::string& pat
   }
   WatchedFile& file = *entry->file;
   const Admission admission = file.Open(flags, caller.interpreter);
-  TellOfFault(*entry);
+  TellOfFault(*entry, caller.kin);
   if (activity != nullptr) activity->waiting_for = -1;
   if (!file.checked() || !file.regular()) return admission;
   if (file.size() >= kLeastSizeWithBlocks) watcher_->NoteOpened(file.file(), file.status());
   lock.lock();
   if (entry->last_use >= 0) by_inode_[{file.status().st_dev, file.status().st_ino}] = entry;
   return admission;
+}
+
+void SampleWatch::TellOfAbsence(const char* path, Caller caller) {
+  if (!on_absence_ || !caller.interpreter || caller.kin != Kin::kSelf) return;
+  lacked_a_file_ = true;
+  on_absence_(path);
 }
 
 Admission SampleWatch::Admit(int directory, const char* path, int flags, Caller caller) {
@@ -187,6 +206,7 @@ Admission SampleWatch::Admit(int directory, const char* path, int flags, Caller 
         *path != '\0' && (flags & (O_DIRECTORY | O_PATH)) == 0 && watcher_->IsData(absolute);
     admission = data ? AdmitData(directory == AT_FDCWD ? path : absolute, absolute, flags, caller)
                      : Admission{};
+    if (admission.error == ENOENT) TellOfAbsence(path, caller);
   });
   return admission;
 }
@@ -196,19 +216,20 @@ void SampleWatch::NoteAbsent(const char* path, Caller caller) {
   Guarded([&] {
     const std::string absolute = Absolute(AT_FDCWD, path);
     if (!watcher_->IsData(absolute)) return;
-    const std::scoped_lock lock(mutex_);
-    if (finished_) return;
+    std::unique_lock lock(mutex_);
     const std::shared_ptr<Entry> entry = EntryFor(path, absolute, caller.kin);
     entry->absent = true;
-    if (caller.interpreter && !EndingOf(absolute).empty())
-      entry->want = std::max(entry->want, Want::kAskedFor);
+    if (!caller.interpreter || EndingOf(absolute).empty()) return;
+    entry->want = std::max(entry->want, Want::kAskedFor);
+    lock.unlock();
+    TellOfAbsence(path, caller);
   });
 }
 
 void SampleWatch::NoteChange(int directory, const char* path) {
   Guarded([&] {
     if (const std::string absolute = Absolute(directory, path); watcher_->IsData(absolute))
-      NoteWriter(absolute, true);
+      NoteReplaced(absolute);
   });
 }
 
@@ -217,7 +238,6 @@ std::shared_ptr<SampleWatch::Entry> SampleWatch::Identify(int descriptor, const 
                                                           Kin kin) {
   const Inode inode = {status.st_dev, status.st_ino};
   std::unique_lock lock(mutex_);
-  if (finished_) return nullptr;
   if (const auto known = by_inode_.find(inode); known != by_inode_.end()) {
     known->second->last_use = ++clock_;
     known->second->kin = std::min(known->second->kin, kin);
@@ -229,7 +249,6 @@ std::shared_ptr<SampleWatch::Entry> SampleWatch::Identify(int descriptor, const 
   const std::string path = data->path;
   auto file = StartWatching(std::move(*data), kin);
   lock.lock();
-  if (finished_) return nullptr;
   if (const auto known = by_inode_.find(inode); known != by_inode_.end()) return known->second;
   // An entry that has been opened by this path is of another file, or is being checked.
   if (const auto other = by_path_.find(path);
@@ -256,20 +275,41 @@ ssize_t SampleWatch::Read(const ReadCall& call, Caller caller) {
     std::unique_lock own(entry->mutex);
     count = entry->file->Read(call, own);
     error = errno;
-    TellOfFault(*entry);
+    TellOfFault(*entry, caller.kin);
   });
   errno = error;
   return count;
 }
 
-void SampleWatch::NoteMap(int descriptor, const FileStatus& status, const FileMap& map,
-                          Caller caller) {
+bool SampleWatch::Verifies(int descriptor, const FileStatus& status) {
+  bool listed = false;
+  Guarded([&] {
+    const std::optional<DataFile> data = watcher_->Identify(descriptor, status);
+    listed = data && data->expected();
+  });
+  return listed;
+}
+
+bool SampleWatch::AdmitMap(int descriptor, const FileStatus& status, const FileMap& map,
+                           Caller caller) {
+  // Memory that processes share, as torch's tensors, is no data that the sample reads.
+  if (map.writes() && !Verifies(descriptor, status)) {
+    // The file may be listed under another name.
+    if (status.st_nlink > 1) watcher_->own_writes().NoteWritableMap(status);
+    const std::scoped_lock lock(mutex_);
+    if (!by_inode_.contains({status.st_dev, status.st_ino})) return true;
+  }
+  bool admitted = false;
   Guarded([&] {
     const std::shared_ptr<Entry> entry = Identify(descriptor, status, caller.kin);
-    if (!entry || entry->own) return;
-    const std::scoped_lock own(entry->mutex);
-    entry->file->NoteMap(descriptor, status, map);
+    if (entry && !entry->own) {
+      const std::scoped_lock own(entry->mutex);
+      admitted = entry->file->AdmitMap(descriptor, status, map);
+      return TellOfFault(*entry, caller.kin);
+    }
+    admitted = true;
   });
+  return admitted;
 }
 
 std::string SampleWatch::SourceOf(std::span<const std::byte> bytes) {
@@ -353,7 +393,7 @@ void SampleWatch::Report(Entry& entry, bool completed, Outcome& outcome) {
   if (file == nullptr || (fault && fault->fault.reason == Reason::kMissing)) {
     outcome.absent.emplace_back(entry.name, entry.want);
     const DataFile data = file != nullptr ? file->file() : watcher_->Locate(entry.path);
-    if (!data.expected() || only_verifies() || watcher_->WasWrittenBySample(data, {})) return;
+    if (!data.expected() || only_verifies() || watcher_->own_writes().WasReplaced(data, {})) return;
     return outcome.verdicts.push_back({.path = entry.name,
                                        .fault = {Reason::kMissing, "does not exist"},
                                        .reads = fault ? fault->reads : 1});
@@ -378,10 +418,9 @@ SampleWatch::Outcome SampleWatch::Finish(bool completed) {
   Outcome outcome;
   {
     const std::scoped_lock lock(mutex_);
-    finished_ = true;
     if (error_) std::rethrow_exception(error_);
   }
-  for (const auto& entry : entries_) {
+  for (const auto& entry : Entries()) {
     const std::scoped_lock own(entry->mutex);
     Report(*entry, completed, outcome);
   }
@@ -401,7 +440,7 @@ SampleWatch::Outcome SampleWatch::Finish(bool completed) {
 }
 
 void SampleWatch::Remember() {
-  for (const auto& entry : entries_) {
+  for (const auto& entry : Entries()) {
     const std::scoped_lock own(entry->mutex);
     if (entry->file && !entry->own) entry->file->Remember();
   }
@@ -412,7 +451,7 @@ std::vector<Finding> SampleWatch::Doubt(const Fault& symptom) {
   std::map<std::string, Fault> changed;
   std::uint64_t room = kMostBytesDoubted;
   bool probed = false;
-  for (const auto& entry : entries_) {
+  for (const auto& entry : Entries()) {
     if (entry->own) continue;
     const std::scoped_lock own(entry->mutex);
     if (const auto recovery = entry->file ? entry->file->Doubt(symptom, room) : std::nullopt) {

@@ -16,7 +16,8 @@
 
 namespace sureload {
 
-/// The files of one try at a sample. Until Finish, it is thread-safe.
+/// The files of one try at a sample. Thread-safe: a thread that comes late, after Finish, is still
+/// refused wrong bytes.
 class SampleWatch : public FileListener {
  public:
   struct Options {
@@ -27,6 +28,9 @@ class SampleWatch : public FileListener {
     bool last = false;
     /// As for WatchedFile, but only on the sample's own thread.
     bool gives_cut_files = false;
+    /// Is given each file that Python finds absent on the sample's own thread, with no lock held.
+    /// May be empty.
+    std::function<void(const std::string& name)> on_absence;
   };
 
   SampleWatch(std::shared_ptr<Watcher> watcher, const Options& options);
@@ -35,8 +39,14 @@ class SampleWatch : public FileListener {
   void NoteAbsent(const char* path, Caller caller) override;
   void NoteChange(int directory, const char* path) override;
   ssize_t Read(const ReadCall& call, Caller caller) override;
-  void NoteMap(int descriptor, const FileStatus& status, const FileMap& map,
-               Caller caller) override;
+  bool AdmitMap(int descriptor, const FileStatus& status, const FileMap& map,
+                Caller caller) override;
+  bool Verifies(int descriptor, const FileStatus& status) override;
+  [[nodiscard]] bool hears_a_sample() const override { return !only_verifies(); }
+
+  /// Moves on whenever damage is met in a way that may be put down to the wrong one of several
+  /// samples that run at once: by another thread than the sample's own, or in a map.
+  static std::uint64_t Disturbances();
 
   [[nodiscard]] bool only_verifies() const { return watcher_->options().only_verifies; }
   /// For encoded bytes that are about to be decoded.
@@ -82,6 +92,9 @@ class SampleWatch : public FileListener {
   /// Whether the sample has used no file, decoded no image and touched no damaged page.
   [[nodiscard]] bool idle() const { return clock_ == 0 && !MapGuard::WasTouchedSince(map_mark_); }
 
+  /// Whether `on_absence` has been called.
+  [[nodiscard]] bool lacked_a_file() const { return lacked_a_file_; }
+
   /// Moves on at each use of a file.
   [[nodiscard]] std::int64_t clock() const { return clock_; }
   std::vector<std::string> UsedSince(std::int64_t time);
@@ -121,9 +134,11 @@ class SampleWatch : public FileListener {
 
   std::shared_ptr<WatchedFile> StartWatching(DataFile file, Kin kin);
   Admission AdmitData(const std::string& name, const std::string& path, int flags, Caller caller);
-  void NoteWriter(const std::string& path, bool surely);
+  void TellOfAbsence(const char* path, Caller caller);
+  void NoteReplaced(const std::string& path);
+  std::vector<std::shared_ptr<Entry>> Entries();
   std::shared_ptr<Entry> Identify(int descriptor, const FileStatus& status, Kin kin);
-  void TellOfFault(Entry& entry) const;
+  void TellOfFault(Entry& entry, Kin kin) const;
   void Report(Entry& entry, bool completed, Outcome& outcome);
   template <typename Work>
   void Guarded(Work work);
@@ -131,6 +146,8 @@ class SampleWatch : public FileListener {
   std::shared_ptr<Watcher> watcher_;
   bool last_;
   bool gives_cut_files_;
+  std::function<void(const std::string&)> on_absence_;
+  bool lacked_a_file_ = false;
   std::chrono::nanoseconds began_;
   std::uint64_t map_mark_ = MapGuard::Mark();
   // By path, the files that an earlier try found to have changed; after Doubt, those of this one.
@@ -141,7 +158,6 @@ class SampleWatch : public FileListener {
   std::map<std::string, std::shared_ptr<Entry>> by_path_;
   std::map<Inode, std::shared_ptr<Entry>> by_inode_;
   std::atomic<std::int64_t> clock_ = 0;
-  bool finished_ = false;
   // What belongs to no entry, or to one that has been let go.
   Outcome outcome_;
   std::exception_ptr error_;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "codecs/examine.h"
+#include "codecs/registry.h"
 #include "loader/io/retry.h"
 #include "os/file_lock.h"
 
@@ -118,7 +119,7 @@ void WatchedFile::SetFault(Finding fault, bool may_keep) {
 
 // Returns whether the file is being changed on purpose, and is therefore checked no further.
 bool WatchedFile::StandsAside(int except) {
-  changing_ = changing_ || watcher_->IsChangedOnPurpose(file_, status_, except);
+  changing_ = changing_ || watcher_->own_writes().MayExplain(file_, status_, except);
   if (changing_) {
     basis_ = Basis::kNothing;
     sums_.reset();
@@ -132,12 +133,12 @@ void WatchedFile::Conclude() {
   const std::optional<Array> bytes = std::exchange(file.bytes, std::nullopt);
   const std::optional<Fault> fault = file.fault ? file.fault : examination_.fault;
   changing_ = file.written_to && !file_.expected();
-  if (changing_ || ((fault || file.doubt) && regular() && StandsAside(read_.descriptor()))) return;
   if (file.fault && !file.damage.empty()) {
     damaged_somewhere_ = true;
     watcher_->memory().AddNumber(KeyOf("damaged"), 0);
     return;
   }
+  if (changing_ || ((fault || file.doubt) && regular() && StandsAside(read_.descriptor()))) return;
   if (fault && (file.fault || !fault_in_values_)) {
     SetFault(file.AsFinding(Event::kRejected, *fault), file.arrived);
     refuses_all_ =
@@ -201,7 +202,8 @@ bool WatchedFile::UsesOnlyAPart() const {
   if (!opened_in_sample_ || mapped_) return true;
   if (used_.empty() || 2 * bytes_used_ >= size()) return false;
   const bool from_the_start = used_.ranges().size() == 1 && used_.ranges()[0].offset == 0;
-  return !watcher_->WasReadWhole(file_.path, size()).value_or(from_the_start);
+  return !watcher_->WasReadWhole(file_.path, size())
+              .value_or(from_the_start && NamesDecodableFile(file_.path));
 }
 
 void WatchedFile::Localize(Fault& fault) const {
@@ -215,10 +217,11 @@ void WatchedFile::Localize(Fault& fault) const {
 void WatchedFile::Finish(bool completed) {
   if (!checked() || !regular()) return;
   // The library may have read it in a way that we do not see.
-  if (damaged_somewhere_ && !changing_ && !mapped_ && used_.empty() && read().fault)
+  if (damaged_somewhere_ && !changing_ && !mapped_ && used_.empty() && read().fault &&
+      !watcher_->own_writes().UnexplainedInRead(file_, status_, read().damage).empty())
     SetFault(read().AsFinding(Event::kRejected, *read().fault), true);
   if (fault_ && fault_->fault.range && !refuses_all_) fault_->fault.partial = UsesOnlyAPart();
-  if (completed && opened_in_sample_ && !fault_ && size() >= kLeastSizeWithBlocks)
+  if (completed && opened_in_sample_ && !fault_)
     watcher_->NoteUse(file_.path, size(), 2 * bytes_used_ >= size());
   sums_.reset();
 }

@@ -41,7 +41,8 @@ class WatchedFile {
   [[nodiscard]] bool Outdated() const;
   /// As FileListener's. `lock` is released while the library's own read runs.
   ssize_t Read(const ReadCall& call, std::unique_lock<std::mutex>& lock);
-  void NoteMap(int descriptor, const FileStatus& status, const FileMap& map);
+  /// Returns whether the library may have the map.
+  bool AdmitMap(int descriptor, const FileStatus& status, const FileMap& map);
 
   /// Ends the sample's use of the file, which `completed` if the dataset raised nothing.
   void Finish(bool completed);
@@ -97,11 +98,13 @@ class WatchedFile {
   std::optional<Finding> DoubtParts(const Fault& symptom, std::uint64_t& room);
 
   // The library's reads.
+  void TakeAsOpened(const FileStatus& status);
   void Adopt(int descriptor, const FileStatus& status);
   void ChooseBasis(const ReadCall& call, std::uint64_t start);
   void TakeVerdict(const OnceVerifier::Verdict& verdict);
   RangeSet FindWrongBlocks(const ReadCall& call, ByteRange got);
   bool Mend(const ReadCall& call, ByteRange wanted, const RangeSet& wrong, const Fault& suspicion);
+  bool JudgeWrongBlocks(const ReadCall& call, ByteRange got, RangeSet wrong);
   ssize_t JudgeRead(const ReadCall& call, ByteRange got);
   ssize_t JudgeFailedRead(const ReadCall& call, ByteRange asked, int error, bool happened);
   void NoteUse(int descriptor, ByteRange got);

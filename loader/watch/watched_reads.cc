@@ -38,21 +38,33 @@ bool IsTroubleOfStorage(int error) {
   return MayPass(error) && std::ranges::count(kOthers, error) == 0;
 }
 
+// The descriptor if any read goes through it, or else -1.
+int IfPlain(int descriptor) {
+  const int flags = fcntl(descriptor, F_GETFL);
+  return (flags & O_DIRECT) == 0 && (flags & O_ACCMODE) != O_WRONLY ? descriptor : -1;
+}
+
 void MovePosition(const ReadCall& call, std::uint64_t position) {
   if (!call.offset) lseek(call.descriptor, static_cast<off_t>(position), SEEK_SET);
 }
 
 }  // namespace
 
-// For a file whose open was not checked. One that is too small for blocks is verified whole.
+// For a file whose open was not checked.
+void WatchedFile::TakeAsOpened(const FileStatus& status) {
+  if (stage_ != Stage::kNew) return;
+  status_ = status;
+  stage_ = Stage::kChecked;
+  read_.file().taken = Take::kNothing;
+}
+
+// Before a read. Such a file that is too small for blocks is verified whole.
 void WatchedFile::Adopt(int descriptor, const FileStatus& status) {
-  if (stage_ == Stage::kNew) {
-    status_ = status;
-    stage_ = Stage::kChecked;
-    read_.file().taken = Take::kNothing;
-    if (file_.expected() && std::max(size(), file_.expected()->size) < kLeastSizeWithBlocks)
-      ReadWhole((fcntl(descriptor, F_GETFL) & O_DIRECT) == 0 ? descriptor : -1);
-  }
+  const bool unchecked = stage_ == Stage::kNew;
+  TakeAsOpened(status);
+  if (unchecked && file_.expected() && file_.expected()->size < kLeastSizeWithBlocks &&
+      size() <= Watcher::kSmallFile)
+    ReadWhole(IfPlain(descriptor));
   Settle(O_RDONLY, false);
 }
 
@@ -69,14 +81,19 @@ void WatchedFile::ChooseBasis(const ReadCall& call, std::uint64_t start) {
     return;
   }
   sums_.reset();
-  if (watcher_->WasWrittenBySample(file_, status_) && StandsAside(-1)) return;
+  const std::uint64_t changing_key = ReadMemory::KeyOf(file_.path, 0, "changing");
+  // A file that keeps being written to would be verified again and again.
+  if (watcher_->memory().Find(changing_key) && StandsAside(-1)) return;
   basis_ = Basis::kVerifiedOnce;
-  const auto verdict = watcher_->once().Verify(file_, call.status, call.descriptor);
-  if ((verdict.failure || !verdict.damage.empty()) && StandsAside(-1)) return;
+  const auto verdict = watcher_->once().Verify(file_, call.status, IfPlain(call.descriptor));
+  if ((verdict.failure || !verdict.damage.empty()) && StandsAside(-1))
+    return watcher_->memory().AddNumber(changing_key, 0);
   TakeVerdict(verdict);
   if (!verdict.damage.empty()) {
     SetFault({.fault = DescribeDamage({}, call.status.st_size, file_.expected()->size), .reads = 2},
              true);
+    if (call.status.st_size >= std::int64_t{kLeastSizeWithBlocks})
+      fault_->fault.message += ", and no block checksums say where";
   }
   refuses_all_ = fault_ && !kept();
 }
@@ -108,7 +125,8 @@ bool WatchedFile::Mend(const ReadCall& call, ByteRange wanted, const RangeSet& w
       again.AwaitToTheEnd();
       FileRead& read = again.file();
       // The library has gone by the size that it was told, whatever the storage says now.
-      const bool mended = !read.fault && std::cmp_equal(call.status.st_size, sums_->size());
+      const bool mended =
+          !read.fault && std::cmp_equal(call.status.st_size, read.size) && part.end() <= read.size;
       if (!mended && !file_.expected() && read.arrived) {
         changing_ = true;
         StandsAside(-1);
@@ -150,7 +168,7 @@ void WatchedFile::NoteUse(int descriptor, ByteRange got) {
       size() <= Watcher::kLargestReadAhead && !(expected && expected->decoded) &&
       !watcher_->options().only_verifies) {
     const bool recovered_before = recovery_.has_value();
-    ReadWhole(descriptor);
+    ReadWhole(IfPlain(descriptor));
     Settle(O_RDONLY, false);
     // The library already has what the storage gave at first, so the sample needs a second try.
     if (recovery_ && !recovered_before && !expected)
@@ -162,28 +180,37 @@ void WatchedFile::NoteUse(int descriptor, ByteRange got) {
   }
 }
 
+// Returns whether the library may have what is in its buffers afterwards.
+bool WatchedFile::JudgeWrongBlocks(const ReadCall& call, ByteRange got, RangeSet wrong) {
+  // Another thread or process that shares the position has moved it, so the place is not known.
+  if (!call.offset && std::cmp_not_equal(Advance(call.descriptor, 0), got.end())) {
+    some_read_unverified_ = true;
+    return true;
+  }
+  Fault suspicion = {Reason::kChecksum, "differs from what an earlier read of it gave"};
+  if (file_.expected()) {
+    status_ = StatusOf(call.descriptor).value_or(call.status);
+    const RangeSet left = watcher_->own_writes().UnexplainedInRead(file_, status_, wrong);
+    some_read_unverified_ |= left.size() < wrong.size();
+    if (left.empty()) return true;
+    wrong = left;
+    suspicion = DescribeDamage(wrong, call.status.st_size, sums_->size());
+  } else {
+    changing_ = !SameVersion(call.status, status_) ||
+                Since1970(call.status.st_ctim) != Since1970(status_.st_ctim);
+    if (StandsAside(-1)) return true;
+  }
+  // A library may well try again and again, and the storage has been doubted for this sample.
+  const bool mended = !(fault_ && fault_->reads > 1) && Mend(call, got, wrong, suspicion);
+  return mended || changing_ || kept();
+}
+
 ssize_t WatchedFile::JudgeRead(const ReadCall& call, ByteRange got) {
   const RangeSet wrong = sums_ ? FindWrongBlocks(call, got) : RangeSet();
-  if (!wrong.empty()) {
-    status_ = file_.expected() ? call.status : status_;
-    // Another thread or process that shares the position has moved it, so the place is not known.
-    if (!call.offset && std::cmp_not_equal(Advance(call.descriptor, 0), got.end())) {
-      some_read_unverified_ = true;
-      return static_cast<ssize_t>(got.length);
-    }
-    changing_ = !file_.expected() && (!SameVersion(call.status, status_) ||
-                                      Since1970(call.status.st_ctim) != Since1970(status_.st_ctim));
-    if (!StandsAside(-1)) {
-      Fault suspicion = DescribeDamage(wrong, call.status.st_size, sums_->size());
-      if (!file_.expected()) suspicion.message = "differs from what an earlier read of it gave";
-      // A library may well try again and again, and the storage has been doubted for this sample.
-      const bool mended = !(fault_ && fault_->reads > 1) && Mend(call, got, wrong, suspicion);
-      if (!mended && !changing_ && !kept()) {
-        used_.Add({got.offset, std::max<std::uint64_t>(got.length, 1)});
-        bytes_used_ += got.length;
-        return Refuse(call, got.offset);
-      }
-    }
+  if (!wrong.empty() && !JudgeWrongBlocks(call, got, wrong)) {
+    used_.Add({got.offset, std::max<std::uint64_t>(got.length, 1)});
+    bytes_used_ += got.length;
+    return Refuse(call, got.offset);
   }
   NoteUse(call.descriptor, got);
   return refuses_all_ ? Refuse(call, got.offset) : static_cast<ssize_t>(got.length);
@@ -246,20 +273,19 @@ ssize_t WatchedFile::Read(const ReadCall& call, std::unique_lock<std::mutex>& lo
                      : JudgeRead(call, {asked.offset, static_cast<std::uint64_t>(count)});
 }
 
-void WatchedFile::NoteMap(int descriptor, const FileStatus& status, const FileMap& map) {
-  if (stage_ == Stage::kNew) {
-    status_ = status;
-    stage_ = Stage::kChecked;
-    read_.file().taken = Take::kNothing;
-  }
+bool WatchedFile::AdmitMap(int descriptor, const FileStatus& status, const FileMap& map) {
+  TakeAsOpened(status);
   Settle(O_RDONLY, false);
   mapped_ = true;
   NoteUse(descriptor, {});
-  if (!file_.expected() || changing_ || fault_ || (matched_whole_ && !recovery_)) return;
-  const auto verdict = watcher_->once().VerifyMap(file_, status, descriptor, map.writes());
-  changing_ = !verdict;
+  if (refuses_all_ || !file_.expected() || changing_ || fault_) return !refuses_all_;
+  // What was verified as this sample opened it needs no second look, unless stores may follow.
+  if (matched_whole_ && !recovery_ && !map.writes()) return true;
+  const auto verdict = watcher_->once().VerifyMap(file_, status, descriptor, map);
+  some_read_unverified_ |= !verdict;
   if (verdict) TakeVerdict(*verdict);
   watcher_->maps().Cover(map);
+  return !fault_;
 }
 
 }  // namespace sureload

@@ -9,6 +9,7 @@
 #include "codecs/file_name.h"
 #include "loader/io/outage.h"
 #include "loader/watch/awaited_read.h"
+#include "os/fork.h"
 #include "os/local_file_system.h"
 #include "os/open_files.h"
 
@@ -19,16 +20,6 @@ constexpr std::size_t kMostRemembered = 4096;
 
 std::pair<std::string, int> KindOf(const std::string& path, std::uint64_t size) {
   return {EndingOf(path), std::bit_width(size) / 2};
-}
-
-// The keys of what a rank's workers tell each other through their ReadMemory.
-std::uint64_t KeyOfWrittenName(const DataFile& file) {
-  return ReadMemory::KeyOf(file.place.name, 0, "written");
-}
-
-std::uint64_t KeyOfWriter(const FileStatus& status, bool surely) {
-  return ReadMemory::KeyOf(std::to_string(status.st_dev), status.st_ino,
-                           surely ? "written" : "opened for update");
 }
 
 std::uint64_t KeyOfCheckedEnding(std::string_view path) {
@@ -54,10 +45,12 @@ Watcher::Watcher(Options options)
       memory_(std::make_shared<ReadMemory>(kRememberedSamples, options_.memory_descriptor)),
       blocks_(options_.manifest
                   ? std::make_shared<BlockFile>(BlockPathOf(options_.manifest->manifest_path()))
-                  : nullptr) {
-  const std::uint64_t key = ReadMemory::KeyOf("", 0, "began");
-  memory_->AddNumber(key, FileClock().count());
-  began_ = std::chrono::nanoseconds(memory_->FindNumber(key).value_or(0));
+                  : nullptr) {}
+
+std::shared_ptr<Watcher> Watcher::Make(Options options) {
+  auto watcher = MakeSharedInProcess<Watcher>(std::move(options));
+  if (watcher->options_.manifest) ListenToWrites(watcher);
+  return watcher;
 }
 
 Reader& Watcher::reader() {
@@ -102,6 +95,7 @@ std::optional<DataFile> Watcher::LocateOpenFile(const std::string& real_path,
   DataFile file = Locate(real_path);
   const auto& manifest = options_.manifest;
   if (!manifest || file.expected() || std::cmp_less(status.st_size, kLeastSizeWithBlocks) ||
+      Since1970(status.st_mtim) >= began_ ||
       entries_searched_.fetch_add(manifest->manifest().size()) > kMostSearched)
     return file;
   const std::string link = manifest->FindLinkTo(status);
@@ -154,25 +148,11 @@ void Watcher::NoteUse(const std::string& path, std::uint64_t size, bool whole) {
   read_whole_[KindOf(path, size)] = whole;
 }
 
-void Watcher::NoteWriter(const DataFile& file, bool surely) {
-  if (!options_.manifest) return;
-  if (file.expected() && surely) memory_->AddNumber(KeyOfWrittenName(file), 0);
-  // The manifest may list it under another of its names.
-  if (const auto status = StatusOf(file.path); status && (file.expected() || status->st_nlink > 1))
-    memory_->AddNumber(KeyOfWriter(*status, surely), Since1970(status->st_mtim).count());
-}
-
-bool Watcher::WasWrittenBySample(const DataFile& file, const FileStatus& status) const {
-  const auto time_at_open = memory_->FindNumber(KeyOfWriter(status, false));
-  return memory_->Find(KeyOfWrittenName(file)) || memory_->Find(KeyOfWriter(status, true)) ||
-         (time_at_open && std::cmp_not_equal(*time_at_open, Since1970(status.st_mtim).count()));
-}
-
-// A file of the manifest that the program could write to, and has not, is still held to it.
-bool Watcher::IsChangedOnPurpose(const DataFile& file, const FileStatus& status, int except) const {
-  if (!file.expected()) return IsOpenForWriting(status, except);
-  return WasWrittenBySample(file, status) ||
-         (Since1970(status.st_mtim) >= began_ && IsOpenForWriting(status, except));
+void Watcher::NoteWrite(int descriptor, const FileStatus& status, ByteRange range, bool by_sample) {
+  // A file that has no name is in no manifest.
+  if (status.st_nlink == 0) return;
+  if (const std::optional<DataFile> file = Identify(descriptor, status))
+    own_writes_.NoteWrite(*file, status, range, by_sample || options_.only_verifies);
 }
 
 void Watcher::NoteChecked(const DataFile& file) {

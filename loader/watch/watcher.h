@@ -14,7 +14,9 @@
 #include "loader/io/reader.h"
 #include "loader/watch/map_guard.h"
 #include "loader/watch/once_verifier.h"
+#include "loader/watch/own_writes.h"
 #include "os/cached_local_files.h"
+#include "os/listener.h"
 
 namespace sureload {
 
@@ -44,7 +46,7 @@ struct DataFile {
 };
 
 /// What the watches on one process's samples share. Thread-safe, but not for use after a fork.
-class Watcher {
+class Watcher : public WriteListener {
  public:
   /// Files up to this size are always read ahead, and those over the next never are.
   static constexpr std::uint64_t kSmallFile = 512 << 10;
@@ -68,6 +70,8 @@ class Watcher {
     bool only_verifies = false;
   };
 
+  /// With a manifest, it hears of the process's writes from now on.
+  static std::shared_ptr<Watcher> Make(Options options);
   explicit Watcher(Options options);
 
   [[nodiscard]] const Options& options() const { return options_; }
@@ -75,6 +79,7 @@ class Watcher {
   [[nodiscard]] ReadMemory& memory() { return *memory_; }
   [[nodiscard]] const std::shared_ptr<CachedLocalFiles>& cached() const { return cached_; }
   [[nodiscard]] OnceVerifier& once() { return once_; }
+  [[nodiscard]] OwnWrites& own_writes() { return own_writes_; }
   [[nodiscard]] MapGuard& maps() { return maps_; }
   /// Nothing for a file that the manifest lacks, or has no blocks of.
   [[nodiscard]] std::optional<BlockSums> BlocksOf(const DataFile& file) const;
@@ -101,14 +106,8 @@ class Watcher {
   std::optional<bool> WasReadWhole(const std::string& path, std::uint64_t size);
   void NoteUse(const std::string& path, std::uint64_t size, bool whole);
 
-  /// A sample may write to the file, or `surely` does.
-  void NoteWriter(const DataFile& file, bool surely);
-  /// Whether a sample has written to a file of the manifest, in this process or in another worker.
-  [[nodiscard]] bool WasWrittenBySample(const DataFile& file, const FileStatus& status) const;
-  /// Whether the program is itself what changes the file, so that nothing can be held against it.
-  /// The descriptor `except` is no sign of that.
-  [[nodiscard]] bool IsChangedOnPurpose(const DataFile& file, const FileStatus& status,
-                                        int except) const;
+  void NoteWrite(int descriptor, const FileStatus& status, ByteRange range,
+                 bool by_sample) override;
 
   /// Takes a file of the manifest that has been checked.
   void NoteChecked(const DataFile& file);
@@ -133,9 +132,9 @@ class Watcher {
   std::shared_ptr<const BlockFile> blocks_;
   std::shared_ptr<CachedLocalFiles> cached_ = std::make_shared<CachedLocalFiles>();
   OnceVerifier once_{*this};
+  OwnWrites own_writes_{*memory_};
   MapGuard maps_;
-  // When the first of a rank's watchers was made.
-  std::chrono::nanoseconds began_{};
+  std::chrono::nanoseconds began_ = FileClock();
   std::atomic<std::uint64_t> entries_searched_ = 0;
 
   std::mutex mutex_;

@@ -8,9 +8,23 @@
 namespace sureload::python {
 namespace {
 
+// For a hook within Python's own open or stat, which holds no lock of a library's. It runs only
+// while Fetch does, so `function` is alive.
+std::function<void(const std::string&)> CallingPython(nb::handle function) {
+  if (function.is_none()) return nullptr;
+  return [function](const std::string& name) {
+    const nb::gil_scoped_acquire gil;
+    const nb::error_scope untouched;
+    if (nb::steal(CallWith(function, ToPython(name))).is_valid()) return;
+    if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) == 0) throw nb::python_error();
+    PyErr_Clear();
+    PyErr_SetInterrupt();
+  };
+}
+
 // `job` is a sureload._watch.Calls. Each call adds to its `samples`, with None if it raises. The
-// loop ends with that exception, and also after a call that met a damaged file, since there may be
-// something to clear away before the next. It can be called again for the rest.
+// loop ends with that exception, and also after a call that met a damaged or absent file, since
+// there may be something to clear away before the next. It can be called again for the rest.
 void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
   auto samples = nb::cast<nb::list>(job.attr("samples"));
   const auto traces = nb::cast<nb::dict>(job.attr("traces"));
@@ -18,9 +32,10 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
   auto* const scan = nb::cast<Scan*>(job.attr("scan"));
   const auto* const watcher = nb::cast<PythonWatcher*>(job.attr("watcher"));
   const auto* const earlier = nb::cast<Watch*>(job.attr("earlier"));
-  const SampleWatch::Options options = {earlier != nullptr ? earlier->sample : nullptr,
-                                        nb::cast<bool>(job.attr("last")),
-                                        nb::cast<bool>(job.attr("gives_cut_files"))};
+  const nb::object on_absence = job.attr("on_absence");
+  const SampleWatch::Options options = {
+      earlier != nullptr ? earlier->sample : nullptr, nb::cast<bool>(job.attr("last")),
+      nb::cast<bool>(job.attr("gives_cut_files")), CallingPython(on_absence)};
   const auto first_slot = nb::cast<std::int64_t>(job.attr("first_slot"));
   const auto address = nb::cast<std::uintptr_t>(job.attr("activity"));
   // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives addresses as integers.
@@ -55,7 +70,7 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
         nb::make_tuple(outcome ? nb::cast(over) : nb::none(),
                        outcome ? nb::object(ToPython(*outcome)) : nb::none(), nb::tuple(notes));
     notes.clear();
-    if (outcome && !outcome->verdicts.empty()) break;
+    if (outcome && !(outcome->verdicts.empty() && !over.sample->lacked_a_file())) break;
   }
   if (error) std::rethrow_exception(error);
 }

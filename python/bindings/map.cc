@@ -18,6 +18,7 @@ struct MapCall {
   std::uint64_t key = 0;
   std::int64_t id = 0;
   std::optional<Finding> first_failure;
+  bool alone = false;
   std::vector<Array> inputs;
   std::function<void(MapResult)> done;
 };
@@ -28,7 +29,8 @@ std::optional<MapCall> TakeCall(Mapping& map, std::int64_t shift) {
   WithoutGil([&] {
     std::optional<MapTask> task = map.queue.Take(shift);
     if (!task) return;
-    call = MapCall{task->key, task->id, std::move(task->first_failure), {}, std::move(task->done)};
+    call = MapCall{task->key,   task->id, std::move(task->first_failure),
+                   task->alone, {},       std::move(task->done)};
     for (const FieldValue& value : task->inputs)
       value.CopyTo(call->inputs.emplace_back(value.dtype, value.shape).bytes().data());
   });
@@ -56,6 +58,7 @@ void BindMap(nb::module_& module) {
   });
   nb::class_<MapCall>(module, "MapCall")
       .def_ro("key", &MapCall::key)
+      .def_ro("alone", &MapCall::alone)
       .def_ro("id", &MapCall::id)
       .def_prop_ro("first_failure",
                    [](const MapCall& self) {
@@ -76,6 +79,7 @@ void BindMap(nb::module_& module) {
                result.outputs.push_back({ToText(name), OwnCopy(value)});
              self.Answer(std::move(result));
            })
+      .def("repeat_alone", [](MapCall& self) { self.Answer({.repeats = true}); })
       .def("stop_the_run", [](MapCall& self) { self.Answer({.stops = true}); });
   nb::class_<Mapping>(module, "MapQueue")
       .def_static("declare",

@@ -34,7 +34,7 @@ std::int64_t StartStanding(nb::handle io, const ManifestLocator& manifest, nb::h
   Watcher::Options options = WatcherOptions(io, &manifest, not_data, policy);
   options.only_verifies = true;
   Standing& standing = StandingWatches()[++started];
-  standing.watcher = MakeSharedInProcess<Watcher>(std::move(options));
+  standing.watcher = Watcher::Make(std::move(options));
   standing.watcher->maps().Arm();
   standing.StartAfresh();
   HookLibc();
@@ -47,7 +47,9 @@ void StopStanding(std::int64_t number) {
   ListenWithTheLatest();
 }
 
-nb::list TakeStandingFindings() {
+// Gives them with the counts of reads.
+nb::tuple TakeStandingFindings() {
+  ReadCounts reads;
   std::vector<Finding> findings;
   for (auto& [number, standing] : StandingWatches()) {
     const std::shared_ptr<SampleWatch> files = standing.files;
@@ -60,10 +62,11 @@ nb::list TakeStandingFindings() {
     maps.Arm();
     if (touch && !standing.watcher->Keeps(Reason::kChecksum)) findings.push_back(*touch);
     SampleWatch::Outcome outcome = files->Finish(false);
+    reads += outcome.reads;
     std::ranges::move(outcome.verdicts, std::back_inserter(findings));
     std::ranges::move(outcome.findings, std::back_inserter(findings));
   }
-  return ToPython(findings);
+  return nb::make_tuple(ToPython(findings), ToPython(reads));
 }
 
 // Those that neither `watcher` nor a standing watch of its manifest has checked a file of.

@@ -10,7 +10,6 @@
 #include "loader/policy/decide.h"
 #include "loader/spec/parse.h"
 #include "loader/watch/sample_watch.h"
-#include "os/fork.h"
 #include "os/libc_hooks.h"
 #include "os/optional_library.h"
 #include "os/page_traps.h"
@@ -30,19 +29,15 @@ Watcher::Options WatcherOptions(nb::handle io, const ManifestLocator* manifest, 
   return options;
 }
 
-PythonWatcher::PythonWatcher(Watcher::Options options, bool strangers)
-    : watcher_(MakeSharedInProcess<Watcher>(std::move(options))), strangers_(strangers) {}
-
 Listening::Listening(const PythonWatcher& watcher, const SampleWatch::Options& options)
-    : sample_(std::make_shared<SampleWatch>(watcher.watcher(), options)),
-      outer_(Listen(sample_, watcher.strangers())) {
+    : sample_(std::make_shared<SampleWatch>(watcher.watcher(), options)), outer_(Listen(sample_)) {
   BeginExpectingTouches();
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): it allocates only the first time on a thread.
 Listening::~Listening() {
   EndExpectingTouches();
-  Listen(std::move(outer_), false);
+  Listen(std::move(outer_));
 }
 
 nb::tuple ToPython(const SampleWatch::Outcome& outcome) {
@@ -142,22 +137,20 @@ void BindWatcher(nb::module_& module) {
       .def(
           "__init__",
           [](PythonWatcher* self, nb::handle io, const ManifestLocator* manifest, int memory,
-             nb::handle not_data, const Policy& policy, std::uintptr_t activity, bool strangers) {
+             nb::handle not_data, const Policy& policy, std::uintptr_t activity) {
             Watcher::Options options = WatcherOptions(io, manifest, not_data, policy);
             options.memory_descriptor = memory;
             // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives addresses as integers.
             options.activity = reinterpret_cast<FileActivity*>(activity);
-            new (self) PythonWatcher(std::move(options), strangers);
+            new (self) PythonWatcher(std::move(options));
           },
-          nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+          nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
       .def("note_hang", [](const PythonWatcher& self,
                            nb::handle path) { self.watcher()->reader().NoteHang(ToText(path)); })
       .def("take_warning",
            [](const PythonWatcher& self) { return ToPython(self.watcher()->TakeWarning()); })
       .def("unshare_positions", UnshareDataPositions)
       .def("verify_maps", VerifyMaps)
-      .def_prop_ro("guards_maps",
-                   [](const PythonWatcher& self) { return self.watcher()->maps().has_damage(); })
       .def("arm", [](const PythonWatcher& self) { self.watcher()->maps().Arm(); })
       .def("disarm", [](const PythonWatcher& self) {
         const std::optional<Finding> stray = self.watcher()->maps().Disarm();
@@ -176,6 +169,7 @@ void BindWatch(nb::module_& module) {
              [](nb::handle bytes) { return ToPython(FindPlaceholder(Borrow(bytes).bytes())); });
   module.def("find_random_bytes",
              [](nb::handle values) { return FindRandomBytes(Borrow(values)); });
+  module.def("disturbances", SampleWatch::Disturbances);
   module.def("is_watched", IsWatched);
   module.def("watch_clock", [] {
     std::int64_t time = 0;

@@ -19,17 +19,15 @@ struct Watch {
 /// The members of sureload._watch.Outcome.
 nb::tuple ToPython(const SampleWatch::Outcome& outcome);
 
+/// A Watcher, as Python holds it.
 class PythonWatcher {
  public:
-  /// `strangers` is as for Listen.
-  PythonWatcher(Watcher::Options options, bool strangers);
+  explicit PythonWatcher(Watcher::Options options) : watcher_(Watcher::Make(std::move(options))) {}
 
   [[nodiscard]] const std::shared_ptr<Watcher>& watcher() const { return watcher_; }
-  [[nodiscard]] bool strangers() const { return strangers_; }
 
  private:
   std::shared_ptr<Watcher> watcher_;
-  bool strangers_;
 };
 
 /// While it lasts, a new SampleWatch hears the thread that made it.

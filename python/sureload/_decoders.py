@@ -48,7 +48,9 @@ def _name_of(file: Any) -> str | None:
 
 def _object_to_garbage(values: Any, path: str) -> None:
     """A Dataset's crop may remove the NaN that would give the rest of the garbage away."""
-    if (place := _native.find_random_bytes(values.reshape(-1))) is not None:
+    place = _native.find_random_bytes(values.reshape(-1))
+    # Values of the other byte order look random too, but only one way round.
+    if place is not None and _native.find_random_bytes(values.byteswap().reshape(-1)) is not None:
         message = (
             f"holds random bytes where {values.dtype} values should be, from about value {place} "
             "on; if that is meant, add the rule {reason: suspect, action: keep}"

@@ -3,6 +3,7 @@
 import concurrent.futures
 import ctypes
 import errno
+import functools
 import gc
 import os
 import sys
@@ -75,7 +76,9 @@ def _is_unseen(error: BaseException | None) -> bool:
     return bool(trace and trace.tb_frame.f_globals["__name__"] == "concurrent.futures.thread")
 
 
-def _hdf5_libraries() -> set[str]:
+@functools.lru_cache(maxsize=1)
+def _hdf5_libraries(modules: int) -> set[str]:
+    """Those that are loaded, which changes only with the number of `modules`."""
     with open("/proc/self/maps", errors="surrogateescape") as maps:
         paths = {line[line.index("/") :].rstrip("\n") for line in maps if "/libhdf5" in line}
     return {path for path in paths if os.path.exists(path)}
@@ -106,7 +109,7 @@ def empty_hdf5_buffers(verdicts: list[Finding]) -> None:
     damaged = {os.path.realpath(verdict.path): verdict for verdict in verdicts}
     h5py: Any = sys.modules.get("h5py")
     with h5py._objects.phil if h5py else nullcontext():
-        for hdf5 in map(ctypes.PyDLL, _hdf5_libraries()):
+        for hdf5 in map(ctypes.PyDLL, _hdf5_libraries(len(sys.modules))):
             for dataset in _open_datasets(hdf5):
                 name, writes = _file_of(hdf5, dataset)
                 if (verdict := damaged.get(os.path.realpath(name))) is None:

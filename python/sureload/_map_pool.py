@@ -71,6 +71,8 @@ class MapPool:
         self._shift = 0
         self._started = False
         self._running: dict[int, _Running] = {}
+        self._turns = threading.Condition()
+        self._waiting_alone = 0
         self._fatal: BaseException | None = None
         self._first_error: BaseException | None = None
 
@@ -105,22 +107,40 @@ class MapPool:
 
     def _work(self, shift: int) -> None:
         while (call := self._mapping.take(shift)) is not None:
-            running = self._running[threading.get_ident()] = _Running(call)
+            running, watched = self._take_turn(call), Watched()
             try:
-                call.answer(*self._call(call))
+                outputs = self._call(call, watched)
+                call.repeat_alone() if watched.ambiguous else call.answer(outputs, watched.tried)
             except BaseException as error:
                 self._stop_the_run(call, error)
-            del self._running[threading.get_ident()]
+            with self._turns:
+                del self._running[threading.get_ident()]
+                self._turns.notify_all()
             if running.given_up:
                 return
+
+    def _take_turn(self, call: _native.MapCall) -> _Running:
+        """Calls run side by side, except for one that must be alone."""
+
+        def may_start() -> bool:
+            others = [each.call for each in self._running.values() if not each.given_up]
+            if call.alone:
+                return not others
+            return not self._waiting_alone and not any(other.alone for other in others)
+
+        with self._turns:
+            self._waiting_alone += call.alone
+            self._turns.wait_for(may_start)
+            self._waiting_alone -= call.alone
+            running = self._running[threading.get_ident()] = _Running(call)
+        return running
 
     def _stop_the_run(self, call: _native.MapCall, error: BaseException) -> None:
         self._fatal = error
         call.stop_the_run()
 
-    def _call(self, call: _native.MapCall) -> tuple[dict[str, Any], Try]:
+    def _call(self, call: _native.MapCall, watched: Watched) -> dict[str, Any]:
         sample = dict(zip(self._fields, call.inputs(), strict=True))
-        watched = Watched()
         tried = watched.tried
 
         def apply() -> dict[str, Any]:
@@ -130,7 +150,7 @@ class MapPool:
             return {name: _batchable(name, value) for name, value in given.items()}
 
         try:
-            return self._files.call(call, apply, watched), tried
+            return self._files.call(call, apply, watched)
         except BaseException as error:
             if is_no_fault_of_a_sample(error):
                 raise
@@ -142,7 +162,7 @@ class MapPool:
                 fault = watched.explain(fault)
             tried.rejections = [dataclasses.replace(fault, traceback=traceback.format_exc())]
             self._first_error = self._first_error or error
-        return {}, tried
+        return {}
 
     def _watch(self, shift: int) -> None:
         assert self._timeout is not None
@@ -157,7 +177,9 @@ class MapPool:
 
     def _give_up(self, running: _Running, shift: int) -> None:
         """A thread cannot be killed, so another takes its place."""
-        running.given_up = True
+        with self._turns:
+            running.given_up = True
+            self._turns.notify_all()
         hung = sum(each.given_up for each in list(self._running.values()))
         if hung > max(_MOST_HUNG, 2 * self._threads):
             message = f"{hung} calls of map have hung for over {self._timeout} s (sample_timeout)"

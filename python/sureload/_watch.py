@@ -11,13 +11,13 @@ import sys
 import sysconfig
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from sureload import _native
 from sureload._errors import OutageError, PolicyError
-from sureload._findings import Finding, Reads, Try, logger
+from sureload._findings import Finding, Reads, Try, add_reads, logger
 from sureload._fork import Origin
 from sureload._held_damage import HeldDamage
 from sureload._manifest import Manifest
@@ -95,6 +95,7 @@ class Calls:
     """No second try will follow."""
     earlier: _native.Watch | None = None
     gives_cut_files: bool = False
+    on_absence: Callable[[str], None] | None = None
     watcher: _native.Watcher | None = None
     activity: int = 0
     samples: list[Any] = dataclasses.field(default_factory=list)
@@ -136,17 +137,13 @@ def _stop_for_damage(finding: Finding) -> PolicyError:
 
 
 class FileChecks:
-    """How one loader has files checked. It goes to the workers as they start.
+    """How one loader has files checked. It goes to the workers as they start. `io` and `policy` are
+    JSON."""
 
-    `io` and `policy` are JSON. With `all_threads`, a sample is held to what any thread of its
-    process reads meanwhile, which needs the samples to load one at a time.
-    """
-
-    def __init__(self, io: str, manifest: Manifest | None, policy: str, all_threads: bool) -> None:
+    def __init__(self, io: str, manifest: Manifest | None, policy: str) -> None:
         self.manifest = manifest
         self._io = io
         self._policy = policy
-        self._all_threads = all_threads
         self._memory = _SharedMemory()
         self._watcher: tuple[Origin, _native.Watcher] | None = None
         self.false_alarms: Counter[str] = Counter()
@@ -174,7 +171,6 @@ class FileChecks:
                 list(library_folders()),
                 _native.Policy.from_json(self._policy),
                 activity,
-                self._all_threads,
             )
             self._watcher = Origin(), made
         return self._watcher[1]
@@ -183,7 +179,8 @@ class FileChecks:
         """Verifies the files of the manifest that this process has mapped, unless that is done."""
         files, findings = self.watcher().verify_maps()
         for failure in (finding for finding in findings if finding.event == "rejected"):
-            raise OutageError(f"a mapped file cannot be verified: {_native.describe(failure)}")
+            kind = PolicyError if failure.reason == "checksum" else OutageError
+            raise kind(f"a mapped file cannot be used: {_native.describe(failure)}")
         return Try(name="a mapped file", findings=findings, reads=(0, 0, 0, files))
 
     def begin_pass(self) -> Try:
@@ -192,11 +189,12 @@ class FileChecks:
         # Forked workers inherit both.
         install()
         _module_files(len(sys.modules))
-        findings = _native.take_standing_findings()
+        findings, reads = _native.take_standing_findings()
         for damage in (finding for finding in findings if finding.event == "rejected"):
             raise _stop_for_damage(damage)
         maps = self.verify_maps()
-        return Try(name="the start", findings=findings + maps.findings, reads=maps.reads)
+        reads = add_reads(reads, maps.reads)
+        return Try(name="the start", findings=findings + maps.findings, reads=reads)
 
     @contextlib.contextmanager
     def guarding_maps(self) -> Iterator[None]:

@@ -215,6 +215,18 @@ def test_missing_file_is_named_though_the_dataset_takes_the_next(faults, kind):
     assert [(r["reason"], r["path"]) for r in faults()] == [("missing", f"{ODD}.jpg")]
 
 
+class AsksOpenCvForTheNext(Calls):
+    def __getitem__(self, index):
+        image = cv2.imread(f"{index}.jpg")
+        return self[index + 1] if image is None else image
+
+
+def test_swap_is_seen_behind_a_c_library_too(faults):
+    os.remove(f"{ODD}.jpg")
+    assert len(list(DataLoader(AsksOpenCvForTheNext(None, range(COUNT)), policy="skip"))) == 39
+    assert [(r["reason"], r["path"]) for r in faults()] == [("missing", f"{ODD}.jpg")]
+
+
 class LooksInACacheFirst(Calls):
     def __getitem__(self, index):
         if os.path.exists(f"cache/{index}.jpg"):
@@ -240,12 +252,15 @@ def test_kill_from_outside_names_no_file(faults):
 
 
 def test_file_with_a_default_of_its_kind_is_optional(faults):
+    calls = []
+
     def read(index):
+        calls.append(index)
         for name in (f"own_{index}.txt", f"{index}.txt"):
             if os.path.exists(name):
                 return Path(name).read_text()
 
-    assert (run(read), faults()) == (list(range(COUNT)), [])
+    assert (run(read), calls, faults()) == (list(range(COUNT)), list(range(COUNT)), [])
 
 
 def test_file_that_most_samples_lack_is_optional(faults):

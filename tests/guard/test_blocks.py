@@ -1,11 +1,13 @@
 """Damage in a file of many samples costs the samples that touch it."""
 
+import contextlib
 import ctypes
+import functools
 import json
 import mmap
 import os
 import shutil
-import signal
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -120,17 +122,27 @@ def test_each_way_of_reading_loses_just_the_damaged_pages(cli, pages, faults, re
     assert (lost, places) == ([0, BAD], [(places[0][0], i * PAGE, PAGE, True) for i in lost])
     assert os.path.samefile(places[0][0], pages)
     mapped = read in (by_map, by_writable_map)
-    assert (stats.verified_once, stats.verified)[not mapped] == COUNT - 2
+    assert (stats.verified_once, stats.verified)[not mapped] == COUNT - 2 * (not mapped)
     assert (listed.stdout, "only a part" in listed.stderr) == ("", True)
     assert "Bad in the parts that some samples read: 1 file" in summary
 
 
 @pytest.mark.parametrize("read", [by_pread, by_map])
-def test_file_that_has_grown_loses_its_last_block(pages, faults, read):
+def test_file_that_has_grown_loses_what_was_added(pages, faults, read):
     with open(pages, "ab") as file:
-        file.write(b"more")
-    assert load(read)[0] == [COUNT - 1]
-    assert f"has {PAGES.size + 4} bytes, but had {PAGES.size}" in faults()[0]["message"]
+        file.write(bytes(PAGE))
+    loader = DataLoader(Calls(read, [COUNT - 1, COUNT]), None, manifest="manifest", policy="skip")
+    assert [bytes(np.asarray(sample).data) for sample in loader] == [PAGES[-1].tobytes()]
+    assert f"has {PAGES.size + PAGE} bytes, but had {PAGES.size}" in faults()[0]["message"]
+
+
+def test_copy_that_the_kernel_makes_is_verified_too(pages):
+    dataset = Calls(lambda _: Path(shutil.copyfile(pages, "copy")).stat().st_size, [0])
+    assert list(DataLoader(dataset, None, manifest="manifest")) == [PAGES.size]
+    rot(pages, BAD * PAGE, b"\0")
+    with pytest.raises(sureload.BadSample, match=f"in bytes {BAD * PAGE} to"):
+        list(DataLoader(dataset, None, manifest="manifest"))
+    assert PAGES.tobytes().startswith(Path("copy").read_bytes())
 
 
 def test_kept_handle_of_a_file_that_is_cut_gives_no_short_rows(pages):
@@ -152,11 +164,11 @@ def test_policy_may_keep_a_damaged_block(pages, faults, read):
 def test_damaged_file_of_one_sample_is_on_the_exclude_list(cli):
     os.mkdir("data")
     for i in range(4):
-        Image.fromarray(PAGES[: 64 + i]).save(f"data/{i}.png")
+        Image.fromarray(PAGES[: 64 + i].copy()).save(f"data/{i}.png")
     cli("index", "data", "--manifest", "manifest")
     for i in (0, 3):
         rot(f"data/{i}.png", 70_000, bytes(9))
-    dataset = Calls(lambda i: np.asarray(Image.open(f"data/{i}.png")).sum(), range(4))
+    dataset = Calls(lambda i: np.asarray(Image.open(f"data/{i}.png")).mean(), range(4))
     assert len(list(DataLoader(dataset, manifest="manifest", policy="skip"))) == 2
     assert cli("log", "sureload-logs", "--exclude-list").stdout == "data/0.png\ndata/3.png\n"
 
@@ -264,8 +276,7 @@ def test_real_crash_beside_a_guarded_map_is_still_a_crash(pages, faults):
         return mapped[index].copy()
 
     assert load(read, num_workers=1)[0] == [5, BAD]
-    crash = faults()[0]
-    assert (crash["reason"], signal.SIGSEGV.name in crash["message"]) == ("crash", True)
+    assert [record["reason"] for record in faults()] == ["crash", "checksum"]
 
 
 def test_table_of_readers_that_lmdb_keeps_changing_is_no_damage(cli, faults):
@@ -282,10 +293,100 @@ def test_table_of_readers_that_lmdb_keeps_changing_is_no_damage(cli, faults):
         with lmdb.open("data") as store:
             return read(index, store)
 
-    assert load(open_and_read)[0] == []
+    assert load(open_and_read, num_workers=2)[0] == []
     with lmdb.open("data") as store:
         assert load(lambda index: read(index, store))[0] == []
     assert faults() == []
+
+
+class Lazy:
+    def __init__(self, open_file):
+        self.open_file, self.read = open_file, None
+
+    def __call__(self, index):
+        self.read = self.read or self.open_file()
+        return self.read(index)
+
+
+def write_containers():
+    with lmdb.open("data") as store, store.begin(write=True) as writing:
+        for index in range(COUNT):
+            writing.put(b"%d" % index, PAGES[index].tobytes())
+    with h5py.File("data/rows.h5", "w") as file:
+        file.create_dataset("x", data=PAGES, chunks=(1, PAGE))
+    with contextlib.closing(sqlite3.connect("data/rows.db")) as db, db:
+        db.execute("create table t(id integer primary key, x)")
+        db.executemany("insert into t values(?, ?)", enumerate(map(bytes, PAGES)))
+
+
+def writable_lmdb(**options):
+    store = lmdb.open("data", **options)
+    return lambda index: store.begin().get(b"%d" % index)
+
+
+def writable_sqlite():
+    db = sqlite3.connect("data/rows.db")
+    return lambda index: db.execute("select x from t where id = ?", [index]).fetchone()[0]
+
+
+WRITABLE = [
+    ("data.mdb", writable_lmdb),
+    ("data.mdb", lambda: writable_lmdb(writemap=True, map_size=1 << 25)),
+    ("rows.h5", lambda: h5py.File("data/rows.h5", "r+", locking=False)["x"].__getitem__),
+    ("rows.db", writable_sqlite),
+]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(("name", "open_file"), WRITABLE)
+def test_file_that_is_opened_for_writing_and_only_read_is_verified(cli, name, open_file, workers):
+    write_containers()
+    cli("index", "data", "--manifest", "manifest")
+    path = Path("data", name)
+    with path.open("r+b") as file:
+        file.seek(path.read_bytes().index(PAGES[BAD, 2000:2020].tobytes()))
+        file.write(bytes(4))
+    lost, _ = load(Lazy(open_file), num_workers=workers)
+    assert BAD in lost and len(lost) <= 2
+
+
+def test_sound_hdf5_file_that_init_opens_for_writing_loads(cli, faults):
+    write_containers()
+    cli("index", "data", "--manifest", "manifest")
+    with h5py.File("data/rows.h5", "r+") as file:
+        assert (load(file["x"].__getitem__)[0], faults()) == ([], [])
+
+
+def test_database_that_is_open_for_writing_is_not_excused_for_anothers_write(cli):
+    write_containers()
+    cli("index", "data", "--manifest", "manifest")
+    offset = Path("data/rows.db").read_bytes().index(PAGES[BAD, 2000:2020].tobytes())
+    query = writable_sqlite()
+
+    def read(index):
+        if index == 20:
+            command = ["dd", "of=data/rows.db", "bs=1", f"seek={offset}", "conv=notrunc"]
+            subprocess.run([*command, "status=none"], input=bytes(4), check=True)
+        return query(index)
+
+    assert load(read)[0] == [BAD]
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_cut_lmdb_is_named_and_kills_nobody(cli, early):
+    write_containers()
+    cli("index", "data", "--manifest", "manifest")
+    os.truncate("data/data.mdb", 1 << 20)
+    open_file = functools.partial(writable_lmdb, readonly=True, lock=False)
+    with pytest.raises(sureload.Error, match=r"data\.mdb has 1048576 bytes, but had"):
+        load(open_file() if early else Lazy(open_file))
+
+
+def test_tensors_that_workers_share_are_no_reads(pages, caplog):
+    dataset = Calls(lambda i: np.frombuffer(by_pread(i), np.uint8).copy(), range(COUNT))
+    loader = DataLoader(dataset, num_workers=2, manifest="manifest")
+    assert len(list(loader)) == loader.stats.verified == COUNT
+    assert (loader.stats.unverified, "outside" in caplog.text) == (0, False)
 
 
 def test_hdf5_file_that_is_open_for_writing_gives_no_rows_from_a_failed_read(cli):
@@ -294,10 +395,9 @@ def test_hdf5_file_that_is_open_for_writing_gives_no_rows_from_a_failed_read(cli
         offset = file.create_dataset("x", data=PAGES).id.get_offset()
     cli("index", "data", "--manifest", "manifest")
     rot("data/rows.h5", offset + BAD * PAGE, b"\0")
-    with h5py.File("data/rows.h5", "r+") as file:
-        os.utime("data/rows.h5", (1e9, 1e9))
-        with pytest.raises(sureload.PolicyError, match="open it only for reading"):
-            load(file["x"].__getitem__)
+    stops = pytest.raises(sureload.PolicyError, match="open it only for reading")
+    with h5py.File("data/rows.h5", "r+") as file, stops:
+        load(file["x"].__getitem__)
 
 
 RANK = """

@@ -33,7 +33,10 @@ def files_here():
 def test_random_file_operations_give_stocks_results(cli, tmp_path, monkeypatch, seed):
     """A file of the manifest that another process writes to is damaged, so with one, none does."""
     indexed, workers = seed % 3 == 1, int(seed % 4 == 2)
-    program = file_programs.draw_program(seed, others_write=not indexed)
+    start, samples = file_programs.draw_program(seed, others_write=not indexed)
+    if workers:
+        # A worker is meant to differ in what it shares with its parent.
+        start, samples = [], [[("sample", each) for each in start], *samples]
     seen = {}
     for name in ("stock", "guarded"):
         (tmp_path / name).mkdir()
@@ -45,7 +48,7 @@ def test_random_file_operations_give_stocks_results(cli, tmp_path, monkeypatch, 
         if name == "guarded" and indexed:
             options["manifest"] = tmp_path / "manifest"
             cli("index", ".", "--manifest", options["manifest"])
-        with contextlib.closing(file_programs.Program(*program)) as dataset:
+        with contextlib.closing(file_programs.Program(start, samples)) as dataset:
             loader = make(dataset, None, **options)
             results = [line for sample in loader for line in sample]
         seen[name] = results, files_here()

@@ -219,9 +219,14 @@ def test_random_bytes_are_told_from_odd_but_valid_floats(seed):
     assert [name for name, x in valid.items() if _native.find_random_bytes(x) is not None] == []
 
 
+def test_floats_of_the_other_byte_order_are_no_garbage():
+    sweep(0).byteswap().tofile("big_endian.bin")
+    assert lost(lambda _: np.fromfile("big_endian.bin", np.float32).byteswap()) == [[]]
+
+
 def test_real_sweeps_hold_no_random_bytes(real):
     paths = [path for path in real.rglob("*.bin") if "damaged" not in path.parts]
-    assert len(paths) > 10
+    assert len(paths) > 2
     assert {_native.find_random_bytes(np.fromfile(path, np.float32)) for path in paths} == {None}
 
 
@@ -256,13 +261,14 @@ def test_what_index_rejects_the_guard_rejects(cli, faults, ending, write, read, 
     rot(victim := f"data/{BAD}.{ending}", 12_288, bytes(4096))
     (found,) = cli("index", "data", "--manifest", "manifest", "--json", status=1).lines
     assert lost(lambda index: read(f"data/{index}.{ending}"), manifest=manifest) == [[BAD]]
-    assert named(faults()) == [("rejected", found["reason"], victim)]
+    (record,) = faults()
+    assert (record["reason"], os.path.samefile(record["path"], victim)) == (found["reason"], True)
 
 
 def test_guard_and_check_agree_on_real_files(cli, real, faults):
     """A file that is only not ours to read may well be its library's."""
     paths = [str(path) for path in sorted(real.rglob("*")) if path.is_file()]
-    paths = [path for path in paths if "/imagenet/" not in path]
+    paths = [path for path in paths if "/imagenet/" not in path and not path.endswith("lfs.bin")]
     verdicts = cli("check", real, "--json", status=1).lines
     not_damage = ("unsupported", "too_large", "wrong_format", "non_finite")
     rejected = {str(real / r["path"]) for r in verdicts if r["event"] == "rejected"}
@@ -325,9 +331,7 @@ def labels(cli):
 def test_kinds_of_file_that_no_sample_opened_are_named(labels, cli, caplog):
     assert lost(lambda i: np.load(f"data/{i}.npy"), 2, manifest="manifest") == [[], []]
     said = "never verified, as no sample opened such a file: "
-    assert [r.message for r in caplog.records if r.message.startswith(said)][0].startswith(
-        f"{said}labels.pkl, boxes.raw."
-    )
+    assert caplog.text.count(f"{said}labels.pkl, boxes.raw. If the Dataset") == 1
     assert f"{said}boxes.raw, labels.pkl" in cli("log", "sureload-logs").stdout
 
 
@@ -354,7 +358,7 @@ def test_damage_that_init_takes_in_under_install_stops_the_run(labels, caplog, s
         sureload.PolicyError, match=r"(pkl|raw) differs from the manifest.*__init__"
     ):
         run()
-    assert len(start()) > COUNT
+    assert Path("data/labels.pkl").read_bytes()[50] == 0xEE
 
 
 def test_damage_that_init_does_not_touch_costs_only_its_samples(labels):

@@ -1,4 +1,4 @@
-"""Random programs of file operations. As a script, it is another process that runs its part of one."""
+"""Random programs of file operations. As a script, it is a process that runs its part of one."""
 
 import ast
 import concurrent.futures
@@ -12,7 +12,7 @@ import zlib
 
 # On either side of the sizes at which the guard changes its ways.
 FILES = {"labels.db": 300, "data.mdb": 9000, "notes": 0, "tokens.bin": 100_000, "big.py": 700_000}
-NAMES = [*FILES, "new", "other.lock"]
+NAMES = [*FILES, "new", "other.lock", "alias"]
 SLOTS = 4
 READ_MODES = [
     "rb",
@@ -36,7 +36,8 @@ def write_files():
 
 
 def draw_operation(rng, may_write):
-    """Its name, and a slot, a file's name, a mode, an offset and a length, of which it takes some."""
+    """Its name, and the arguments of which it takes some: a slot, two files' names, a mode, an
+    offset and a length."""
     offset = rng.choice([0, 0, 4096, rng.randrange(400), rng.randrange(120_000), 699_000])
     return (
         rng.choice(LOOKS + CHANGES * may_write),
@@ -178,14 +179,18 @@ class Handles:
     def do_cut(self):
         os.truncate(self.names[0], self.offset)
 
+    def plain_names(self):
+        """Links that lead round in a circle would be no sound data."""
+        return [name.replace("alias", "new") for name in self.names]
+
     def do_rename(self):
-        os.rename(*self.names)
+        os.rename(*self.plain_names())
 
     def do_link(self):
-        os.link(*self.names)
+        os.link(*self.plain_names())
 
     def do_symlink(self):
-        os.symlink(*self.names)
+        os.symlink(self.plain_names()[0], "alias")
 
     def do_unlink(self):
         os.unlink(self.names[0])

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pyarrow.parquet
 import pytest
 import real_formats as real
 import sureload
+import zarr
 from machine import rot
 from PIL import Image
 
@@ -32,7 +34,7 @@ def run(spec, read, epochs=1):
     with sureload.Loader(spec, 4, policy="skip", map=apply, threads=4) as loader:
         for _ in range(epochs):
             got = [id_ for _ in loader for id_ in loader.last.ids]
-    records = [r for r in sureload.read_log() if "reason" in r and r["event"] != "retried"]
+    records = [r for r in sureload.read_log() if "reason" in r]
     faults = [(r["event"], r["reason"], r["path"] and Path(r["path"]).name) for r in records]
     return sorted(set(range(COUNT)) - set(got)), faults, loader.stats
 
@@ -76,6 +78,26 @@ def test_view_of_a_damaged_page_costs_its_own_sample(spec, early):
     kept = rows() if early else None
     lost, faults, _ = run(spec | {"manifest": "manifest"}, lambda i: (kept if early else rows())[i])
     assert (lost, faults) == ([BAD], [("rejected", "checksum", "rows")])
+
+
+def by_arrow(index):
+    column = pyarrow.parquet.ParquetFile("data/rows.parquet").read_row_group(index)["x"]
+    return column.to_numpy()
+
+
+@pytest.mark.parametrize("library", ["Arrow", "Zarr"])
+def test_read_on_a_pool_that_calls_share_is_held_against_its_own_call(cli, spec, library):
+    values = np.random.default_rng(0).integers(1 << 62, size=(COUNT, 20_000))
+    table = pyarrow.table({"x": values.ravel()})
+    pyarrow.parquet.write_table(table, "data/rows.parquet", row_group_size=20_000)
+    array = zarr.create_array("data/rows.zarr", data=values, chunks=(1, 20_000))
+    cli("index", "data", "--manifest", "manifest")
+    os.remove(f"data/rows.zarr/c/{BAD}/0")
+    rot("data/rows.parquet", os.path.getsize("data/rows.parquet") * (2 * BAD + 1) // 24, bytes(8))
+    read = by_arrow if library == "Arrow" else array.__getitem__
+    lost, faults, _ = run(spec | {"manifest": "manifest"}, read, 5)
+    fault = ("checksum", "rows.parquet") if library == "Arrow" else ("missing", "0")
+    assert (lost, faults) == ([BAD], [("rejected", *fault)] * 5)
 
 
 def test_garbage_in_the_page_cache_is_recovered(spec, mount):

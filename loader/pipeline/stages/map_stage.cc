@@ -87,13 +87,16 @@ MapTask MapStage::TaskFor(const Sample& sample) const {
   MapTask task{
       .key = RandomKey(Stream::kTransform, sample.key, {static_cast<std::int64_t>(Hash("map"))}),
       .id = sample.outcome.candidate.id,
-      .first_failure = first_failure_};
+      .first_failure = first_failure_,
+      .alone = alone_};
   for (const Sample::FieldState& field : sample.fields) task.inputs.push_back(field.value.value());
   return task;
 }
 
 void MapStage::Judge(const Dataset& dataset, MapResult result, Sample& sample) {
   if (result.stops) throw Error("map stopped the run");
+  alone_ |= result.repeats;
+  if (result.repeats) return;
   Try& notes = result.notes;
   for (Finding& raised : notes.rejections)
     raised.action = Decide(dataset.spec.policy, raised.field, raised.fault.reason, {}).action;

@@ -15,7 +15,7 @@ class MapStage {
   [[nodiscard]] bool IsDue(const Dataset& dataset, const Sample& sample) const {
     return dataset.map && sample.passed() && !over_;
   }
-  [[nodiscard]] bool has_tried() const { return over_ || first_failure_; }
+  [[nodiscard]] bool has_tried() const { return over_ || alone_ || first_failure_; }
   /// All of the task but who waits for it.
   [[nodiscard]] MapTask TaskFor(const Sample& sample) const;
   /// Checks the outputs, and puts faults to the policy. Throws Error if the result stops the run.
@@ -23,6 +23,7 @@ class MapStage {
 
  private:
   std::optional<Finding> first_failure_;
+  bool alone_ = false;
   bool over_ = false;
 };
 

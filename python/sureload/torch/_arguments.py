@@ -49,7 +49,7 @@ def make_guard(parts: Parts, arguments: Arguments) -> Guard:
     files = None
     if arguments["checked_reads"]:
         io = to_json(arguments.get("io") or {})
-        files = FileChecks(io, manifest, policy, all_threads=True)
+        files = FileChecks(io, manifest, policy)
     options = Options(Checker(arguments["checks"]), policy, files, seed is not None)
     settings = Settings(
         parts.batch_size,

@@ -135,7 +135,7 @@ class Guard:
                     "never verified, as no sample opened such a file: %s. If the Dataset reads "
                     "them as it is built, call install(manifest=...) before that, or use "
                     "`sureload run --manifest`",
-                    ", ".join(self._unopened[:_MOST_KINDS_NAMED]),
+                    ", ".join(self._unopened[:5]) + ", and more" * (len(self._unopened) > 5),
                 )
         return (self._unopened or [])[:_MOST_KINDS_NAMED]
 

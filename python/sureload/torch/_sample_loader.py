@@ -3,8 +3,10 @@
 import collections
 import ctypes
 import dataclasses
+import functools
 import os
 import re
+import sys
 from collections.abc import Callable, Set
 from typing import Any, Protocol
 
@@ -18,8 +20,9 @@ from sureload.torch._blame import blame, ending_of
 from sureload.torch._checks import Ruling
 from sureload.torch._messages import sample_id
 from sureload.torch._options import Options
+from sureload.torch._swaps import SwapTrace
 from sureload.torch._traced_call import TracedCall
-from sureload.torch._trial import ASKED_FOR, Failure, Trial
+from sureload.torch._trial import ASKED_FOR, OPENED, Failure, Trial
 
 _MOST_FALSE_ALARMS = 3
 _CUT_OR_BLANK = ("truncated", "empty", "wrong_format")
@@ -59,6 +62,7 @@ class SampleLoader:
         self._often_absent: set[str] = set()
         self._false_alarms = files.false_alarms if files else collections.Counter()
         self._held = files.held_damage if files else HeldDamage()
+        self._swap: SwapTrace | None = None
         self.attempt = 0
         self.unseen = 0
         """Calls whose reads could not be watched, since this was last reset."""
@@ -87,13 +91,12 @@ class SampleLoader:
 
     def _call_each(self, get: Get, items: list[Any], loading: Loading, streams: bool) -> None:
         while len(loading.samples) < len(items):
+            loading.on_absence = None if streams or loading.last else self._trace_from_here
             try:
                 try:
                     _native.fetch(get, items, loading)
                 finally:
-                    for index, trace in loading.traces.items():
-                        self._absorb(loading.trial(index), *trace)
-                    loading.traces.clear()
+                    self._take_traces(loading)
             except BaseException as error:
                 if streams and isinstance(error, StopIteration):
                     loading.ended = True
@@ -106,6 +109,22 @@ class SampleLoader:
                     trial.verdicts = [verdict]
                 if streams:
                     return
+
+    def _take_traces(self, loading: Loading) -> None:
+        loading.on_absence = None
+        if (swap := self._swap) is not None:
+            swap.stop()
+            # Tracing is slow, so a kind of file that may be absent is soon left alone.
+            self._false_alarms[ending_of(swap.absent)] += not swap.took_another
+            self._swap, loading.trial(len(loading.samples) - 1).swap = None, swap
+        for index, trace in loading.traces.items():
+            self._absorb(loading.trial(index), *trace)
+        loading.traces.clear()
+
+    def _trace_from_here(self, absent: str) -> None:
+        if self._swap is None and self._false_alarms[ending_of(absent)] < _MOST_FALSE_ALARMS:
+            self._swap = SwapTrace(absent)
+            self._swap.start(sys._getframe(1))
 
     def _take_outcome(self, trial: Trial, outcome: _watch.Outcome) -> None:
         tried = trial.tried
@@ -168,24 +187,26 @@ class SampleLoader:
         for name in trial.lacking(ASKED_FOR):
             ending, own = ending_of(name), os.path.basename(name)
             others = (file for file in trial.tried.files if os.path.basename(file) != own)
-            if self._false_alarms[ending] < _MOST_FALSE_ALARMS and ending in map(ending_of, others):
+            in_doubt = trial.swap is not None or (
+                trial.absent[name] == OPENED and self._false_alarms[ending] < _MOST_FALSE_ALARMS
+            )
+            if in_doubt and ending in map(ending_of, others):
                 return name
         return None
 
     def _object_to_swap(self, trial: Trial, get: Get, item: Any, slot: int) -> None:
-        """Many datasets, such as timm's, catch an error and quietly give the next sample."""
         if trial.loading_fault() or (name := self.stood_in_for(trial)) is None:
             return
-        traced = TracedCall(get, name)
-        with _generators.untouched():
-            self.load(traced, [item], Loading(None, slot))
+        if (swap := trial.swap) is None:
+            swap = SwapTrace(name)
+            with _generators.untouched():
+                self.load(functools.partial(swap.repeat, get), [item], Loading(None, slot, True))
+            self._false_alarms[ending_of(name)] += not swap.took_another
         # A cache that is looked up by one index, and its source by another, differ in their names.
         alike = _unnumbered(name) in map(_unnumbered, trial.tried.files)
-        if traced.started_over or (traced.reindexed and alike):
+        if swap.started_over or (swap.reindexed and alike):
             message = "does not exist, and the dataset gave another sample in its place"
             trial.verdicts.append(Finding("missing", message, path=name, reads=2))
-        else:
-            self._false_alarms[ending_of(name)] += 1
 
     def _rule_on(self, trial: Trial, votes: Votes, may_vote: bool) -> tuple[Any, list[Ruling]]:
         policy = self._options.policy

@@ -14,6 +14,7 @@ from sureload._findings import Finding, Try
 from sureload._held_damage import refused_path
 from sureload.torch import _leaves
 from sureload.torch._internals import PortableError
+from sureload.torch._swaps import SwapTrace
 
 LOOKED_FOR, ASKED_FOR, OPENED = range(3)
 """How a file was found absent: the native SampleWatch::Want."""
@@ -74,6 +75,8 @@ class Trial:
     used_aside: dict[str, int] = dataclasses.field(default_factory=dict)
     """The files that only other threads used, with their Kin."""
     written: list[str] = dataclasses.field(default_factory=list)
+    swap: SwapTrace | None = None
+    """What the dataset did once Python had found a file absent."""
     raw_types: dict[str, Any] = dataclasses.field(default_factory=dict)
     """The dtypes that files were read as."""
     doubted: bool = False

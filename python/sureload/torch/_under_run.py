@@ -38,7 +38,7 @@ def summary() -> str:
     text += f"{totals['delivered']} samples delivered, {totals['rejected']} rejected"
     text += f"; {totals['verified']} reads verified by a manifest, "
     if totals["verified_once"]:
-        text += f"{totals['verified_once']} of files that were verified only once, "
+        text += f"{totals['verified_once']} once beforehand, "
     text += f"{totals['unverified']} not"
     logs = " and ".join(f"`sureload log {shlex.quote(log)}`" for log in sorted(logs_with_faults))
     return f"{text}; see {logs}" if logs else text
