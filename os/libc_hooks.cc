@@ -138,15 +138,19 @@ int HookVersionedStatus(int /*version*/, const char* path, struct stat* status) 
   return HookStatus<stat, interpreter>(path, status);
 }
 
-void NoteChange(int directory, const char* path) {
+void NoteChange(int directory, const char* path, bool cut = false) {
   if (const CurrentListener listener; listener.get() != nullptr && path != nullptr)
-    listener.get()->NoteChange(directory, path);
+    listener.get()->NoteChange(directory, path, cut);
 }
 
-template <auto real, typename... Rest>
-int HookChange(const char* path, Rest... rest) {
+int HookTruncate(const char* path, off_t size) {
+  NoteChange(AT_FDCWD, path, true);
+  return truncate(path, size);
+}
+
+int HookUnlink(const char* path) {
   NoteChange(AT_FDCWD, path);
-  return real(path, rest...);
+  return unlink(path);
 }
 
 int HookUnlinkAt(int directory, const char* path, int flags) {
@@ -386,10 +390,10 @@ Hooks MakeHooks() {
       {"mmap64", hook(&HookMmap, &mmap64)},
       {"rename", hook(&HookRename, &rename)},
       {"renameat", hook(&HookRenameAt, &renameat)},
-      {"unlink", hook(&HookChange<unlink>, &unlink)},
+      {"unlink", hook(&HookUnlink, &unlink)},
       {"unlinkat", hook(&HookUnlinkAt, &unlinkat)},
-      {"truncate", hook(&HookChange<truncate, off_t>, &truncate)},
-      {"truncate64", hook(&HookChange<truncate64, off64_t>, &truncate64)},
+      {"truncate", hook(&HookTruncate, &truncate)},
+      {"truncate64", hook(&HookTruncate, &truncate64)},
       {"pthread_create", hook(&StartHeardThread)},
       // Code finds its way into a library that it has just loaded through this. A hook on dlopen
       // would change whose search path that uses.

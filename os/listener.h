@@ -57,8 +57,8 @@ class FileListener {
   virtual Admission Admit(int directory, const char* path, int flags, Caller caller) = 0;
   /// A look at a file's status found none.
   virtual void NoteAbsent(const char* path, Caller caller) = 0;
-  /// The file is about to be renamed, replaced, cut or removed.
-  virtual void NoteChange(int directory, const char* path) = 0;
+  /// The file is about to be `cut`, or else its name to be removed or given to another file.
+  virtual void NoteChange(int directory, const char* path, bool cut) = 0;
   /// Gives the call's result, and sets errno as it does.
   virtual ssize_t Read(const ReadCall& call, Caller caller) = 0;
   /// A regular file has been mapped. The map's path is not filled in. Returning false undoes that.

@@ -45,9 +45,11 @@ bool ManifestLocator::PlainlyLists(const std::string& path) const {
 ManifestLocator::Place ManifestLocator::Find(const std::string& path) const {
   const bool plain = path.find("/.") == std::string::npos && path.find("//") == std::string::npos;
   const std::string normal = plain ? path : fs::path(path).lexically_normal().string();
-  if (const auto name = WithinRoot(normal)) return PlaceOf(*name);
+  const auto plain_name = WithinRoot(normal);
+  if (Place place = plain_name ? PlaceOf(*plain_name) : Place{}; place.entry) return place;
   const std::string real = Resolved(path);
   if (const auto name = WithinRoot(real)) return PlaceOf(*name);
+  if (plain_name) return {};
   if (manifest_->Find(normal)) return PlaceOf(normal);
   // The data may have moved. But a namesake of a file that is still in its place, as val/1.png is
   // of train/1.png, must not be held to that file's checksum.

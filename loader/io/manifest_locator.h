@@ -27,7 +27,7 @@ class ManifestLocator {
     /// What the manifest calls a file that it lists.
     std::string name;
   };
-  /// `path` is absolute. Links are followed only if it is not plainly within the root.
+  /// `path` is absolute. Links are followed only if the manifest does not list it as it is.
   [[nodiscard]] Place Find(const std::string& path) const;
   /// Whether the manifest lists it, going by the path's text alone.
   [[nodiscard]] bool PlainlyLists(const std::string& path) const;

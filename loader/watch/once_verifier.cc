@@ -203,10 +203,9 @@ std::optional<OnceVerifier::Verdict> OnceVerifier::VerifyMap(const DataFile& fil
   if (!shared_state && !own.WasReplaced(file, status))
     verdict = Verify(file, status, descriptor, waiting);
   if (verdict && !verdict->damage.empty()) {
-    const bool located = watcher_.BlocksOf(file).has_value();
-    if (located) verdict->damage = own.UnexplainedInMap(file, status, verdict->damage);
-    if (located ? verdict->damage.empty() : !writes && own.MayExplain(file, status, -1))
-      verdict.reset();
+    verdict->damage =
+        own.UnexplainedInMap(file, status, verdict->damage, watcher_.BlocksOf(file).has_value());
+    if (verdict->damage.empty()) verdict.reset();
   }
   // To touch a page that the file has lost would kill the process.
   if (verdict && !verdict->damage.empty() && std::cmp_less(status.st_size, file.expected()->size) &&

@@ -1,6 +1,7 @@
 #include "loader/watch/own_writes.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "loader/watch/watcher.h"
@@ -35,8 +36,13 @@ bool MayHaveMarkedItsHeader(const FileStatus& status, int except) {
 
 }  // namespace
 
-void OwnWrites::NoteReplaced(const DataFile& file) {
-  if (file.expected()) memory_.AddNumber(KeyOfReplacedName(file), 0);
+void OwnWrites::NoteReplaced(const DataFile& file, bool in_place) {
+  // To remove a link leaves the file that it leads to as it is.
+  const bool is_the_name = file.path.ends_with("/" + file.place.name);
+  if (std::error_code absent; file.expected() && (in_place || is_the_name ||
+                                                  !std::filesystem::is_symlink(file.path, absent)))
+    memory_.AddNumber(KeyOfReplacedName(file), 0);
+  if (!in_place) return;
   // The manifest may list it under another of its names.
   if (const auto status = StatusOf(file.path); status && (file.expected() || status->st_nlink > 1))
     memory_.AddNumber(KeyOfMark(*status, kAllBlocks, true), 0);
@@ -113,8 +119,9 @@ RangeSet OwnWrites::UnexplainedInRead(const DataFile& file, const FileStatus& st
 }
 
 RangeSet OwnWrites::UnexplainedInMap(const DataFile& file, const FileStatus& status,
-                                     const RangeSet& wrong) const {
-  return Unwritten(file, status, wrong, false);
+                                     const RangeSet& wrong, bool located) const {
+  RangeSet left = Unwritten(file, status, wrong, false);
+  return !located && left.size() < wrong.size() ? RangeSet() : left;
 }
 
 }  // namespace sureload

@@ -20,8 +20,9 @@ class OwnWrites {
  public:
   explicit OwnWrites(ReadMemory& memory) : memory_(memory) {}
 
-  /// A sample overwrites, cuts, renames or removes the file.
-  void NoteReplaced(const DataFile& file);
+  /// A sample overwrites or cuts the file `in_place`, or else removes its name or gives it to
+  /// another.
+  void NoteReplaced(const DataFile& file, bool in_place);
   /// `status` is from after the write.
   void NoteWrite(const DataFile& file, const FileStatus& status, ByteRange range, bool by_sample);
   /// No store into such a map is seen, so any change from now on may be the program's.
@@ -35,9 +36,10 @@ class OwnWrites {
   /// Those of the `wrong` blocks that a read has met, and that the program has not written.
   [[nodiscard]] RangeSet UnexplainedInRead(const DataFile& file, const FileStatus& status,
                                            const RangeSet& wrong) const;
-  /// The same for what was wrong when the file was first mapped, before any store.
+  /// The same for what was wrong when the file was first mapped, before any store. Unless it
+  /// is `located`, that is all of the file.
   [[nodiscard]] RangeSet UnexplainedInMap(const DataFile& file, const FileStatus& status,
-                                          const RangeSet& wrong) const;
+                                          const RangeSet& wrong, bool located) const;
 
  private:
   [[nodiscard]] bool WasStoredInto(const FileStatus& status) const;

@@ -139,8 +139,9 @@ void SampleWatch::TellOfFault(Entry& entry, Kin kin) const {
 }
 
 // What a sample writes is its own, even where it mends a cache of its own that way.
-void SampleWatch::NoteReplaced(const std::string& path) {
-  if (watcher_->options().manifest) watcher_->own_writes().NoteReplaced(watcher_->Locate(path));
+void SampleWatch::NoteReplaced(const std::string& path, bool in_place) {
+  if (watcher_->options().manifest)
+    watcher_->own_writes().NoteReplaced(watcher_->Locate(path), in_place);
   const std::scoped_lock lock(mutex_);
   if (!only_verifies() || by_path_.contains(path)) EntryFor(path, path, Kin::kStranger)->own = true;
 }
@@ -149,7 +150,7 @@ Admission SampleWatch::AdmitData(const std::string& name, const std::string& pat
                                  Caller caller) {
   const bool overwrites = (flags & O_TRUNC) != 0 || (flags & O_ACCMODE) == O_WRONLY ||
                           ((flags & O_CREAT) != 0 && !StatusOf(path));
-  if (overwrites) NoteReplaced(path);
+  if (overwrites) NoteReplaced(path, true);
   // These two are left to the library, and their reads are checked as an older descriptor's are.
   if (overwrites || (flags & (O_CREAT | O_DIRECT)) != 0) return {};
   DataFile data = watcher_->Locate(path);
@@ -226,10 +227,10 @@ void SampleWatch::NoteAbsent(const char* path, Caller caller) {
   });
 }
 
-void SampleWatch::NoteChange(int directory, const char* path) {
+void SampleWatch::NoteChange(int directory, const char* path, bool cut) {
   Guarded([&] {
     if (const std::string absolute = Absolute(directory, path); watcher_->IsData(absolute))
-      NoteReplaced(absolute);
+      NoteReplaced(absolute, cut);
   });
 }
 
@@ -295,7 +296,7 @@ bool SampleWatch::AdmitMap(int descriptor, const FileStatus& status, const FileM
   // Memory that processes share, as torch's tensors, is no data that the sample reads.
   if (map.writes() && !Verifies(descriptor, status)) {
     // The file may be listed under another name.
-    if (status.st_nlink > 1) watcher_->own_writes().NoteWritableMap(status);
+    watcher_->own_writes().NoteWrite({}, status, {}, true);
     const std::scoped_lock lock(mutex_);
     if (!by_inode_.contains({status.st_dev, status.st_ino})) return true;
   }

@@ -37,7 +37,7 @@ class SampleWatch : public FileListener {
 
   Admission Admit(int directory, const char* path, int flags, Caller caller) override;
   void NoteAbsent(const char* path, Caller caller) override;
-  void NoteChange(int directory, const char* path) override;
+  void NoteChange(int directory, const char* path, bool cut) override;
   ssize_t Read(const ReadCall& call, Caller caller) override;
   bool AdmitMap(int descriptor, const FileStatus& status, const FileMap& map,
                 Caller caller) override;
@@ -135,7 +135,7 @@ class SampleWatch : public FileListener {
   std::shared_ptr<WatchedFile> StartWatching(DataFile file, Kin kin);
   Admission AdmitData(const std::string& name, const std::string& path, int flags, Caller caller);
   void TellOfAbsence(const char* path, Caller caller);
-  void NoteReplaced(const std::string& path);
+  void NoteReplaced(const std::string& path, bool in_place);
   std::vector<std::shared_ptr<Entry>> Entries();
   std::shared_ptr<Entry> Identify(int descriptor, const FileStatus& status, Kin kin);
   void TellOfFault(Entry& entry, Kin kin) const;

@@ -184,7 +184,8 @@ Admission WatchedFile::Open(int flags, bool interruptible) {
   // After a retry, the first descriptor may be a stale one.
   if (!refuses_all_ && !read().earlier_fault) return {own.release()};
   CloseSparingLocks(std::move(own));
-  if (!refuses_all_) return {};
+  // A link that leads nowhere is itself there.
+  if (!refuses_all_ || (!regular() && (flags & O_NOFOLLOW) != 0)) return {};
   const int error = read_.error();
   if (fault_->fault.reason == Reason::kMissing)
     return {.error = MeansAbsent(error) ? error : ENOENT};

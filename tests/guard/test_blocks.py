@@ -248,6 +248,17 @@ def test_garbage_in_the_cache_is_evicted_before_a_map_shows_it(pages, mount, fau
     assert [r["event"] for r in faults()] == ["recovered"]
 
 
+def test_sample_that_removes_a_link_to_a_file_has_not_changed_the_file(pages):
+    rot(pages, BAD * PAGE, b"\0")
+
+    def read(index):
+        (os.link if index % 2 else os.symlink)(os.path.abspath(pages), "staged")
+        os.remove("staged")
+        return by_pread(index)
+
+    assert load(read)[0] == [BAD]
+
+
 def test_map_behind_a_link_is_guarded_and_is_left_as_it_was(pages):
     os.rename(pages, "blob")
     os.symlink("../blob", pages)
