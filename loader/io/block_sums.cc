@@ -78,7 +78,7 @@ bool BlockSums::Verify(std::uint64_t offset, std::span<const std::byte> bytes,
       file_size >= size_ ? size_
                          : (std::max<std::uint64_t>(file_size, 1) - 1) / kBlockSize * kBlockSize;
   if (bytes.empty() ? file_size != size_ && end >= file_size : end > intact)
-    damage.Add({intact, std::max({file_size, size_, end}) - intact});
+    damage.Add({intact, std::max({file_size, size_, bytes.empty() ? 0 : end}) - intact});
   if (bytes.empty()) return true;
   for (std::uint64_t start = offset / kBlockSize * kBlockSize; start < std::min(end, intact);
        start += kBlockSize) {

@@ -38,8 +38,7 @@ bool MayHaveMarkedItsHeader(const FileStatus& status, int except) {
 
 void OwnWrites::NoteReplaced(const DataFile& file, bool in_place) {
   // To remove a link leaves the file that it leads to as it is.
-  const bool is_the_name = file.path.ends_with("/" + file.place.name);
-  if (std::error_code absent; file.expected() && (in_place || is_the_name ||
+  if (std::error_code absent; file.expected() && (in_place || file.has_listed_name() ||
                                                   !std::filesystem::is_symlink(file.path, absent)))
     memory_.AddNumber(KeyOfReplacedName(file), 0);
   if (!in_place) return;

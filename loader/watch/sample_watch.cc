@@ -359,9 +359,9 @@ std::shared_ptr<const WatchedFile> SampleWatch::Find(const std::string& name) {
   const auto found = std::find_if(entries_.rbegin(), entries_.rend(), [&](const auto& each) {
     return each->name == name && each->file && !each->own;
   });
-  if (found == entries_.rend()) return nullptr;
-  const std::shared_ptr<Entry> entry = *found;
+  const std::shared_ptr<Entry> entry = found == entries_.rend() ? nullptr : *found;
   lock.unlock();
+  if (!entry) return nullptr;
   const std::scoped_lock own(entry->mutex);
   return entry->file->checked() && entry->file->regular() ? entry->file : nullptr;
 }
@@ -395,6 +395,8 @@ void SampleWatch::Report(Entry& entry, bool completed, Outcome& outcome) {
     outcome.absent.emplace_back(entry.name, entry.want);
     const DataFile data = file != nullptr ? file->file() : watcher_->Locate(entry.path);
     if (!data.expected() || only_verifies() || watcher_->own_writes().WasReplaced(data, {})) return;
+    // The name has become a link to a listed file since the sample looked for it.
+    if (file == nullptr && !data.has_listed_name() && StatusOf(entry.path)) return;
     return outcome.verdicts.push_back({.path = entry.name,
                                        .fault = {Reason::kMissing, "does not exist"},
                                        .reads = fault ? fault->reads : 1});

@@ -166,7 +166,8 @@ void WatchedFile::NoteUse(int descriptor, ByteRange got) {
   const auto& expected = file_.expected();
   if (opened_in_sample_ && !mapped_ && !read().complete() && !damaged_somewhere_ &&
       size() <= Watcher::kLargestReadAhead && !(expected && expected->decoded) &&
-      !watcher_->options().only_verifies) {
+      !watcher_->options().only_verifies &&
+      SameVersion(StatusOf(descriptor).value_or(status_), status_)) {
     const bool recovered_before = recovery_.has_value();
     ReadWhole(IfPlain(descriptor));
     Settle(O_RDONLY, false);
@@ -201,7 +202,7 @@ bool WatchedFile::JudgeWrongBlocks(const ReadCall& call, ByteRange got, RangeSet
     if (StandsAside(-1)) return true;
   }
   // A library may well try again and again, and the storage has been doubted for this sample.
-  const bool mended = !(fault_ && fault_->reads > 1) && Mend(call, got, wrong, suspicion);
+  const bool mended = (!fault_ || fault_->reads <= 1) && Mend(call, got, wrong, suspicion);
   return mended || changing_ || kept();
 }
 

@@ -43,6 +43,8 @@ struct DataFile {
   ManifestLocator::Place place;
 
   [[nodiscard]] const std::optional<ManifestEntry>& expected() const { return place.entry; }
+  /// False if the path leads to a listed file by a link of another name.
+  [[nodiscard]] bool has_listed_name() const { return path.ends_with("/" + place.name); }
 };
 
 /// What the watches on one process's samples share. Thread-safe, but not for use after a fork.

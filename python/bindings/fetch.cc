@@ -70,7 +70,7 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
         nb::make_tuple(outcome ? nb::cast(over) : nb::none(),
                        outcome ? nb::object(ToPython(*outcome)) : nb::none(), nb::tuple(notes));
     notes.clear();
-    if (outcome && !(outcome->verdicts.empty() && !over.sample->lacked_a_file())) break;
+    if (outcome && (!outcome->verdicts.empty() || over.sample->lacked_a_file())) break;
   }
   if (error) std::rethrow_exception(error);
 }

@@ -4,6 +4,7 @@
 
 #include "tests/cpp/harness.h"
 #include "values/hash.h"
+#include "values/random.h"
 
 namespace sureload {
 namespace {
@@ -40,7 +41,8 @@ using BlockSumsTest = LoaderFixture;
 TEST_F(BlockSumsTest, ReadFailsIfAndOnlyIfItTouchesTheDamagedBlock) {
   // Two tables, and a last block that is short.
   constexpr std::uint64_t kSize = 1030 * kBlockSize + 77;
-  std::mt19937 random(kSize);
+  Random draws(kSize);
+  const auto random = [&] { return draws.Next(); };
   std::vector<std::byte> file(kSize);
   std::ranges::generate(file, [&] { return static_cast<std::byte>(random()); });
   std::string made;

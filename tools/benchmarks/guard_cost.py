@@ -16,6 +16,8 @@ import guard_workloads
 import sureload.torch
 import torch
 
+BUILD = pathlib.Path("build").resolve()
+COMMAND = BUILD / "bin/sureload"
 STOCK: Any = torch.utils.data.DataLoader
 GUARDED: Any = sureload.torch.DataLoader
 
@@ -42,7 +44,12 @@ def one_turn(loaders: list[Any], seed: int) -> list[float]:
 
 def race(workload: guard_workloads.Workload, folder: pathlib.Path, rounds: int) -> str:
     dataset = workload.make(folder)
-    manifest = folder / f"{workload.manifest}.manifest" if workload.manifest else None
+    manifest = folder / f"guard-{workload.manifest}.manifest" if workload.manifest else None
+    if manifest:
+        manifest.unlink(missing_ok=True)
+        index = [COMMAND, "index", folder / workload.manifest, "--manifest", manifest]
+        subprocess.run(list(map(str, index)), check=True, stdout=subprocess.DEVNULL)
+    os.sync()
 
     def make() -> list[Any]:
         own = {"manifest": manifest, "log": folder / "logs"}
@@ -91,14 +98,10 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run only the workloads whose name holds this")
     parser.add_argument("--rounds", type=int, default=25)
     arguments = parser.parse_args()
-    build = pathlib.Path("build").resolve()
-    folder, command = build / "bench", build / "bin/sureload"
+    folder = BUILD / "bench"
     real = os.environ.get("SURELOAD_REAL_DATA")
-    bench_data.build(folder, pathlib.Path(real) if real else None, command)
+    bench_data.build(folder, pathlib.Path(real) if real else None, COMMAND)
     guard_workloads.write_files(folder)
-    index = [command, "index", folder / "npz", "--manifest", folder / "npz.manifest"]
-    subprocess.run(list(map(str, index)), check=True, stdout=subprocess.DEVNULL)
-    os.sync()
     logging.getLogger("sureload").setLevel(logging.ERROR)
     # Idle OpenMP threads spin, which would count as CPU time.
     torch.set_num_threads(1)

@@ -1,17 +1,21 @@
 """The datasets on which the guarded DataLoader's cost is measured, as their users write them."""
 
 import dataclasses
+import functools
 import pathlib
+import shutil
 from collections.abc import Callable
 from typing import Any
 
 import bench_torch
+import containers
 import numpy as np
 import torch
 from PIL import Image
 from torchvision import datasets, transforms
 
 MEMBERS = 200
+RECORDS = 2500
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Workload:
     """Is given the benchmark's folder."""
     options: dict[str, Any]
     manifest: str = ""
+    """The data's folder within the benchmark's, if it is to have a manifest."""
     first_epoch: bool = False
     """Each turn gets a new loader, which remembers no file."""
 
@@ -41,6 +46,18 @@ def write_files(folder: pathlib.Path) -> None:
     (folder / "npz").mkdir()
     np.savez(folder / "npz/shard.npz", **members)
     np.save(folder / "large.npy", np.ones(50_000_000, np.float32))
+
+
+def _records(kind: containers.Container, folder: pathlib.Path) -> Any:
+    own = folder / _name_of(kind)
+    shutil.rmtree(own, ignore_errors=True)
+    (own / kind.file).parent.mkdir(parents=True)
+    rows = np.random.default_rng(0).integers(0, 256, (RECORDS, containers.ROW), np.uint8)
+    return containers.Samples(kind, own, kind.write(own / kind.file, rows), keeps_open=True)
+
+
+def _name_of(kind: containers.Container) -> str:
+    return f"records-{containers.CONTAINERS.index(kind)}"
 
 
 def _tensors(_: pathlib.Path) -> Any:
@@ -94,4 +111,10 @@ WORKLOADS = [
     Workload("`ImageFolder`, no manifest, first epoch", _photos, _ALONE, first_epoch=True),
     Workload("One member of a 50 MiB npz", _members, {"batch_size": 32}),
     Workload("One member of a 50 MiB npz, manifest", _members, {"batch_size": 32}, "npz"),
+    *(
+        Workload(
+            f"Records: {kind.label}", functools.partial(_records, kind), _ALONE, _name_of(kind)
+        )
+        for kind in containers.CONTAINERS
+    ),
 ]
