@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "values/record_bytes.h"
 
@@ -17,6 +18,23 @@ std::uint64_t KeyOfSums(std::uint64_t hash, std::uint64_t table) {
 
 std::uint32_t SumOfBlock(std::span<const std::byte> block) {
   return static_cast<std::uint32_t>(Hash(block));
+}
+
+// Sample after sample comes back to a file's header and directory, so each thread keeps its last
+// few tables.
+const std::string& FindTable(const std::shared_ptr<const BlockFile>& file, std::uint64_t hash,
+                             std::uint64_t table) {
+  struct Kept {
+    std::weak_ptr<const BlockFile> file;
+    std::uint64_t key = 0;
+    std::string sums;
+  };
+  thread_local std::vector<Kept> kept(32);
+  const std::uint64_t key = KeyOfSums(hash, table);
+  Kept& slot = kept[(hash + table) % kept.size()];
+  if (slot.key != key || slot.sums.empty() || slot.file.lock() != file)
+    slot = {file, key, file->Find(key)};
+  return slot.sums;
 }
 
 }  // namespace
@@ -62,7 +80,7 @@ BlockSums::BlockSums(std::span<const std::byte> whole) : size_(whole.size()) {
 std::optional<std::uint32_t> BlockSums::SumOf(std::uint64_t block) {
   const auto at_hand = [&] { return block >= first_ && block - first_ < sums_.size() / kSumSize; };
   if (!at_hand() && file_) {
-    sums_ = file_->Find(KeyOfSums(hash_, block / kSumsInTable));
+    sums_ = FindTable(file_, hash_, block / kSumsInTable);
     first_ = block / kSumsInTable * kSumsInTable;
   }
   if (!at_hand()) return std::nullopt;
@@ -88,14 +106,23 @@ bool BlockSums::Verify(std::uint64_t offset, std::span<const std::byte> bytes,
     const std::uint64_t from = std::max(start, offset);
     std::span<const std::byte> block =
         bytes.subspan(from - offset, std::min(start + length, end) - from);
+    const bool partial = block.size() < length;
+    if (partial && start == edge_start_ && edge_.size() == length &&
+        std::memcmp(block.data(), &edge_[from - start], block.size()) == 0)
+      continue;
     // Aligned, for a descriptor that was opened with O_DIRECT.
     alignas(kBlockSize) std::array<std::byte, kBlockSize> whole;
-    if (block.size() < length) {
+    if (partial) {
       fetch(start, std::span(whole).first(length));
       std::ranges::copy(block, whole.begin() + (from - start));
       block = std::span(whole).first(length);
     }
-    if (SumOfBlock(block) != *expected) damage.Add({start, length});
+    if (SumOfBlock(block) != *expected) {
+      damage.Add({start, length});
+    } else if (partial) {
+      edge_.assign(block.begin(), block.end());
+      edge_start_ = start;
+    }
   }
   return true;
 }

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "loader/io/range_set.h"
 #include "loader/io/side_file.h"
@@ -86,6 +87,9 @@ class BlockSums {
   // The sums at hand, and the block of the first.
   std::string sums_;
   std::uint64_t first_ = 0;
+  // The last good block that a read covered in part. The next read often starts in it.
+  std::vector<std::byte> edge_;
+  std::uint64_t edge_start_ = 0;
 };
 
 }  // namespace sureload

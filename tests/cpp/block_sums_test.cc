@@ -50,7 +50,7 @@ TEST_F(BlockSumsTest, ReadFailsIfAndOnlyIfItTouchesTheDamagedBlock) {
   BlockFileWriter writer(folder_ + "/blocks");
   writer.AddFile(Hash(file), made);
   writer.Commit({});
-  BlockSums sums =
+  const BlockSums listed =
       BlockSums::Listed(std::make_shared<BlockFile>(folder_ + "/blocks"), {kSize, Hash(file)})
           .value();
   const auto fetch = [&](std::uint64_t offset, std::span<std::byte> out) {
@@ -64,11 +64,17 @@ TEST_F(BlockSumsTest, ReadFailsIfAndOnlyIfItTouchesTheDamagedBlock) {
     const std::uint64_t length = 1 + random() % std::min(kSize - start, 3 * kBlockSize);
     file[bad] ^= std::byte{4};
     RangeSet damage;
+    BlockSums sums = listed;
     ASSERT_TRUE(sums.Verify(start, std::span(file).subspan(start, length), kSize, fetch, damage));
     file[bad] ^= std::byte{4};
     const std::uint64_t block = bad / kBlockSize;
     ASSERT_EQ(!damage.empty(),
               start / kBlockSize <= block && block <= (start + length - 1) / kBlockSize);
+    // A block that has just been found good is still compared with what the next read gives.
+    RangeSet later;
+    const std::array changed = {file[start + length - 1] ^ std::byte{1}};
+    ASSERT_TRUE(sums.Verify(start + length - 1, changed, kSize, fetch, later));
+    ASSERT_FALSE(later.empty());
     if (damage.empty()) continue;
     ++touched;
     ASSERT_EQ(damage.ranges().at(0).offset, block * kBlockSize);

@@ -88,9 +88,9 @@ def _photos(folder: pathlib.Path) -> Any:
 def _members(folder: pathlib.Path) -> Any:
     def get(index: int) -> Any:
         with np.load(folder / "npz/shard.npz") as shard:
-            return shard[f"a{index}"]
+            return shard[f"a{index % MEMBERS}"]
 
-    return Calls(MEMBERS, get)
+    return Calls(10 * MEMBERS, get)
 
 
 def large_samples(folder: pathlib.Path) -> Any:
