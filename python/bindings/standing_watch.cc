@@ -2,6 +2,8 @@
 // __init__. Its state belongs to the process, since `sureload run` starts it before the Python
 // package is imported. The GIL guards that state.
 
+#include <algorithm>
+
 #include "os/fork.h"
 #include "os/libc_hooks.h"
 #include "python/bindings/watch.h"
