@@ -384,7 +384,10 @@ def test_run_verifies_what_is_read_before_torch_is_imported(labels):
 
 
 MANY_FILES = """
-import os, psutil, sureload.torch, toy_datasets
+import mmap, os, sureload.torch, toy_datasets
+
+def memory(column):
+    return int(open("/proc/self/statm").read().split()[column]) * mmap.PAGESIZE
 
 def read(count):
     for number in range(count):
@@ -392,17 +395,17 @@ def read(count):
         with open(name, "rb") as file:
             file.read()
         os.path.exists(f"{number}.absent"), os.remove(name)
-    return psutil.Process().memory_info().rss >> 20
+    return memory(1) >> 20
 
 class Endless(toy_datasets.Calls):
     def __len__(self):
         return 10**9
 
 open("file", "wb").write(bytes(range(256)) * 40)
-before = psutil.Process().memory_info().vms
+before = memory(0)
 batches = iter(sureload.torch.DataLoader(Endless(read, [5_000, 40_000]), None))
 few, many = next(batches), next(batches)
-print(many - few, psutil.Process().memory_info().vms - before >> 30)
+print(many - few, memory(0) - before >> 30)
 """
 
 
