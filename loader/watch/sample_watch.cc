@@ -148,11 +148,13 @@ void SampleWatch::NoteReplaced(const std::string& path, bool in_place) {
 
 Admission SampleWatch::AdmitData(const std::string& name, const std::string& path, int flags,
                                  Caller caller) {
-  const bool overwrites = (flags & O_TRUNC) != 0 || (flags & O_ACCMODE) == O_WRONLY ||
-                          ((flags & O_CREAT) != 0 && !StatusOf(path));
+  // Of a listed file, only what is then written counts. LMDB opens its data so, just in case.
+  const bool only_writes = (flags & O_ACCMODE) == O_WRONLY;
+  const bool overwrites = (flags & O_TRUNC) != 0 || ((flags & O_CREAT) != 0 && !StatusOf(path)) ||
+                          (only_writes && !watcher_->Locate(path).expected());
   if (overwrites) NoteReplaced(path, true);
-  // These two are left to the library, and their reads are checked as an older descriptor's are.
-  if (overwrites || (flags & (O_CREAT | O_DIRECT)) != 0) return {};
+  // These are left to the library, and their reads are checked as an older descriptor's are.
+  if (overwrites || only_writes || (flags & (O_CREAT | O_DIRECT)) != 0) return {};
   DataFile data = watcher_->Locate(path);
   if (only_verifies() && !data.expected()) return {};
 

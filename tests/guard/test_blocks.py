@@ -361,6 +361,16 @@ def test_file_that_is_opened_for_writing_and_only_read_is_verified(cli, name, op
     assert BAD in lost and len(lost) <= 2
 
 
+def test_to_open_a_file_for_writing_alone_excuses_nothing(pages):
+    rot(pages, BAD * PAGE, b"\0")
+
+    def read(index):
+        os.close(os.open(pages, os.O_WRONLY))
+        return by_pread(index)
+
+    assert load(read)[0] == [BAD]
+
+
 def test_sound_hdf5_file_that_init_opens_for_writing_loads(cli, faults):
     write_containers()
     cli("index", "data", "--manifest", "manifest")
