@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -88,6 +89,9 @@ class Corpus:
             loader = stack.enter_context(sureload.torch.DataLoader(dataset, 8, **options))
             for step, batch in enumerate(loader):
                 if during and step == 0:
+                    # The workers finish what they prefetch. A file that changed in the middle of a
+                    # sample could be counted twice.
+                    time.sleep(0.5 if workers else 0)
                     stack.enter_context(self.damaged(how))
                 assert loader.last is not None
                 got.update(zip(loader.last.ids, batch, strict=True))
