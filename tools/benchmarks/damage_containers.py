@@ -86,6 +86,8 @@ class Corpus:
             stack.enter_context(dataset.opened)
             options: dict[str, Any] = {"manifest": self.folder / "manifest", "log": log}
             options |= {"num_workers": workers, "collate_fn": _checksums, "policy": "skip"}
+            # The workers must not have reached the damaged place by the first batch.
+            options["prefetch_factor"] = 1 if workers else None
             loader = stack.enter_context(sureload.torch.DataLoader(dataset, 8, **options))
             for step, batch in enumerate(loader):
                 if during and step == 0:
