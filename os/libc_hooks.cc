@@ -52,7 +52,7 @@ namespace sureload {
 namespace {
 
 Admission Admit(int directory, const char* path, int flags, bool interpreter) {
-  const CurrentListener listener;
+  const CurrentListener listener(directory, path);
   if (listener.get() == nullptr || path == nullptr) return {};
   const Admission admission =
       listener.get()->Admit(directory, path, flags, {listener.kin(), interpreter});
@@ -126,7 +126,7 @@ template <auto real, bool interpreter, typename Argument>
 int HookStatus(const char* path, Argument argument) {
   const int result = real(path, argument);
   if (result == 0 || errno != ENOENT) return result;
-  if (const CurrentListener listener; listener.get() != nullptr)
+  if (const CurrentListener listener(AT_FDCWD, path); listener.get() != nullptr)
     listener.get()->NoteAbsent(path, {listener.kin(), interpreter});
   errno = ENOENT;
   return result;
@@ -184,7 +184,7 @@ ssize_t Read(int descriptor, std::span<const iovec> pieces, std::optional<std::i
              Real real) {
   FileStatus status;
   if (!IsHeard(descriptor, status)) return real();
-  const CurrentListener listener;
+  const CurrentListener listener(descriptor, status);
   if (listener.get() == nullptr) return real();
   return listener.get()->Read({descriptor, status, pieces, offset, std::ref(real)},
                               {listener.kin()});
@@ -226,7 +226,7 @@ ssize_t HookPreadv2(int descriptor, const iovec* pieces, int count, off_t offset
 bool MayCopy(int descriptor, const off_t* offset, std::size_t size) {
   FileStatus status;
   if (!IsHeard(descriptor, status)) return true;
-  if (const CurrentListener listener;
+  if (const CurrentListener listener(descriptor, status);
       listener.get() == nullptr || !listener.get()->Verifies(descriptor, status))
     return true;
   std::vector<std::byte> piece(std::min<std::size_t>(size, 1 << 20));
@@ -320,7 +320,7 @@ void* HookMmap(void* address, std::size_t size, int protection, int flags, int d
   FileStatus status;
   if (start == MAP_FAILED || (flags & MAP_ANONYMOUS) != 0 || !IsHeard(descriptor, status))
     return start;
-  if (const CurrentListener listener; listener.get() != nullptr) {
+  if (const CurrentListener listener(descriptor, status); listener.get() != nullptr) {
     const FileMap map{reinterpret_cast<std::uintptr_t>(start),
                       size,
                       static_cast<std::uint64_t>(offset),

@@ -172,6 +172,29 @@ CurrentListener::CurrentListener() {
   if (!listener_) BecomeIdle();
 }
 
+template <typename File>
+void CurrentListener::PreferVerifier(int descriptor, const File& file) {
+  if (!listener_ || kin_ == Kin::kSelf || listening < 2 || syscall(SYS_gettid) == getpid()) return;
+  const int error = errno;
+  for (Family* other = listener_->Verifies(descriptor, file) ? nullptr : families.load();
+       other != nullptr; other = other->next) {
+    if (auto found = other->Get(); found && found->Verifies(descriptor, file)) {
+      listener_ = std::move(found);
+      kin_ = Kin::kStranger;
+      break;
+    }
+  }
+  errno = error;
+}
+
+CurrentListener::CurrentListener(int descriptor, const FileStatus& status) : CurrentListener() {
+  PreferVerifier(descriptor, status);
+}
+
+CurrentListener::CurrentListener(int directory, const char* path) : CurrentListener() {
+  if (path != nullptr) PreferVerifier(directory, path);
+}
+
 // NOLINTNEXTLINE(bugprone-exception-escape): with a listener, the keys exist.
 CurrentListener::~CurrentListener() {
   if (!listener_) return;

@@ -64,8 +64,9 @@ class FileListener {
   /// A regular file has been mapped. The map's path is not filled in. Returning false undoes that.
   virtual bool AdmitMap(int descriptor, const FileStatus& status, const FileMap& map,
                         Caller caller) = 0;
-  /// Whether the file has a checksum, which makes it worth a read before the kernel copies it.
+  /// Whether it has a checksum of the file.
   virtual bool Verifies(int descriptor, const FileStatus& status) = 0;
+  virtual bool Verifies(int directory, const char* path) = 0;
   [[nodiscard]] virtual bool hears_a_sample() const = 0;
 };
 
@@ -100,6 +101,10 @@ bool AnyoneListens();
 class CurrentListener {
  public:
   CurrentListener();
+  /// For the use of a file. A thread of a pool may be at work for any listener, so one that
+  /// verifies the file goes before its own.
+  CurrentListener(int descriptor, const FileStatus& status);
+  CurrentListener(int directory, const char* path);
   CurrentListener(const CurrentListener&) = delete;
   CurrentListener& operator=(const CurrentListener&) = delete;
   ~CurrentListener();
@@ -108,6 +113,9 @@ class CurrentListener {
   [[nodiscard]] Kin kin() const { return kin_; }
 
  private:
+  template <typename File>
+  void PreferVerifier(int descriptor, const File& file);
+
   std::shared_ptr<FileListener> listener_;
   Kin kin_ = Kin::kSelf;
 };

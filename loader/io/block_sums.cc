@@ -26,14 +26,15 @@ const std::string& FindTable(const std::shared_ptr<const BlockFile>& file, std::
                              std::uint64_t table) {
   struct Kept {
     std::weak_ptr<const BlockFile> file;
-    std::uint64_t key = 0;
+    std::uint64_t hash = 0;
+    std::uint64_t table = 0;
     std::string sums;
   };
   thread_local std::vector<Kept> kept(32);
-  const std::uint64_t key = KeyOfSums(hash, table);
   Kept& slot = kept[(hash + table) % kept.size()];
-  if (slot.key != key || slot.sums.empty() || slot.file.lock() != file)
-    slot = {file, key, file->Find(key)};
+  if (slot.hash != hash || slot.table != table || slot.sums.empty() ||
+      slot.file.owner_before(file) || file.owner_before(slot.file))
+    slot = {file, hash, table, file->Find(KeyOfSums(hash, table))};
   return slot.sums;
 }
 
@@ -77,14 +78,28 @@ BlockSums::BlockSums(std::span<const std::byte> whole) : size_(whole.size()) {
   AppendBlockSums(whole, sums_);
 }
 
-std::optional<std::uint32_t> BlockSums::SumOf(std::uint64_t block) {
-  const auto at_hand = [&] { return block >= first_ && block - first_ < sums_.size() / kSumSize; };
-  if (!at_hand() && file_) {
-    sums_ = FindTable(file_, hash_, block / kSumsInTable);
-    first_ = block / kSumsInTable * kSumsInTable;
-  }
-  if (!at_hand()) return std::nullopt;
-  return RecordReader(std::string_view(sums_).substr((block - first_) * kSumSize)).Number(kSumSize);
+std::optional<std::uint32_t> BlockSums::SumOf(std::uint64_t block) const {
+  const std::string_view sums = file_ ? FindTable(file_, hash_, block / kSumsInTable) : sums_;
+  const std::uint64_t place = file_ ? block % kSumsInTable : block;
+  if (place >= sums.size() / kSumSize) return std::nullopt;
+  return RecordReader(sums.substr(place * kSumSize)).Number(kSumSize);
+}
+
+bool BlockSums::PartMatches(ByteRange block, std::uint32_t sum, std::uint64_t offset,
+                            std::span<const std::byte> part, const Fetch& fetch) {
+  const std::uint64_t place = offset - block.offset;
+  if (edge_start_ == block.offset && edge_.size() == block.length &&
+      std::memcmp(part.data(), &edge_[place], part.size()) == 0)
+    return true;
+  // Aligned, for a descriptor that was opened with O_DIRECT.
+  alignas(kBlockSize) std::array<std::byte, kBlockSize> buffer;
+  const auto whole = std::span(buffer).first(block.length);
+  fetch(block.offset, whole);
+  std::ranges::copy(part, &whole[place]);
+  if (SumOfBlock(whole) != sum) return false;
+  edge_.assign(whole.begin(), whole.end());
+  edge_start_ = block.offset;
+  return true;
 }
 
 bool BlockSums::Verify(std::uint64_t offset, std::span<const std::byte> bytes,
@@ -104,25 +119,11 @@ bool BlockSums::Verify(std::uint64_t offset, std::span<const std::byte> bytes,
     if (!expected) return false;
     const std::uint64_t length = std::min(kBlockSize, size_ - start);
     const std::uint64_t from = std::max(start, offset);
-    std::span<const std::byte> block =
-        bytes.subspan(from - offset, std::min(start + length, end) - from);
-    const bool partial = block.size() < length;
-    if (partial && start == edge_start_ && edge_.size() == length &&
-        std::memcmp(block.data(), &edge_[from - start], block.size()) == 0)
-      continue;
-    // Aligned, for a descriptor that was opened with O_DIRECT.
-    alignas(kBlockSize) std::array<std::byte, kBlockSize> whole;
-    if (partial) {
-      fetch(start, std::span(whole).first(length));
-      std::ranges::copy(block, whole.begin() + (from - start));
-      block = std::span(whole).first(length);
-    }
-    if (SumOfBlock(block) != *expected) {
-      damage.Add({start, length});
-    } else if (partial) {
-      edge_.assign(block.begin(), block.end());
-      edge_start_ = start;
-    }
+    const auto part = bytes.subspan(from - offset, std::min(start + length, end) - from);
+    const bool matches = part.size() == length
+                             ? SumOfBlock(part) == *expected
+                             : PartMatches({start, length}, *expected, from, part, fetch);
+    if (!matches) damage.Add({start, length});
   }
   return true;
 }

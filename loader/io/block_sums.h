@@ -64,7 +64,7 @@ class BlockSums {
   /// Of the file that they were made of.
   [[nodiscard]] std::uint64_t size() const { return size_; }
   /// Whether the sums near that offset can be had.
-  [[nodiscard]] bool Covers(std::uint64_t offset) {
+  [[nodiscard]] bool Covers(std::uint64_t offset) const {
     return SumOf(std::min(offset, size_ - 1) / kBlockSize).has_value();
   }
 
@@ -74,19 +74,22 @@ class BlockSums {
   /// could not be had.
   [[nodiscard]] bool Verify(std::uint64_t offset, std::span<const std::byte> bytes,
                             std::uint64_t file_size, const Fetch& fetch, RangeSet& damage);
+  /// Frees the block that Verify keeps.
+  void ForgetEdge() { edge_ = std::vector<std::byte>(); }
 
  private:
   BlockSums() = default;
 
-  std::optional<std::uint32_t> SumOf(std::uint64_t block);
+  [[nodiscard]] std::optional<std::uint32_t> SumOf(std::uint64_t block) const;
+  // Whether `block` has that sum with `part` in it, which lies at `offset` of the file.
+  bool PartMatches(ByteRange block, std::uint32_t sum, std::uint64_t offset,
+                   std::span<const std::byte> part, const Fetch& fetch);
 
-  // Null if all sums are at hand.
+  // Null if they are in `sums_`.
   std::shared_ptr<const BlockFile> file_;
   std::uint64_t hash_ = 0;
   std::uint64_t size_ = 0;
-  // The sums at hand, and the block of the first.
   std::string sums_;
-  std::uint64_t first_ = 0;
   // The last good block that a read covered in part. The next read often starts in it.
   std::vector<std::byte> edge_;
   std::uint64_t edge_start_ = 0;

@@ -225,8 +225,13 @@ OnceVerifier::StandingMaps OnceVerifier::VerifyMaps(const std::function<void()>&
   if (!watcher_.options().manifest) return found;
   // By path, so that all ranks go in one order. Each stands for all maps of its file.
   std::map<std::string, FileMap> files;
+  // A library has several maps in a row.
+  std::string no_data;
   for (const FileMap& map : FileMaps()) {
-    if (!watcher_.IsData(map.path)) continue;
+    if (map.path == no_data || !watcher_.IsData(map.path)) {
+      no_data = map.path;
+      continue;
+    }
     FileMap& all = files.try_emplace(map.path, FileMap{.inode = map.inode}).first->second;
     all.length = std::max(all.length, map.offset + map.length);
     if (map.writes()) std::tie(all.shared, all.protection) = std::pair(true, map.protection);

@@ -139,23 +139,23 @@ void SampleWatch::TellOfFault(Entry& entry, Kin kin) const {
 }
 
 // What a sample writes is its own, even where it mends a cache of its own that way.
-void SampleWatch::NoteReplaced(const std::string& path, bool in_place) {
-  if (watcher_->options().manifest)
-    watcher_->own_writes().NoteReplaced(watcher_->Locate(path), in_place);
+void SampleWatch::NoteReplaced(const DataFile& file, bool in_place) {
+  if (watcher_->options().manifest) watcher_->own_writes().NoteReplaced(file, in_place);
+  const std::string& path = file.path;
   const std::scoped_lock lock(mutex_);
   if (!only_verifies() || by_path_.contains(path)) EntryFor(path, path, Kin::kStranger)->own = true;
 }
 
 Admission SampleWatch::AdmitData(const std::string& name, const std::string& path, int flags,
                                  Caller caller) {
+  DataFile data = watcher_->Locate(path);
   // Of a listed file, only what is then written counts. LMDB opens its data so, just in case.
   const bool only_writes = (flags & O_ACCMODE) == O_WRONLY;
   const bool overwrites = (flags & O_TRUNC) != 0 || ((flags & O_CREAT) != 0 && !StatusOf(path)) ||
-                          (only_writes && !watcher_->Locate(path).expected());
-  if (overwrites) NoteReplaced(path, true);
+                          (only_writes && !data.expected());
+  if (overwrites) NoteReplaced(data, true);
   // These are left to the library, and their reads are checked as an older descriptor's are.
   if (overwrites || only_writes || (flags & (O_CREAT | O_DIRECT)) != 0) return {};
-  DataFile data = watcher_->Locate(path);
   if (only_verifies() && !data.expected()) return {};
 
   FileActivity* activity = watcher_->options().activity;
@@ -232,7 +232,7 @@ void SampleWatch::NoteAbsent(const char* path, Caller caller) {
 void SampleWatch::NoteChange(int directory, const char* path, bool cut) {
   Guarded([&] {
     if (const std::string absolute = Absolute(directory, path); watcher_->IsData(absolute))
-      NoteReplaced(absolute, cut);
+      NoteReplaced(watcher_->Locate(absolute), cut);
   });
 }
 
@@ -287,8 +287,17 @@ ssize_t SampleWatch::Read(const ReadCall& call, Caller caller) {
 bool SampleWatch::Verifies(int descriptor, const FileStatus& status) {
   bool listed = false;
   Guarded([&] {
-    const std::optional<DataFile> data = watcher_->Identify(descriptor, status);
+    const auto data =
+        watcher_->options().manifest ? watcher_->Identify(descriptor, status) : std::nullopt;
     listed = data && data->expected();
+  });
+  return listed;
+}
+
+bool SampleWatch::Verifies(int directory, const char* path) {
+  bool listed = false;
+  Guarded([&] {
+    listed = watcher_->options().manifest && watcher_->Locate(Absolute(directory, path)).expected();
   });
   return listed;
 }

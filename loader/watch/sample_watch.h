@@ -42,6 +42,7 @@ class SampleWatch : public FileListener {
   bool AdmitMap(int descriptor, const FileStatus& status, const FileMap& map,
                 Caller caller) override;
   bool Verifies(int descriptor, const FileStatus& status) override;
+  bool Verifies(int directory, const char* path) override;
   [[nodiscard]] bool hears_a_sample() const override { return !only_verifies(); }
 
   /// Moves on whenever damage is met in a way that may be put down to the wrong one of several
@@ -135,7 +136,7 @@ class SampleWatch : public FileListener {
   std::shared_ptr<WatchedFile> StartWatching(DataFile file, Kin kin);
   Admission AdmitData(const std::string& name, const std::string& path, int flags, Caller caller);
   void TellOfAbsence(const char* path, Caller caller);
-  void NoteReplaced(const std::string& path, bool in_place);
+  void NoteReplaced(const DataFile& file, bool in_place);
   std::vector<std::shared_ptr<Entry>> Entries();
   std::shared_ptr<Entry> Identify(int descriptor, const FileStatus& status, Kin kin);
   void TellOfFault(Entry& entry, Kin kin) const;

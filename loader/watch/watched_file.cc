@@ -224,7 +224,7 @@ void WatchedFile::Finish(bool completed) {
   if (fault_ && fault_->fault.range && !refuses_all_) fault_->fault.partial = UsesOnlyAPart();
   if (completed && opened_in_sample_ && !fault_)
     watcher_->NoteUse(file_.path, size(), 2 * bytes_used_ >= size());
-  sums_.reset();
+  if (sums_) sums_->ForgetEdge();
 }
 
 void WatchedFile::CountRead(ReadCounts& counts) const {

@@ -44,7 +44,8 @@ class WatchedFile {
   /// Returns whether the library may have the map.
   bool AdmitMap(int descriptor, const FileStatus& status, const FileMap& map);
 
-  /// Ends the sample's use of the file, which `completed` if the dataset raised nothing.
+  /// Ends the sample's use of the file, which `completed` if the dataset raised nothing. A thread
+  /// of a pool may go on reading for another sample, and is checked as before.
   void Finish(bool completed);
   /// Has later reads compared with this one.
   void Remember() const;

@@ -74,7 +74,7 @@ void WatchedFile::TakeVerdict(const OnceVerifier::Verdict& verdict) {
 }
 
 void WatchedFile::ChooseBasis(const ReadCall& call, std::uint64_t start) {
-  if (basis_ != Basis::kNothing || !file_.expected() || changing_ || fault_) return;
+  if (basis_ != Basis::kNothing || !file_.expected() || changing_ || refuses_all_) return;
   sums_ = watcher_->BlocksOf(file_);
   if (sums_ && sums_->Covers(start)) {
     basis_ = Basis::kManifestBlocks;

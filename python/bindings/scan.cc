@@ -87,8 +87,7 @@ std::uint64_t Scan::MeasureLeaf(Field& field, nb::handle leaf) {
   std::optional<DenseView> view;
   if (leaf.type().is(types_.tensor)) {
     view = ViewTensor(types_, leaf);
-  } else if (leaf.type().is(types_.array) ||
-             PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(types_.scalar.ptr()))) {
+  } else if (types_.IsPlainNumpy(leaf)) {
     view = ViewBuffer(leaf);
   }
   if (view) {

@@ -14,14 +14,22 @@ struct SampleTypes {
   explicit SampleTypes(nb::handle module)
       : tensor(module.attr("Tensor")),
         array(module.attr("ndarray")),
+        mapped_array(module.attr("memmap")),
         scalar(module.attr("generic")),
         to_dlpack(module.attr("to_dlpack")),
         children(module.attr("children")),
         describe(module.attr("describe")),
         exchange(nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none())) {}
 
+  /// Whether its buffer has all of its numbers, which is not so of every subclass of ndarray.
+  [[nodiscard]] bool IsPlainNumpy(nb::handle object) const {
+    return object.type().is(array) || object.type().is(mapped_array) ||
+           PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(scalar.ptr()));
+  }
+
   nb::object tensor;
   nb::object array;
+  nb::object mapped_array;
   nb::object scalar;
   nb::object to_dlpack;
   /// Gives a container's keys and items, and whether it is an object; or None for a leaf.
@@ -75,11 +83,9 @@ class Walk {
     PyObject* object = node.ptr();
     const bool sequence = PyList_CheckExact(object) || PyTuple_CheckExact(object);
     const bool plain = sequence || PyDict_CheckExact(object);
-    if (plain
-            ? sequence && IsFlat(object)
-            : node.type().is(types_.tensor) || node.type().is(types_.array) || node.is_none() ||
-                  IsNumber(object) || IsString(object) ||
-                  PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(types_.scalar.ptr())))
+    if (plain ? sequence && IsFlat(object)
+              : node.type().is(types_.tensor) || node.is_none() || IsNumber(object) ||
+                    IsString(object) || types_.IsPlainNumpy(node))
       return visitor_.Leaf(place, node);
     if (std::ranges::count(open_, object) > 0 || objects_.contains(object)) return;
     const nb::object found = plain ? nb::object() : types_.children(node);

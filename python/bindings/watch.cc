@@ -46,10 +46,10 @@ nb::tuple ToPython(const SampleWatch::Outcome& outcome) {
     for (const auto& [name, value] : pairs) numbers[ToPython(name)] = static_cast<int>(value);
     return numbers;
   };
-  return nb::make_tuple(ToPython(outcome.files), by_name(outcome.absent),
+  return nb::make_tuple(ToPython(outcome.files), ToPython(outcome.reads), by_name(outcome.absent),
                         by_name(outcome.used_aside), ToPython(outcome.written),
                         ToPython(outcome.findings), ToPython(outcome.verdicts),
-                        ToPython(outcome.reads), ToPython(outcome.outsider), outcome.failed_a_read);
+                        ToPython(outcome.outsider), outcome.failed_a_read);
 }
 
 namespace {

@@ -14,6 +14,7 @@ from sureload import _native
 from sureload._errors import BadSample, Error, OutageError, is_no_fault_of_a_sample
 from sureload._findings import Finding, Try
 from sureload._map_watch import MapWatch, Watched
+from sureload._turns import turns
 
 MapFunction = Callable[[dict[str, Any], np.random.Generator], Mapping[str, Any]]
 
@@ -46,6 +47,7 @@ def _batchable(name: object, value: Any) -> Any:
 @dataclasses.dataclass
 class _Running:
     call: _native.MapCall
+    thread: threading.Thread
     seconds: float = 0
     given_up: bool = False
 
@@ -71,8 +73,6 @@ class MapPool:
         self._shift = 0
         self._started = False
         self._running: dict[int, _Running] = {}
-        self._turns = threading.Condition()
-        self._waiting_alone = 0
         self._fatal: BaseException | None = None
         self._first_error: BaseException | None = None
 
@@ -85,7 +85,8 @@ class MapPool:
             for work in [self._work] * self._threads + [self._watch] * bool(self._timeout):
                 self._start(work, self._shift)
         try:
-            yield
+            with turns.set_aside():
+                yield
         except Error as error:
             if type(error) is not Error:
                 raise
@@ -101,39 +102,27 @@ class MapPool:
         if self._started:
             self._shift, self._started = self._mapping.end_shift(), False
             self._files.close()
+            # One may hang, with nothing left to give it up.
+            for running in list(self._running.values()):
+                turns.end(running.thread)
 
     def _start(self, work: Callable[[int], None], shift: int) -> None:
         threading.Thread(target=work, args=(shift,), name="sureload-map", daemon=True).start()
 
     def _work(self, shift: int) -> None:
         while (call := self._mapping.take(shift)) is not None:
-            running, watched = self._take_turn(call), Watched()
+            turns.take(call.alone)
+            running, watched = _Running(call, threading.current_thread()), Watched()
+            self._running[threading.get_ident()] = running
             try:
                 outputs = self._call(call, watched)
                 call.repeat_alone() if watched.ambiguous else call.answer(outputs, watched.tried)
             except BaseException as error:
                 self._stop_the_run(call, error)
-            with self._turns:
-                del self._running[threading.get_ident()]
-                self._turns.notify_all()
+            del self._running[threading.get_ident()]
+            turns.end(running.thread)
             if running.given_up:
                 return
-
-    def _take_turn(self, call: _native.MapCall) -> _Running:
-        """Calls run side by side, except for one that must be alone."""
-
-        def may_start() -> bool:
-            others = [each.call for each in self._running.values() if not each.given_up]
-            if call.alone:
-                return not others
-            return not self._waiting_alone and not any(other.alone for other in others)
-
-        with self._turns:
-            self._waiting_alone += call.alone
-            self._turns.wait_for(may_start)
-            self._waiting_alone -= call.alone
-            running = self._running[threading.get_ident()] = _Running(call)
-        return running
 
     def _stop_the_run(self, call: _native.MapCall, error: BaseException) -> None:
         self._fatal = error
@@ -177,9 +166,8 @@ class MapPool:
 
     def _give_up(self, running: _Running, shift: int) -> None:
         """A thread cannot be killed, so another takes its place."""
-        with self._turns:
-            running.given_up = True
-            self._turns.notify_all()
+        running.given_up = True
+        turns.end(running.thread)
         hung = sum(each.given_up for each in list(self._running.values()))
         if hung > max(_MOST_HUNG, 2 * self._threads):
             message = f"{hung} calls of map have hung for over {self._timeout} s (sample_timeout)"

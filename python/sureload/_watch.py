@@ -55,18 +55,18 @@ class Outcome(NamedTuple):
     """What the watch saw of one call: the native SampleWatch::Outcome."""
 
     files: list[str]
+    reads: Reads
     absent: dict[str, int]
     used_aside: dict[str, int]
     written: list[str]
     findings: list[Finding]
     verdicts: list[Finding]
-    reads: Reads
     outsider: str
     failed_a_read: bool
 
     def without_code(self) -> "Outcome":
         """A sample may import a module, or warn with a line of one. That is no read of data."""
-        code = _module_files(len(sys.modules))
+        code = module_files()
         if code.isdisjoint(self.files):
             return self
         files = [name for name in self.files if name not in code]
@@ -75,6 +75,10 @@ class Outcome(NamedTuple):
         outsider = "" if self.outsider in code else self.outsider
         reads = verified, examined, unverified, once
         return self._replace(files=files, reads=reads, outsider=outsider)
+
+
+def module_files() -> frozenset[str]:
+    return _module_files(len(sys.modules))
 
 
 @functools.lru_cache(maxsize=1)
@@ -188,7 +192,7 @@ class FileChecks:
         program has read or mapped so far, and raises if it has taken in damage."""
         # Forked workers inherit both.
         install()
-        _module_files(len(sys.modules))
+        module_files()
         findings, reads = _native.take_standing_findings()
         for damage in (finding for finding in findings if finding.event == "rejected"):
             raise _stop_for_damage(damage)

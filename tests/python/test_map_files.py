@@ -1,6 +1,9 @@
 """The files that a `map` function opens get the guard's watch."""
 
 import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -98,6 +101,69 @@ def test_read_on_a_pool_that_calls_share_is_held_against_its_own_call(cli, spec,
     lost, faults, _ = run(spec | {"manifest": "manifest"}, read, 5)
     fault = ("checksum", "rows.parquet") if library == "Arrow" else ("missing", "0")
     assert (lost, faults) == ([BAD], [("rejected", *fault)] * 5)
+
+
+def row_or_zeros(index):
+    """As Zarr takes a chunk that is absent."""
+    try:
+        with open(f"data/{index}.jpg", "rb") as file:
+            return np.frombuffer(file.read(100), np.uint8)
+    except FileNotFoundError:
+        return np.zeros(100, np.uint8)
+
+
+@pytest.mark.parametrize("other", [{}, {"manifest": "manifest"}])
+@pytest.mark.parametrize("reason", ["missing", "checksum"])
+def test_pool_that_another_loader_started_does_not_hide_damage(spec, other, reason):
+    victim = f"data/{BAD}.jpg"
+    rot(victim, 20, b"\7") if reason == "checksum" else os.remove(victim)
+    started, over, calls = threading.Event(), threading.Event(), []
+
+    def keep_busy(sample, _):
+        calls.append(pool.submit(started.set).result())
+        time.sleep(0.02)
+        return {"x": 0}
+
+    def run_the_other():
+        options = {"map": keep_busy, "threads": 1, "log": None}
+        with sureload.Loader(spec | other, 4, **options) as loader:
+            while not over.is_set():
+                list(loader)
+
+    def read(index):
+        time.sleep(0.01)
+        return pool.submit(row_or_zeros, index).result()
+
+    with ThreadPoolExecutor(1) as pool, ThreadPoolExecutor(1) as beside:
+        running = beside.submit(run_the_other)
+        try:
+            assert started.wait(30)
+            lost, faults, _ = run(spec | {"manifest": "manifest"}, read, 3)
+        finally:
+            over.set()
+        running.result()
+    assert (lost, faults) == ([BAD], [("rejected", reason, f"{BAD}.jpg")] * 3)
+    assert len(calls) > 1
+
+
+def test_function_may_run_a_loader_whose_call_must_be_alone(spec):
+    rot(f"data/{BAD}.jpg", 20, b"\7")
+
+    def apply(sample, _):
+        return {"x": pool.submit(row_or_zeros, int(sample["n"])).result()}
+
+    def count(index):
+        options = {"policy": "skip", "map": apply, "log": None}
+        with sureload.Loader(spec | {"manifest": "manifest"}, 4, **options) as inner:
+            counts.add(sum(len(batch["x"]) for batch in inner))
+        return index
+
+    counts = set()
+    with ThreadPoolExecutor(1) as pool:
+        outer = sureload.Loader(spec, 1, map=lambda s, _: {"x": count(0)}, threads=1, log=None)
+        with outer:
+            next(iter(outer))
+    assert counts == {COUNT - 1}
 
 
 def test_garbage_in_the_page_cache_is_recovered(spec, mount):

@@ -102,6 +102,16 @@ class BaseFetcher:
         non_finite = scan.non_finite()
         return not checker.unexcused(non_finite, self.by_design(non_finite, may_vote=False))
 
+    def deliver_plainly(self, loading: Loading, scan: _native.Scan, first_sample: Any) -> None:
+        """Reports on a batch whose samples are all as they were loaded."""
+        report = self.report
+        for place, (watch, files, reads) in loading.plain.items():
+            watch.remember()
+            report.reads = add_reads(report.reads, reads)
+            if files:
+                report.files[place] = files
+        self.deliver(loading.trials, scan, first_sample)
+
     def deliver(self, trials: dict[int, Trial], scan: _native.Scan, first_sample: Any) -> None:
         """Reports on a batch. `trials` go by their place in it, and may leave out plain ones."""
         report = self.report

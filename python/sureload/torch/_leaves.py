@@ -22,13 +22,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import torch
-from numpy import generic, ndarray
+from numpy import generic, memmap, ndarray
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from sureload import _native, _tensors
 
-__all__ = ["Tensor", "generic", "ndarray", "to_dlpack"]
+__all__ = ["Tensor", "generic", "memmap", "ndarray", "to_dlpack"]
 
 Keys = tuple[Any, ...]
 Form = tuple[str, tuple[int, ...]]

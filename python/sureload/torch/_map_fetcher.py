@@ -111,7 +111,7 @@ class MapFetcher(BaseFetcher):
             refusal = Failure.of(error).fault
         else:
             self._any_loaded = True
-            self.deliver(loading.trials, scan, first)
+            self.deliver_plainly(loading, scan, first)
             return [batch]
         return StepFiller(self, keys, loading if intact else None, refusal).run()
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from sureload import _decoders, _findings, _native, _watch
 from sureload._errors import is_no_fault_of_a_sample
-from sureload._findings import Finding, Try, add_reads
+from sureload._findings import Finding, Reads, Try, add_reads
 from sureload._held_damage import HeldDamage, empty_hdf5_buffers
 from sureload.torch import _generators, _leaves
 from sureload.torch._activity import Entry
@@ -40,13 +40,19 @@ class Loading(_watch.Calls):
     """Some calls of the dataset in a row."""
 
     trials: dict[int, Trial] = dataclasses.field(default_factory=dict)
-    """For the calls that used files or raised."""
+    """For the calls that raised, or whose use of files there is something to say about."""
+    plain: dict[int, tuple[_native.Watch, list[str], Reads]] = dataclasses.field(
+        default_factory=dict
+    )
+    """The watch, files and reads of the other calls that used files. A Trial would cost more."""
     ended: bool = False
     """A stream had no more."""
 
     def trial(self, index: int) -> Trial:
         if index not in self.trials:
-            self.trials[index] = Trial(Try(), self.samples[index])
+            trial = self.trials[index] = Trial(Try(), self.samples[index])
+            if index in self.plain:
+                trial.watch, trial.tried.files, trial.tried.reads = self.plain.pop(index)
         return self.trials[index]
 
 
@@ -117,8 +123,13 @@ class SampleLoader:
             # Tracing is slow, so a kind of file that may be absent is soon left alone.
             self._false_alarms[ending_of(swap.absent)] += not swap.took_another
             self._swap, loading.trial(len(loading.samples) - 1).swap = None, swap
-        for index, trace in loading.traces.items():
-            self._absorb(loading.trial(index), *trace)
+        code = _watch.module_files() if loading.traces else frozenset()
+        for index, (watch, outcome, notes) in loading.traces.items():
+            eventful = notes or index in loading.trials or any(outcome[2:])
+            if watch is None or eventful or not code.isdisjoint(outcome[0]):
+                self._absorb(loading.trial(index), watch, outcome, notes)
+            else:
+                loading.plain[index] = watch, outcome[0], outcome[1]
         loading.traces.clear()
 
     def _trace_from_here(self, absent: str) -> None:

@@ -115,7 +115,7 @@ class StreamFetcher(BaseFetcher):
             count = len(loading.samples)
             fits = count == size or (self._ended and count > 0 and not self.collation.drop_last)
             good = fits and not self._damaged_end and self.is_plainly_good(loading, scan)
-            if good and not self._unmatched and (batch := self._deliver_plainly(loading, scan)):
+            if good and not self._unmatched and (batch := self._collate_plainly(loading, scan)):
                 return batch
             self._hold(loading)
         batch = self._go_item_by_item(size)
@@ -123,7 +123,7 @@ class StreamFetcher(BaseFetcher):
             raise StopIteration
         return batch
 
-    def _deliver_plainly(self, loading: Loading, scan: _native.Scan) -> list[Any]:
+    def _collate_plainly(self, loading: Loading, scan: _native.Scan) -> list[Any]:
         """Gives nothing if the collate function refuses."""
         samples = loading.samples
         try:
@@ -138,7 +138,9 @@ class StreamFetcher(BaseFetcher):
         self.report.keys = [self._id_of(n) for n in range(self._taken - len(samples), self._taken)]
         self._delivered += len(samples)
         self._failures_in_a_row = 0
-        self.deliver(loading.trials, scan, samples[0])
+        if loading.plain:
+            loading.trial(max(loading.plain))  # `deliver` takes the last files from a trial.
+        self.deliver_plainly(loading, scan, samples[0])
         return [batch]
 
     def _go_item_by_item(self, size: int) -> list[Any]:
