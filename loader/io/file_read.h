@@ -29,8 +29,38 @@ enum class Take : std::uint8_t {
   kNothing,
 };
 
+/// What one try at a file has given.
+struct ReadResult {
+  Take taken = Take::kWhole;
+  /// The storage gave all that was asked of it, right or wrong.
+  bool arrived = false;
+  /// Set also with a `checksum` fault, and unset after streaming.
+  std::optional<Array> bytes;
+  /// Takes the place of `bytes` after FileRead::gather.
+  std::optional<FileBytes> ranges;
+  /// For `bytes`; see PartRequest.
+  std::string seek_table;
+  /// See AppendBlockSums.
+  std::string block_sums;
+  std::uint64_t size = 0;
+  /// Known if the file was verified or streamed, may be remembered, or the reader hashes all files.
+  /// With `ranges`, it is of those.
+  std::uint64_t hash = 0;
+  /// Set if the bytes were not kept for someone else to examine.
+  Examination structure;
+  /// The file's key in the memory, or 0; and whether that has these very bytes as examined.
+  std::uint64_t key = 0;
+  bool known_good = false;
+  std::optional<std::chrono::system_clock::time_point> modified;
+  /// The file cache gave it.
+  bool from_copy = false;
+  /// With a `checksum` fault, all that the blocks showed. With `unreadable`, whether a write was why.
+  RangeSet damage;
+  bool written_to = false;
+};
+
 /// A file, and all that reading it has shown so far.
-struct FileRead {
+struct FileRead : ReadResult {
   /// Relative to the root, or absolute.
   std::string path;
   std::optional<ManifestEntry> expected;
@@ -61,33 +91,7 @@ struct FileRead {
   /// Once this has expired, nothing more is read and `done` may never be called.
   std::optional<std::weak_ptr<const void>> wanted;
 
-  Take taken = Take::kWhole;
-  /// The storage gave all that was asked of it, right or wrong.
-  bool arrived = false;
-  /// Set also with a `checksum` fault, and unset after streaming.
-  std::optional<Array> bytes;
-  /// Takes the place of `bytes` after `gather`.
-  std::optional<FileBytes> ranges;
-  /// For `bytes`; see PartRequest.
-  std::string seek_table;
-  /// See AppendBlockSums.
-  std::string block_sums;
-  std::uint64_t size = 0;
-  /// Known if the file was verified or streamed, may be remembered, or the reader hashes all files.
-  /// With `ranges`, it is of those.
-  std::uint64_t hash = 0;
-  /// Set if the bytes were not kept for someone else to examine.
-  Examination structure;
-  /// The file's key in the memory, or 0; and whether that has these very bytes as examined.
-  std::uint64_t key = 0;
-  bool known_good = false;
-  std::optional<std::chrono::system_clock::time_point> modified;
-  /// The file cache gave it.
-  bool from_copy = false;
   std::optional<Fault> fault;
-  /// With a `checksum` fault, all that `blocks` showed. With `unreadable`, whether a write was why.
-  RangeSet damage;
-  bool written_to = false;
   /// What was wrong with an earlier read than the one that gave `bytes`.
   std::optional<Fault> earlier_fault;
   /// Set if the bytes are steadily other than those remembered. Either may be the right ones.

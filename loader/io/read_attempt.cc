@@ -210,21 +210,8 @@ bool Reader::Attempt::Repeats(const FileRead& file) const {
 }
 
 void Reader::Attempt::Deliver(FileRead& file) {
-  file.taken = taken;
-  file.arrived = arrived;
-  file.bytes = std::move(bytes);
-  file.ranges = arrived ? std::move(ranges) : std::nullopt;
-  file.seek_table = std::move(seek_table);
-  file.block_sums = std::move(block_sums);
-  file.size = size;
-  file.hash = hash;
-  file.structure = structure;
-  file.key = key;
-  file.known_good = known_good;
-  file.modified = modified;
-  file.from_copy = from_copy;
-  file.damage = damage;
-  file.written_to = written_to;
+  if (!arrived) ranges.reset();
+  static_cast<ReadResult&>(file) = std::move(static_cast<ReadResult&>(*this));
   if (arrived && !blocks) file.blocks.reset();
 }
 

@@ -15,7 +15,7 @@ namespace sureload {
 
 /// One try at a file. A hung one outlives its FileRead, so it shares nothing with it. Members that
 /// have a namesake there mean the same.
-struct Reader::Attempt {
+struct Reader::Attempt : ReadResult {
   std::string path;
   Cache cache = Cache::kUse;
   bool may_stream = false;
@@ -28,32 +28,17 @@ struct Reader::Attempt {
   std::optional<BlockSums> blocks;
   std::optional<std::weak_ptr<const void>> wanted;
 
-  Take taken = Take::kWhole;
-  bool arrived = false;
-  std::optional<Array> bytes;
-  std::optional<FileBytes> ranges;
-  std::string seek_table;
-  std::string block_sums;
-  Examination structure;
   std::string version;
-  std::uint64_t key = 0;
-  bool known_good = false;
   /// From what the reader's memory has.
   bool differs = false;
-  std::uint64_t size = 0;
-  std::uint64_t hash = 0;
   std::string bypass;
-  std::optional<std::chrono::system_clock::time_point> modified;
   std::optional<Fault> fault;
-  RangeSet damage;
-  bool written_to = false;
   /// Waiting before the next try may help.
   bool may_pass = false;
   bool blames_bytes = false;
   bool ranges_blank = true;
   /// What the file system got over by itself.
   std::string trouble;
-  bool from_copy = false;
 
   [[nodiscard]] bool dropped() const { return wanted && wanted->expired(); }
   /// Opens the file unless it is given, and reads it. Throws what would stop a run.

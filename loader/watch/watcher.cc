@@ -191,7 +191,7 @@ void Watcher::RequireStorage(const std::string& path) {
     root = SharedFolder(path, last_good_);
   }
   if (root.empty()) return;
-  AwaitedRead probe({path});
+  AwaitedRead probe({.path = path});
   probe.ProbeRoot(reader(), root);
   probe.AwaitToTheEnd();
 }

@@ -39,7 +39,7 @@ std::vector<Array> ReadSome(const Family& family, Reader& reader) {
   for (std::int64_t i = 0;
        i < std::min(std::ssize(family.files), kMostFiles) && (bytes < kMostBytes || i < 3); ++i) {
     const FileRead read =
-        ReadNow(reader, {family.files[Permute(0, std::ssize(family.files), i)]->path});
+        ReadNow(reader, {.path = family.files[Permute(0, std::ssize(family.files), i)]->path});
     const auto plain = read.bytes && NamesCompressedFile(read.path)
                            ? Unwrap(*read.bytes, {})
                            : Result<Array>(read.bytes.value_or(Array()));

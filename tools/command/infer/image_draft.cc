@@ -20,7 +20,7 @@ namespace {
 
 // Empty if the file is no image.
 Shape ImageSize(const std::string& path, Reader& reader) {
-  const FileRead read = ReadNow(reader, {path});
+  const FileRead read = ReadNow(reader, {.path = path});
   if (!read.bytes || !IsImage(read.bytes->bytes())) return {};
   const auto image = Decode(*read.bytes, "", {.color = Color::kStored}, {});
   return image.ok() ? Shape{image.value().shape()[0], image.value().shape()[1]} : Shape{};

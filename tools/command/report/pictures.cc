@@ -134,7 +134,7 @@ Gallery DrawPictures(const Summary& summary) {
       if (added) source->second = std::make_unique<Source>(summary.runs[file->run].start);
       if (!source->second) continue;
       const Spec& spec = source->second->spec;
-      const FileRead read = ReadNow(source->second->reader.value(), {file->path});
+      const FileRead read = ReadNow(source->second->reader.value(), {.path = file->path});
       if (!read.bytes)
         gallery.notes.insert("Some files cannot be read here, so they are not drawn.");
       const auto field = std::ranges::find(spec.fields, file->field, &Field::name);
