@@ -54,7 +54,8 @@ struct ReadResult {
   std::optional<std::chrono::system_clock::time_point> modified;
   /// The file cache gave it.
   bool from_copy = false;
-  /// With a `checksum` fault, all that the blocks showed. With `unreadable`, whether a write was why.
+  /// With a `checksum` fault, all that the blocks showed. With `unreadable`, whether a write was
+  /// why.
   RangeSet damage;
   bool written_to = false;
 };

@@ -54,7 +54,9 @@ Sample PrepareSample(const Dataset& dataset, Candidate candidate) {
       sample.fields[field].files.push_back(known - sample.files.begin());
       if (known != sample.files.end()) continue;
       const FieldPlan& plan = dataset.plans[field];
-      sample.files.push_back({{.path = path, .expected = dataset.Expected(path), .may_stream = plan.takes_every_array}, plan.label});
+      sample.files.push_back(
+          {{.path = path, .expected = dataset.Expected(path), .may_stream = plan.takes_every_array},
+           plan.label});
       FileRead& read = sample.files.back().read;
       read.may_remember = dataset.memory != nullptr;
       if (read.expected) read.blocks = BlockSums::Listed(dataset.block_file, *read.expected);

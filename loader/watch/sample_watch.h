@@ -87,6 +87,12 @@ class SampleWatch : public FileListener {
     std::string outsider;
     /// A read has failed, which a library may have left in a buffer that it trusts.
     bool failed_a_read = false;
+
+    /// It has nothing but `files` and `reads`.
+    [[nodiscard]] bool plain() const {
+      return absent.empty() && used_aside.empty() && written.empty() && findings.empty() &&
+             verdicts.empty() && outsider.empty() && !failed_a_read;
+    }
   };
   /// Ends the try, which `completed` if the dataset raised nothing. Throws what would stop a run.
   Outcome Finish(bool completed);

@@ -41,6 +41,8 @@ Listening::~Listening() {
 }
 
 nb::tuple ToPython(const SampleWatch::Outcome& outcome) {
+  // Each container costs Python's collector time, and most samples have nothing for the rest.
+  if (outcome.plain()) return nb::make_tuple(ToPython(outcome.files), ToPython(outcome.reads));
   const auto by_name = [](const auto& pairs) {
     nb::dict numbers;
     for (const auto& [name, value] : pairs) numbers[ToPython(name)] = static_cast<int>(value);

@@ -16,7 +16,7 @@ struct Watch {
   std::shared_ptr<SampleWatch> sample;
 };
 
-/// The members of sureload._watch.Outcome.
+/// The members of sureload._watch.Outcome; of a plain one, only the first two.
 nb::tuple ToPython(const SampleWatch::Outcome& outcome);
 
 /// A Watcher, as Python holds it.

@@ -13,7 +13,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from sureload import _native
 from sureload._errors import OutageError, PolicyError
@@ -51,18 +51,19 @@ def install() -> bool:
     return not failure
 
 
-class Outcome(NamedTuple):
+@dataclasses.dataclass
+class Outcome:
     """What the watch saw of one call: the native SampleWatch::Outcome."""
 
     files: list[str]
     reads: Reads
-    absent: dict[str, int]
-    used_aside: dict[str, int]
-    written: list[str]
-    findings: list[Finding]
-    verdicts: list[Finding]
-    outsider: str
-    failed_a_read: bool
+    absent: dict[str, int] = dataclasses.field(default_factory=dict)
+    used_aside: dict[str, int] = dataclasses.field(default_factory=dict)
+    written: list[str] = dataclasses.field(default_factory=list)
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+    verdicts: list[Finding] = dataclasses.field(default_factory=list)
+    outsider: str = ""
+    failed_a_read: bool = False
 
     def without_code(self) -> "Outcome":
         """A sample may import a module, or warn with a line of one. That is no read of data."""
@@ -74,7 +75,7 @@ class Outcome(NamedTuple):
         unverified = max(unverified - len(self.files) + len(files), examined)
         outsider = "" if self.outsider in code else self.outsider
         reads = verified, examined, unverified, once
-        return self._replace(files=files, reads=reads, outsider=outsider)
+        return dataclasses.replace(self, files=files, reads=reads, outsider=outsider)
 
 
 def module_files() -> frozenset[str]:

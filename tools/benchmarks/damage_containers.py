@@ -6,12 +6,12 @@ import dataclasses
 import itertools
 import logging
 import os
+import multiprocessing
 import pathlib
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +20,7 @@ import containers
 import numpy as np
 import sureload
 import sureload.torch
+import torch
 
 PAGE = 4096
 DAMAGES = ("bit", "page")
@@ -38,6 +39,29 @@ class Result:
 
 def _checksums(batch: list[Any]) -> list[int]:
     return [zlib.crc32(np.ascontiguousarray(sample).data) for sample in batch]
+
+
+class Gated(torch.utils.data.Dataset[Any]):
+    """A file that changes between two opens in one sample counts as two files. py-lmdb opens
+    twice, first for the header alone, so the counts are steady only if no sample is under way."""
+
+    def __init__(self, samples: containers.Samples, workers: int) -> None:
+        self.samples, self.places = samples, max(workers, 1)
+        self.gate = multiprocessing.Semaphore(self.places)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: int) -> Any:
+        with self.gate:
+            return self.samples[index]
+
+    @contextlib.contextmanager
+    def between_samples(self) -> Iterator[None]:
+        with contextlib.ExitStack() as held:
+            for _ in range(self.places):
+                held.enter_context(self.gate)
+            yield
 
 
 class Corpus:
@@ -88,13 +112,12 @@ class Corpus:
             options |= {"num_workers": workers, "collate_fn": _checksums, "policy": "skip"}
             # The workers must not have reached the damaged place by the first batch.
             options["prefetch_factor"] = 1 if workers else None
-            loader = stack.enter_context(sureload.torch.DataLoader(dataset, 8, **options))
+            gated = Gated(dataset, workers)
+            loader = stack.enter_context(sureload.torch.DataLoader(gated, 8, **options))
             for step, batch in enumerate(loader):
                 if during and step == 0:
-                    # The workers finish what they prefetch. A file that changed in the middle of a
-                    # sample could be counted twice.
-                    time.sleep(0.5 if workers else 0)
-                    stack.enter_context(self.damaged(how))
+                    with gated.between_samples():
+                        stack.enter_context(self.damaged(how))
                 assert loader.last is not None
                 got.update(zip(loader.last.ids, batch, strict=True))
         records = [record for record in sureload.read_log(log) if "reason" in record]

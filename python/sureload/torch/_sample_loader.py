@@ -125,11 +125,11 @@ class SampleLoader:
             self._swap, loading.trial(len(loading.samples) - 1).swap = None, swap
         code = _watch.module_files() if loading.traces else frozenset()
         for index, (watch, outcome, notes) in loading.traces.items():
-            eventful = notes or index in loading.trials or any(outcome[2:])
-            if watch is None or eventful or not code.isdisjoint(outcome[0]):
-                self._absorb(loading.trial(index), watch, outcome, notes)
+            plain = watch is not None and len(outcome) == 2 and code.isdisjoint(outcome[0])
+            if plain and not notes and index not in loading.trials:
+                loading.plain[index] = watch, *outcome
             else:
-                loading.plain[index] = watch, outcome[0], outcome[1]
+                self._absorb(loading.trial(index), watch, outcome, notes)
         loading.traces.clear()
 
     def _trace_from_here(self, absent: str) -> None:
