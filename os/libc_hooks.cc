@@ -20,6 +20,7 @@
 
 #include "os/fork.h"
 #include "os/listener.h"
+#include "os/page_traps.h"
 #include "os/rebinder.h"
 
 // A hook calls the function that it stands for by its plain name. Our own library is not rebound,
@@ -328,7 +329,7 @@ void* HookMmap(void* address, std::size_t size, int protection, int flags, int d
                       (flags & MAP_SHARED) != 0,
                       status.st_ino};
     if (!listener.get()->AdmitMap(descriptor, status, map, {listener.kin()})) {
-      munmap(start, size);
+      Unmap(start, size);
       errno = EIO;
       return MAP_FAILED;
     }
@@ -388,6 +389,7 @@ Hooks MakeHooks() {
       {"ftruncate64", hook(&HookFtruncate, &ftruncate64)},
       {"mmap", hook(&HookMmap, &mmap)},
       {"mmap64", hook(&HookMmap, &mmap64)},
+      {"munmap", hook(&Unmap, &munmap)},
       {"rename", hook(&HookRename, &rename)},
       {"renameat", hook(&HookRenameAt, &renameat)},
       {"unlink", hook(&HookUnlink, &unlink)},

@@ -1,5 +1,6 @@
 #include "os/page_traps.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,6 +9,8 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <ctime>
+#include <vector>
 
 // NOLINTBEGIN(performance-no-int-to-ptr): maps are known by their addresses.
 
@@ -19,16 +22,43 @@ struct TrappedMap {
   std::atomic<std::uintptr_t> start;
   std::atomic<std::uintptr_t> end;
   std::atomic<std::uint64_t> offset;
+  std::atomic<std::uint64_t> inode;
   std::atomic<int> protection;
   std::atomic<int> tag;
+
+  // Whether `piece` is a part of this map, and not of one that has taken its place.
+  [[nodiscard]] bool Holds(const FileMap& piece) const {
+    return piece.inode == inode && piece.start >= start && piece.start + piece.length <= end &&
+           piece.offset == offset + (piece.start - start);
+  }
+  void Set(const FileMap& map, int new_tag) {
+    end = 0;
+    start = map.start;
+    offset = map.offset;
+    inode = map.inode;
+    protection = map.protection;
+    tag = new_tag;
+    end = map.start + map.length;
+  }
+  [[nodiscard]] FileMap map() const {
+    return {.start = start,
+            .length = end - start,
+            .offset = offset,
+            .protection = protection,
+            .inode = inode};
+  }
 };
 
 struct TouchCounter {
   std::atomic<std::uint64_t> count;
+  std::atomic<std::uint64_t> opened;
   std::atomic<int> tag;
   std::atomic<std::uint64_t> offset;
+  std::atomic<pthread_t> thread;
 
-  [[nodiscard]] Touches Read() const { return {count, tag, offset}; }
+  [[nodiscard]] Touches Read() const {
+    return {count, opened, tag, offset, pthread_equal(thread, pthread_self()) != 0};
+  }
 };
 
 std::array<TrappedMap, 8192> trapped_maps;
@@ -40,6 +70,16 @@ struct sigaction earlier_handler;
 std::atomic<bool> handed_on = false;
 std::atomic<std::uintptr_t> last_address = 0;
 std::atomic<int> repeats = 0;
+constexpr pthread_rwlock_t kUnlocked = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+pthread_rwlock_t unmapping = kUnlocked;
+
+// A child has none of the threads that were within the handler or held the lock.
+[[gnu::constructor]] void PrepareTrapsForForks() {
+  pthread_atfork(nullptr, nullptr, [] {
+    unmapping = kUnlocked;
+    expected_touches.opened = expected_touches.count.load();
+  });
+}
 
 std::uintptr_t PageSize() { return static_cast<std::uintptr_t>(getpagesize()); }
 
@@ -68,8 +108,10 @@ void OnSegmentationFault(int signal, siginfo_t* info, void* /*context*/) {
     TouchCounter& touches = expecting > 0 ? expected_touches : stray_touches;
     touches.tag = map->tag.load();
     touches.offset = map->offset + (address - map->start);
+    touches.thread = pthread_self();
     ++touches.count;
     const bool opened = Protect(address, address + 1, map->protection);
+    ++touches.opened;
     errno = error;
     if (opened) return;
   }
@@ -103,15 +145,16 @@ bool SetTraps(const FileMap& map, std::span<const ByteRange> ranges, int tag) {
     return range.offset < end && range.end() > map.offset;
   };
   if (map.protection == PROT_NONE || std::ranges::none_of(ranges, shown)) return true;
-  if (trapped_count == trapped_maps.size()) return false;
+  FileMap pages = map;
+  pages.length = (map.length + PageSize() - 1) / PageSize() * PageSize();
+  const TrappedMap* known = TrappedMapAt(map.start);
+  if (known == nullptr || !known->Holds(pages) || known->protection != map.protection ||
+      known->tag != tag) {
+    if (trapped_count == trapped_maps.size()) return false;
+    trapped_maps[trapped_count].Set(pages, tag);
+    ++trapped_count;
+  }
   InstallHandler();
-  TrappedMap& trapped = trapped_maps[trapped_count];
-  trapped.start = map.start;
-  trapped.end = (map.start + map.length + PageSize() - 1) / PageSize() * PageSize();
-  trapped.offset = map.offset;
-  trapped.protection = map.protection;
-  trapped.tag = tag;
-  ++trapped_count;
   return std::ranges::all_of(ranges, [&](const ByteRange& range) {
     return !shown(range) ||
            Protect(map.start + (std::max(range.offset, map.offset) - map.offset),
@@ -119,14 +162,40 @@ bool SetTraps(const FileMap& map, std::span<const ByteRange> ranges, int tag) {
   });
 }
 
-void LiftTraps(const std::function<std::uint64_t(int tag)>& inode_of) {
-  if (trapped_count == 0) return;
-  for (const FileMap& now : FileMaps()) {
-    const TrappedMap* map = now.protection == PROT_NONE ? TrappedMapAt(now.start) : nullptr;
-    if (map != nullptr && now.inode == inode_of(map->tag))
-      Protect(now.start, now.start + now.length, map->protection);
+void LiftTraps(std::span<const FileMap> maps, const std::function<bool(const FileMap&)>& wanted) {
+  std::vector<bool> in_use(trapped_count);
+  for (const FileMap& piece : maps) {
+    const TrappedMap* map = TrappedMapAt(piece.start);
+    if (map == nullptr || piece.inode != map->inode) continue;
+    in_use[map - trapped_maps.data()] = true;
+    if (piece.protection == PROT_NONE && !wanted(piece))
+      Protect(piece.start, piece.start + piece.length, map->protection);
   }
-  trapped_count = 0;
+  // The handler may be reading the table, so its entries are seldom moved.
+  if (trapped_count < trapped_maps.size() / 2) {
+    while (trapped_count > 0 && !in_use[trapped_count - 1]) --trapped_count;
+    return;
+  }
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < in_use.size(); ++i) {
+    if (in_use[i] && kept != i) trapped_maps[kept].Set(trapped_maps[i].map(), trapped_maps[i].tag);
+    kept += in_use[i] ? 1 : 0;
+  }
+  trapped_count = kept;
+}
+
+MapsHeld::MapsHeld() { pthread_rwlock_wrlock(&unmapping); }
+MapsHeld::~MapsHeld() { pthread_rwlock_unlock(&unmapping); }
+
+// An allocator may call this with a lock that the holder needs, so the wait has an end.
+int Unmap(void* address, std::size_t size) {
+  timespec deadline{};
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  ++deadline.tv_sec;
+  const bool locked = pthread_rwlock_timedrdlock(&unmapping, &deadline) == 0;
+  const int result = munmap(address, size);
+  if (locked) pthread_rwlock_unlock(&unmapping);
+  return result;
 }
 
 void BeginExpectingTouches() { ++expecting; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "os/open_files.h"
@@ -15,17 +16,31 @@ namespace sureload {
 /// The touches so far, and where the last one was.
 struct Touches {
   std::uint64_t count = 0;
+  /// Those whose page has been opened already.
+  std::uint64_t opened = 0;
   /// As given to SetTraps.
   int tag = 0;
   std::uint64_t offset = 0;
+  bool by_this_thread = false;
 };
 
 /// Sets traps on the parts of the map that show `ranges` of its file. Returns false if the system
 /// allows no more.
 [[nodiscard]] bool SetTraps(const FileMap& map, std::span<const ByteRange> ranges, int tag);
-/// Gives the pages of each map with traps the protection that they had. `inode_of` gives a tag's
-/// file, since a map may have been removed, and its place taken by another.
-void LiftTraps(const std::function<std::uint64_t(int tag)>& inode_of);
+/// Gives pages with traps the protection that they had, unless they are `wanted`. `maps` are all
+/// that the process has.
+void LiftTraps(std::span<const FileMap> maps, const std::function<bool(const FileMap&)>& wanted);
+
+/// While it lasts, Unmap waits, so that a map that has been looked up is not replaced by another.
+class MapsHeld {
+ public:
+  MapsHeld();
+  MapsHeld(const MapsHeld&) = delete;
+  MapsHeld& operator=(const MapsHeld&) = delete;
+  ~MapsHeld();
+};
+/// As munmap.
+int Unmap(void* address, std::size_t size);
 
 /// Touches are counted apart by whether one was expected: between these calls, which nest.
 void BeginExpectingTouches();

@@ -27,28 +27,41 @@ std::deque<DamagedFile>* damaged_files = nullptr;
 // The samples' touches when the traps were last set. After a later one, a page is open.
 std::atomic<std::uint64_t> touches_when_set = 0;
 
-// The maps are looked up anew each time, since we do not hear when one is removed.
+bool Shows(const FileMap& map, const DamagedFile& file) {
+  const std::vector<ByteRange>& ranges = file.damage.ranges();
+  const auto next = std::ranges::upper_bound(ranges, map.offset, {}, &ByteRange::end);
+  if (next == ranges.end() || next->offset >= map.offset + map.length) return false;
+  // A file that has been renamed or removed is told by its inode alone.
+  const auto status = StatusOf(map.path);
+  return !status || status->st_ino != map.inode || SameFile(*status, file.status);
+}
+
+// The maps are looked up anew each time, since we do not hear of all that come and go. Samples may
+// be running meanwhile, so a trap that is still wanted stays in place.
 void SetAllTraps() {
   if (damaged_files == nullptr) return;
   const std::deque<DamagedFile>& files = *damaged_files;
-  LiftTraps([&](int tag) { return files[tag].status.st_ino; });
-  std::multimap<std::uint64_t, int> wanted;
+  std::multimap<std::uint64_t, int> armed;
   for (int tag = 0; tag < std::ssize(files); ++tag) {
-    if (files[tag].armed > 0) wanted.emplace(files[tag].status.st_ino, tag);
+    if (files[tag].armed > 0) armed.emplace(files[tag].status.st_ino, tag);
   }
-  const std::uint64_t touches = ExpectedTouches().count;
-  for (const FileMap& map : wanted.empty() ? std::vector<FileMap>() : FileMaps()) {
-    for (auto [each, end] = wanted.equal_range(map.inode); each != end; ++each) {
-      const DamagedFile& file = files[each->second];
-      // A file that has been renamed or removed is told by its inode alone.
-      const auto status = StatusOf(map.path);
-      if (status && status->st_ino == map.inode && !SameFile(*status, file.status)) continue;
-      if (!SetTraps(map, file.damage.ranges(), each->second)) {
-        throw OutageError(fmt::format(
-            "{} differs from the manifest in more places than its maps can be guarded at; restore "
-            "it",
-            file.path));
-      }
+  const auto tags_of = [&](const FileMap& map) {
+    std::vector<int> tags;
+    for (auto [each, end] = armed.equal_range(map.inode); each != end; ++each) {
+      if (Shows(map, files[each->second])) tags.push_back(each->second);
+    }
+    return tags;
+  };
+  const std::uint64_t touches = ExpectedTouches().opened;
+  const MapsHeld held;
+  const std::vector<FileMap> maps = FileMaps();
+  LiftTraps(maps, [&](const FileMap& piece) { return !tags_of(piece).empty(); });
+  for (const FileMap& map : maps) {
+    for (const int tag : tags_of(map)) {
+      if (SetTraps(map, files[tag].damage.ranges(), tag)) continue;
+      throw OutageError(fmt::format(
+          "{} differs from the manifest in more places than its maps can be guarded at; restore it",
+          files[tag].path));
     }
   }
   touches_when_set = touches;
@@ -137,12 +150,12 @@ std::uint64_t MapGuard::Mark() { return touches_when_set; }
 
 bool MapGuard::WasTouchedSince(std::uint64_t mark) { return ExpectedTouches().count != mark; }
 
-std::optional<Finding> MapGuard::TakeTouchSince(std::uint64_t mark) {
+std::optional<MapGuard::Touch> MapGuard::TakeTouchSince(std::uint64_t mark) {
   if (!WasTouchedSince(mark)) return std::nullopt;
   const std::scoped_lock lock(ForkLocks::Get().hooks);
   const Touches touch = ExpectedTouches();
   SetAllTraps();
-  return DescribeTouch(touch);
+  return Touch{DescribeTouch(touch), touch.by_this_thread};
 }
 
 }  // namespace sureload

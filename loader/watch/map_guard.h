@@ -37,9 +37,13 @@ class MapGuard {
   /// What to give to the next two, from when a sample starts.
   static std::uint64_t Mark();
   static bool WasTouchedSince(std::uint64_t mark);
+  struct Touch {
+    Finding finding;
+    bool by_this_thread = false;
+  };
   /// Gives a damaged block that a sample has touched, and sets its trap again. Samples that ran
   /// at the same time are given it too, since they found the page open.
-  static std::optional<Finding> TakeTouchSince(std::uint64_t mark);
+  static std::optional<Touch> TakeTouchSince(std::uint64_t mark);
 
  private:
   void CountArmed(int change);

@@ -13,7 +13,6 @@
 #include "codecs/registry.h"
 #include "loader/io/outage.h"
 #include "loader/log/wording.h"
-#include "os/page_traps.h"
 #include "values/hash.h"
 #include "values/text.h"
 
@@ -23,8 +22,6 @@ namespace {
 // A sample that uses more files has the older half reported and let go.
 constexpr std::size_t kMostEntries = 2048;
 constexpr std::uint64_t kMostBytesDoubted = 128 << 20;
-
-std::atomic<std::uint64_t> faults_of_other_threads = 0;
 
 std::string Absolute(int directory, std::string_view name) {
   if (name.starts_with('/')) return std::string(name);
@@ -116,10 +113,6 @@ std::shared_ptr<WatchedFile> SampleWatch::StartWatching(DataFile file, Kin kin) 
   return std::make_shared<WatchedFile>(watcher_, std::move(file), std::move(options));
 }
 
-std::uint64_t SampleWatch::Disturbances() {
-  return faults_of_other_threads + ExpectedTouches().count;
-}
-
 std::vector<std::shared_ptr<SampleWatch::Entry>> SampleWatch::Entries() {
   const std::scoped_lock lock(mutex_);
   return {entries_.begin(), entries_.end()};
@@ -130,7 +123,7 @@ void SampleWatch::TellOfFault(Entry& entry, Kin kin) const {
   if (!fault || entry.file->kept()) return;
   const bool missing = fault->fault.reason == Reason::kMissing;
   if (kin != Kin::kSelf && !only_verifies() && (!missing || entry.file->file().expected()))
-    ++faults_of_other_threads;
+    Company::Disturb(Named(*fault, entry.name));
   // Code that is no sample learns of a fault only by an errno, and may well hide that.
   if (!only_verifies() || missing || std::exchange(entry.told, true)) return;
   const int error = errno;
@@ -219,6 +212,8 @@ void SampleWatch::NoteAbsent(const char* path, Caller caller) {
   Guarded([&] {
     const std::string absolute = Absolute(AT_FDCWD, path);
     if (!watcher_->IsData(absolute)) return;
+    if (caller.kin != Kin::kSelf && Verifies(AT_FDCWD, path))
+      Company::Disturb({.path = path, .fault = {Reason::kMissing, "does not exist"}, .reads = 1});
     std::unique_lock lock(mutex_);
     const std::shared_ptr<Entry> entry = EntryFor(path, absolute, caller.kin);
     entry->absent = true;
@@ -427,9 +422,8 @@ void SampleWatch::Report(Entry& entry, bool completed, Outcome& outcome) {
 }
 
 SampleWatch::Outcome SampleWatch::Finish(bool completed) {
-  std::optional<Finding> touch =
-      only_verifies() ? std::nullopt : MapGuard::TakeTouchSince(map_mark_);
-  Outcome outcome;
+  auto touch = only_verifies() ? std::nullopt : MapGuard::TakeTouchSince(map_mark_);
+  Outcome outcome{.disturbance = company_.Disturbance(), .crowded = company_.Leave()};
   {
     const std::scoped_lock lock(mutex_);
     if (error_) std::rethrow_exception(error_);
@@ -439,12 +433,18 @@ SampleWatch::Outcome SampleWatch::Finish(bool completed) {
     Report(*entry, completed, outcome);
   }
   const std::scoped_lock lock(mutex_);
+  for (const auto& [name, kin] : outcome.used_aside) {
+    const auto verdict = std::ranges::find(outcome.verdicts, name, &Finding::path);
+    if (verdict != outcome.verdicts.end()) outcome.disturbance = *verdict;
+  }
   if (touch) {
-    if (const auto own = by_path_.find(touch->path); own != by_path_.end())
-      touch->path = own->second->name;
+    Finding& finding = touch->finding;
+    if (const auto own = by_path_.find(finding.path); own != by_path_.end())
+      finding.path = own->second->name;
     const bool kept = watcher_->Keeps(Reason::kChecksum);
-    if (kept) std::tie(touch->event, touch->action) = std::pair(Event::kKept, Action::kKeep);
-    (kept ? outcome.findings : outcome.verdicts).push_back(*touch);
+    if (kept) std::tie(finding.event, finding.action) = std::pair(Event::kKept, Action::kKeep);
+    (kept ? outcome.findings : outcome.verdicts).push_back(finding);
+    if (!touch->by_this_thread && !kept) outcome.disturbance = finding;
   }
   std::ranges::move(outcome_.findings, std::back_inserter(outcome.findings));
   std::ranges::move(outcome_.verdicts, std::back_inserter(outcome.verdicts));

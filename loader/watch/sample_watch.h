@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "loader/policy/ledger.h"
+#include "loader/watch/company.h"
 #include "loader/watch/watched_file.h"
 
 namespace sureload {
@@ -44,10 +45,6 @@ class SampleWatch : public FileListener {
   bool Verifies(int descriptor, const FileStatus& status) override;
   bool Verifies(int directory, const char* path) override;
   [[nodiscard]] bool hears_a_sample() const override { return !only_verifies(); }
-
-  /// Moves on whenever damage is met in a way that may be put down to the wrong one of several
-  /// samples that run at once: by another thread than the sample's own, or in a map.
-  static std::uint64_t Disturbances();
 
   [[nodiscard]] bool only_verifies() const { return watcher_->options().only_verifies; }
   /// For encoded bytes that are about to be decoded.
@@ -87,17 +84,23 @@ class SampleWatch : public FileListener {
     std::string outsider;
     /// A read has failed, which a library may have left in a buffer that it trusts.
     bool failed_a_read = false;
+    /// Damage that another thread than the sample's own met meanwhile, whichever watch heard it.
+    std::optional<Finding> disturbance;
+    /// Another sample was loading too, so the disturbance may be that one's.
+    bool crowded = false;
 
     /// It has nothing but `files` and `reads`.
     [[nodiscard]] bool plain() const {
       return absent.empty() && used_aside.empty() && written.empty() && findings.empty() &&
-             verdicts.empty() && outsider.empty() && !failed_a_read;
+             verdicts.empty() && outsider.empty() && !failed_a_read && !disturbance;
     }
   };
   /// Ends the try, which `completed` if the dataset raised nothing. Throws what would stop a run.
   Outcome Finish(bool completed);
-  /// Whether the sample has used no file, decoded no image and touched no damaged page.
-  [[nodiscard]] bool idle() const { return clock_ == 0 && !MapGuard::WasTouchedSince(map_mark_); }
+  /// Whether the sample has used no file and decoded no image, and no damage has been met.
+  [[nodiscard]] bool idle() const {
+    return clock_ == 0 && !MapGuard::WasTouchedSince(map_mark_) && !company_.disturbed();
+  }
 
   /// Whether `on_absence` has been called.
   [[nodiscard]] bool lacked_a_file() const { return lacked_a_file_; }
@@ -156,6 +159,7 @@ class SampleWatch : public FileListener {
   std::function<void(const std::string&)> on_absence_;
   bool lacked_a_file_ = false;
   std::chrono::nanoseconds began_;
+  Company company_{!only_verifies()};
   std::uint64_t map_mark_ = MapGuard::Mark();
   // By path, the files that an earlier try found to have changed; after Doubt, those of this one.
   std::map<std::string, Fault> distrusted_;

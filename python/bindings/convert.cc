@@ -1,5 +1,6 @@
 #include "python/bindings/convert.h"
 
+#include <cxxabi.h>
 #include <fmt/core.h>
 
 #include "codecs/formats/npy.h"
@@ -164,6 +165,20 @@ void RetakeGil(PyThreadState* state) {
   } catch (...) {
     while (true) pause();
   }
+}
+
+PyObject* CallWith(nb::handle function, nb::handle argument) {
+  try {
+    return PyObject_CallFunctionObjArgs(function.ptr(), argument.ptr(), nullptr);
+  } catch (const abi::__forced_unwind&) {
+    while (true) pause();
+  }
+}
+
+nb::object Call(nb::handle function, nb::handle argument) {
+  nb::object result = nb::steal(CallWith(function, argument));
+  if (!result.is_valid()) throw nb::python_error();
+  return result;
 }
 
 std::function<void(Severity, const std::string&)> Mailbox::Sink() const {

@@ -46,10 +46,10 @@ ReadCounts ToReadCounts(nb::handle reads);
 Try ToTry(nb::handle tried);
 nb::dict ToPython(const Stats& stats);
 
-/// A new reference, or null with Python's error set.
-inline PyObject* CallWith(nb::handle function, nb::handle argument) {
-  return PyObject_CallFunctionObjArgs(function.ptr(), argument.ptr(), nullptr);
-}
+/// A new reference, or null with Python's error set. A daemon thread is parked as by RetakeGil.
+PyObject* CallWith(nb::handle function, nb::handle argument);
+/// The same, but it throws that error.
+nb::object Call(nb::handle function, nb::handle argument);
 
 /// A borrowed item of a list or a tuple, whose length is Py_SIZE. The stable ABI hides their
 /// arrays.

@@ -80,6 +80,11 @@ void BindEngine(nb::module_& module) {
            nb::arg().none())
       .def("restore", [](PythonEngine& self,
                          const std::string& state) { self.engine.Restore(State::FromJson(state)); })
+      .def("note_start",
+           [](PythonEngine& self, nb::handle found) {
+             self.ledger().Note({{0, Candidate::kNoSample}, ToTry(found).findings});
+             self.ledger().CountReads(ToReadCounts(found.attr("reads")));
+           })
       .def("stop", [](PythonEngine& self) { WithoutGil([&] { self.engine.Stop(); }); })
       .def("steps", [](const PythonEngine& self) { return self.engine.steps(); });
 }

@@ -49,8 +49,7 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
     if (watcher != nullptr && !watch) watch.emplace(*watcher, options);
     nb::object sample;
     try {
-      sample = nb::steal(CallWith(get, items[index]));
-      if (!sample.is_valid()) throw nb::python_error();
+      sample = Call(get, items[index]);
       // Pillow decodes late, which must be under watch too.
       if (scan != nullptr) scan->Add(sample);
     } catch (const std::exception&) {

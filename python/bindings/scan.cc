@@ -94,7 +94,7 @@ std::uint64_t Scan::MeasureLeaf(Field& field, nb::handle leaf) {
     extent().Add(Measure(view->dtype, view->bytes));
     return view->form;
   }
-  const nb::object described = types_.describe(leaf);
+  const nb::object described = Call(types_.describe, leaf);
   const nb::object arrays = described[1];
   field.uninspected |= arrays.is_none();
   for (const nb::handle array : arrays.is_none() ? nb::tuple() : arrays)

@@ -88,7 +88,7 @@ class Walk {
                     IsString(object) || types_.IsPlainNumpy(node))
       return visitor_.Leaf(place, node);
     if (std::ranges::count(open_, object) > 0 || objects_.contains(object)) return;
-    const nb::object found = plain ? nb::object() : types_.children(node);
+    const nb::object found = plain ? nb::object() : Call(types_.children, node);
     if (!plain && found.is_none()) return visitor_.Leaf(place, node);
     if (open_.size() == kDeepest || objects_.size() == kMostObjects) return visitor_.TooDeep(place);
     const bool below_top = !open_.empty();

@@ -48,10 +48,12 @@ nb::tuple ToPython(const SampleWatch::Outcome& outcome) {
     for (const auto& [name, value] : pairs) numbers[ToPython(name)] = static_cast<int>(value);
     return numbers;
   };
-  return nb::make_tuple(ToPython(outcome.files), ToPython(outcome.reads), by_name(outcome.absent),
-                        by_name(outcome.used_aside), ToPython(outcome.written),
-                        ToPython(outcome.findings), ToPython(outcome.verdicts),
-                        ToPython(outcome.outsider), outcome.failed_a_read);
+  return nb::make_tuple(
+      ToPython(outcome.files), ToPython(outcome.reads), by_name(outcome.absent),
+      by_name(outcome.used_aside), ToPython(outcome.written), ToPython(outcome.findings),
+      ToPython(outcome.verdicts), ToPython(outcome.outsider), outcome.failed_a_read,
+      outcome.disturbance ? nb::object(ToPython(*outcome.disturbance)) : nb::none(),
+      outcome.crowded);
 }
 
 namespace {
@@ -171,7 +173,6 @@ void BindWatch(nb::module_& module) {
              [](nb::handle bytes) { return ToPython(FindPlaceholder(Borrow(bytes).bytes())); });
   module.def("find_random_bytes",
              [](nb::handle values) { return FindRandomBytes(Borrow(values)); });
-  module.def("disturbances", SampleWatch::Disturbances);
   module.def("is_watched", IsWatched);
   module.def("watch_clock", [] {
     std::int64_t time = 0;

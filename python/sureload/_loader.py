@@ -172,6 +172,8 @@ class Loader:
                 self._session.require_pass(number)
                 with self._mapping():
                     polled = engine.poll()
+                while polled and self._pool is not None and self._pool.at_start:
+                    engine.note_start(self._pool.at_start.pop())
             if polled == ():
                 return
             if polled is not None:

@@ -19,6 +19,7 @@ from sureload._turns import turns
 MapFunction = Callable[[dict[str, Any], np.random.Generator], Mapping[str, Any]]
 
 _MOST_HUNG = 32
+_GRACE = 1.0
 _TICK = 0.05
 _LONGEST_TICK = 0.25
 """Longer than this, and the job was suspended, which counts against no sample."""
@@ -75,17 +76,19 @@ class MapPool:
         self._running: dict[int, _Running] = {}
         self._fatal: BaseException | None = None
         self._first_error: BaseException | None = None
+        self.at_start: list[Try] = []
+        """What was found as the threads started, and is still to be logged."""
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[None]:
         """For a wait on the engine. What stops the run is raised as the function raised it."""
         if not self._started:
-            self._files.begin()
+            self.at_start.append(self._files.begin())
             self._started = True
             for work in [self._work] * self._threads + [self._watch] * bool(self._timeout):
                 self._start(work, self._shift)
         try:
-            with turns.set_aside():
+            with turns.instead(None):
                 yield
         except Error as error:
             if type(error) is not Error:
@@ -98,21 +101,25 @@ class MapPool:
             raise own from error
 
     def stop(self) -> None:
-        """Calls that are under way run to their end."""
+        """Calls that are under way run to their end, and get a moment for that. Native code
+        that is still running as Python exits may abort the process."""
         if self._started:
             self._shift, self._started = self._mapping.end_shift(), False
-            self._files.close()
-            # One may hang, with nothing left to give it up.
+            deadline = time.monotonic() + _GRACE
             for running in list(self._running.values()):
+                if not running.given_up and running.thread is not threading.current_thread():
+                    running.thread.join(max(deadline - time.monotonic(), 0))
+                # It may hang, with nothing left to give it up.
                 turns.end(running.thread)
+            self._files.close()
 
     def _start(self, work: Callable[[int], None], shift: int) -> None:
         threading.Thread(target=work, args=(shift,), name="sureload-map", daemon=True).start()
 
     def _work(self, shift: int) -> None:
         while (call := self._mapping.take(shift)) is not None:
-            turns.take(call.alone)
-            running, watched = _Running(call, threading.current_thread()), Watched()
+            watched = Watched(alone=turns.take(call.alone))
+            running = _Running(call, threading.current_thread())
             self._running[threading.get_ident()] = running
             try:
                 outputs = self._call(call, watched)

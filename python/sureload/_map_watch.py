@@ -26,8 +26,10 @@ class Watched:
     """Its rejections are the faults of files, which count whatever the function made of them."""
     watch: _native.Watch | None = None
     absent: list[str] = dataclasses.field(default_factory=list)
+    alone: bool = False
+    """No other sample of the process loads meanwhile."""
     ambiguous: bool = False
-    """Damage was met in a map or by a library's thread, for this call or for one beside it."""
+    """Damage was met that may be this call's or that of one beside it."""
 
     def explain(self, symptom: Finding) -> Finding:
         """The symptom with the file that caused it, if there is evidence against one."""
@@ -51,11 +53,10 @@ class MapWatch:
         io, policy = to_json(described["io"]), to_json(described["policy"])
         self._files = _watch.FileChecks(io, manifest, policy)
         self._open: collections.OrderedDict[int, _native.Watch] = collections.OrderedDict()
-        self._at_start = Try()
 
-    def begin(self) -> None:
-        """For when the threads start."""
-        self._at_start = self._files.begin_pass()
+    def begin(self) -> Try:
+        """For when the threads start. Gives what to log of the files read or mapped so far."""
+        return self._files.begin_pass()
 
     def close(self) -> None:
         self._open.clear()
@@ -70,14 +71,13 @@ class MapWatch:
             watched.tried.findings, calls.earlier = earlier.doubt(failure), earlier
         _watch.install()
         _findings.current.notes = calls.notes
-        returned, disturbances = False, _native.disturbances()
+        returned = False
         with _decoders.wrapped, self._files.guarding_maps():
             try:
                 _native.fetch(lambda _: function(), [None], calls)
                 returned = True
             finally:
                 _findings.current.notes = None
-                watched.ambiguous = not call.alone and disturbances != _native.disturbances()
                 self._absorb(call, calls, returned, watched)
         result: T = calls.samples[0]
         return result
@@ -86,15 +86,17 @@ class MapWatch:
         self, call: _native.MapCall, calls: _watch.Calls, returned: bool, watched: Watched
     ) -> None:
         tried, held = watched.tried, self._files.held_damage
+        by_hearsay = False
         watched.watch, members, notes = calls.traces.get(0, (None, None, ()))
         if watched.watch is not None:
             outcome = _watch.Outcome(*members).without_code()
             tried.files, tried.rejections = outcome.files, outcome.verdicts
             tried.findings, tried.reads = tried.findings + outcome.findings, outcome.reads
             watched.absent = [name for name, want in outcome.absent.items() if want]
-            watched.ambiguous |= not call.alone and any(
-                verdict.path in outcome.used_aside for verdict in outcome.verdicts
-            )
+            by_hearsay = outcome.disturbance is not None
+            if outcome.disturbance is not None and outcome.crowded and not watched.alone:
+                watched.ambiguous = not call.alone
+                tried.rejections = tried.rejections or [outcome.disturbance]
             if outcome.failed_a_read:
                 empty_hdf5_buffers(outcome.verdicts)
             self._open[call.key] = watched.watch
@@ -103,8 +105,9 @@ class MapWatch:
         if not tried.rejections and (cached := held.verdict_on(call.id, tried.files)):
             tried.rejections = [cached]
         elif tried.rejections and returned and not watched.ambiguous:
-            held.note(call.id, tried.rejections[0], tried.files)
-        at_start, self._at_start = self._at_start, Try()
-        for note in (*notes, at_start):
+            # That other thread may have been at other work, which a next try shows if it reads.
+            if not by_hearsay or tried.files or watched.absent:
+                held.note(call.id, tried.rejections[0], [] if by_hearsay else tried.files)
+        for note in notes:
             tried.findings += note.findings
             tried.reads = add_reads(tried.reads, note.reads)

@@ -1,12 +1,15 @@
-"""Lets calls of `map` functions run side by side, except for one that must be alone.
+"""Lets samples load side by side, except for one that must be alone.
 
-Libraries keep their thread pools for the whole process, so the calls of all loaders take turns.
+Libraries keep their thread pools and maps for the whole process, so all its loaders take turns.
 """
 
 import contextlib
 import os
 import threading
 from collections.abc import Iterator
+
+_LONGEST_WAIT = 30.0
+"""Seconds. A sample may itself be waiting for what another loader gives."""
 
 
 class _Turns:
@@ -19,7 +22,9 @@ class _Turns:
         self._alone_by_thread: dict[threading.Thread, bool] = {}
         self._waiting_alone = 0
 
-    def take(self, alone: bool) -> None:
+    def take(self, alone: bool) -> bool:
+        """Returns whether this thread is alone now. After too long a wait, it goes ahead."""
+
         def may_start() -> bool:
             if alone:
                 return not self._alone_by_thread
@@ -27,9 +32,12 @@ class _Turns:
 
         with self._changed:
             self._waiting_alone += alone
-            self._changed.wait_for(may_start)
-            self._waiting_alone -= alone
-            self._alone_by_thread[threading.current_thread()] = alone
+            try:
+                got = self._changed.wait_for(may_start, _LONGEST_WAIT) and alone
+            finally:
+                self._waiting_alone -= alone
+            self._alone_by_thread[threading.current_thread()] = got
+        return got
 
     def end(self, thread: threading.Thread) -> bool | None:
         """Gives whether that thread's turn was one alone, or None if it had none."""
@@ -40,14 +48,17 @@ class _Turns:
         return alone
 
     @contextlib.contextmanager
-    def set_aside(self) -> Iterator[None]:
-        """For a thread that waits on other calls, as a function does that runs a loader."""
-        alone = self.end(threading.current_thread())
+    def instead(self, alone: bool | None) -> Iterator[bool]:
+        """Takes a turn, or with None none, in place of the one that this thread may have. A sample
+        may run a loader of its own. Gives what `take` does."""
+        thread = threading.current_thread()
+        before = self.end(thread)
         try:
-            yield
+            yield alone is not None and self.take(alone)
         finally:
-            if alone is not None:
-                self.take(alone)
+            self.end(thread)
+            if before is not None:
+                self.take(before)
 
 
 turns = _Turns()

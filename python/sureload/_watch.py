@@ -64,6 +64,8 @@ class Outcome:
     verdicts: list[Finding] = dataclasses.field(default_factory=list)
     outsider: str = ""
     failed_a_read: bool = False
+    disturbance: Finding | None = None
+    crowded: bool = False
 
     def without_code(self) -> "Outcome":
         """A sample may import a module, or warn with a line of one. That is no read of data."""

@@ -50,9 +50,11 @@ class SampleWatchTest : public LoaderFixture {
 };
 
 TEST_F(SampleWatchTest, ReadThatOutlastsTheSampleIsVerified) {
-  const std::uint64_t before = SampleWatch::Disturbances();
+  SampleWatch beside(Watcher::Make({}), {});
   EXPECT_EQ(ReadBlock(1, [&] { EXPECT_THAT(watch_->Finish(true).verdicts, IsEmpty()); }), EIO);
-  EXPECT_GT(SampleWatch::Disturbances(), before);
+  const SampleWatch::Outcome outcome = beside.Finish(true);
+  EXPECT_EQ(outcome.disturbance.value().fault.range.value().offset, kBlockSize);
+  EXPECT_TRUE(outcome.crowded);
 }
 
 TEST_F(SampleWatchTest, ReadThatComesAfterTheSampleIsVerified) {

@@ -269,6 +269,15 @@ def test_map_behind_a_link_is_guarded_and_is_left_as_it_was(pages):
         assert copy.write(mapped[BAD]) == PAGE
 
 
+@pytest.mark.parametrize("dtype", ["S8", "V8", "M8[s]", "m8[s]", ">u2"])
+def test_view_of_any_type_is_touched_within_its_sample(pages, dtype):
+    rot(pages, BAD * PAGE + 5, b"\0")
+    rows = np.memmap(pages, dtype, "r").reshape(COUNT, -1)
+    assert load(rows.__getitem__, collate_fn=lambda batch: [row.tobytes() for row in batch])[0] == [
+        BAD
+    ]
+
+
 def test_damaged_page_that_only_collate_touches_stops_the_run(pages):
     rot(pages, BAD * PAGE, b"\0")
     mapped = np.memmap(pages, np.uint8, "r").reshape(-1, PAGE)

@@ -1,9 +1,8 @@
 """The files that a `map` function opens get the guard's watch."""
 
 import os
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 from pathlib import Path
 
 import cv2
@@ -79,16 +78,26 @@ def test_view_of_a_damaged_page_costs_its_own_sample(spec, early):
         return np.memmap("data/rows", mode="r").reshape(COUNT, -1)
 
     kept = rows() if early else None
-    lost, faults, _ = run(spec | {"manifest": "manifest"}, lambda i: (kept if early else rows())[i])
+    spec["manifest"] = "manifest"
+    lost, faults, stats = run(spec, lambda i: (kept if early else rows())[i])
     assert (lost, faults) == ([BAD], [("rejected", "checksum", "rows")])
+    assert stats.verified_once == 1 if early else stats.verified >= COUNT - 1
 
 
-def by_arrow(index):
-    column = pyarrow.parquet.ParquetFile("data/rows.parquet").read_row_group(index)["x"]
-    return column.to_numpy()
+def test_calls_beside_one_that_touches_a_damaged_page_are_not_lost(spec):
+    rot("data/rows", BAD * 8192 + 5000, b"\xff")
+    rows = np.memmap("data/rows", mode="r").reshape(COUNT, -1)
+    # NumPy lets go of the GIL for this.
+    lost, faults, _ = run(spec | {"manifest": "manifest"}, lambda i: rows[i] * 1, 40)
+    assert (lost, faults) == ([BAD], [("rejected", "checksum", "rows")] * 40)
 
 
-@pytest.mark.parametrize("library", ["Arrow", "Zarr"])
+def by_arrow(index, mapped=False):
+    file = pyarrow.parquet.ParquetFile("data/rows.parquet", memory_map=mapped)
+    return file.read_row_group(index)["x"].to_numpy()
+
+
+@pytest.mark.parametrize("library", ["Arrow", "Arrow, mapped", "Zarr"])
 def test_read_on_a_pool_that_calls_share_is_held_against_its_own_call(cli, spec, library):
     values = np.random.default_rng(0).integers(1 << 62, size=(COUNT, 20_000))
     table = pyarrow.table({"x": values.ravel()})
@@ -97,73 +106,10 @@ def test_read_on_a_pool_that_calls_share_is_held_against_its_own_call(cli, spec,
     cli("index", "data", "--manifest", "manifest")
     os.remove(f"data/rows.zarr/c/{BAD}/0")
     rot("data/rows.parquet", os.path.getsize("data/rows.parquet") * (2 * BAD + 1) // 24, bytes(8))
-    read = by_arrow if library == "Arrow" else array.__getitem__
+    read = array.__getitem__ if library == "Zarr" else lambda i: by_arrow(i, library != "Arrow")
     lost, faults, _ = run(spec | {"manifest": "manifest"}, read, 5)
-    fault = ("checksum", "rows.parquet") if library == "Arrow" else ("missing", "0")
+    fault = ("missing", "0") if library == "Zarr" else ("checksum", "rows.parquet")
     assert (lost, faults) == ([BAD], [("rejected", *fault)] * 5)
-
-
-def row_or_zeros(index):
-    """As Zarr takes a chunk that is absent."""
-    try:
-        with open(f"data/{index}.jpg", "rb") as file:
-            return np.frombuffer(file.read(100), np.uint8)
-    except FileNotFoundError:
-        return np.zeros(100, np.uint8)
-
-
-@pytest.mark.parametrize("other", [{}, {"manifest": "manifest"}])
-@pytest.mark.parametrize("reason", ["missing", "checksum"])
-def test_pool_that_another_loader_started_does_not_hide_damage(spec, other, reason):
-    victim = f"data/{BAD}.jpg"
-    rot(victim, 20, b"\7") if reason == "checksum" else os.remove(victim)
-    started, over, calls = threading.Event(), threading.Event(), []
-
-    def keep_busy(sample, _):
-        calls.append(pool.submit(started.set).result())
-        time.sleep(0.02)
-        return {"x": 0}
-
-    def run_the_other():
-        options = {"map": keep_busy, "threads": 1, "log": None}
-        with sureload.Loader(spec | other, 4, **options) as loader:
-            while not over.is_set():
-                list(loader)
-
-    def read(index):
-        time.sleep(0.01)
-        return pool.submit(row_or_zeros, index).result()
-
-    with ThreadPoolExecutor(1) as pool, ThreadPoolExecutor(1) as beside:
-        running = beside.submit(run_the_other)
-        try:
-            assert started.wait(30)
-            lost, faults, _ = run(spec | {"manifest": "manifest"}, read, 3)
-        finally:
-            over.set()
-        running.result()
-    assert (lost, faults) == ([BAD], [("rejected", reason, f"{BAD}.jpg")] * 3)
-    assert len(calls) > 1
-
-
-def test_function_may_run_a_loader_whose_call_must_be_alone(spec):
-    rot(f"data/{BAD}.jpg", 20, b"\7")
-
-    def apply(sample, _):
-        return {"x": pool.submit(row_or_zeros, int(sample["n"])).result()}
-
-    def count(index):
-        options = {"policy": "skip", "map": apply, "log": None}
-        with sureload.Loader(spec | {"manifest": "manifest"}, 4, **options) as inner:
-            counts.add(sum(len(batch["x"]) for batch in inner))
-        return index
-
-    counts = set()
-    with ThreadPoolExecutor(1) as pool:
-        outer = sureload.Loader(spec, 1, map=lambda s, _: {"x": count(0)}, threads=1, log=None)
-        with outer:
-            next(iter(outer))
-    assert counts == {COUNT - 1}
 
 
 def test_garbage_in_the_page_cache_is_recovered(spec, mount):
@@ -175,3 +121,27 @@ def test_garbage_in_the_page_cache_is_recovered(spec, mount):
     lost, faults, _ = run(spec, lambda i: np.fromfile(f"mount/{i}.bin", np.float32))
     assert (lost, faults) == ([], [("recovered", "non_finite", f"{BAD}.bin")])
     assert mounted.fired() == [("garbage", f"{BAD}.bin")]
+
+
+BUSY_AT_EXIT = """
+import threading, time, sureload
+
+def apply(sample, _):
+    while sample["n"] == "0" and stuck.is_set():
+        busy.set()
+        time.sleep(0.0001)
+    return {"x": 0}
+
+stuck, busy = threading.Event(), threading.Event()
+spec = {"root": "data", "fields": {"n": {"path": "{n}.txt", "format": "text"}}}
+loader = sureload.Loader(spec, 1, map=apply, threads=2, log=None)
+list(loader)
+stuck.set()
+threading.Thread(target=lambda: [list(loader) for _ in range(99)], daemon=True).start()
+print(busy.wait(30))
+"""
+
+
+def test_call_that_is_under_way_as_python_exits_aborts_nothing(spec):
+    done = subprocess.run([sys.executable, "-c", BUSY_AT_EXIT], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "True\n"), done.stderr

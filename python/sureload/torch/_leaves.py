@@ -163,6 +163,8 @@ def _arrays_of(leaf: Any) -> Sequence[Array] | None:
         inner = [whole[name] for name in whole.dtype.names or ()] or [*whole.flat]
         parts = [_arrays_of(part) for part in TYPES.leaves({"": inner}).values()]
         return None if None in parts else [array for part in parts for array in part or ()]
+    if isinstance(leaf, ndarray) and leaf.dtype.kind in "SUVMm" and leaf.base is not None:
+        leaf.tobytes()  # It may be of a mapped file, whose pages are to be touched under watch.
     if isinstance(leaf, str | bytes | None) or (type(leaf) is list and _is_text(leaf)):
         return ()
     if isinstance(leaf, _WITHOUT_NUMBERS) or (

@@ -14,6 +14,7 @@ from sureload import _decoders, _findings, _native, _watch
 from sureload._errors import is_no_fault_of_a_sample
 from sureload._findings import Finding, Reads, Try, add_reads
 from sureload._held_damage import HeldDamage, empty_hdf5_buffers
+from sureload._turns import turns
 from sureload.torch import _generators, _leaves
 from sureload.torch._activity import Entry
 from sureload.torch._blame import blame, ending_of
@@ -87,8 +88,9 @@ class SampleLoader:
                 self._call_each(get, items, loading, streams)
             else:
                 complete = _watch.install()
-                with _decoders.wrapped as imported:
+                with _decoders.wrapped as imported, turns.instead(alone=False):
                     self._call_each(get, items, loading, streams)
+                    self._settle_disturbances(None if streams else get, items, loading)
                 if not complete or imported != _decoders.imported():
                     self.unseen += len(loading.samples)
         finally:
@@ -116,6 +118,26 @@ class SampleLoader:
                 if streams:
                     return
 
+    def _settle_disturbances(self, get: Get | None, items: list[Any], loading: Loading) -> None:
+        """Repeats alone the calls that may have met another loader's damage, or left theirs to it.
+        Where that cannot be, the damage counts as theirs."""
+        for index, first in [(i, t) for i, t in loading.trials.items() if t.crowded]:
+            if first.disturbance is None:
+                continue
+            trial, alone = first, False
+            if get is not None:
+                slot = loading.first_slot + index
+                again = dataclasses.replace(
+                    loading, first_slot=slot, samples=[], trials={}, plain={}
+                )
+                with turns.instead(alone=True) as alone:
+                    self._call_each(get, [items[index]], again, False)
+                trial = loading.trials[index] = again.trial(0)
+                loading.samples[index] = trial.sample
+                trial.tried.findings += _others(first.tried.findings, trial.tried.findings)
+            if trial.disturbance and trial.crowded and not alone and not trial.verdicts:
+                trial.verdicts = [trial.disturbance]
+
     def _take_traces(self, loading: Loading) -> None:
         loading.on_absence = None
         if (swap := self._swap) is not None:
@@ -142,6 +164,7 @@ class SampleLoader:
         tried.files, tried.findings, tried.reads = outcome.files, outcome.findings, outcome.reads
         trial.absent, trial.used_aside = outcome.absent, outcome.used_aside
         trial.written, trial.verdicts = outcome.written, outcome.verdicts
+        trial.disturbance, trial.crowded = outcome.disturbance, outcome.crowded
         if outcome.outsider and self._options.files and self._options.files.manifest:
             self._options.files.manifest._warn_of_outsider(outcome.outsider)
         if outcome.failed_a_read:
@@ -322,7 +345,9 @@ def _deserves_second_try(trial: Trial, symptom: Finding) -> bool:
     # Reads of our own have had their retries. But a thread that is older than the sample may have
     # been at other work.
     of_a_stranger = trial.used_aside.get(symptom.path) == _watch.STRANGER
-    return symptom.reads <= 1 or of_a_stranger or _may_mend_its_file(trial)
+    # A pool may also have been finishing the reads of a sample that had failed.
+    doubtful = of_a_stranger or trial.disturbance is not None
+    return symptom.reads <= 1 or doubtful or _may_mend_its_file(trial)
 
 
 def _has_only_avoided(path: str, first: Trial, second: Trial) -> bool:

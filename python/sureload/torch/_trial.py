@@ -74,6 +74,10 @@ class Trial:
     absent: dict[str, int] = dataclasses.field(default_factory=dict)
     used_aside: dict[str, int] = dataclasses.field(default_factory=dict)
     """The files that only other threads used, with their Kin."""
+    disturbance: Finding | None = None
+    """Damage that another thread met meanwhile, for this sample or for other work."""
+    crowded: bool = False
+    """A sample of another loader was loading too."""
     written: list[str] = dataclasses.field(default_factory=list)
     swap: SwapTrace | None = None
     """What the dataset did once Python had found a file absent."""
