@@ -146,16 +146,16 @@ void MapGuard::Cover(const FileMap& map) {
   if (!SetTraps(map, (*damaged_files)[known->second].damage.ranges(), known->second)) SetAllTraps();
 }
 
-std::uint64_t MapGuard::Mark() { return touches_when_set; }
+MapGuard::Mark MapGuard::Now() { return {touches_when_set, ExpectedTouches().count}; }
 
-bool MapGuard::WasTouchedSince(std::uint64_t mark) { return ExpectedTouches().count != mark; }
+bool MapGuard::WasTouchedSince(const Mark& mark) { return ExpectedTouches().count != mark.closed; }
 
-std::optional<MapGuard::Touch> MapGuard::TakeTouchSince(std::uint64_t mark) {
+std::optional<MapGuard::Touch> MapGuard::TakeTouchSince(const Mark& mark) {
   if (!WasTouchedSince(mark)) return std::nullopt;
   const std::scoped_lock lock(ForkLocks::Get().hooks);
   const Touches touch = ExpectedTouches();
   SetAllTraps();
-  return Touch{DescribeTouch(touch), touch.by_this_thread};
+  return Touch{DescribeTouch(touch), touch.by_this_thread && touch.count > mark.all};
 }
 
 }  // namespace sureload

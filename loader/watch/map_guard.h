@@ -34,16 +34,21 @@ class MapGuard {
   /// For a map that is made in between.
   void Cover(const FileMap& map);
 
+  /// The touches so far, and those whose pages are closed again.
+  struct Mark {
+    std::uint64_t closed = 0;
+    std::uint64_t all = 0;
+  };
   /// What to give to the next two, from when a sample starts.
-  static std::uint64_t Mark();
-  static bool WasTouchedSince(std::uint64_t mark);
+  static Mark Now();
+  static bool WasTouchedSince(const Mark& mark);
   struct Touch {
     Finding finding;
     bool by_this_thread = false;
   };
   /// Gives a damaged block that a sample has touched, and sets its trap again. Samples that ran
   /// at the same time are given it too, since they found the page open.
-  static std::optional<Touch> TakeTouchSince(std::uint64_t mark);
+  static std::optional<Touch> TakeTouchSince(const Mark& mark);
 
  private:
   void CountArmed(int change);

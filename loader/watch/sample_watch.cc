@@ -423,7 +423,7 @@ void SampleWatch::Report(Entry& entry, bool completed, Outcome& outcome) {
 
 SampleWatch::Outcome SampleWatch::Finish(bool completed) {
   auto touch = only_verifies() ? std::nullopt : MapGuard::TakeTouchSince(map_mark_);
-  Outcome outcome{.disturbance = company_.Disturbance(), .crowded = company_.Leave()};
+  Outcome outcome;
   {
     const std::scoped_lock lock(mutex_);
     if (error_) std::rethrow_exception(error_);
@@ -432,6 +432,9 @@ SampleWatch::Outcome SampleWatch::Finish(bool completed) {
     const std::scoped_lock own(entry->mutex);
     Report(*entry, completed, outcome);
   }
+  // Only now, since a report may have waited for another thread's read that then met damage.
+  outcome.disturbance = company_.Disturbance();
+  outcome.crowded = company_.Leave();
   const std::scoped_lock lock(mutex_);
   for (const auto& [name, kin] : outcome.used_aside) {
     const auto verdict = std::ranges::find(outcome.verdicts, name, &Finding::path);

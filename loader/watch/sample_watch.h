@@ -160,7 +160,7 @@ class SampleWatch : public FileListener {
   bool lacked_a_file_ = false;
   std::chrono::nanoseconds began_;
   Company company_{!only_verifies()};
-  std::uint64_t map_mark_ = MapGuard::Mark();
+  MapGuard::Mark map_mark_ = MapGuard::Now();
   // By path, the files that an earlier try found to have changed; after Doubt, those of this one.
   std::map<std::string, Fault> distrusted_;
 

@@ -146,7 +146,9 @@ class MapPool:
             return {name: _batchable(name, value) for name, value in given.items()}
 
         try:
-            return self._files.call(call, apply, watched)
+            outputs = self._files.call(call, apply, watched)
+            # To copy a view of a damaged page would touch that again.
+            return {} if tried.rejections else outputs
         except BaseException as error:
             if is_no_fault_of_a_sample(error):
                 raise
