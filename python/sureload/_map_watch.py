@@ -102,12 +102,14 @@ class MapWatch:
             self._open[call.key] = watched.watch
             if len(self._open) > _MOST_OPEN:
                 self._open.popitem(last=False)[1].remember()
+        may_have_cached = returned and not watched.ambiguous
+        if by_hearsay:
+            # The other thread may have been at other work. A next try shows that, if it reads.
+            may_have_cached &= bool(tried.files or watched.absent)
         if not tried.rejections and (cached := held.verdict_on(call.id, tried.files)):
             tried.rejections = [cached]
-        elif tried.rejections and returned and not watched.ambiguous:
-            # That other thread may have been at other work, which a next try shows if it reads.
-            if not by_hearsay or tried.files or watched.absent:
-                held.note(call.id, tried.rejections[0], [] if by_hearsay else tried.files)
+        elif tried.rejections and may_have_cached:
+            held.note(call.id, tried.rejections[0], [] if by_hearsay else tried.files)
         for note in notes:
             tried.findings += note.findings
             tried.reads = add_reads(tried.reads, note.reads)

@@ -7,7 +7,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pytest
 import sureload
 import torch
@@ -51,8 +50,9 @@ def make(kind, read, manifest, log=None):
     options = {"policy": "skip", "log": log}
     if kind == "map":
         spec = SPEC | ({"manifest": manifest} if manifest else {})
-        apply = lambda sample, _: {"x": np.int64(read(int(sample["n"])))}  # noqa: E731
-        return sureload.Loader(spec, 4, map=apply, threads=2, **options)
+        return sureload.Loader(
+            spec, 4, map=lambda sample, _: {"x": read(int(sample["n"]))}, threads=2, **options
+        )
     dataset = Calls(lambda i: {"x": read(i)}, range(COUNT))
     dataset = Stream(dataset.__getitem__) if kind == "stream" else dataset
     return DataLoader(dataset, 4, manifest=manifest, **options)

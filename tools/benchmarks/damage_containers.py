@@ -5,8 +5,8 @@ import contextlib
 import dataclasses
 import itertools
 import logging
-import os
 import multiprocessing
+import os
 import pathlib
 import shutil
 import subprocess

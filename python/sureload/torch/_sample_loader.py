@@ -147,9 +147,9 @@ class SampleLoader:
             self._swap, loading.trial(len(loading.samples) - 1).swap = None, swap
         code = _watch.module_files() if loading.traces else frozenset()
         for index, (watch, outcome, notes) in loading.traces.items():
-            plain = watch is not None and len(outcome) == 2 and code.isdisjoint(outcome[0])
-            if plain and not notes and index not in loading.trials:
-                loading.plain[index] = watch, *outcome
+            eventful = notes or index in loading.trials or len(outcome or ()) > 2
+            if watch is not None and not eventful and code.isdisjoint(outcome[0]):
+                loading.plain[index] = watch, outcome[0], outcome[1]
             else:
                 self._absorb(loading.trial(index), watch, outcome, notes)
         loading.traces.clear()
