@@ -89,9 +89,9 @@ bool Protect(std::uintptr_t start, std::uintptr_t end, int protection) {
 }
 
 // The latest one counts, since a map may lie where an earlier one did.
-const TrappedMap* TrappedMapAt(std::uintptr_t address) {
+TrappedMap* TrappedMapAt(std::uintptr_t address) {
   for (std::size_t i = trapped_count; i > 0; --i) {
-    const TrappedMap& map = trapped_maps[i - 1];
+    TrappedMap& map = trapped_maps[i - 1];
     if (address >= map.start && address < map.end) return &map;
   }
   return nullptr;
@@ -147,9 +147,10 @@ bool SetTraps(const FileMap& map, std::span<const ByteRange> ranges, int tag) {
   if (map.protection == PROT_NONE || std::ranges::none_of(ranges, shown)) return true;
   FileMap pages = map;
   pages.length = (map.length + PageSize() - 1) / PageSize() * PageSize();
-  const TrappedMap* known = TrappedMapAt(map.start);
-  if (known == nullptr || !known->Holds(pages) || known->protection != map.protection ||
-      known->tag != tag) {
+  TrappedMap* known = TrappedMapAt(map.start);
+  if (known != nullptr && known->Holds(pages) && known->protection == map.protection) {
+    known->tag = tag;
+  } else {
     if (trapped_count == trapped_maps.size()) return false;
     trapped_maps[trapped_count].Set(pages, tag);
     ++trapped_count;
@@ -168,8 +169,12 @@ void LiftTraps(std::span<const FileMap> maps, const std::function<bool(const Fil
     const TrappedMap* map = TrappedMapAt(piece.start);
     if (map == nullptr || piece.inode != map->inode) continue;
     in_use[map - trapped_maps.data()] = true;
-    if (piece.protection == PROT_NONE && !wanted(piece))
+    if (piece.protection != PROT_NONE) continue;
+    if (wanted(piece)) {
+      InstallHandler();
+    } else {
       Protect(piece.start, piece.start + piece.length, map->protection);
+    }
   }
   // The handler may be reading the table, so its entries are seldom moved.
   if (trapped_count < trapped_maps.size() / 2) {

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sureload
 import torch
@@ -118,3 +119,16 @@ def test_function_may_run_a_loader_whose_calls_must_be_alone(pool):
 
     with DataLoader(Calls(count, range(2)), 2, log=None) as outer:
         assert next(iter(outer)).tolist() == [COUNT - 1] * 2
+
+
+def test_worker_that_is_forked_beside_a_guarded_map_survives_its_traps(pool, cli):
+    np.repeat(np.arange(COUNT, dtype=np.uint8), 8192).tofile("data/rows")
+    cli("index", "data", "--manifest", "with-rows")
+    rot("data/rows", BAD * 8192, b"\xff")
+    rows = np.memmap("data/rows", mode="r").reshape(COUNT, -1)
+    dataset = Calls(lambda i: {"x": int(rows[i].max())}, range(COUNT))
+    options = {"manifest": "with-rows", "policy": "skip", "num_workers": 1, "log": "log"}
+    # Its calls overlap, so the traps are in place all the time.
+    with running_beside("map", pool, "with-rows"), DataLoader(dataset, 4, **options) as loader:
+        assert [values(loader) for _ in range(3)] == [SOUND] * 3
+    assert [r["reason"] for r in sureload.read_log("log") if "reason" in r] == ["checksum"] * 3
