@@ -1,45 +1,77 @@
 """Damage that a Dataset or its libraries hold on to, and would give out later with no read."""
 
+import base64
 import concurrent.futures
 import ctypes
+import dataclasses
 import errno
+import fcntl
 import functools
 import gc
 import os
+import pickle
 import sys
+import weakref
+from collections.abc import Container, Set
 from contextlib import nullcontext
 from typing import Any
 
 from sureload import _native
 from sureload._errors import PolicyError
 from sureload._findings import Finding
+from sureload._shared_file import SharedFile
 
 _MOST_HELD = 100_000
+_MAY_BE_HELD = "; that was at an earlier try, whose result may have been cached"
 
 
 class HeldDamage:
-    """What one process has been refused. A worker that is forked takes it along, as it does the
-    Dataset's caches."""
+    """What a Dataset has been refused. Its cache may be in shared memory or on disk, so workers
+    tell each other through `journal`, which has a line for each sample."""
 
-    def __init__(self) -> None:
+    def __init__(self, journal: SharedFile | None = None) -> None:
         self._cached: dict[int, tuple[Finding, frozenset[str]]] = {}
         self._in_futures: dict[str, Finding] = {}
+        self._journal = journal
+        self._known: set[int] = set()
+        self._known_size = 0
+        """These two say what this process has read of the journal."""
+        if journal is not None:
+            fcntl.fcntl(journal.descriptor, fcntl.F_SETFL, os.O_APPEND)
 
-    @property
-    def samples(self) -> Any:
+    def _catch_up(self) -> None:
+        if self._journal is None:
+            return
+        descriptor, start = self._journal.descriptor, self._known_size
+        if (size := os.lseek(descriptor, 0, os.SEEK_END)) == start:
+            return
+        *lines, unfinished = os.pread(descriptor, size - start, start).split(b"\n")
+        news = dict(pickle.loads(base64.b64decode(line)) for line in lines)
+        self._cached.update(news)
+        self._known.update(news)
+        self._known_size = size - len(unfinished)
+
+    def samples(self) -> Set[int]:
         """The ids of those that may have cached damage."""
+        self._catch_up()
         return self._cached.keys()
 
     def note(self, sample: int, verdict: Finding, files: list[str]) -> None:
         """For a sample that came out in spite of a damaged file."""
-        if len(self._cached) < _MOST_HELD:
-            self._cached[sample] = verdict, frozenset(files) - {verdict.path}
+        if len(self.samples()) >= _MOST_HELD or verdict.message.endswith(_MAY_BE_HELD):
+            return
+        verdict = dataclasses.replace(verdict, message=verdict.message + _MAY_BE_HELD)
+        held = self._cached[sample] = verdict, frozenset(files) - {verdict.path}
+        if self._journal is not None and sample not in self._known:
+            line = base64.b64encode(pickle.dumps((sample, held))) + b"\n"
+            os.write(self._journal.descriptor, line)
 
-    def verdict_on(self, sample: int, files: list[str]) -> Finding | None:
-        """A sample that no longer reads the damaged file, nor any other in its place, has it from a
-        cache. One that does is judged by that read."""
+    def verdict_on(self, sample: int, files: list[str], absent: Container[str]) -> Finding | None:
+        """A sample that no longer asks for the damaged file, nor reads any other in its place, has
+        it from a cache. One that does is judged by what it finds."""
+        self._catch_up()
         verdict, sound = self._cached.get(sample, (None, frozenset[str]()))
-        if not sound.issuperset(files):
+        if verdict is None or verdict.path in absent or not sound.issuperset(files):
             self._cached.pop(sample, None)
             return None
         return verdict
@@ -59,6 +91,20 @@ class HeldDamage:
     def verdict_behind(self, error: BaseException) -> Finding | None:
         """For an error that may have come out of such a Future."""
         return self._in_futures.get(refused_path(error) or "")
+
+
+_by_dataset: dict[tuple[int, str], HeldDamage] = {}
+
+
+def damage_held_by(dataset: Any, policy: str) -> HeldDamage:
+    """A Dataset's caches outlive a loader, so its loaders with one policy get the same object."""
+    key = id(dataset), policy
+    held = _by_dataset.get(key) or HeldDamage(SharedFile())
+    # A list or a range takes no weak reference, and has no cache either.
+    if type(dataset).__weakrefoffset__ and key not in _by_dataset:
+        _by_dataset[key] = held
+        weakref.finalize(dataset, _by_dataset.pop, key)
+    return held
 
 
 def refused_path(error: BaseException | None) -> str | None:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from sureload import _decoders, _findings, _native, _watch
 from sureload._findings import Finding, Try, add_reads
-from sureload._held_damage import empty_hdf5_buffers
+from sureload._held_damage import HeldDamage, empty_hdf5_buffers
 from sureload._manifest import Manifest
 from sureload._spec import to_json
 
@@ -51,7 +51,7 @@ class MapWatch:
         root, path = described["root"], described.get("manifest")
         manifest = Manifest(path, root) if path and "://" not in root else None
         io, policy = to_json(described["io"]), to_json(described["policy"])
-        self._files = _watch.FileChecks(io, manifest, policy)
+        self._files = _watch.FileChecks(io, manifest, policy, HeldDamage())
         self._open: collections.OrderedDict[int, _native.Watch] = collections.OrderedDict()
 
     def begin(self) -> Try:
@@ -106,7 +106,9 @@ class MapWatch:
         if by_hearsay:
             # The other thread may have been at other work. A next try shows that, if it reads.
             may_have_cached &= bool(tried.files or watched.absent)
-        if not tried.rejections and (cached := held.verdict_on(call.id, tried.files)):
+        if not tried.rejections and (
+            cached := held.verdict_on(call.id, tried.files, watched.absent)
+        ):
             tried.rejections = [cached]
         elif tried.rejections and may_have_cached:
             held.note(call.id, tried.rejections[0], [] if by_hearsay else tried.files)

@@ -1,15 +1,12 @@
 """Sets up the native watch on files, in each process that loads samples."""
 
 import contextlib
-import ctypes
 import dataclasses
 import functools
-import multiprocessing.reduction
 import os
 import site
 import sys
 import sysconfig
-import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -21,6 +18,7 @@ from sureload._findings import Finding, Reads, Try, add_reads, logger
 from sureload._fork import Origin
 from sureload._held_damage import HeldDamage
 from sureload._manifest import Manifest
+from sureload._shared_file import SharedFile
 
 STRANGER = 2
 """The native Kin of a thread that no sample has started."""
@@ -113,33 +111,11 @@ class Calls:
     notes: list[Try] = dataclasses.field(default_factory=list)
 
 
-def memory_file(name: str) -> int:
-    """As os.memfd_create, which conda's builds of Python lack."""
-    close_on_exec = 1
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), close_on_exec)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor
-
-
-class _SharedMemory:
-    """The file behind the checksums that a rank's workers remember for each other."""
-
-    def __init__(self, inherited: Any = None) -> None:
-        self.descriptor = inherited.detach() if inherited else memory_file("sureload-memory")
-        weakref.finalize(self, os.close, self.descriptor)
-        if not inherited:
-            os.ftruncate(self.descriptor, _native.memory_size)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _SharedMemory, (multiprocessing.reduction.DupFd(self.descriptor),)
-
-
 def _stop_for_damage(finding: Finding) -> PolicyError:
     return PolicyError(
         f"{_native.describe(finding)}. Code other than a sample has read it, such as a Dataset's "
-        "__init__ or a collate_fn, so no sample can be replaced for it. Restore the file or, if "
-        "the change was meant, run `sureload index --update`"
+        "__init__, a collate_fn or a thread that reads ahead, so no sample can be replaced for it. "
+        "Restore the file or, if the change was meant, run `sureload index --update`"
     )
 
 
@@ -147,15 +123,17 @@ class FileChecks:
     """How one loader has files checked. It goes to the workers as they start. `io` and `policy` are
     JSON."""
 
-    def __init__(self, io: str, manifest: Manifest | None, policy: str) -> None:
+    def __init__(self, io: str, manifest: Manifest | None, policy: str, held: HeldDamage) -> None:
         self.manifest = manifest
         self._io = io
         self._policy = policy
-        self._memory = _SharedMemory()
+        self._memory = SharedFile()
+        """The checksums that a rank's workers remember for each other."""
+        os.ftruncate(self._memory.descriptor, _native.memory_size)
         self._watcher: tuple[Origin, _native.Watcher] | None = None
         self.false_alarms: Counter[str] = Counter()
         """By ending, how often an absent file has turned out to be an optional one."""
-        self.held_damage = HeldDamage()
+        self.held_damage = held
 
     def close(self) -> None:
         self._watcher = None

@@ -48,6 +48,31 @@ class Calls(torch.utils.data.Dataset):
         return self.function(self.arguments[index])
 
 
+class SharedCache(Calls):
+    """Keeps each result where all workers find it."""
+
+    def __init__(self, function, arguments):
+        super().__init__(function, arguments)
+        self.cache = torch.full((len(self),), -1).share_memory_()
+
+    def __getitem__(self, index):
+        if self.cache[index] < 0:
+            self.cache[index] = super().__getitem__(index)
+        return int(self.cache[index])
+
+
+def row_sum(path, index):
+    return int(np.memmap(path, np.uint8, "r").reshape(-1, 4096)[index].sum())
+
+
+def row_sum_or_zero(path, index):
+    try:
+        with open(path, "rb", 0) as file:
+            return sum(os.pread(file.fileno(), 4096, index * 4096))
+    except OSError:
+        return 0
+
+
 class Counting(torch.utils.data.IterableDataset):
     def __init__(self, odd):
         self.items = Items(20, odd)

@@ -4,6 +4,7 @@ from typing import Any
 
 from sureload import _native
 from sureload._errors import SpecError
+from sureload._held_damage import damage_held_by
 from sureload._manifest import as_manifest
 from sureload._session import Settings, log_folder, whole
 from sureload._spec import to_json
@@ -49,7 +50,7 @@ def make_guard(parts: Parts, arguments: Arguments) -> Guard:
     files = None
     if arguments["checked_reads"]:
         io = to_json(arguments.get("io") or {})
-        files = FileChecks(io, manifest, policy)
+        files = FileChecks(io, manifest, policy, damage_held_by(parts.dataset, policy))
     options = Options(Checker(arguments["checks"]), policy, files, seed is not None)
     settings = Settings(
         parts.batch_size,

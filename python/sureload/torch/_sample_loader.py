@@ -188,12 +188,12 @@ class SampleLoader:
             tried.reads = add_reads(tried.reads, note.reads)
 
     def may_have_cached_damage(self, keys: list[Any]) -> bool:
-        suspects = self._held.samples
+        suspects = self._held.samples()
         return bool(suspects) and not suspects.isdisjoint(map(sample_id, keys))
 
     def recall_damage(self, trial: Trial) -> None:
         if not trial.verdicts and (
-            held := self._held.verdict_on(trial.tried.id, trial.tried.files)
+            held := self._held.verdict_on(trial.tried.id, trial.tried.files, trial.absent)
         ):
             trial.verdicts = [held]
 
