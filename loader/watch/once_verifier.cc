@@ -114,6 +114,7 @@ bool OnceVerifier::ReadBlocks(const Job& job, Verdict& verdict) {
     const FileRead read = read_chunk();
     if (!read.arrived) {
       verdict.failure = read.AsFinding(Event::kRejected, read.fault.value());
+      verdict.written_to = read.written_to;
       return true;
     }
     if (!read.blocks) return false;
@@ -141,6 +142,7 @@ void OnceVerifier::Read(const Job& job, Verdict& verdict) {
     const FileRead& read = whole.file();
     if (!read.arrived) {
       verdict.failure = read.AsFinding(Event::kRejected, read.fault.value());
+      verdict.written_to = read.written_to;
     } else if (read.fault) {
       verdict.damage.Add({0, std::max(job.size(), read.expected->size)});
     } else if (read.earlier_fault) {
@@ -202,6 +204,7 @@ std::optional<OnceVerifier::Verdict> OnceVerifier::VerifyMap(const DataFile& fil
   std::optional<Verdict> verdict;
   if (!shared_state && !own.WasReplaced(file, status))
     verdict = Verify(file, status, descriptor, waiting);
+  if (verdict && verdict->written_to && own.MayExplain(file, status, -1)) return std::nullopt;
   if (verdict && !verdict->damage.empty()) {
     verdict->damage =
         own.UnexplainedInMap(file, status, verdict->damage, watcher_.BlocksOf(file).has_value());

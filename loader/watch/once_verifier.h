@@ -28,6 +28,8 @@ class OnceVerifier {
     RangeSet damage;
     /// Set if the file could not be read, or a map reaches past where it was cut.
     std::optional<Finding> failure;
+    /// The failure is that writes spoilt every try at a read.
+    bool written_to = false;
     /// Only the caller that did the reading hears of this.
     std::optional<Finding> recovery;
   };

@@ -138,6 +138,10 @@ void WatchedFile::Conclude() {
     watcher_->memory().AddNumber(KeyOf("damaged"), 0);
     return;
   }
+  // A write has spoilt the read ahead. The blocks can still tell that from damage, read by read.
+  if (file.fault && regular() && watcher_->BlocksOf(file_) &&
+      watcher_->own_writes().MayExplain(file_, status_, read_.descriptor()))
+    return;
   if (changing_ || ((fault || file.doubt) && regular() && StandsAside(read_.descriptor()))) return;
   if (fault && (file.fault || !fault_in_values_)) {
     SetFault(file.AsFinding(Event::kRejected, *fault), file.arrived);

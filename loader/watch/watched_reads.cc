@@ -279,7 +279,8 @@ bool WatchedFile::AdmitMap(int descriptor, const FileStatus& status, const FileM
   Settle(O_RDONLY, false);
   mapped_ = true;
   NoteUse(descriptor, {});
-  if (refuses_all_ || !file_.expected() || changing_ || fault_) return !refuses_all_;
+  // A map outlasts the sample, so it is verified even if the file is changing just now.
+  if (refuses_all_ || !file_.expected() || fault_) return !refuses_all_;
   // What was verified as this sample opened it needs no second look, unless stores may follow.
   if (matched_whole_ && !recovery_ && !map.writes()) return true;
   const auto verdict = watcher_->once().VerifyMap(file_, status, descriptor, map);

@@ -10,6 +10,9 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import containers
@@ -378,6 +381,54 @@ def test_to_open_a_file_for_writing_alone_excuses_nothing(pages):
         return by_pread(index)
 
     assert load(read)[0] == [BAD]
+
+
+@contextlib.contextmanager
+def writing_to_the_first_page(descriptor):
+    written, done = threading.Event(), threading.Event()
+
+    def keep_writing():
+        while not done.is_set():
+            os.pwrite(descriptor, bytes(8), 0)
+            # A file's time moves only with the kernel's tick, which a short read may not span.
+            os.utime(descriptor, ns=(time.time_ns(),) * 2)
+            written.set()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(keep_writing)
+        assert written.wait(60)
+        try:
+            yield
+        finally:
+            done.set()
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_write_beside_a_read_ahead_excuses_only_its_own_blocks(pages, mapped):
+    rot(pages, BAD * PAGE, b"\0")
+
+    def read(index):
+        with writing_to_the_first_page(writer.fileno()):
+            file = Path(pages).open("rb", 0)  # noqa: SIM115
+        with file:
+            if mapped:
+                return bytes(np.memmap(file, np.uint8, "r", index * PAGE, (PAGE,)))
+            return os.pread(file.fileno(), PAGE, index * PAGE)
+
+    with open(pages, "r+b", 0) as writer:
+        options = {"manifest": "manifest", "policy": "skip", "io": {"backoff": 0.001}}
+        for _ in range(5):
+            assert list(DataLoader(Calls(read, [BAD, 1]), None, **options)) == [PAGES[1].tobytes()]
+
+
+def test_mapped_file_that_the_program_keeps_writing_is_not_blamed(pages, faults):
+    rows = np.memmap(pages, np.uint8, "r").reshape(-1, PAGE)
+    dataset = Calls(lambda index: bytes(rows[index]), [1])
+    with open(pages, "r+b", 0) as writer, writing_to_the_first_page(writer.fileno()):
+        for _ in range(5):
+            loader = DataLoader(dataset, None, manifest="manifest", io={"backoff": 0.001})
+            assert list(loader) == [PAGES[1].tobytes()]
+    assert [record for record in faults() if record["event"] != "recovered"] == []
 
 
 def test_sound_hdf5_file_that_init_opens_for_writing_loads(cli, faults):

@@ -25,12 +25,16 @@ def shared_with_the_main_process():
     return [loop.f_locals[name] for name in ("index_queue", "data_queue", "done_event")]
 
 
-def die_with_every_lock():
+def take_every_lock():
     members = [value for each in shared_with_the_main_process() for value in vars(each).values()]
     locks = [member for member in members if isinstance(member, Condition | Lock)]
     # The main process holds the lock for reading results as long as it waits for one.
     taken = [lock for lock in locks if lock.acquire(timeout=0.5)]
     assert shared_with_the_main_process()[1]._wlock in taken
+
+
+def die_with_every_lock():
+    take_every_lock()
     die()
 
 
@@ -67,16 +71,21 @@ def test_the_epoch_goes_on_and_nothing_else_is_lost(death, persistent):
 
 def die_with_every_lock_once_dismissed():
     done = shared_with_the_main_process()[2]
+    while not Path("served").exists():
+        time.sleep(0.01)
+    # Once dismissed, the other worker may end with the lock for results in its hands.
+    take_every_lock()
     Path("waiting").touch()
     while not done.is_set():
         time.sleep(0.01)
-    die_with_every_lock()
+    die()
 
 
 def test_a_worker_that_dies_as_it_is_dismissed_holds_up_no_close():
     loader = DataLoader(Items(40, {4: die_with_every_lock_once_dismissed}), 4, num_workers=2)
     batches = iter(loader)
     assert next(batches)[:, 0].tolist() == [0, 1, 2, 3]
+    Path("served").touch()
     while not Path("waiting").exists():
         time.sleep(0.01)
     loader.close()
