@@ -1,7 +1,9 @@
+import os
 import shutil
 
 import pytest
 import sureload
+from paged_file import PAGES
 
 
 @pytest.fixture
@@ -14,3 +16,12 @@ def faults():
         return records
 
     return read
+
+
+@pytest.fixture
+def pages(cli):
+    """An indexed file in which each sample is one page."""
+    os.mkdir("data")
+    PAGES.tofile("data/pages")
+    cli("index", "data", "--manifest", "manifest")
+    return "data/pages"
