@@ -1,9 +1,12 @@
 """A worker can die at any moment, with whatever it holds. The main process must go on."""
 
 import multiprocessing
+import multiprocessing.connection
+import multiprocessing.forkserver
 import os
 import signal
 import struct
+import threading
 import time
 import traceback
 from multiprocessing.synchronize import Condition, Lock
@@ -67,6 +70,91 @@ def test_the_epoch_goes_on_and_nothing_else_is_lost(death, persistent):
     faults = [(r["id"], r["reason"]) for r in sureload.read_log() if r["event"] == "rejected"]
     assert faults == [(13, "crash")]
     assert not multiprocessing.active_children()
+
+
+def die_once(samples):
+    if not deaths():
+        die()
+    return samples
+
+
+@pytest.mark.parametrize(
+    ("method", "module", "name"),
+    [("fork", os, "waitpid"), ("forkserver", multiprocessing.forkserver, "read_signed")],
+)
+def test_a_death_keeps_its_cause_when_two_threads_ask_for_it(
+    method, module, name, monkeypatch, caplog
+):
+    collect, wait = getattr(module, name), multiprocessing.connection.wait
+    collected = threading.Event()
+
+    def collect_and_dawdle(*arguments):
+        result = collect(*arguments)
+        if deaths() and result != (0, 0) and not collected.is_set():
+            collected.set()
+            time.sleep(0.5)
+        return result
+
+    def let_the_main_thread_go_first(*arguments):
+        ready = wait(*arguments)
+        if deaths() and threading.current_thread() is not threading.main_thread():
+            collected.wait(5)
+        return ready
+
+    monkeypatch.setattr(module, name, collect_and_dawdle)
+    monkeypatch.setattr(multiprocessing.connection, "wait", let_the_main_thread_go_first)
+    settings = {"num_workers": 1, "collate_fn": die_once, "multiprocessing_context": method}
+    with DataLoader(range(8), 4, **settings) as loader:
+        assert list(loader) == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert collected.is_set()
+    assert "its worker died: Killed" in caplog.text
+
+
+def test_a_worker_that_exits_with_status_0_between_samples_is_started_again(caplog):
+    def exit_once(samples):
+        if not deaths():
+            Path("died-quietly").touch()
+            os._exit(0)
+        return samples
+
+    with DataLoader(range(8), 4, num_workers=1, collate_fn=exit_once) as loader:
+        assert list(loader) == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert "restarting the workers, with no sample to blame" in caplog.text
+
+
+def test_persistent_workers_that_ctrl_c_has_ended_are_started_again(caplog):
+    with DataLoader(Items(8), 4, num_workers=1, persistent_workers=True) as loader:
+        assert len(list(loader)) == 2
+        (worker,) = multiprocessing.active_children()
+        # Python drops a KeyboardInterrupt that comes during a finalizer.
+        while worker.is_alive():
+            os.kill(worker.pid, signal.SIGINT)
+            multiprocessing.connection.wait([worker.sentinel], 5)
+            worker.join(0.1)
+        assert len(list(loader)) == 2
+    assert "restarting the workers" in caplog.text
+
+
+def test_a_death_is_blamed_though_a_child_of_the_worker_lives_on():
+    released, holding = os.pipe()
+
+    def leave_a_child_and_die():
+        if os.fork() == 0:
+            os.close(holding)
+            os.read(released, 1)
+            os._exit(0)
+        die()
+
+    dataset = Items(40, {13: leave_a_child_and_die})
+    try:
+        with DataLoader(dataset, 4, num_workers=1, collate_fn=len) as loader:
+            assert list(loader) == [4] * 10
+    finally:
+        os.close(holding)
+        os.close(released)
+    assert deaths() == 2
+    faults = [(r["id"], r["reason"]) for r in sureload.read_log() if "reason" in r]
+    assert faults == [(13, "crash")]
 
 
 def die_with_every_lock_once_dismissed():
@@ -138,3 +226,21 @@ def test_torch_still_watches_the_workers_of_a_stock_loader():
     (worker,) = multiprocessing.active_children()
     with pytest.raises(RuntimeError, match=rf"worker \(pid {worker.pid}\) is killed by signal"):
         kill_and_hear_of_it(worker)
+
+
+def test_the_death_of_a_stock_loaders_worker_is_not_taken_for_ours(caplog):
+    stock = iter(torch.utils.data.DataLoader(Items(8), 4, num_workers=1))
+    assert len([next(stock), next(stock)]) == 2
+    (worker,) = multiprocessing.active_children()
+
+    def indices():
+        yield from range(400)
+        kill_and_hear_of_it(worker)
+
+    with (
+        DataLoader(Items(400), 4, sampler=indices(), num_workers=1) as loader,
+        pytest.raises(RuntimeError, match=rf"worker \(pid {worker.pid}\) is killed by signal"),
+    ):
+        for _ in loader:
+            pass
+    assert "restarting" not in caplog.text

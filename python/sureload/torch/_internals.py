@@ -18,11 +18,12 @@ from typing import Any, Protocol
 import torch
 
 from sureload._errors import Error
-from sureload.torch._worker_context import WorkerContext
+from sureload.torch._worker_context import WorkerContext, poll_in_turn
 
 _module: Any = torch.utils.data.dataloader
 
-_DEATH = "DataLoader worker (pid"
+_DEATH = "DataLoader worker (pid(s)"
+"""An iterator's words. torch's signal handler, which speaks of other loaders, has no "(s)"."""
 _LONGEST_WAIT = 0.02
 
 
@@ -94,7 +95,7 @@ def _types() -> tuple[Any, Any]:
                 result: tuple[bool, Any] = super()._try_get_data(min(left, _LONGEST_WAIT))
                 if result[0] or left <= _LONGEST_WAIT:
                     return result
-            raise RuntimeError(f"{_DEATH}s) were killed")
+            raise RuntimeError(f"{_DEATH}) were killed")
 
     class Inner(torch.utils.data.DataLoader[Any]):
         tickets: Iterable[Any]
@@ -190,6 +191,8 @@ class Workers:
 
     def __init__(self, iterator: Any) -> None:
         self.processes: list[Any] = list(iterator._workers)
+        for process in self.processes:
+            poll_in_turn(process)
         self._results = iterator._worker_result_queue
         self._iterator = weakref.ref(iterator)
 

@@ -63,12 +63,29 @@ class Monitor(threading.Thread):
         self._questions: dict[Connection, tuple[Any, ...]] = {}
         # By worker, when its sample began, and for how long we have seen it run.
         self._running: dict[int, tuple[float, float]] = {}
+        self._leaving = False
         self.start()
+
+    def hear_of_death(self, finding: Finding) -> None:
+        """torch has found a worker dead, so there is an incident once this returns.
+
+        We overlook a death if a child of the worker keeps its sentinel open. We also overlook
+        status 0 between samples, since a stream's worker ends so when it is done.
+        """
+        self._leaving = True
+        self.join()
+        if self.incident is not None:
+            return
+        for number, process in enumerate(self._workers.processes):
+            if not process.is_alive():
+                self._on_exit(number)
+        self.incident = self.incident or (finding, None)
+        self._workers.kill()
 
     def run(self) -> None:
         alive = {process.sentinel: n for n, process in enumerate(self._workers.processes)}
         before = time.monotonic()
-        while alive and self.incident is None and not self._workers.dropped:
+        while alive and not (self.incident or self._leaving or self._workers.dropped):
             tick = _TICK_WHILE_ASKED if self._questions else _TICK
             for ready in multiprocessing.connection.wait([*alive, *self._lines], tick):
                 if isinstance(ready, Connection):

@@ -10,6 +10,9 @@ must never wait for a lock that it shares with its workers. torch's iterator has
 
 import ctypes
 import multiprocessing
+import os
+import threading
+import weakref
 from typing import Any
 
 import torch
@@ -38,3 +41,19 @@ class WorkerContext:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
+
+
+def poll_in_turn(process: Any) -> None:
+    """Lets several threads ask for the exit status of a process that has started.
+
+    The system gives it out once. Of two threads that ask together, multiprocessing tells the second
+    that the process is alive, or under forkserver that its status is 255.
+    """
+    popen, turn = weakref.proxy(process._popen), threading.RLock()
+    stock = type(process._popen).poll
+
+    def poll(flag: int = os.WNOHANG) -> Any:
+        with turn:
+            return stock(popen, flag)
+
+    process._popen.poll = poll

@@ -163,13 +163,15 @@ class WorkerPool:
                 self._desk.awaited = None
 
     def _incident(self, error: Exception) -> Incident | None:
-        died = _internals.says_a_worker_died(error)
+        if _internals.says_a_worker_died(error):
+            finding = Finding("crash", f"its worker died: {error}")
+            if self._monitor is None:
+                return finding, None
+            self._monitor.hear_of_death(finding)
         if self._monitor is None:
-            # torch saw it first, before there was a monitor.
-            return (Finding("crash", f"its worker died: {error}"), None) if died else None
+            return None
         # A batch's shared memory is fetched from its worker, which may fail before the death shows.
-        from_worker = _internals.came_from_a_fetcher(error, 1)
-        if died or (isinstance(error, EOFError | OSError) and not from_worker):
+        if isinstance(error, EOFError | OSError) and not _internals.came_from_a_fetcher(error, 1):
             self._monitor.join(2)
         return self._monitor.incident
 
