@@ -53,7 +53,10 @@ def test_avif(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_bmp(seed):
     rng = np.random.default_rng(seed)
-    frames(rng, 1, pick(rng, "1", "L", "P", "RGB", "RGBA"))[0].save("a.bmp")
+    image = frames(rng, 1, pick(rng, "1", "L", "P", "RGB", "RGBA"))[0]
+    if image.mode == "P":
+        image.putpalette(image.getpalette("RGB"))  # A BMP's palette has no alpha.
+    image.save("a.bmp")
     check("a.bmp", Image.open("a.bmp").convert("RGB"))
 
 

@@ -92,7 +92,10 @@ def test_tifffiles_files(seed):
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "CMYK"])
 def test_colours_equal_pillows(mode, compression):
     pixels = noise(np.random.default_rng(0), (9, 11, 4), "u1")
-    Image.fromarray(pixels).convert(mode).save("a.tif", compression=compression)
+    image = Image.fromarray(pixels).convert(mode)
+    if mode == "P":
+        image.putpalette(image.getpalette("RGB"))  # A TIFF's palette has no alpha.
+    image.save("a.tif", compression=compression)
     check("a.tif", Image.open("a.tif").convert("RGB"))
     same(
         decode("a.tif", color="stored"),

@@ -93,9 +93,9 @@ def test_hdf5_files_behind_links_load(cli, faults, manifest):
             with h5py.File(f"data/{index}.h5") as file:
                 return file["x"][0] + kept["x"][-1]
 
-        loader = DataLoader(Calls(read, range(3)), 3, manifest=manifest)
-        assert (next(iter(loader)).tolist(), faults()) == ([3, 4, 5], [])
-    assert loader.stats.verified == (6 if manifest else 0)
+        with DataLoader(Calls(read, range(3)), 3, manifest=manifest) as loader:
+            assert next(iter(loader)).tolist() == [3, 4, 5]
+    assert (loader.stats.verified, faults()) == (6 if manifest else 0, [])
 
 
 def test_listed_database_that_the_loop_writes_to_is_counted_as_unverified(cli, faults):

@@ -300,7 +300,10 @@ def test_tar_stream_that_dies_of_an_image_names_its_member_after_the_earlier_bat
         def __iter__(self):
             with tarfile.open("shard.tar") as archive:
                 for member in archive:
-                    yield np.array(Image.open(archive.extractfile(member)))
+                    file = archive.extractfile(member)
+                    # Pillow 13.1 calls this, and does not expect the error that tarfile's raises.
+                    file.fileno = io.BytesIO().fileno
+                    yield np.array(Image.open(file))
 
     batches = iter(DataLoader(Members(), 2))
     assert [len(next(batches)) for _ in range(2)] == [2, 2]

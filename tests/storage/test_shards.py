@@ -1,4 +1,5 @@
 import gzip
+import io
 import os
 import resource
 import subprocess
@@ -262,10 +263,8 @@ def test_real_shards(real, cli, write_spec):
     with tarfile.open("sample.tar") as archive:
         for i in range(90):
             assert dataset[i]["label"] == int(archive.extractfile(dataset.name(i) + ".cls").read())
-            assert np.array_equal(
-                dataset[i]["image"],
-                Image.open(archive.extractfile(dataset.name(i) + ".png")).convert("RGB"),
-            )
+            png = io.BytesIO(archive.extractfile(dataset.name(i) + ".png").read())
+            assert np.array_equal(dataset[i]["image"], Image.open(png).convert("RGB"))
 
 
 def test_a_repacked_shard_is_never_read_at_its_old_offsets(spec):
