@@ -201,25 +201,32 @@ std::optional<OnceVerifier::Verdict> OnceVerifier::VerifyMap(const DataFile& fil
   const bool shared_state = writes && descriptor >= 0 && IsLocked(descriptor);
   OwnWrites& own = watcher_.own_writes();
   if (writes) own.NoteWritableMap(status);
-  std::optional<Verdict> verdict;
-  if (!shared_state && !own.WasReplaced(file, status))
-    verdict = Verify(file, status, descriptor, waiting);
-  if (verdict && verdict->written_to && own.MayExplain(file, status, -1)) return std::nullopt;
-  if (verdict && !verdict->damage.empty()) {
-    verdict->damage =
-        own.UnexplainedInMap(file, status, verdict->damage, watcher_.BlocksOf(file).has_value());
-    if (verdict->damage.empty()) verdict.reset();
+  const auto guard_maps = [&](const RangeSet& damage) {
+    watcher_.NoteChecked(file);
+    watcher_.maps().SetDamage(file.path, status, file.expected()->size, damage);
+  };
+  if (shared_state || own.WasReplaced(file, status)) {
+    guard_maps({});
+    return std::nullopt;
   }
-  // To touch a page that the file has lost would kill the process.
-  if (verdict && !verdict->damage.empty() && std::cmp_less(status.st_size, file.expected()->size) &&
-      std::cmp_greater(map.offset + map.length, status.st_size)) {
-    verdict->failure = {.path = file.path,
-                        .fault = DescribeDamage({}, status.st_size, file.expected()->size),
-                        .reads = 2};
+  Verdict verdict = Verify(file, status, descriptor, waiting);
+  if (verdict.written_to && own.MayExplain(file, status, -1)) return std::nullopt;
+  if (!verdict.damage.empty()) {
+    verdict.damage =
+        own.UnexplainedInMap(file, status, verdict.damage, watcher_.BlocksOf(file).has_value());
+    if (verdict.damage.empty()) {
+      guard_maps({});
+      return std::nullopt;
+    }
+    // To touch a page that the file has lost would kill the process.
+    if (std::cmp_less(status.st_size, file.expected()->size) &&
+        std::cmp_greater(map.offset + map.length, status.st_size)) {
+      verdict.failure = {.path = file.path,
+                         .fault = DescribeDamage({}, status.st_size, file.expected()->size),
+                         .reads = 2};
+    }
   }
-  watcher_.NoteChecked(file);
-  watcher_.maps().SetDamage(file.path, status, file.expected()->size,
-                            verdict ? verdict->damage : RangeSet());
+  guard_maps(verdict.damage);
   return verdict;
 }
 
