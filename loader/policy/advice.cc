@@ -39,9 +39,11 @@ std::string Setting(const Finding& finding, Syntax syntax) {
     return torch ? "pass collate_fn=list, or a function that batches them"
                  : fmt::format("give the field {} `collate: list`", field);
   }
+  // A rule that keeps them would also let in all later damage.
+  if (reason == Reason::kChecksum) return "run `sureload index --update`";
   // Little is left to deliver of a damaged file, and a Dataset that raises gives nothing.
-  const bool remains = !finding.field.empty() || reason == Reason::kSuspect ||
-                       reason == Reason::kChecksum || reason == Reason::kEmpty;
+  const bool remains =
+      !finding.field.empty() || reason == Reason::kSuspect || reason == Reason::kEmpty;
   if (!CanApply(Action::kKeep, reason) || !remains || reason == Reason::kTruncated ||
       reason == Reason::kCorrupt)
     return "";

@@ -233,7 +233,7 @@ void WatchedFile::Finish(bool completed) {
 
 void WatchedFile::CountRead(ReadCounts& counts) const {
   const bool matches = file_.expected() && !fault_ && !changing_ && !some_read_unverified_;
-  if (matches && !matched_whole_ && (mapped_ || basis_ == Basis::kVerifiedOnce)) {
+  if (matches && (mapped_ || (!matched_whole_ && basis_ == Basis::kVerifiedOnce))) {
     ++counts.verified_once;
   } else {
     counts.Add(matches && (matched_whole_ || basis_ == Basis::kManifestBlocks), examined());

@@ -1,6 +1,7 @@
 """Damage in a file of many samples costs the samples that touch it."""
 
 import ctypes
+import functools
 import json
 import mmap
 import os
@@ -249,12 +250,27 @@ def test_view_of_any_type_is_touched_within_its_sample(pages, dtype):
     ]
 
 
-def test_damaged_page_that_only_collate_touches_stops_the_run(pages):
+def test_damaged_page_that_a_check_touches_stops_the_run(pages):
     rot(pages, BAD * PAGE, b"\0")
     mapped = np.memmap(pages, np.uint8, "r").reshape(-1, PAGE)
-    loader = DataLoader(range(COUNT), 7, collate_fn=mapped.__getitem__, manifest="manifest")
-    with pytest.raises(sureload.PolicyError, match=f"in bytes {BAD * PAGE} to.*collate_fn"):
+    loader = DataLoader(range(COUNT), 7, checks=lambda i: mapped[i, 1] > 0, manifest="manifest")
+    with pytest.raises(
+        sureload.PolicyError, match=f"in bytes {BAD * PAGE} to.*other than a sample"
+    ):
         list(loader)
+
+
+def test_small_file_that_a_sample_maps_does_not_count_as_verified(pages):
+    maps = functools.cache(lambda: np.memmap(pages, np.uint8, "r").reshape(-1, PAGE))
+    lost, stats = load(lambda index: maps()[index])
+    assert (lost, stats.verified, stats.verified_once) == ([], 0, 1)
+
+
+def test_spent_budget_does_not_advise_keeping_damaged_bytes(pages):
+    rot(pages, 0, bytes(20 * PAGE))
+    with pytest.raises(sureload.PolicyError, match="valid, run `sureload index --update`") as stop:
+        load(by_pread, policy={"on_bad": "skip", "budget": {"total": 10}})
+    assert '"keep"' not in str(stop.value)
 
 
 def test_real_crash_beside_a_guarded_map_is_still_a_crash(pages, faults):

@@ -81,7 +81,7 @@ def test_view_of_a_damaged_page_costs_its_own_sample(spec, early):
     spec["manifest"] = "manifest"
     lost, faults, stats = run(spec, lambda i: (kept if early else rows())[i])
     assert (lost, faults) == ([BAD], [("rejected", "checksum", "rows")])
-    assert stats.verified_once == 1 if early else stats.verified >= COUNT - 1
+    assert stats.verified_once == 1 if early else stats.verified_once >= COUNT - 1
 
 
 def test_calls_beside_one_that_touches_a_damaged_page_are_not_lost(spec):
