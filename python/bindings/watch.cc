@@ -155,6 +155,8 @@ void BindWatcher(nb::module_& module) {
            [](const PythonWatcher& self) { return ToPython(self.watcher()->TakeWarning()); })
       .def("unshare_positions", UnshareDataPositions)
       .def("verify_maps", VerifyMaps)
+      .def("has_damaged_maps",
+           [](const PythonWatcher& self) { return self.watcher()->maps().has_damage(); })
       .def("arm", [](const PythonWatcher& self) { self.watcher()->maps().Arm(); })
       .def("disarm", [](const PythonWatcher& self) {
         const std::optional<Finding> stray = self.watcher()->maps().Disarm();

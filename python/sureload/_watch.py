@@ -111,7 +111,7 @@ class Calls:
     notes: list[Try] = dataclasses.field(default_factory=list)
 
 
-def _stop_for_damage(finding: Finding) -> PolicyError:
+def stop_for_damage(finding: Finding) -> PolicyError:
     return PolicyError(
         f"{_native.describe(finding)}. Code other than a sample has read it, such as a Dataset's "
         "__init__, a collate_fn or a thread that reads ahead, so no sample can be replaced for it. "
@@ -176,7 +176,7 @@ class FileChecks:
         module_files()
         findings, reads = _native.take_standing_findings()
         for damage in (finding for finding in findings if finding.event == "rejected"):
-            raise _stop_for_damage(damage)
+            raise stop_for_damage(damage)
         maps = self.verify_maps()
         reads = add_reads(reads, maps.reads)
         return Try(name="the start", findings=findings + maps.findings, reads=reads)
@@ -191,4 +191,4 @@ class FileChecks:
         finally:
             stray = watcher.disarm()
         if stray is not None:
-            raise _stop_for_damage(stray)
+            raise stop_for_damage(stray)

@@ -1,9 +1,11 @@
 """Shared memory in which each worker says what it is doing, for when it can no longer say."""
 
+import contextlib
 import ctypes
 import dataclasses
 import multiprocessing
 import os
+from collections.abc import Iterator
 
 WHOLE_BATCH = -1
 """The slot of a call of `__getitems__` for all of a step's samples."""
@@ -23,7 +25,24 @@ class Entry(ctypes.Structure):
         ("step", ctypes.c_int64),
         ("attempt", ctypes.c_int64),
         ("samples", ctypes.c_int64),
+        ("working", ctypes.c_bool),
+        ("halted", ctypes.c_bool),
     )
+
+    @contextlib.contextmanager
+    def at_work(self) -> Iterator[None]:
+        """For a worker, around the user's code. A halted worker waits here for its kill."""
+        self.working = True
+        try:
+            while self.halted:
+                self.working = False
+                parent = multiprocessing.parent_process()
+                if parent is None or not parent.is_alive():
+                    os._exit(1)
+                parent.join(1)
+            yield
+        finally:
+            self.working = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +84,11 @@ class ActivityTable:
             os.fsdecode(waiting),
         )
 
+    def halt(self) -> None:
+        """No worker starts another step."""
+        for entry in self._entries:
+            entry.halted = True
+
     def clear(self) -> None:
         for entry in self._entries:
-            entry.since = 0
+            entry.since, entry.working, entry.halted = 0, False, False

@@ -1,6 +1,7 @@
 """What the fetchers of map-style datasets and of streams share."""
 
 import contextlib
+import dataclasses
 import weakref
 from collections.abc import Set
 from typing import Any
@@ -10,6 +11,7 @@ from sureload._findings import Finding, Try, add_reads
 from sureload.torch import _generators, _leaves
 from sureload.torch._activity import Entry
 from sureload.torch._census import Ballot, Census
+from sureload.torch._collate_watch import CollateWatch
 from sureload.torch._messages import Report, Ticket
 from sureload.torch._misfits import Misfit, MisfitFinder
 from sureload.torch._options import Collation, Options
@@ -23,13 +25,17 @@ class BaseFetcher:
 
     def __init__(self, options: Options, collation: Collation, entry: Entry | None) -> None:
         self.options = options
-        self.collation = collation
         self.loader = SampleLoader(options, entry)
+        self._collate_watch: CollateWatch | None = None
+        if self.loader.watcher is not None and collation.is_the_users:
+            self._collate_watch = CollateWatch(collation.function, self.loader.watcher)
+            collation = dataclasses.replace(collation, function=self._collate_watch)
+        self.collation = collation
         if entry is not None and options.files is not None:
             # A worker may have maps of its own.
             options.files.verify_maps()
         self.report = Report(0)
-        self._in_main = entry is None
+        self._entry = entry
         self._census: Census | None = None
         self._unmatched = set(options.checker.fields)
         self.misfits = MisfitFinder(collation, _weak(self.census))
@@ -37,11 +43,13 @@ class BaseFetcher:
     def fetch(self, ticket: Ticket) -> list[Any]:
         self.report = Report(ticket.step)
         self._census = self._census or ticket.census
-        shielded = self.options.seeded and self._in_main
+        shielded = self.options.seeded and self._entry is None
         files, report = self.options.files, self.report
         with (
+            contextlib.nullcontext() if self._entry is None else self._entry.at_work(),
             _generators.untouched() if shielded else contextlib.nullcontext(),
             files.guarding_maps() if files and files.manifest else contextlib.nullcontext(),
+            self._collate_watch.step(report) if self._collate_watch else contextlib.nullcontext(),
         ):
             batch = self._step(ticket)
         if files and files.manifest:

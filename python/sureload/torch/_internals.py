@@ -34,8 +34,9 @@ class Fetcher(Protocol):
 class FetcherMaker:
     """Travels to the workers as the loader's collate function."""
 
-    def prepare_worker(self, worker: int) -> None:
-        """Is called before the user's `worker_init_fn`."""
+    def start_worker(self, worker: int, init: Callable[[int], None] | None) -> None:
+        """`init` is the user's `worker_init_fn`."""
+        raise NotImplementedError
 
     def make_fetcher(self, dataset: Any, items: Iterator[Any] | None) -> Fetcher:
         """`items` is the iterator of an IterableDataset."""
@@ -58,9 +59,7 @@ class _StartWorker:
         _module._DatasetKind.create_fetcher = staticmethod(
             lambda *arguments: _guarded(stock(*arguments))
         )
-        self.maker.prepare_worker(worker)
-        if self.then is not None:
-            self.then(worker)
+        self.maker.start_worker(worker, self.then)
 
 
 @functools.cache

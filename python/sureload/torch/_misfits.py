@@ -210,6 +210,8 @@ class MisfitFinder:
     def uncollatable(self, trials: list[Trial]) -> list[Misfit]:
         """Those without which the collate function takes the batch, if there are such."""
         alone = [Misfit(t, fault) for t in trials if (fault := self._refusal([t]))]
+        if len(alone) == len(trials) and all(misfit.fault.path for misfit in alone):
+            return alone
         if len(trials) == 1 and (self._batches > 0 or not self._census().is_usual(trials[0].forms)):
             return alone
         for suspects in (alone, *self._minorities(trials)):

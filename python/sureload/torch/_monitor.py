@@ -18,6 +18,8 @@ _TICK = 0.05
 _TICK_WHILE_ASKED = 0.005
 _LONGEST_TICK = 0.25
 """Longer than this, and the job was suspended, which counts against no sample."""
+LONGEST_WAIT = 60.0
+"""For one sample, or other code of the user's, in a worker that is to be restarted."""
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
 """What a decoder dies of. A kill from outside says nothing against a file."""
 
@@ -54,6 +56,8 @@ class Monitor(threading.Thread):
     ) -> None:
         super().__init__(name="sureload-monitor", daemon=True)
         self.incident: Incident | None = None
+        self.stuck_for = 0.0
+        """Seconds, if a worker that did not cause the incident had to be killed at its work."""
         self._workers = workers
         self._table = table
         # Holding the workers' ends too keeps ours from ever reading as closed.
@@ -61,8 +65,10 @@ class Monitor(threading.Thread):
         self._desk = desk
         self._sample_timeout = sample_timeout
         self._questions: dict[Connection, tuple[Any, ...]] = {}
-        # By worker, when its sample began, and for how long we have seen it run.
+        # By worker, when its sample began or 0 between samples, and for how long we have seen that.
         self._running: dict[int, tuple[float, float]] = {}
+        self._timed_out: set[int] = set()
+        self._last_tick = time.monotonic()
         self._leaving = False
         self.start()
 
@@ -80,11 +86,10 @@ class Monitor(threading.Thread):
             if not process.is_alive():
                 self._on_exit(number)
         self.incident = self.incident or (finding, None)
-        self._workers.kill()
+        self._end_workers()
 
     def run(self) -> None:
         alive = {process.sentinel: n for n, process in enumerate(self._workers.processes)}
-        before = time.monotonic()
         while alive and not (self.incident or self._leaving or self._workers.dropped):
             tick = _TICK_WHILE_ASKED if self._questions else _TICK
             for ready in multiprocessing.connection.wait([*alive, *self._lines], tick):
@@ -93,11 +98,39 @@ class Monitor(threading.Thread):
                 else:
                     self._on_exit(alive.pop(ready))
             self._answer()
-            elapsed = min(-before + (before := time.monotonic()), _LONGEST_TICK)
+            elapsed = self._tick()
             for number in alive.values() if self._sample_timeout else ():
                 self._time(number, elapsed)
         if self.incident is not None:
+            self._end_workers()
+
+    def _tick(self) -> float:
+        before, self._last_tick = self._last_tick, time.monotonic()
+        return min(self._last_tick - before, _LONGEST_TICK)
+
+    def _end_workers(self) -> None:
+        """The sound ones finish their steps first. Killed at their work, they could leave a cache
+        half written or a lock held, and the next workers would find it so."""
+        self._table.halt()
+        limit = max(self._sample_timeout or 0, LONGEST_WAIT)
+        # The time between two samples has included idle time so far.
+        self._running = {number: seen for number, seen in self._running.items() if seen[0]}
+        try:
+            while busy := list(filter(self._is_busy, range(len(self._workers.processes)))):
+                time.sleep(_TICK_WHILE_ASKED)
+                elapsed = self._tick()
+                if max(self._time(number, elapsed) for number in busy) > limit:
+                    self.stuck_for = limit
+                    break
+        finally:
             self._workers.kill()
+
+    def _is_busy(self, number: int) -> bool:
+        # A worker that has asked us something waits outside the user's code.
+        line = list(self._lines)[number] if self._lines else None
+        asks = line is not None and (line in self._questions or line.poll())
+        alive = number not in self._timed_out and self._workers.processes[number].is_alive()
+        return alive and self._table.entry(number).working and not asks
 
     def _answer(self) -> None:
         for line, (question, number, step, *rest) in list(self._questions.items()):
@@ -112,16 +145,24 @@ class Monitor(threading.Thread):
             del self._questions[line]
             self._desk.asking.discard((number, step))
 
-    def _time(self, number: int, elapsed: float) -> None:
+    def _time(self, number: int, elapsed: float) -> float:
+        """Kills a worker that passes `sample_timeout`. Otherwise gives the seconds for which it has
+        been at one sample, or between two."""
         activity = self._table.read(number)
-        if activity is None or self._sample_timeout is None:
-            return
+        began = activity.since if activity else 0
         since, seconds = self._running.get(number, (0, 0))
-        seconds = seconds + elapsed if since == activity.since else 0
-        self._running[number] = activity.since, seconds
-        if seconds > self._sample_timeout * activity.samples:
-            message = f"was not loaded within {self._sample_timeout} s (sample_timeout)"
-            self.incident = Finding("timeout", message, path=activity.waiting_for), activity
+        seconds = seconds + elapsed if since == began else 0
+        self._running[number] = began, seconds
+        if activity is None:
+            return seconds
+        if self._sample_timeout is None or seconds <= self._sample_timeout * activity.samples:
+            return seconds / activity.samples
+        message = f"was not loaded within {self._sample_timeout} s (sample_timeout)"
+        finding = Finding("timeout", message, path=activity.waiting_for)
+        self.incident = self.incident or (finding, activity)
+        self._timed_out.add(number)
+        self._workers.processes[number].kill()
+        return 0
 
     def _on_exit(self, number: int) -> None:
         process, activity = self._workers.processes[number], self._table.read(number)

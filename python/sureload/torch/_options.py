@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from sureload import _native
 from sureload._watch import FileChecks
 from sureload.torch._checks import Checker
@@ -37,6 +39,10 @@ class Collation:
     same_sizes: bool
     """Any two samples may meet in a batch."""
     drop_last: bool
+
+    @property
+    def is_the_users(self) -> bool:
+        return not self.stacked and self.function is not torch.utils.data.default_convert
 
     def apply(self, samples: list[Any]) -> Any:
         return self.function(samples if self.batched else samples[0])

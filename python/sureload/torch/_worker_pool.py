@@ -3,7 +3,7 @@
 import ctypes
 import dataclasses
 import multiprocessing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -55,10 +55,14 @@ class _Maker(_internals.FetcherMaker):
     feed: Feed | None = None
     """Only without workers."""
 
-    def prepare_worker(self, worker: int) -> None:
-        if self.options.files is not None and self.table is not None:
-            activity = ctypes.addressof(self.table.entry(worker))
-            self.options.files.watcher(activity).unshare_positions()
+    def start_worker(self, worker: int, init: Callable[[int], None] | None) -> None:
+        assert self.table is not None
+        entry = self.table.entry(worker)
+        if self.options.files is not None:
+            self.options.files.watcher(ctypes.addressof(entry)).unshare_positions()
+        if init is not None:
+            with entry.at_work():
+                init(worker)
 
     def make_fetcher(self, dataset: Any, items: Iterator[Any] | None) -> _internals.Fetcher:
         worker = torch.utils.data.get_worker_info()
@@ -110,7 +114,7 @@ class WorkerPool:
             if (incident := self._incident(error)) is None:
                 raise
             # Workers that waited for this pass have died meanwhile.
-            self.close()
+            self._close_after(incident[0])
             logger.warning("restarting the workers: %s", incident[0].message)
             self._start(self._spare_generator())
         feed.started = True
@@ -152,12 +156,13 @@ class WorkerPool:
                     if feed.out and _internals.came_from_a_fetcher(error, self._parts.workers):
                         feed.out.popleft()
                     raise
-                self.close()
+                self._close_after(incident[0])
                 blameless = 0 if self._blame(feed, *incident) else blameless + 1
                 if blameless > _MOST_BLAMELESS_DEATHS:
                     raise OutageError(
                         f"workers keep dying while they load no sample ({incident[0].message}); "
-                        "look at collate_fn, worker_init_fn, and free memory and shared memory"
+                        "look at collate_fn, worker_init_fn, calls of sys.exit, and free memory "
+                        "and shared memory"
                     ) from error
             finally:
                 self._desk.awaited = None
@@ -191,9 +196,21 @@ class WorkerPool:
                 ticket.strikes.setdefault((activity.slot, activity.attempt), []).append(
                     dataclasses.replace(finding, files=[] if finding.path else activity.files)
                 )
+                logger.warning("restarting the workers: %s", finding.message)
                 return True
         logger.warning("restarting the workers, with no sample to blame: %s", finding.message)
         return False
+
+    def _close_after(self, finding: Finding) -> None:
+        """Raises if the workers cannot safely be started again."""
+        monitor = self._monitor
+        self.close()
+        if monitor is not None and monitor.stuck_for:
+            raise OutageError(
+                f"the workers cannot be restarted ({finding.message}), since another one was then "
+                f"stuck for {monitor.stuck_for:g} s. It may wait for a lock that the first one "
+                "held. If samples take that long, give a larger sample_timeout"
+            )
 
     def close(self) -> None:
         killed = self._monitor is not None and self._monitor.incident is not None

@@ -1,0 +1,97 @@
+"""Calls the user's collate function under the watch on files, since it may read for its samples."""
+
+import collections
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sureload import _decoders, _findings, _native, _watch
+from sureload._errors import bad_sample, is_no_fault_of_a_sample
+from sureload._findings import Finding, Try, add_reads
+from sureload._held_damage import empty_hdf5_buffers
+from sureload._turns import turns
+from sureload.torch import _leaves
+from sureload.torch._messages import Report
+
+
+class CollateWatch:
+    """Raises BadSample for a call that meets damage. The fetcher then calls it with fewer samples,
+    as after any exception, to find those for which the damage is read."""
+
+    def __init__(self, function: Callable[[Any], Any], watcher: _native.Watcher) -> None:
+        self._function = function
+        self._watcher = watcher
+        self._report = Report(0)
+        self._times_met: collections.Counter[str] = collections.Counter()
+        self._taken_in: list[Finding] = []
+        """Damage for which the function raised nothing, so that it may have cached the result."""
+
+    @contextlib.contextmanager
+    def step(self, report: Report) -> Iterator[None]:
+        """The calls within report their reads there."""
+        self._report, self._taken_in = report, []
+        self._times_met.clear()
+        yield
+        for damage in self._taken_in:
+            if self._times_met[damage.path] == 1:
+                raise _watch.stop_for_damage(damage)
+
+    def __call__(self, samples: Any) -> Any:
+        calls = _watch.Calls(None, last=True, watcher=self._watcher)
+        outer, _findings.current.notes = _findings.current.notes, calls.notes
+        try:
+            with _decoders.wrapped, turns.instead(alone=False):
+                _native.fetch(self._collate, [samples], calls)
+        except Exception as error:
+            if is_no_fault_of_a_sample(error) or not (damage := self._absorb(calls, False)):
+                raise
+            raise bad_sample(damage) from error
+        finally:
+            _findings.current.notes = outer
+        if damage := self._absorb(calls, True):
+            raise bad_sample(damage)
+        return calls.samples[0]
+
+    def _collate(self, samples: Any) -> Any:
+        batch = self._function(samples)
+        # The batch may hold views of a map, which nothing has touched yet.
+        if self._watcher.has_damaged_maps():
+            _native.Scan(_leaves.TYPES).add(batch)
+        return batch
+
+    def _absorb(self, calls: _watch.Calls, returned: bool) -> Finding | None:
+        """Reports on a call, and gives the first damage that it met."""
+        watch, members, notes = calls.traces.get(0, (None, None, ()))
+        for note in notes:
+            self._tell(note.findings, note.reads)
+        if watch is None:
+            return None
+        outcome = _watch.Outcome(*members).without_code()
+        self._tell(outcome.findings, outcome.reads)
+        if outcome.failed_a_read:
+            empty_hdf5_buffers(outcome.verdicts)
+        verdicts = [
+            each for each in outcome.verdicts if not (returned and _is_aside(each, outcome))
+        ]
+        if not verdicts:
+            watch.remember()
+            return None
+        self._tell(watch.doubt(verdicts[0]), _findings.NO_READS)
+        self._times_met.update({verdict.path for verdict in verdicts})
+        # A read that failed may well succeed in the next call.
+        if returned and verdicts[0].reason != "unreadable":
+            self._taken_in.append(verdicts[0])
+        return verdicts[0]
+
+    def _tell(self, findings: list[Finding], reads: _findings.Reads) -> None:
+        self._report.reads = add_reads(self._report.reads, reads)
+        if findings:
+            self._report.notes.append(Try(name="collate_fn", findings=findings))
+
+
+def _is_aside(verdict: Finding, outcome: _watch.Outcome) -> bool:
+    """Whether another thread met the damage, for another loader's sample or to read ahead."""
+    if outcome.used_aside.get(verdict.path) == _watch.STRANGER:
+        return True
+    met_by_another = outcome.disturbance is not None and outcome.disturbance.path == verdict.path
+    return met_by_another and outcome.crowded
