@@ -114,8 +114,9 @@ class Calls:
 def stop_for_damage(finding: Finding) -> PolicyError:
     return PolicyError(
         f"{_native.describe(finding)}. Code other than a sample has read it, such as a Dataset's "
-        "__init__, a collate_fn or a thread that reads ahead, so no sample can be replaced for it. "
-        "Restore the file or, if the change was meant, run `sureload index --update`"
+        "__init__, a collate_fn that caches or a thread that reads ahead, so no sample can be "
+        "replaced for it. Restore the file or, if the change was meant, run "
+        "`sureload index --update`"
     )
 
 

@@ -62,7 +62,7 @@ def epoch(read=int, **options):
 @pytest.mark.parametrize("checked_reads", [True, False])
 def test_a_sample_finishes_the_cache_that_it_is_writing(checked_reads, caplog):
     assert epoch(cached, checked_reads=checked_reads) == ALL
-    assert "restarting the workers: its worker died: Killed" in caplog.text
+    assert "restarting the workers, for a sample of step 0: its worker died: Killed" in caplog.text
 
 
 def test_so_does_collate_fn():

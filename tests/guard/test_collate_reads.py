@@ -88,15 +88,16 @@ def test_tensors_that_it_shares_are_no_reads(pages):
     assert (loader.stats.verified, loader.stats.unverified) == (0, 0)
 
 
-def test_rows_of_an_open_hdf5_file_are_never_wrong(cli):
+@pytest.mark.parametrize("keeps_rows", [True, False])
+def test_rows_of_an_open_hdf5_file_are_never_wrong(cli, keeps_rows):
     os.mkdir("data")
     with h5py.File("data/rows.h5", "w") as file:
         start = file.create_dataset("x", data=PAGES).id.get_offset()
     cli("index", "data", "--manifest", "manifest")
     rot("data/rows.h5", start + BAD * PAGE + 9, b"\0")
     with h5py.File("data/rows.h5") as file:
-        rows = file["x"]
-        lost, _ = collated(lambda index: rows[index].tobytes())
+        rows = file["x"] if keeps_rows else None
+        lost, _ = collated(lambda index: (rows or file["x"])[index].tobytes())
     # HDF5 reads 64 KiB ahead.
     assert BAD in lost
     assert set(lost) <= set(range(BAD - 17, BAD + 2))
@@ -115,3 +116,20 @@ def test_photo_with_a_zeroed_page_is_rejected_with_no_manifest(faults):
     with DataLoader(paths, 4, collate_fn=decode, policy="skip") as loader:
         assert [path for batch in loader for path in batch] == paths[:5] + paths[6:]
     assert [(fault["id"], fault["path"]) for fault in faults()] == [(5, paths[5])]
+
+
+def test_map_that_the_first_call_opens_and_keeps_is_no_cache(pages):
+    rot(pages, PAGE, b"\0")
+    rows = functools.cache(lambda: np.memmap(pages, np.uint8, "r").reshape(-1, PAGE))
+    assert collated(lambda index: rows()[index].tobytes())[0] == [1]
+
+
+def test_function_that_needs_pairs_gets_a_substitute(pages, faults):
+    def pair_up(ids):
+        rows = list(map(by_pread, ids))
+        return list(zip(rows[::2], rows[1::2], strict=True))
+
+    rot(pages, BAD * PAGE, b"\0")
+    with DataLoader(range(COUNT), 4, collate_fn=pair_up, manifest="manifest") as loader:
+        assert [len(batch) for batch in loader] == [2] * (COUNT // 4)
+    assert [(fault["id"], fault["reason"]) for fault in faults()] == [(BAD, "checksum")]

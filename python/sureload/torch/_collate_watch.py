@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import os
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -33,7 +35,7 @@ class CollateWatch:
         self._times_met.clear()
         yield
         for damage in self._taken_in:
-            if self._times_met[damage.path] == 1:
+            if self._times_met[os.path.realpath(damage.path)] == 1:
                 raise _watch.stop_for_damage(damage)
 
     def __call__(self, samples: Any) -> Any:
@@ -45,6 +47,8 @@ class CollateWatch:
         except Exception as error:
             if is_no_fault_of_a_sample(error) or not (damage := self._absorb(calls, False)):
                 raise
+            # Its handles would stay open, with buffers that hide the damage from the next calls.
+            traceback.clear_frames(error.__traceback__)
             raise bad_sample(damage) from error
         finally:
             _findings.current.notes = outer
@@ -77,7 +81,7 @@ class CollateWatch:
             watch.remember()
             return None
         self._tell(watch.doubt(verdicts[0]), _findings.NO_READS)
-        self._times_met.update({verdict.path for verdict in verdicts})
+        self._times_met.update({os.path.realpath(verdict.path) for verdict in verdicts})
         # A read that failed may well succeed in the next call.
         if returned and verdicts[0].reason != "unreadable":
             self._taken_in.append(verdicts[0])

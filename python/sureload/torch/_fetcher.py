@@ -17,6 +17,7 @@ from sureload.torch._misfits import Misfit, MisfitFinder
 from sureload.torch._options import Collation, Options
 from sureload.torch._sample_loader import Loading, SampleLoader
 from sureload.torch._trial import OPENED, Trial
+from sureload.torch._undo import Undoing
 
 
 class BaseFetcher:
@@ -27,9 +28,11 @@ class BaseFetcher:
         self.options = options
         self.loader = SampleLoader(options, entry)
         self._collate_watch: CollateWatch | None = None
-        if self.loader.watcher is not None and collation.is_the_users:
-            self._collate_watch = CollateWatch(collation.function, self.loader.watcher)
-            collation = dataclasses.replace(collation, function=self._collate_watch)
+        if collation.is_the_users:
+            if self.loader.watcher is not None:
+                self._collate_watch = CollateWatch(collation.function, self.loader.watcher)
+            function = Undoing(self._collate_watch or collation.function)
+            collation = dataclasses.replace(collation, function=function)
         self.collation = collation
         if entry is not None and options.files is not None:
             # A worker may have maps of its own.

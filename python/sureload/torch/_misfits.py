@@ -13,6 +13,7 @@ from sureload.torch._census import Census
 from sureload.torch._leaves import Form, Forms, Keys, field_name
 from sureload.torch._options import Collation
 from sureload.torch._trial import OPENED, Failure, Trial
+from sureload.torch._undo import Snapshot
 
 _RECENT_BATCHES = 8
 _LEAST_VOTERS = 10
@@ -198,20 +199,25 @@ class MisfitFinder:
         )
 
     def _refusal(self, trials: list[Trial]) -> Finding | None:
+        samples = [trial.sample for trial in trials]
+        snapshot = Snapshot(samples)
         try:
-            self._collation.apply([_leaves.copy_containers(trial.sample) for trial in trials])
+            self._collation.apply(samples)
         except Exception as error:
             if is_no_fault_of_a_sample(error):
                 raise
             fault = Failure.of(error).fault
-            return dataclasses.replace(fault, message=f"collate_fn refuses it: {fault.message}")
+            told = "{}, as collate_fn read it" if fault.path else "collate_fn refuses it: {}"
+            return dataclasses.replace(fault, message=told.format(fault.message))
+        finally:
+            snapshot.restore()
         return None
 
     def uncollatable(self, trials: list[Trial]) -> list[Misfit]:
         """Those without which the collate function takes the batch, if there are such."""
         alone = [Misfit(t, fault) for t in trials if (fault := self._refusal([t]))]
-        if len(alone) == len(trials) and all(misfit.fault.path for misfit in alone):
-            return alone
+        if damaged := [misfit for misfit in alone if misfit.fault.path]:
+            return damaged
         if len(trials) == 1 and (self._batches > 0 or not self._census().is_usual(trials[0].forms)):
             return alone
         for suspects in (alone, *self._minorities(trials)):

@@ -196,7 +196,11 @@ class WorkerPool:
                 ticket.strikes.setdefault((activity.slot, activity.attempt), []).append(
                     dataclasses.replace(finding, files=[] if finding.path else activity.files)
                 )
-                logger.warning("restarting the workers: %s", finding.message)
+                logger.warning(
+                    "restarting the workers, for a sample of step %d: %s",
+                    feed.locate(ticket.step)[1],
+                    finding.message,
+                )
                 return True
         logger.warning("restarting the workers, with no sample to blame: %s", finding.message)
         return False
