@@ -135,7 +135,9 @@ def test_clean_data_is_stocks_and_damage_names_its_file_alone(cli, faults, libra
         with DataLoader(dataset, 4, num_workers=workers, manifest=manifest) as loader:
             torch.testing.assert_close(list(loader), stock, rtol=0, atol=0)
         stats = loader.stats
-        checked = stats.verified if manifest else stats.examined
+        mapped = COUNT if manifest and library in ("safetensors", "torchvision.io") else 0
+        assert stats.verified_once == mapped
+        checked = stats.verified + mapped if manifest else stats.examined
         assert (checked >= 2 * COUNT, stats.unverified - stats.examined, faults()) == (True, 0, [])
 
     whole = Path(victim).read_bytes()

@@ -170,7 +170,7 @@ def test_each_map_that_a_dataset_holds_on_to_is_verified(cli):
         return index
 
     loader = guarded(read, range(100), manifest="manifest")
-    assert (len(list(loader)), loader.stats.verified) == (99, 99)
+    assert (len(list(loader)), loader.stats.verified_once, loader.stats.verified) == (99, 99, 0)
     assert [int(array[0]) for array in held] == [i for i in range(100) if i != 90]
 
 
