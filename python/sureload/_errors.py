@@ -61,8 +61,8 @@ class BadSample(Error):
         return type(self), self.args, self.__dict__
 
 
-def bad_sample(finding: Finding) -> BadSample:
-    error = BadSample(finding.message)
+def bad_sample(finding: Finding, kind: type[BadSample] = BadSample) -> BadSample:
+    error = kind(finding.message)
     error._finding = finding
     return error
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py
@@ -133,3 +134,26 @@ def test_function_that_needs_pairs_gets_a_substitute(pages, faults):
     with DataLoader(range(COUNT), 4, collate_fn=pair_up, manifest="manifest") as loader:
         assert [len(batch) for batch in loader] == [2] * (COUNT // 4)
     assert [(fault["id"], fault["reason"]) for fault in faults()] == [(BAD, "checksum")]
+
+
+@pytest.mark.parametrize("read", [by_pread, or_blank, by_map])
+def test_thread_that_is_older_than_the_loader_may_read_for_it(pages, read):
+    rot(pages, BAD * PAGE, b"\0")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        assert collated(lambda index: pool.submit(read, index).result())[0] == [BAD]
+
+
+def test_damage_that_such_a_thread_meets_for_other_work_costs_nothing(pages, faults):
+    rot(pages, BAD * PAGE, b"\0")
+    ahead = []
+
+    def read(index):
+        if index == 3 and not ahead:
+            ahead.append(pool.submit(or_blank, BAD).result())
+        return PAGES[index].tobytes()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        assert collated(read)[0] == []
+    assert (ahead, faults()) == ([bytes(PAGE)], [])

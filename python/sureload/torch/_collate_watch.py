@@ -8,12 +8,23 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from sureload import _decoders, _findings, _native, _watch
-from sureload._errors import bad_sample, is_no_fault_of_a_sample
+from sureload._errors import BadSample, bad_sample, is_no_fault_of_a_sample
 from sureload._findings import Finding, Try, add_reads
 from sureload._held_damage import empty_hdf5_buffers
 from sureload._turns import turns
 from sureload.torch import _leaves
 from sureload.torch._messages import Report
+
+
+class _MetAside(BadSample):
+    """A thread that is older than the call has met the damage, for it or for other work."""
+
+
+def twice_if_unsure(function: Callable[[Any], Any], samples: Any) -> Any:
+    """Damage that such a thread meets in a second call too is the function's own."""
+    with contextlib.suppress(_MetAside):
+        return function(samples)
+    return function(samples)
 
 
 class CollateWatch:
@@ -49,11 +60,11 @@ class CollateWatch:
                 raise
             # Its handles would stay open, with buffers that hide the damage from the next calls.
             traceback.clear_frames(error.__traceback__)
-            raise bad_sample(damage) from error
+            raise damage from error
         finally:
             _findings.current.notes = outer
         if damage := self._absorb(calls, True):
-            raise bad_sample(damage)
+            raise damage
         return calls.samples[0]
 
     def _collate(self, samples: Any) -> Any:
@@ -63,8 +74,8 @@ class CollateWatch:
             _native.Scan(_leaves.TYPES).add(batch)
         return batch
 
-    def _absorb(self, calls: _watch.Calls, returned: bool) -> Finding | None:
-        """Reports on a call, and gives the first damage that it met."""
+    def _absorb(self, calls: _watch.Calls, returned: bool) -> BadSample | None:
+        """Reports on a call, and gives the error for the first damage that it met."""
         watch, members, notes = calls.traces.get(0, (None, None, ()))
         for note in notes:
             self._tell(note.findings, note.reads)
@@ -75,17 +86,20 @@ class CollateWatch:
         if outcome.failed_a_read:
             empty_hdf5_buffers(outcome.verdicts)
         verdicts = [
-            each for each in outcome.verdicts if not (returned and _is_aside(each, outcome))
+            each for each in outcome.verdicts if not (returned and _is_anothers(each, outcome))
         ]
         if not verdicts:
             watch.remember()
             return None
-        self._tell(watch.doubt(verdicts[0]), _findings.NO_READS)
+        first = verdicts[0]
+        self._tell(watch.doubt(first), _findings.NO_READS)
         self._times_met.update({os.path.realpath(verdict.path) for verdict in verdicts})
+        if returned and outcome.used_aside.get(first.path) == _watch.STRANGER:
+            return bad_sample(first, _MetAside)
         # A read that failed may well succeed in the next call.
-        if returned and verdicts[0].reason != "unreadable":
-            self._taken_in.append(verdicts[0])
-        return verdicts[0]
+        if returned and first.reason != "unreadable":
+            self._taken_in.append(first)
+        return bad_sample(first)
 
     def _tell(self, findings: list[Finding], reads: _findings.Reads) -> None:
         self._report.reads = add_reads(self._report.reads, reads)
@@ -93,9 +107,7 @@ class CollateWatch:
             self._report.notes.append(Try(name="collate_fn", findings=findings))
 
 
-def _is_aside(verdict: Finding, outcome: _watch.Outcome) -> bool:
-    """Whether another thread met the damage, for another loader's sample or to read ahead."""
-    if outcome.used_aside.get(verdict.path) == _watch.STRANGER:
-        return True
+def _is_anothers(verdict: Finding, outcome: _watch.Outcome) -> bool:
+    """Whether another thread met the damage while a sample of another loader was loading."""
     met_by_another = outcome.disturbance is not None and outcome.disturbance.path == verdict.path
     return met_by_another and outcome.crowded

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import weakref
 from collections.abc import Set
 from typing import Any
@@ -11,7 +12,7 @@ from sureload._findings import Finding, Try, add_reads
 from sureload.torch import _generators, _leaves
 from sureload.torch._activity import Entry
 from sureload.torch._census import Ballot, Census
-from sureload.torch._collate_watch import CollateWatch
+from sureload.torch._collate_watch import CollateWatch, twice_if_unsure
 from sureload.torch._messages import Report, Ticket
 from sureload.torch._misfits import Misfit, MisfitFinder
 from sureload.torch._options import Collation, Options
@@ -31,7 +32,8 @@ class BaseFetcher:
         if collation.is_the_users:
             if self.loader.watcher is not None:
                 self._collate_watch = CollateWatch(collation.function, self.loader.watcher)
-            function = Undoing(self._collate_watch or collation.function)
+            undoing = Undoing(self._collate_watch or collation.function)
+            function = functools.partial(twice_if_unsure, undoing)
             collation = dataclasses.replace(collation, function=function)
         self.collation = collation
         if entry is not None and options.files is not None:
