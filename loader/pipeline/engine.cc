@@ -7,6 +7,7 @@
 
 #include "loader/log/json_line.h"
 #include "loader/log/wording.h"
+#include "loader/pipeline/sample_stream.h"
 #include "loader/spec/describe.h"
 #include "loader/spec/validate.h"
 #include "os/buffer_pool.h"
@@ -69,9 +70,13 @@ Engine::Engine(std::shared_ptr<Dataset> dataset, LoaderOptions options, Extras e
                dataset_->index.Fingerprint(),
                dataset_->index.size(),
                [this](std::int64_t id) { return dataset_->index.Name(id); },
-               [this](std::int64_t id) { return dataset_->index.ClassOf(id); },
+               [this](std::int64_t id) { return dataset_->index.ClassesOf(id); },
                {},
-               dataset_->spec.manifest}) {
+               dataset_->spec.manifest,
+               Syntax::kSpec,
+               // Weights draw with replacement, and so pass some samples over.
+               std::int64_t{options_.world_size} * (dataset_->index.odds() ? 2 : 1),
+               std::bind_front(&Engine::FindsSoundSample, this)}) {
   Validate(options_);
   if (options_.rank != 0) return;
   for (const std::string& note : dataset_->Notes()) ledger_.Say(Severity::kInfo, note);
@@ -142,11 +147,12 @@ void Engine::RequireIds(const Order& order) const {
   }
 }
 
-void Engine::SetOrder(Order order) {
+void Engine::SetOrder(Order order, bool fixed) {
   RequireOwnProcess();
   RequireIds(order);
   Rewind();
   ledger_.UseSampler();
+  (void)fixed;
   ledger_.NoteOrder(DigestOf(*order));
   order_ = std::move(order);
 }
@@ -167,7 +173,7 @@ bool Engine::ResumeAtEndOf(std::int64_t epoch) {
 
 std::string Engine::Settings() const {
   nlohmann::ordered_json settings = {{"loader", "native"},
-                                     {"threads", loader_->threads()},
+                                     {"threads", loader_ ? loader_->threads() : 0},
                                      {"spec", Describe(dataset_->spec)},
                                      {"classes", ClassesOf(*dataset_)}};
   for (std::size_t i = 0; i < dataset_->spec.fields.size(); ++i) {
@@ -185,6 +191,46 @@ std::string Engine::Settings() const {
       !dataset_->spec.exclude.empty() && excluded.size() <= kMostLoggedExclusions)
     settings["excluded"] = excluded;
   return JsonLine(settings);
+}
+
+bool Engine::FindsSoundSample(const SampleClass& of, const SampleIds& rejected) {
+  const SampleIndex& index = dataset_->index;
+  SampleStream stream(*dataset_, *loader_, SampleStream::Keep::kVerdicts);
+  for (std::int64_t id = index.NextIn(of, 0); id < index.size(); id = index.NextIn(of, id + 1)) {
+    if (rejected.contains(id)) continue;
+    stream.Push({0, id}, VoterKey(id));
+    std::optional<Sample> sample;
+    while (!sample) sample = stream.Pop(std::chrono::hours(1));
+    ledger_.Note(RecoveriesOf(sample->outcome));
+    if (sample->passed()) return true;
+  }
+  return false;
+}
+
+void Engine::LogStop() {
+  const auto log = [&](std::string_view type, const std::exception& error) {
+    ledger_.NoteStop(type, error.what());
+  };
+  try {
+    try {
+      ledger_.Start([this] { return Settings(); });
+    } catch (const OutageError&) {
+      // NoteStop meets this again, and says so.
+      std::rethrow_exception(failure_);
+    }
+    std::rethrow_exception(failure_);
+  } catch (const MapStopped&) {
+    // Only the function's caller knows what it raised.
+    return;
+  } catch (const PolicyError& error) {
+    log("PolicyError", error);
+  } catch (const OutageError& error) {
+    log("OutageError", error);
+  } catch (const SpecError& error) {
+    log("SpecError", error);
+  } catch (const std::exception& error) {
+    log("Error", error);
+  }
 }
 
 bool Engine::Learn(std::chrono::nanoseconds timeout) {
@@ -281,6 +327,7 @@ Engine::Polled Engine::Poll(std::chrono::nanoseconds timeout) {
   }
   prefetcher_.reset();
   learner_.reset();
+  LogStop();
   std::rethrow_exception(failure_);
 }
 

@@ -44,8 +44,9 @@ class Engine {
   /// If the state that was just restored is of the very end of `epoch`, has the next Poll end that
   /// epoch again, and returns true.
   bool ResumeAtEndOf(std::int64_t epoch);
-  /// A sampler's ids for this rank and the cursor's epoch.
-  void SetOrder(Order order);
+  /// A sampler's ids for this rank and the cursor's epoch. `fixed` says that it gives the same in
+  /// every epoch.
+  void SetOrder(Order order, bool fixed);
   void Restore(const State& state);
   /// Rebuilds a step, and leaves the cursor and the log alone. See Replay. Throws SpecError.
   std::unique_ptr<Replay> StartReplay(std::int64_t epoch, std::int64_t step, const PastStep* past,
@@ -67,6 +68,8 @@ class Engine {
   void RequireOwnProcess() const;
   void RequireIds(const Order& order) const;
   void Rewind();
+  bool FindsSoundSample(const SampleClass& of, const SampleIds& rejected);
+  void LogStop();
   bool Learn(std::chrono::nanoseconds timeout);
   Polled Advance(std::chrono::nanoseconds timeout);
 

@@ -115,9 +115,8 @@ void Learner::Count(Sample& sample) {
     votes_[i].decoded.Add(*field.decoded);
     votes_[i].batched.Add(Layout::For(collate, field.value->dtype, field.value->shape));
   }
-  std::erase_if(sample.outcome.findings,
-                [](const Finding& finding) { return finding.event != Event::kRecovered; });
-  if (!sample.outcome.findings.empty()) recoveries_.push_back(sample.outcome);
+  if (Try recovered = RecoveriesOf(sample.outcome); !recovered.findings.empty())
+    recoveries_.push_back(std::move(recovered));
 }
 
 void Learner::Conclude() {
@@ -161,6 +160,12 @@ void Learner::Conclude() {
   if (!learnt.empty())
     report_ = fmt::format("learnt from {}: {}", sureload::Count(pushed_, "sample"),
                           fmt::join(learnt, "; "));
+}
+
+Try RecoveriesOf(Try tried) {
+  std::erase_if(tried.findings,
+                [](const Finding& finding) { return finding.event != Event::kRecovered; });
+  return tried;
 }
 
 }  // namespace sureload

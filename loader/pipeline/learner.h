@@ -53,4 +53,7 @@ class Learner {
   std::vector<Try> recoveries_;
 };
 
+/// The try with only those of its findings that say what was recovered.
+Try RecoveriesOf(Try tried);
+
 }  // namespace sureload

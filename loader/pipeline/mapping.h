@@ -12,11 +12,17 @@
 #include "loader/checks/field_value.h"
 #include "loader/checks/schema.h"
 #include "loader/policy/ledger.h"
+#include "sureload/errors.h"
 
 // `map=`: a function of the user's that samples pass through. Our threads never call it. They queue
 // each sample, and threads of the user's side take them.
 
 namespace sureload {
+
+/// The function raised something that ends the run.
+struct MapStopped : Error {
+  using Error::Error;
+};
 
 struct NamedValue {
   std::string name;

@@ -8,6 +8,7 @@
 
 #include "loader/log/json_line.h"
 #include "loader/log/wording.h"
+#include "loader/policy/advice.h"
 #include "os/console.h"
 #include "os/fork.h"
 #include "sureload/errors.h"
@@ -44,7 +45,9 @@ Ledger::Ledger(LedgerOptions options)
     : options_(std::move(options)),
       state_{options_.loader.run, options_.dataset, options_.samples, options_.loader.seed,
              options_.loader.shuffle},
-      budget_(options_.budget, options_.syntax) {}
+      budget_(options_.budget, options_.syntax),
+      losses_({options_.samples, options_.budget, options_.syntax, options_.seen_one_in,
+               options_.finds_sound_sample}) {}
 
 void Ledger::NameTheRun() {
   if (!state_.run.empty()) return;
@@ -81,14 +84,20 @@ void Ledger::Start(const std::function<std::string()>& settings) {
   started_ = true;
 }
 
+std::vector<SampleClass> Ledger::ClassesOf(std::int64_t id) const {
+  return options_.classes_of ? options_.classes_of(id) : std::vector<SampleClass>();
+}
+
 Record Ledger::MakeRecord(const Finding& finding, const Candidate& candidate) const {
   Record record{finding, state_.run, Timestamp(), options_.loader.rank, state_.epoch};
   record.attempt = candidate.attempt;
   record.id = candidate.id == Candidate::kNoSample ? -1 : candidate.id;
   if (candidate.id == Candidate::kNoSample) return record;
   record.name = options_.name_of(candidate.id);
-  if (options_.class_of)
-    std::tie(record.class_name, record.class_size) = options_.class_of(candidate.id);
+  if (const std::vector<SampleClass> classes = ClassesOf(candidate.id); !classes.empty()) {
+    record.class_name = classes[0].name;
+    record.class_size = classes[0].size;
+  }
   return record;
 }
 
@@ -109,9 +118,16 @@ std::optional<std::string> Ledger::CommitSlot(const StepPlan& step, const SlotOu
 
     Record& record = add(tried.rejections[0]);
     record.also.assign(tried.rejections.begin() + 1, tried.rejections.end());
-    if (record.action == Action::kFail)
-      return fmt::format("stopped by the action `fail`: {}", Describe(record, ""));
-    if (auto spent = budget_.Count(&record)) {
+    if (record.action == Action::kFail) {
+      // Only where the user has not asked for the stop is there anything to advise.
+      const std::string allow =
+          advice_at_fail_.empty() ? "" : HowToAllow({record}, options_.syntax);
+      return fmt::format("stopped by the action `fail`: {}{}{}{}", Describe(record, ""),
+                         advice_at_fail_.empty() ? "" : "\n", advice_at_fail_, allow);
+    }
+    std::optional<std::string> spent = budget_.Count(&record);
+    if (!spent) spent = losses_.Count(record, ClassesOf(record.id));
+    if (spent) {
       record.action = Action::kFail;
       return spent;
     }
@@ -120,10 +136,12 @@ std::optional<std::string> Ledger::CommitSlot(const StepPlan& step, const SlotOu
     } else if (record.action == Action::kReplace) {
       record.action = Action::kFail;
       Tally tally;
-      for (const Try& each : slot.tries) tally.Add(each.rejections.at(0));
+      std::vector<Finding> all;
+      for (const Try& each : slot.tries) tally.Add(all.emplace_back(each.rejections.at(0)));
       return fmt::format(
-          "no good sample was found for epoch {}, step {}: {} tried, all rejected\n{}", step.epoch,
-          step.step, slot.tries.size(), tally.ToString());
+          "no good sample was found for epoch {}, step {}: {} tried, all rejected\n{}{}",
+          step.epoch, step.step, slot.tries.size(), tally.ToString(),
+          HowToAllow(all, options_.syntax));
     }
   }
   return std::nullopt;
@@ -141,10 +159,12 @@ void Ledger::Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots)
   Publish(records);
   if (stop) {
     Flush();
+    NoteStop("PolicyError", *stop);
     throw PolicyError(Printable(*stop + (log_ ? "\nThe log is " + log_->path() : "")));
   }
   for (Stats* stats : {&stats_, &open_.totals}) stats->delivered += delivered;
   ++open_.steps;
+  stopped_ = false;
   state_.position = step.end;
   if (step.last) MoveTo(step.epoch + 1, true);
 }
@@ -154,6 +174,20 @@ void Ledger::Note(const Try& tried) {
   for (const Finding& finding : tried.findings)
     records.push_back(MakeRecord(finding, tried.candidate));
   Publish(records);
+}
+
+void Ledger::NoteStop(std::string_view error, std::string_view message) {
+  if (!writes() || std::exchange(stopped_, true)) return;
+  try {
+    Start([] { return "{}"; });
+    Flush();
+    Json record = Heading(state_, "stop", options_.loader.rank);
+    record.update({{"error", error}, {"message", message}});
+    Write({JsonLine(record)});
+  } catch (const OutageError& unwritable) {
+    if (message != unwritable.what())
+      Say(Severity::kWarning, fmt::format("the stop is not in the log: {}", unwritable.what()));
+  }
 }
 
 void Ledger::CountReads(const ReadCounts& reads) {

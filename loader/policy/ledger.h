@@ -10,6 +10,7 @@
 
 #include "loader/log/log_file.h"
 #include "loader/policy/budget.h"
+#include "loader/policy/losses.h"
 #include "loader/policy/plan.h"
 #include "sureload/loader.h"
 
@@ -66,13 +67,16 @@ struct LedgerOptions {
   std::string dataset;
   std::int64_t samples = 0;
   std::function<std::string(std::int64_t id)> name_of;
-  /// A sample's class and the size of that class. May be empty.
-  std::function<std::pair<std::string, std::int64_t>(std::int64_t id)> class_of;
+  /// Of each field that has classes; records name the first. May be empty.
+  std::function<std::vector<SampleClass>(std::int64_t id)> classes_of;
   /// Is given each line of the log, even if there is no log file. May be empty.
   std::function<void(const std::string&)> on_line;
   /// Empty if there is none.
   std::string manifest;
   Syntax syntax = Syntax::kSpec;
+  /// See LossWatch.
+  std::int64_t seen_one_in = 1;
+  std::function<bool(const SampleClass& of, const SampleIds& rejected)> finds_sound_sample;
 };
 
 /// Commits steps in delivery order: logs their faults, spends the budget and moves the cursor. It
@@ -90,6 +94,11 @@ class Ledger {
   void Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots);
   /// Logs findings that belong to no step.
   void Note(const Try& tried);
+  /// Logs that the run stops, unless that is logged and no step has come since. `error` is the
+  /// exception's type. It throws nothing, as the caller has the cause to throw.
+  void NoteStop(std::string_view error, std::string_view message);
+  /// Adds advice to the message of each stop by the action `fail`.
+  void OfferAtFail(std::string advice) { advice_at_fail_ = std::move(advice); }
   /// Counts reads that no Try holds.
   void CountReads(const ReadCounts& reads);
   /// Has the epoch's totals name fields that were delivered with no look inside.
@@ -135,6 +144,7 @@ class Ledger {
   std::optional<std::string> CommitSlot(const StepPlan& step, const SlotOutcome& slot,
                                         std::vector<Record>& records);
   [[nodiscard]] Record MakeRecord(const Finding& finding, const Candidate& candidate) const;
+  [[nodiscard]] std::vector<SampleClass> ClassesOf(std::int64_t id) const;
   void Publish(const std::vector<Record>& records);
   void Write(const std::vector<std::string>& lines) const;
   [[nodiscard]] bool writes() const { return !options_.loader.log.empty() || options_.on_line; }
@@ -144,6 +154,9 @@ class Ledger {
   LedgerOptions options_;
   State state_;
   BudgetKeeper budget_;
+  LossWatch losses_;
+  std::string advice_at_fail_;
+  bool stopped_ = false;
   bool started_ = false;
   bool warned_of_manifest_ = false;
   std::optional<LogFile> log_;

@@ -161,15 +161,31 @@ void SampleIndex::FindNameColumns(const Spec& spec, std::size_t own_columns) {
   }
 }
 
-std::pair<std::string, std::int64_t> SampleIndex::ClassOf(std::int64_t id) const {
-  const auto source =
-      std::ranges::find_if(sources_, [](const Source& each) { return !each.classes().empty(); });
-  if (source == sources_.end()) return {};
-  std::call_once(counted_, [&] { class_sizes_ = source->CountClasses(rows_); });
-  const auto label = source->Value(RowOf(id));
-  if (!label.ok()) return {};
-  const std::int64_t index = label.value().values<std::int64_t>()[0];
-  return {source->classes()[index], class_sizes_[index]};
+std::vector<SampleClass> SampleIndex::ClassesOf(std::int64_t id) const {
+  std::call_once(counted_, [&] {
+    for (const Source& source : sources_)
+      class_sizes_.push_back(source.classes().empty() ? std::vector<std::int64_t>()
+                                                      : source.CountClasses(rows_));
+  });
+  std::vector<SampleClass> classes;
+  for (std::size_t field = 0; field < sources_.size(); ++field) {
+    const Source& source = sources_[field];
+    if (source.classes().empty()) continue;
+    const Result<Array> label = source.Value(RowOf(id));
+    if (!label.ok()) continue;
+    const std::int64_t number = label.value().values<std::int64_t>()[0];
+    classes.push_back({source.name(), source.classes()[number], class_sizes_[field][number]});
+  }
+  return classes;
+}
+
+std::int64_t SampleIndex::NextIn(const SampleClass& of, std::int64_t id) const {
+  const Source& source = *std::ranges::find(sources_, of.field, &Source::name);
+  for (; id < size(); ++id) {
+    const Result<Array> label = source.Value(RowOf(id));
+    if (label.ok() && source.classes()[label.value().values<std::int64_t>()[0]] == of.name) break;
+  }
+  return id;
 }
 
 void SampleIndex::AppendName(std::uint32_t row, std::string& name) const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "loader/io/manifest.h"
+#include "loader/policy/losses.h"
 #include "loader/policy/plan.h"
 #include "loader/samples/discover.h"
 #include "loader/samples/source.h"
@@ -46,8 +47,10 @@ class SampleIndex {
     return sources_[field].Value(rows_[id]);
   }
 
-  /// The sample's value of the first `class` field, and how many samples share it; or nothing.
-  [[nodiscard]] std::pair<std::string, std::int64_t> ClassOf(std::int64_t id) const;
+  /// The sample's class in each `class` field that has one for it.
+  [[nodiscard]] std::vector<SampleClass> ClassesOf(std::int64_t id) const;
+  /// The next sample from `id` on that is in the class, or size().
+  [[nodiscard]] std::int64_t NextIn(const SampleClass& of, std::int64_t id) const;
   /// The ids that the excluded samples would have had without `exclude`.
   [[nodiscard]] const std::vector<std::int64_t>& excluded() const { return excluded_; }
 
@@ -85,7 +88,7 @@ class SampleIndex {
   std::shared_ptr<Flat<double>> odds_;
   // Counted at the first fault, since most runs have none.
   mutable std::once_flag counted_;
-  mutable std::vector<std::int64_t> class_sizes_;
+  mutable std::vector<std::vector<std::int64_t>> class_sizes_;
 };
 
 }  // namespace sureload

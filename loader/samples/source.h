@@ -28,6 +28,7 @@ class Source {
   /// The placeholders that a field uses.
   static std::vector<std::string> Placeholders(const Field& field);
 
+  [[nodiscard]] const std::string& name() const { return field_->name; }
   [[nodiscard]] bool reads_files() const {
     return field_->value.empty() && field_->class_of.empty() && field_->matrix.empty();
   }

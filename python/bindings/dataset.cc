@@ -7,6 +7,7 @@
 #include "loader/log/wording.h"
 #include "loader/pipeline/engine.h"
 #include "loader/pipeline/sample_stream.h"
+#include "loader/samples/class_numbers.h"
 #include "loader/samples/windows.h"
 #include "loader/spec/describe.h"
 #include "loader/spec/parse.h"
@@ -152,6 +153,12 @@ void BindDataset(nb::module_& module) {
       .def(nb::init<std::shared_ptr<Dataset>>())
       .def("prepare", &Fetcher::Prepare)
       .def("fetch", &Fetcher::Fetch);
+
+  module.def("agree_on_classes", [](nb::handle source, nb::handle names, nb::handle remedy) {
+    if (const auto clash = RegisterNumbering({ToText(source), {ToTexts(names)}}))
+      throw SpecError(
+          fmt::format("{}: {}; {}", ToText(source), clash->description, ToText(remedy)));
+  });
 
   module.def("read_yaml", [](nb::handle name, nb::handle text) {
     Origin origin{.file = "--" + ToText(name)};

@@ -74,8 +74,8 @@ void BindEngine(nb::module_& module) {
       .def("poll", &PythonEngine::Poll)
       .def("seek", [](PythonEngine& self, std::int64_t epoch,
                       bool restart) { self.engine.Seek(epoch, restart); })
-      .def("set_order",
-           [](PythonEngine& self, nb::handle ids) { self.engine.SetOrder(ToOrder(ids)); })
+      .def("set_order", [](PythonEngine& self, nb::handle ids,
+                           bool fixed) { self.engine.SetOrder(ToOrder(ids), fixed); })
       .def("replay", &PythonEngine::Rebuild, nb::arg().none(), nb::arg(), nb::arg(),
            nb::arg().none())
       .def("restore", [](PythonEngine& self,

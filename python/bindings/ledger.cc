@@ -17,12 +17,19 @@ struct PythonLedger {
              .dataset = ToText(label),
              .samples = samples,
              .name_of = [this](std::int64_t id) { return names[id]; },
+             .classes_of = [this](std::int64_t id) { return ClassesOf(id); },
              .manifest = ToText(manifest),
              .syntax = Syntax::kTorch}) {
     Validate(ToOptions(settings, mailbox));
   }
 
   Ledger& ledger() { return own; }
+
+  [[nodiscard]] std::vector<SampleClass> ClassesOf(std::int64_t id) const {
+    const nb::object found = class_of.is_valid() ? class_of(id) : nb::none();
+    if (found.is_none()) return {};
+    return {{"", ToText(found[0]), nb::cast<std::int64_t>(found[1])}};
+  }
 
   Try Named(nb::handle tried) {
     Try result = ToTry(tried);
@@ -46,6 +53,7 @@ struct PythonLedger {
   }
 
   Mailbox mailbox;
+  nb::object class_of;
   std::map<std::int64_t, std::string> names;
   Ledger own;
 };
@@ -60,6 +68,10 @@ void BindLedger(nb::module_& module) {
                        nb::handle settings) { self.own.Start([&] { return ToText(settings); }); })
       .def("commit", &PythonLedger::Commit)
       .def("note", [](PythonLedger& self, nb::handle tried) { self.own.Note(self.Named(tried)); })
+      .def("offer_at_fail",
+           [](PythonLedger& self, nb::handle advice) { self.own.OfferAtFail(ToText(advice)); })
+      .def("set_classes",
+           [](PythonLedger& self, nb::object class_of) { self.class_of = std::move(class_of); })
       .def("note_uninspected",
            [](PythonLedger& self, nb::handle fields) { self.own.NoteUninspected(ToTexts(fields)); })
       .def("note_unopened",

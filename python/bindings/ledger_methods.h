@@ -13,6 +13,10 @@ void BindLedgerMethods(nb::class_<T>& type) {
       .def("use_sampler", [](T& self) { self.ledger().UseSampler(); })
       .def("note_order",
            [](T& self, const std::string& digest) { self.ledger().NoteOrder(digest); })
+      .def("note_stop",
+           [](T& self, nb::handle error, nb::handle message) {
+             self.ledger().NoteStop(ToText(error), ToText(message));
+           })
       .def_prop_ro("epoch", [](T& self) { return self.ledger().state().epoch; })
       .def_prop_ro("position", [](T& self) { return self.ledger().state().position; })
       .def_prop_ro("seed", [](T& self) { return self.ledger().state().seed; });

@@ -193,7 +193,7 @@ class Loader:
         with self._session.core() as engine:
             self._sampler_epochs.tell(engine.epoch, chosen)
             order = _draw(self._sampler)
-            engine.set_order(order)
+            engine.set_order(order, False)
         in_order = ascends(order)
         self._session.goes_in_order = lambda: in_order
         return number

@@ -82,7 +82,7 @@ class Auditor {
                  dataset.index.Fingerprint(),
                  dataset.index.size(),
                  [&dataset](std::int64_t id) { return dataset.index.Name(id); },
-                 [&dataset](std::int64_t id) { return dataset.index.ClassOf(id); },
+                 [&dataset](std::int64_t id) { return dataset.index.ClassesOf(id); },
                  arguments.html.empty() ? std::function<void(const std::string&)>()
                                         : [this](const std::string& line) { Remember(line); }}) {
     if (!arguments.html.empty()) html_.emplace(arguments.html, "report");

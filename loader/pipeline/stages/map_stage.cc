@@ -94,7 +94,7 @@ MapTask MapStage::TaskFor(const Sample& sample) const {
 }
 
 void MapStage::Judge(const Dataset& dataset, MapResult result, Sample& sample) {
-  if (result.stops) throw Error("map stopped the run");
+  if (result.stops) throw MapStopped("map stopped the run");
   alone_ |= result.repeats;
   if (result.repeats) return;
   Try& notes = result.notes;
