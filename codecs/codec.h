@@ -12,6 +12,7 @@
 #include "codecs/image.h"
 #include "codecs/options.h"
 #include "codecs/probe.h"
+#include "codecs/traits.h"
 
 // What a file format gives the loader. All of a codec's functions are thread-safe, and apply the
 // limits before they allocate.
@@ -30,10 +31,24 @@ struct DecodeRequest {
   [[nodiscard]] const Field& field() const { return *fields[0]; }
 };
 
+/// The fault for a sound file that the spec lets us read in two ways.
+inline Fault Ambiguity(const std::string& what, const std::string& remedy) {
+  return {.reason = Reason::kAmbiguous, .message = what + "; " + remedy, .remedy = remedy};
+}
+
+/// For numbers in text, where the field has no `dtype`.
+inline Fault RoundingDoubt() {
+  return Ambiguity(
+      "holds an integer that float64 would round",
+      "give the field `dtype: int64` to keep it exact, or `dtype: float64` to round it");
+}
+
 struct NamedArray {
   std::string name;
   /// It may share the file's buffer, so treat it as read-only.
   Result<Array> array;
+  /// Set if the array is only one reading of the file, and the field does not say which it wants.
+  std::optional<Fault> doubt;
 };
 
 /// How closely a file was looked at.
@@ -43,16 +58,22 @@ struct Decoded {
   /// One for all of the request's fields, or from a codec that takes `key` one for each.
   std::vector<NamedArray> arrays;
   Scrutiny scrutiny = Scrutiny::kValues;
-  /// What the user may not expect of a good file. It follows the file's name.
-  std::string warning;
+  Traits traits;
 
   static Decoded Only(Result<Array> array, Scrutiny scrutiny = Scrutiny::kValues) {
     Decoded decoded{.scrutiny = scrutiny};
     decoded.arrays.push_back({"", std::move(array)});
     return decoded;
   }
-  [[nodiscard]] const Result<Array>& For(std::size_t field) const {
-    return arrays[arrays.size() == 1 ? 0 : field].array;
+  [[nodiscard]] const Result<Array>& For(std::size_t field) const { return NamedFor(field).array; }
+  [[nodiscard]] const NamedArray& NamedFor(std::size_t field) const {
+    return arrays[arrays.size() == 1 ? 0 : field];
+  }
+  /// For a codec that has decoded the first of several frames, and can give no other.
+  void DoubtFrames(const Field& field) {
+    if (!field.pages)
+      arrays[0].doubt =
+          Ambiguity("has several frames", "to take the first, give the field `pages: 0`");
   }
   /// Null if every array is good.
   [[nodiscard]] const Fault* FirstFault() const {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "codecs/compression.h"
+#include "codecs/exif.h"
 #include "codecs/file_name.h"
 #include "codecs/registry.h"
 #include "codecs/structure.h"
@@ -27,6 +28,13 @@ const FileCodec* GatheringCodec(FileBytes& file, const DecodeRequest& request) {
     return nullptr;
   const FileCodec* codec = Sniff(file.Range(0, kSignatureBytes).bytes());
   return codec != nullptr && codec->gather != nullptr ? codec : nullptr;
+}
+
+void AddImageTraits(const FileCodec& codec, Bytes file, Traits& traits) {
+  if (!codec.image) return;
+  traits.picture = true;
+  traits.lossy = codec.image->lossy;
+  if (codec.image->find_exif != nullptr) traits.orientation = ReadOrientation(codec, file);
 }
 
 // Formats with no signature are chosen in the spec.
@@ -55,12 +63,22 @@ Decoded DecodeByContent(FileBytes& file, const DecodeRequest& request) {
   const Array whole = file.Whole();
   const FileCodec* codec = Sniff(whole.bytes());
   if (codec == nullptr) return Decoded::Only(DescribeUndecoded(whole.bytes(), request.path));
-  if (request.field().pages && !ListsWord(codec->options, "pages")) {
-    return Decoded::Only(
-        Fault{Reason::kUnsupported,
-              fmt::format("is a {} file, which `pages` does not apply to", codec->name)});
+  const std::optional<std::int64_t>& pages = request.field().pages;
+  if (pages && !ListsWord(codec->options, "pages") && !(codec->image && pages == 0)) {
+    return Decoded::Only(Fault{Reason::kUnsupported,
+                               fmt::format("is a {} file, {}", codec->name,
+                                           codec->image ? "of which only `pages: 0` can be read"
+                                                        : "which `pages` does not apply to")});
   }
-  return codec->decode(file, request);
+  Decoded decoded = codec->decode(file, request);
+  AddImageTraits(*codec, whole.bytes(), decoded.traits);
+  return decoded;
+}
+
+Traits PeekTraits(Bytes file) {
+  Traits traits;
+  if (const FileCodec* codec = Sniff(file)) AddImageTraits(*codec, file, traits);
+  return traits;
 }
 
 Decoded Decode(FileBytes& file, const DecodeRequest& request) {
@@ -105,7 +123,8 @@ bool Gather(FileBytes& file, const DecodeRequest& request) {
 
 std::optional<ImagePart> DecodePart(Bytes file, const Field& field, const Limits& limits,
                                     const std::function<PartRequest(const Shape&)>& choose) {
-  if (field.format != Format::kAuto || field.codec || field.exif == Exif::kApply || field.pages)
+  if (field.format != Format::kAuto || field.codec || field.exif == Exif::kApply ||
+      field.pages.value_or(0) != 0)
     return std::nullopt;
   const FileCodec* codec = Sniff(file);
   if (codec == nullptr || !codec->image || codec->image->decode_part == nullptr)

@@ -29,6 +29,9 @@ bool Gather(FileBytes& file, const DecodeRequest& request);
 std::optional<ImagePart> DecodePart(Bytes file, const Field& field, const Limits& limits,
                                     const std::function<PartRequest(const Shape&)>& choose);
 
+/// Those traits of an image that show without a decode.
+Traits PeekTraits(Bytes file);
+
 /// Whether the file's codec can use a seek table; and one of at most `room` bytes, or none.
 bool CanSeek(Bytes file);
 std::string MakeSeekTable(Bytes file, std::size_t room);

@@ -33,6 +33,7 @@ constexpr auto kFieldOptions = std::to_array<FieldOption>({
     {"exif", SameMember<&Field::exif>},
     {"pages", SameMember<&Field::pages>},
     {"names", SameMember<&Field::names>},
+    {"header", SameMember<&Field::header>},
 });
 
 bool FormatTakes(Format format, std::string_view option) {
@@ -46,8 +47,7 @@ std::string NameTakers(std::string_view option) {
   std::vector<std::string> takers;
   for (const FileCodec* codec : AllCodecs()) {
     std::string taker = fmt::format("`format: {}`", Spell(codec->format));
-    if (codec->format == Format::kAuto && option != "key")
-      taker = option == "pages" ? fmt::format("{} files", codec->name) : "images";
+    if (codec->format == Format::kAuto && option != "key") taker = "images";
     if (ListsWord(codec->options, option) && std::ranges::count(takers, taker) == 0)
       takers.push_back(taker);
   }

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <vector>
 
 namespace sureload {
 
@@ -87,6 +88,19 @@ Array TextArray(std::string_view text) {
   Array array(DType::kText, {std::ssize(text)});
   text.copy(reinterpret_cast<char*>(array.bytes().data()), text.size());
   return array;
+}
+
+Result<Array> Convert(const Array& array, DType dtype) {
+  if (array.dtype() == dtype) return array;
+  if (IsText(dtype) || IsText(array.dtype()) || IsComplex(array.dtype())) {
+    return Fault{Reason::kDtype,
+                 fmt::format("{} cannot become {}", Name(array.dtype()), Name(dtype))};
+  }
+  std::vector<long double> values;
+  VisitScalar(array.dtype(), [&]<typename T>(T) {
+    for (const T value : Scalars<T>(array)) values.push_back(Widen(value));
+  });
+  return FromNumbers(values, dtype, array.shape());
 }
 
 }  // namespace sureload

@@ -136,6 +136,8 @@ void Fill(const Array& array, double value);
 
 /// The numbers as an array of a real `dtype`, or a fault for the first that it does not hold.
 Result<Array> FromNumbers(std::span<const long double> numbers, DType dtype, const Shape& shape);
+/// The same for an array's values.
+Result<Array> Convert(const Array& array, DType dtype);
 
 /// The size of such an array, or nothing if an axis is negative or the product overflows.
 std::optional<std::uint64_t> ByteSize(DType dtype, const Shape& shape);

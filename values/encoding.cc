@@ -48,4 +48,11 @@ std::string InForm(std::string_view text, UnicodeForm form) {
   return normal ? static_cast<const char*>(normal.get()) : given;
 }
 
+std::string Folded(std::string_view text) {
+  const std::string given(text);
+  const std::unique_ptr<void, void (*)(void*)> folded(
+      utf8proc_NFKC_Casefold(reinterpret_cast<const std::uint8_t*>(given.c_str())), std::free);
+  return folded ? static_cast<const char*>(folded.get()) : given;
+}
+
 }  // namespace sureload

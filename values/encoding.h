@@ -17,4 +17,7 @@ enum class UnicodeForm : bool { kComposed, kDecomposed };
 /// NFC or NFD. Text that is not UTF-8 stays as it is.
 std::string InForm(std::string_view text, UnicodeForm form);
 
+/// The same for all texts that differ only in case or in Unicode form.
+std::string Folded(std::string_view text);
+
 }  // namespace sureload

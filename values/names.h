@@ -67,7 +67,8 @@ struct Spelling<Reason> {
                                                                  {kOverflow, "overflow"},
                                                                  {kException, "exception"},
                                                                  {kCrash, "crash"},
-                                                                 {kCustom, "custom"}});
+                                                                 {kCustom, "custom"},
+                                                                 {kAmbiguous, "ambiguous"}});
 };
 template <>
 struct Spelling<Action> {
@@ -123,6 +124,12 @@ struct Spelling<CacheStore> {
       std::to_array<Spelt<CacheStore>>({{kFiles, "files"}, {kDecoded, "decoded"}});
 };
 template <>
+struct Spelling<ListingRule> {
+  using enum ListingRule;
+  static constexpr auto kEntries = std::to_array<Spelt<ListingRule>>(
+      {{kComplete, "complete"}, {kFound, "found"}, {kManifest, "manifest"}});
+};
+template <>
 struct Spelling<Collate> {
   using enum Collate;
   static constexpr auto kEntries = std::to_array<Spelt<Collate>>(
@@ -136,7 +143,8 @@ struct Spelling<Role> {
                                                                {kBoxes, "boxes"},
                                                                {kKeypoints, "keypoints"},
                                                                {kPoints, "points"},
-                                                               {kBoxes3d, "boxes3d"}});
+                                                               {kBoxes3d, "boxes3d"},
+                                                               {kNone, "none"}});
 };
 template <>
 struct Spelling<BoxFormat> {

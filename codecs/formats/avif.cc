@@ -21,11 +21,14 @@ Decoded DecodeAvif(FileBytes& file, const DecodeRequest& request) {
   if (auto fault = FindBrokenStructure(kAvifCodec, whole.bytes())) return Decoded::Only(*fault);
   const Result<AvifImage> read = ReadAvif(whole.bytes(), request.limits);
   if (!read.ok()) return Decoded::Only(read.fault());
-  const auto& [stored, bits, orientation] = read.value();
+  const auto& [stored, bits, orientation, animated] = read.value();
   const Field& field = request.field();
   const bool dim = bits > 8 && field.color != Color::kStored;
   const Array pixels = ConvertColor(dim ? Stretch(stored, (1U << bits) - 1) : stored, field.color);
-  return Decoded::Only(Orient(pixels, field.exif == Exif::kApply ? orientation : 1));
+  Decoded decoded = Decoded::Only(Orient(pixels, field.exif == Exif::kApply ? orientation : 1));
+  decoded.traits.orientation = orientation;
+  if (animated) decoded.DoubtFrames(field);
+  return decoded;
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ bool IsGif(Bytes start) {
 }
 
 // Frames and extensions end in runs of blocks, each with its size.
-bool ProbeGif(Probe& file, bool /*named*/) {
-  if (!file.Matches(IsGif)) return false;
+std::int64_t CountGifFrames(Probe& file) {
+  std::int64_t frames = 0;
   const auto palette_size = [&](std::uint64_t flags_at) -> std::uint64_t {
     const std::uint64_t flags = file.Number(flags_at, 1);
     return (flags & 0x80) != 0 ? 6U << (flags & 7) : 0;
@@ -23,9 +23,16 @@ bool ProbeGif(Probe& file, bool /*named*/) {
     const std::uint64_t kind = file.Number(at, 1);
     if (kind != ',' && kind != '!') break;
     after_frame = kind == ',';
+    frames += after_frame ? 1 : 0;
     at += after_frame ? 11 + palette_size(at + 9) : 2;
     while (const std::uint64_t size = file.Number(at++, 1)) at += size;
   }
+  return frames;
+}
+
+bool ProbeGif(Probe& file, bool /*named*/) {
+  if (!file.Matches(IsGif)) return false;
+  CountGifFrames(file);
   return true;
 }
 
@@ -36,8 +43,11 @@ Decoded DecodeGif(FileBytes& file, const DecodeRequest& request) {
   if (!frame.ok()) return Decoded::Only(frame.fault());
   const auto& [ids, palette] = frame.value();
   const Color color = request.field().color;
-  return Decoded::Only(ConvertColor(
+  Decoded decoded = Decoded::Only(ConvertColor(
       color == Color::kStored || palette.empty() ? ids : ApplyPalette(ids, palette), color));
+  decoded.traits.palette = true;
+  if (Probe probe(whole.bytes()); CountGifFrames(probe) > 1) decoded.DoubtFrames(request.field());
+  return decoded;
 }
 
 }  // namespace

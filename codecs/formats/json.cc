@@ -48,7 +48,7 @@ std::optional<Fault> Flatten(const Json& value, std::span<const std::int64_t> sh
   return std::nullopt;
 }
 
-Result<Array> ToArray(const Json& value, std::optional<DType> wanted, std::string& warning) {
+Result<Array> ToArray(const Json& value, std::optional<DType> wanted, std::optional<Fault>& doubt) {
   Shape shape;
   const Json* first = &value;
   for (; first->is_array(); first = &first->front()) {
@@ -71,7 +71,7 @@ Result<Array> ToArray(const Json& value, std::optional<DType> wanted, std::strin
   if (!wanted && std::ranges::any_of(numbers, [](long double each) {
         return std::isfinite(each) && static_cast<double>(each) != each;
       }))
-    warning = "holds an integer that float64 rounds; `dtype: int64` keeps it exact";
+    doubt = RoundingDoubt();
   return FromNumbers(numbers, wanted.value_or(first->is_boolean() ? DType::kBool : DType::kFloat64),
                      shape);
 }
@@ -116,14 +116,14 @@ Result<Json> ParseDocument(std::string_view text) {
 }
 
 Result<Array> PickJson(const Json& root, std::string_view text, std::string_view key,
-                       std::optional<DType> dtype, std::string& warning) {
+                       std::optional<DType> dtype, std::optional<Fault>& doubt) {
   if (key.empty() && (dtype ? IsText(*dtype) : root.is_object()) && !root.is_string() &&
       !IsBrokenString(root))
     return TextArray(text);
-  if (key.empty()) return ToArray(root, dtype, warning);
+  if (key.empty()) return ToArray(root, dtype, doubt);
   const bool literal = root.is_object() && root.contains(key);
   const auto value = Follow(root, literal ? std::vector{key} : Split(key, '.'), key);
-  return value.ok() ? ToArray(value.value(), dtype, warning) : value.fault();
+  return value.ok() ? ToArray(value.value(), dtype, doubt) : value.fault();
 }
 
 // The tree takes many times the text's size.
@@ -143,8 +143,9 @@ Decoded DecodeJsonFile(FileBytes& file, const DecodeRequest& request) {
   if (!root.ok()) return Decoded::Only(root.fault());
   Decoded decoded;
   for (const Field* field : request.fields) {
-    decoded.arrays.push_back({field->key, PickJson(root.value(), text.text(), field->key,
-                                                   field->dtype, decoded.warning)});
+    std::optional<Fault> doubt;
+    Result<Array> array = PickJson(root.value(), text.text(), field->key, field->dtype, doubt);
+    decoded.arrays.push_back({field->key, std::move(array), std::move(doubt)});
   }
   return decoded;
 }
@@ -181,8 +182,12 @@ bool NestsTooDeep(std::string_view json) {
 
 Result<Array> DecodeJson(std::string_view text, std::string_view key, std::optional<DType> dtype) {
   const Result<Json> root = ParseDocument(text);
-  std::string warning;
-  return root.ok() ? PickJson(root.value(), text, key, dtype, warning) : root.fault();
+  std::optional<Fault> doubt;
+  if (!root.ok()) return root.fault();
+  Result<Array> array = PickJson(root.value(), text, key, dtype, doubt);
+  if (!array.ok() || !doubt) return array;
+  doubt->remains = array.value();
+  return *doubt;
 }
 
 }  // namespace sureload

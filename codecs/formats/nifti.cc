@@ -160,8 +160,46 @@ Result<Array> ReadNifti(const Array& file, const Limits& limits) {
   return volume;
 }
 
+// The header may give the map as a matrix, as a quaternion, or not at all. We prefer them in that
+// order, as nibabel does.
+std::optional<std::array<double, 12>> ReadAffine(Bytes file, const NiftiHeader& header) {
+  const ByteView view{file, header.big};
+  const bool second = header.second;
+  const auto real = [&](std::uint64_t in_first, std::uint64_t in_second,
+                        std::uint64_t i) -> double {
+    return second ? view.F64(in_second + 8 * i) : view.F32(in_first + 4 * i);
+  };
+  std::array<double, 12> affine{};
+  if ((second ? view.U32(348) : view.U16(254)) != 0) {
+    for (std::size_t i = 0; i < affine.size(); ++i) affine.at(i) = real(280, 400, i);
+    return affine;
+  }
+  if ((second ? view.U32(344) : view.U16(252)) == 0) return std::nullopt;
+  const double b = real(256, 352, 0);
+  const double c = real(256, 352, 1);
+  const double d = real(256, 352, 2);
+  const double a = std::sqrt(std::max(1 - b * b - c * c - d * d, 0.0));
+  const std::array<double, 9> turn = {
+      a * a + b * b - c * c - d * d, 2 * (b * c - a * d),           2 * (b * d + a * c),
+      2 * (b * c + a * d),           a * a + c * c - b * b - d * d, 2 * (c * d - a * b),
+      2 * (b * d - a * c),           2 * (c * d + a * b),           a * a + d * d - b * b - c * c};
+  // The spacing before those of the axes is -1 for a left-handed volume.
+  const double hand = real(76, 104, 0) < 0 ? -1 : 1;
+  for (std::size_t row = 0; row < 3; ++row) {
+    for (std::size_t axis = 0; axis < 3; ++axis)
+      affine.at(4 * row + axis) =
+          turn.at(3 * row + axis) * real(76, 104, 1 + axis) * (axis == 2 ? hand : 1);
+    affine.at(4 * row + 3) = real(256, 352, 3 + row);
+  }
+  return affine;
+}
+
 Decoded DecodeNifti(FileBytes& file, const DecodeRequest& request) {
-  return Decoded::Only(ReadNifti(file.Whole(), request.limits));
+  const Array whole = file.Whole();
+  Decoded decoded = Decoded::Only(ReadNifti(whole, request.limits));
+  decoded.traits.affine =
+      ReadAffine(whole.bytes(), NiftiKind(whole.bytes()).value_or(NiftiHeader{}));
+  return decoded;
 }
 
 }  // namespace

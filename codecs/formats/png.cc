@@ -159,6 +159,15 @@ Bytes FindPngExif(Bytes file) {
   return {};
 }
 
+bool IsAnimatedPng(Bytes file) {
+  const ByteView view{file, true};
+  for (std::uint64_t at = 8; view.Has(at, 8) && !view.Holds(at + 4, "IDAT");
+       at += 12 + view.U32(at)) {
+    if (view.Holds(at + 4, "acTL")) return view.U32(at + 8) > 1;
+  }
+  return false;
+}
+
 // The rows that come before the damage, and zeros for the rest.
 std::optional<Array> SalvagePng(Bytes file, const Limits& limits) {
   const auto image = PngDecoder(file).Run(PngExpansion::kColors, limits, true);
@@ -169,8 +178,12 @@ Decoded DecodePngFile(FileBytes& file, const DecodeRequest& request) {
   const Array whole = file.Whole();
   const PngExpansion expansion =
       request.field().color == Color::kStored ? PngExpansion::kNone : PngExpansion::kColors;
-  return AsAskedFor(DecodePng(whole.bytes(), expansion, request.limits), kPngCodec, whole.bytes(),
-                    request.field());
+  Decoded decoded = AsAskedFor(DecodePng(whole.bytes(), expansion, request.limits), kPngCodec,
+                               whole.bytes(), request.field());
+  constexpr std::uint64_t kColorTypeAt = 25;
+  decoded.traits.palette = ByteView{whole.bytes()}.U8(kColorTypeAt) == PNG_COLOR_TYPE_PALETTE;
+  if (IsAnimatedPng(whole.bytes())) decoded.DoubtFrames(request.field());
+  return decoded;
 }
 
 Examination ExaminePng(Bytes file, bool /*named*/) {

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
+#include <set>
 
 #include "codecs/registry.h"
 #include "codecs/wrong_file.h"
@@ -94,7 +96,15 @@ Fault DescribeBadCell(std::string_view cell, std::int64_t line, const Field& fie
                       field.names.empty() ? "" : " and not among `names`", advice)};
 }
 
-Result<Array> ParseRows(std::span<const TableLine> rows, char separator, const Field& field) {
+// Beyond 64 bits, not even `number` holds the cell's digits.
+bool WouldRound(std::string_view cell, long double number) {
+  if (cell.starts_with('-') || cell.starts_with('+')) cell.remove_prefix(1);
+  return !cell.empty() && AllDigits(cell) &&
+         (static_cast<double>(number) != number || std::fabs(number) >= 0x1p64L);
+}
+
+Result<Array> ParseRows(std::span<const TableLine> rows, char separator, const Field& field,
+                        std::optional<Fault>& doubt) {
   // Some writers put a separator after every cell.
   const bool closed =
       field.columns != std::ssize(rows[0].cells) &&
@@ -110,6 +120,7 @@ Result<Array> ParseRows(std::span<const TableLine> rows, char separator, const F
                                        : ParseCell(cell, separator, field);
       if (!number) return DescribeBadCell(cell, row.number, field);
       numbers.push_back(*number);
+      if (!field.dtype && !doubt && WouldRound(cell, *number)) doubt = RoundingDoubt();
     }
     if (width_of(row) == width) continue;
     return Fault{Reason::kShape,
@@ -120,8 +131,26 @@ Result<Array> ParseRows(std::span<const TableLine> rows, char separator, const F
   return FromNumbers(numbers, field.dtype.value_or(DType::kFloat64), {std::ssize(rows), width});
 }
 
+// A header shows itself by giving each of several columns of numbers a name of its own.
+bool NamesColumns(const TableLine& words, const TableLine& first_row, char separator) {
+  const std::set<std::string_view> distinct(words.cells.begin(), words.cells.end());
+  return words.cells.size() > 1 && distinct.size() == words.cells.size() &&
+         words.cells.size() == first_row.cells.size() &&
+         std::ranges::any_of(first_row.cells, [&](std::string_view cell) {
+           return ParseCell(cell, separator, {}).has_value();
+         });
+}
+
+Fault DoubtHeader(const TableLine& line, const Field& field) {
+  return Ambiguity(
+      fmt::format("line {} has only words{}, where rows should start: \"{:.60}\"", line.number,
+                  field.names.empty() ? "" : " that are not among `names`",
+                  fmt::format("{}", fmt::join(line.cells, " "))),
+      "if that is a header, give the field `header: true`");
+}
+
 Result<Array> ReadNumberTable(const Array& file, const DecodeRequest& request,
-                              std::string& warning) {
+                              std::optional<Fault>& doubt) {
   // What a cell of one digit takes until it is a number.
   constexpr std::int64_t kWorkPerByte = 16;
   const Field& field = request.field();
@@ -134,13 +163,14 @@ Result<Array> ReadNumberTable(const Array& file, const DecodeRequest& request,
     return DescribeWrongFile(file.bytes(), "a table in text");
   const auto [lines, separator] = SplitTable(*text);
   const auto first = std::ranges::find_if(lines, [&, separator = separator](const TableLine& line) {
-    return std::ranges::any_of(line.cells, [&](std::string_view cell) {
-      return ParseCell(cell, separator, field).has_value();
-    });
+    return field.header == false || std::ranges::any_of(line.cells, [&](std::string_view cell) {
+             return ParseCell(cell, separator, field).has_value();
+           });
   });
-  if (first != lines.begin())
-    warning = "begins with a line without numbers, which is taken for a header";
-  if (first != lines.end()) return ParseRows({first, lines.end()}, separator, field);
+  if (first != lines.begin() && !field.header &&
+      (first == lines.end() || !NamesColumns(*std::prev(first), *first, separator)))
+    doubt = DoubtHeader(lines[0], field);
+  if (first != lines.end()) return ParseRows({first, lines.end()}, separator, field, doubt);
   if (lines.empty() || field.columns == std::ssize(lines.back().cells)) return NoTableRows(field);
   return Doubt("holds words and no numbers, and `columns` does not show them to be a header",
                NoTableRows(field));
@@ -148,9 +178,9 @@ Result<Array> ReadNumberTable(const Array& file, const DecodeRequest& request,
 
 // Nothing shows a cut between two rows, so a table does not count as examined.
 Decoded DecodeTable(FileBytes& file, const DecodeRequest& request) {
-  std::string warning;
-  Decoded decoded = Decoded::Only(ReadNumberTable(file.Whole(), request, warning), Scrutiny::kNone);
-  decoded.warning = std::move(warning);
+  std::optional<Fault> doubt;
+  Decoded decoded = Decoded::Only(ReadNumberTable(file.Whole(), request, doubt), Scrutiny::kNone);
+  decoded.arrays[0].doubt = std::move(doubt);
   return decoded;
 }
 
@@ -159,7 +189,7 @@ Decoded DecodeTable(FileBytes& file, const DecodeRequest& request) {
 constexpr FileCodec kTableCodec = {
     .name = "table",
     .format = Format::kTable,
-    .options = "dtype columns names",
+    .options = "dtype columns names header",
     .find_mistake = FindTableMistake,
     .empty = NoTableRows,
     .decode = DecodeTable,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codecs/exif.h"
 #include "codecs/formats/tiff_structure.h"
 #include "codecs/libraries/readers.h"
 #include "codecs/opencv_image.h"
@@ -126,8 +127,11 @@ Decoded DecodeTiff(FileBytes& file, const DecodeRequest& request) {
   }
   Decoded decoded = Decoded::Only(ReadTiffPage(reader, bytes, page, field.color));
   if (!field.pages && (reader.pages() > 1 || reader.hides_pages()))
-    decoded.warning =
-        "has several pages, and only the first is read; say `pages: all` or `pages: 0`";
+    decoded.arrays[0].doubt =
+        Ambiguity("has several pages", "give the field `pages: all`, or `pages: 0` for the first");
+  constexpr int kPhotometricTag = 262;
+  constexpr int kPaletteColors = 3;
+  decoded.traits.palette = FindTiffTag(bytes, kPhotometricTag) == kPaletteColors;
   return decoded;
 }
 

@@ -29,11 +29,21 @@ Bytes FindWebpExif(Bytes file) {
   return {};
 }
 
+int CountWebpFrames(Bytes file) {
+  const ByteView view{file};
+  int frames = 0;
+  for (std::uint64_t at = 12; view.Has(at, 8); at += 8 + (view.U32(at + 4) + 1) / 2 * 2)
+    frames += view.Holds(at, "ANMF") ? 1 : 0;
+  return frames;
+}
+
 Decoded DecodeWebp(FileBytes& file, const DecodeRequest& request) {
   const Array whole = file.Whole();
   if (auto fault = FindWebpCut(whole.bytes())) return Decoded::Only(*fault);
-  return AsAskedFor(ReadWebp(whole.bytes(), request.limits), kWebpCodec, whole.bytes(),
-                    request.field());
+  Decoded decoded = AsAskedFor(ReadWebp(whole.bytes(), request.limits), kWebpCodec, whole.bytes(),
+                               request.field());
+  if (CountWebpFrames(whole.bytes()) > 1) decoded.DoubtFrames(request.field());
+  return decoded;
 }
 
 Examination ExamineWebp(Bytes file, bool /*named*/) { return {true, FindWebpCut(file)}; }

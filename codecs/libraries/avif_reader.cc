@@ -82,7 +82,7 @@ Result<AvifImage> ReadAvif(Bytes file, const Limits& limits) {
   if (result != AVIF_RESULT_OK) return AvifFault(result, *decoder);
   const bool gray = image.yuvFormat == AVIF_PIXEL_FORMAT_YUV400 && channels == 3;
   return AvifImage{gray ? ConvertColor(pixels, Color::kGray) : pixels,
-                   static_cast<int>(image.depth), OrientationOf(image)};
+                   static_cast<int>(image.depth), OrientationOf(image), decoder->imageCount > 1};
 }
 
 }  // namespace sureload

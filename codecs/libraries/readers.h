@@ -39,6 +39,7 @@ struct AvifImage {
   int bits = 8;
   /// As in EXIF.
   int orientation = 1;
+  bool animated = false;
 };
 Result<AvifImage> ReadAvif(Bytes file, const Limits& limits);
 

@@ -83,7 +83,7 @@ Decoded ReadSound(Bytes file, std::string_view format, Reason refusal,
       return Decoded::Only(Fault{
           refusal, fmt::format("{} cannot be decoded: {}", format, lib.sf_strerror(nullptr))});
   }
-  Decoded decoded{.scrutiny = Scrutiny::kStructure};
+  Decoded decoded{.scrutiny = Scrutiny::kStructure, .traits = {.rate = info.samplerate}};
   std::optional<Result<Array>> frames;
   for (const Field* field : request.fields) {
     if (field->key == "rate") {

@@ -19,6 +19,8 @@ fields:
     paths: ["{town}/{route}/state/{frame}.json", "{town}/{route}/state/{frame-1}.json"]
     format: json
     key: pose
+    # driving.py turns them itself, by the matrix.
+    role: none
   speed: {path: "{town}/{route}/state/{frame}.json", format: json, key: speed, dtype: float32}
   turn: {matrix: sweep}
   town: {class: "{town}"}

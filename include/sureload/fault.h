@@ -35,6 +35,7 @@ enum class Reason : std::uint8_t {
   kException,
   kCrash,
   kCustom,
+  kAmbiguous,
 };
 
 /// The code used in specs and logs, such as "non_finite".
@@ -62,6 +63,8 @@ struct Fault {
   std::optional<ByteRange> range;
   /// The sample used only a part of the file, so other samples may load from the rest.
   bool partial = false;
+  /// Set if the files are sound, and it is the spec that leaves a doubt: the setting that ends it.
+  std::string remedy;
 };
 
 /// A value, or the fault that prevented it.

@@ -69,7 +69,7 @@ enum class Exif : std::uint8_t { kIgnore, kApply };
 enum class Join : std::uint8_t { kStack, kConcat };
 enum class Collate : std::uint8_t { kStack, kConcat, kPad, kList };
 
-enum class Role : std::uint8_t { kImage, kMask, kBoxes, kKeypoints, kPoints, kBoxes3d };
+enum class Role : std::uint8_t { kImage, kMask, kBoxes, kKeypoints, kPoints, kBoxes3d, kNone };
 enum class BoxFormat : std::uint8_t { kXyxy, kXywh, kCxcywh };
 enum class ChannelAxis : std::uint8_t { kLast, kFirst };
 
@@ -77,7 +77,8 @@ enum class ChannelAxis : std::uint8_t { kLast, kFirst };
 struct Coordinates {
   /// Unset means kXyxy, or kXywh for COCO's boxes.
   std::optional<BoxFormat> format;
-  bool normalized = false;
+  /// Unset means pixels, unless the values suggest otherwise.
+  std::optional<bool> normalized;
   /// Indices on the last axis; the first ones if empty.
   std::vector<std::int64_t> columns;
   std::optional<std::int64_t> visibility;
@@ -104,13 +105,17 @@ struct Field {
   /// Takes the place of `format`.
   Codec codec;
   std::string key;
-  /// Of a TIFF: one, counted from 0, or kAllPages.
+  /// One page or frame, counted from 0, or kAllPages. Only a TIFF gives more than its first.
   std::optional<std::int64_t> pages;
   std::optional<DType> dtype;
   std::optional<std::int64_t> columns;
   std::vector<std::string> names;
+  /// Whether lines without numbers at the start of a table are a header. Unset leaves it to the
+  /// file.
+  std::optional<bool> header;
   Color color = Color::kRgb;
-  Exif exif = Exif::kIgnore;
+  /// Unset means kIgnore, unless the sample's labels need the photo upright.
+  std::optional<Exif> exif;
   /// Let a JPEG that is to be shrunk be decoded at a half, a quarter or an eighth of its size.
   bool reduce = false;
   bool allow_empty = false;
@@ -130,11 +135,15 @@ struct Field {
 
   /// How it is batched. Unset means kList for text and bytes, and kStack for all else.
   std::optional<Collate> collate;
-  double pad_value = 0;
+  /// Unset means a mask's `background`, and otherwise 0.
+  std::optional<double> pad_value;
 };
 
 /// What the file that `samples` names holds.
 enum class SamplesKind : std::uint8_t { kTable, kCoco };
+
+/// The key `listing`: what to do about files that may be meant as samples, but would give none.
+enum class ListingRule : std::uint8_t { kComplete, kFound, kManifest };
 
 /// The key `split`: the samples whose hash of `by` lies in [from, to).
 struct Partition {
@@ -173,7 +182,8 @@ struct Budget {
 };
 
 struct Policy {
-  Action on_bad = Action::kReplace;
+  /// Unset means kReplace, but kFail for a loader that goes in order.
+  std::optional<Action> on_bad;
   std::vector<Rule> rules;
   std::optional<Budget> budget = Budget{};
 };
@@ -222,12 +232,15 @@ struct SURELOAD_API Spec {
   std::string root = ".";
   std::vector<std::string> shards;
   std::string manifest;
+  /// If false, a manifest that does not exist yet is done without.
+  bool require_manifest = true;
 
   /// Which samples there are, and how often each is drawn.
   std::string samples;
   SamplesKind samples_kind = SamplesKind::kTable;
   /// Of that file, as iconv names it. Empty for UTF-8, or UTF-16 with a byte-order mark.
   std::string encoding;
+  ListingRule listing = ListingRule::kComplete;
   std::string include;
   std::string exclude;
   std::optional<Partition> split;

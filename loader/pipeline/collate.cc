@@ -126,7 +126,7 @@ void Pad(const Field& field, bool only_rows_vary, std::span<const FieldValue> va
   const Array padded(values[0].dtype, Prepend(std::ssize(values), room));
   for (std::int64_t i = 0; i < std::ssize(values); ++i) {
     const Array slot = StackSlot(padded, i);
-    if (values[i].shape != room) Fill(slot, field.pad_value);
+    if (values[i].shape != room) Fill(slot, field.pad_value.value_or(0));
     CopyIntoCorner(values[i].Whole().bytes().data(), values[i].shape, slot.bytes().data(), room,
                    SizeOf(padded.dtype()));
   }
@@ -163,9 +163,10 @@ std::optional<Fault> FindUnbatchable(const Field& field, const Schema& schema, s
     return Fault{Reason::kShape, "is a single number, which has no rows to concatenate or pad",
                  "at least one axis", "[]"};
   }
-  if (collate != Collate::kPad || Holds(value.dtype, field.pad_value)) return std::nullopt;
+  const double padding = field.pad_value.value_or(0);
+  if (collate != Collate::kPad || Holds(value.dtype, padding)) return std::nullopt;
   return Fault{Reason::kDtype, fmt::format("is {}, which cannot hold the pad_value {}",
-                                           Name(value.dtype), field.pad_value)};
+                                           Name(value.dtype), padding)};
 }
 
 void CollateField(const Dataset& dataset, std::size_t index, std::span<const FieldValue> values,

@@ -11,6 +11,8 @@
 #include "loader/io/extension_case.h"
 #include "loader/log/wording.h"
 #include "loader/policy/decide.h"
+#include "loader/spec/implied.h"
+#include "loader/spec/own_moves.h"
 #include "loader/spec/validate.h"
 #include "sureload/errors.h"
 #include "values/elements.h"
@@ -21,6 +23,8 @@ namespace {
 
 std::shared_ptr<const Spec> Validated(Spec spec) {
   Validate(spec);
+  AddImpliedKeys(spec);
+  Validate(spec);
   return std::make_shared<const Spec>(std::move(spec));
 }
 
@@ -29,6 +33,22 @@ std::string_view WhyNeverCached(const Field& field, const FieldPlan& plan) {
   if (field.reduce && plan.leading_steps == 0)
     return "with `reduce`, the draws decide what is decoded; remove that, or resize first";
   return {};
+}
+
+bool WeighsExif(const Spec& spec, const Field& photo) {
+  if (photo.exif || photo.format != Format::kAuto || photo.role == Role::kNone || HoldsRows(photo))
+    return false;
+  return std::ranges::any_of(spec.fields, [&](const Field& field) {
+    return HoldsLabels(field) || field.role == Role::kBoxes || field.role == Role::kKeypoints ||
+           IsCocoColumn(spec, field, "{boxes}");
+  });
+}
+
+// A manifest spares the listing only where the spec says so, or the storage has none.
+bool ListsStorage(const Spec& spec, const Storage& storage, bool audit) {
+  return !storage.listed ||
+         (storage.can_list &&
+          (audit || (spec.listing != ListingRule::kManifest && !storage.indexed_shards)));
 }
 
 std::vector<FieldPlan> PlanFields(const Spec& spec, const Augmentation& augmentation,
@@ -49,13 +69,14 @@ std::vector<FieldPlan> PlanFields(const Spec& spec, const Augmentation& augmenta
     FieldPlan& plan = plans.back();
     plan.reshaped = !plan.chain.empty() || field.channels == ChannelAxis::kFirst ||
                     (HoldsPixels(field) && augmentation.in_2d);
-    plan.altered =
-        plan.reshaped || HoldsRows(field) || !field.rows_of.empty() || !field.matrix.empty();
+    plan.altered = plan.reshaped || HoldsRows(field) || !field.rows_of.empty() ||
+                   IsFollowed(spec, field) || !field.matrix.empty();
+    plan.weighs_exif = WeighsExif(spec, field);
     plan.takes_crops =
         plan.reshaped && field.channels == ChannelAxis::kLast && field.check.custom.empty();
     // The augment stage comes before the steps, and needs these fields as they were decoded.
     if (plan.takes_crops && !augmentation.Moves(field) && !HoldsRows(field) &&
-        field.rows_of.empty())
+        field.rows_of.empty() && !IsFollowed(spec, field))
       plan.leading_steps = CountLeadingSteps(plan.chain);
     plan.cached = spec.cache.store == CacheStore::kDecoded && !PathPatterns(field).empty() &&
                   WhyNeverCached(field, plan).empty();
@@ -86,12 +107,13 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
       storage(spec, {options.file_system, manifest, options.scan, options.may_stream,
                      own_rows || !spec.samples.empty(), options.s3_keys}),
       index(spec, storage.file_system,
-            {storage.listed.get(), !storage.listed || (options.scan && storage.can_list),
-             options.gone, options.excluded, options.keep_ends},
+            {storage.listed.get(), ListsStorage(spec, storage, options.scan), options.gone,
+             options.excluded, options.keep_ends},
             std::move(options.rows)),
       memory(manifest || options.scan ? nullptr : std::make_shared<ReadMemory>(index.size())),
+      policy(spec.policy),
       usual(spec.fields.size()),
-      file_warnings(spec.fields.size()) {
+      rates(spec.fields.size()) {
   for (const Field& field : spec.fields) schema.Add(field.name, field.check);
   storage.Expect(spec, index.size(), std::bind_front(&SampleIndex::Files, &index));
 }
@@ -112,9 +134,7 @@ std::vector<std::string> Dataset::Notes() const {
 }
 
 std::vector<std::string> Dataset::Warnings() const {
-  std::vector<std::string> warnings = index.warnings();
-  // A function may well move them together.
-  if (!map) std::ranges::move(FindStragglers(spec), std::back_inserter(warnings));
+  std::vector<std::string> warnings;
   for (std::size_t i = 0; i < plans.size() && spec.cache.store == CacheStore::kDecoded; ++i) {
     if (const std::string_view cause = WhyNeverCached(spec.fields[i], plans[i]); !cause.empty())
       warnings.push_back(fmt::format("{} is not cached: {}", spec.fields[i].name, cause));
@@ -124,9 +144,37 @@ std::vector<std::string> Dataset::Warnings() const {
   return warnings;
 }
 
+std::vector<Refusal> Dataset::ListingRefusals() const {
+  if (spec.origin.logged || spec.listing == ListingRule::kFound) return {};
+  std::vector<Refusal> refusals = index.omissions();
+  // A manifest knows the members that were lost, and so they are rejected one by one.
+  std::vector<Finding> losses = ShardFindings();
+  std::erase_if(losses, [&](const Finding& finding) {
+    return finding.action != Action::kSkip || !finding.fault.found.empty() ||
+           (manifest && std::ranges::count(manifest->shards(), finding.shard) > 0);
+  });
+  if (losses.empty()) return refusals;
+  refusals.push_back(
+      {"shards",
+       fmt::format("{}, so its samples cannot be counted{}; restore it or, to go on with what is "
+                   "left, add `listing: found`",
+                   Describe(losses[0]),
+                   losses.size() > 1
+                       ? fmt::format(" ({} in all)", Count(std::ssize(losses), "such fault"))
+                       : "")});
+  return refusals;
+}
+
+std::vector<Refusal> Dataset::Refusals() const {
+  if (spec.origin.logged) return {};
+  std::vector<Refusal> refusals = ListingRefusals();
+  std::ranges::copy(index.refusals(), std::back_inserter(refusals));
+  std::ranges::move(FindLeftCoordinates(spec, augmentation), std::back_inserter(refusals));
+  return refusals;
+}
+
 std::vector<std::string> Dataset::TakeWarnings() const {
-  std::vector<std::string> warnings = file_warnings.Take();
-  std::ranges::move(cache_warning.Take(), std::back_inserter(warnings));
+  std::vector<std::string> warnings = cache_warning.Take();
   for (const SideFile* file : std::array<const SideFile*, 2>{seek_file.get(), block_file.get()}) {
     if (std::string damage = file != nullptr ? file->TakeWarning() : ""; !damage.empty())
       warnings.push_back(std::move(damage));
@@ -147,7 +195,7 @@ std::vector<Finding> Dataset::ShardFindings() const {
   for (Finding& finding : findings) {
     // What is lost has no slots for substitutes to take.
     if (finding.event == Event::kRejected)
-      finding.action = Decide(spec.policy, "", finding.fault.reason,
+      finding.action = Decide(policy, "", finding.fault.reason,
                               {.keep = finding.fault.reason == Reason::kSuspect})
                            .action;
     if (finding.action == Action::kReplace) finding.action = Action::kSkip;

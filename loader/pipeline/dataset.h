@@ -65,6 +65,8 @@ struct FieldPlan {
   bool altered = false;
   /// Its transforms may be given only the pixels that they read, if no check needs the others.
   bool takes_crops = false;
+  /// It is a photo with labels, and the spec does not say what its EXIF rotation means for them.
+  bool weighs_exif = false;
   /// Whether the decoded cache keeps it, and after how many steps at most.
   bool cached = false;
   std::size_t leading_steps = 0;
@@ -82,6 +84,10 @@ struct Dataset {
   /// What the user should be told about how the samples were found.
   [[nodiscard]] std::vector<std::string> Notes() const;
   [[nodiscard]] std::vector<std::string> Warnings() const;
+  /// What must be settled before training, as far as that shows without loading a sample.
+  [[nodiscard]] std::vector<Refusal> Refusals() const;
+  /// Those of them that are about files which would give no sample.
+  [[nodiscard]] std::vector<Refusal> ListingRefusals() const;
   /// Those that loading has given, and that no call has returned yet. Thread-safe.
   [[nodiscard]] std::vector<std::string> TakeWarnings() const;
   /// Adds the shard and the offset, if the finding's file is a member.
@@ -117,10 +123,16 @@ struct Dataset {
   const SampleIndex index;
   /// Null where a manifest, or reading each file only once, makes it needless.
   const std::shared_ptr<ReadMemory> memory;
+  /// The spec's, with the default action that suits the loader's order.
+  Policy policy;
   Schema schema;
   /// For each field, what most of its files decode to, if that was learnt. `fill` imitates it.
   std::vector<std::optional<Layout>> usual;
-  mutable FileWarnings file_warnings;
+  /// For each field of sound, the rate that its files must have; otherwise 0.
+  std::vector<std::int64_t> rates;
+  /// Pairs of a picture and its labels, whose own steps move them alike if their sizes suit.
+  std::vector<std::pair<std::size_t, std::size_t>> ties;
+
   mutable FileWarnings cache_warning{1};
 };
 

@@ -78,9 +78,29 @@ Engine::Engine(std::shared_ptr<Dataset> dataset, LoaderOptions options, Extras e
                std::int64_t{options_.world_size} * (dataset_->index.odds() ? 2 : 1),
                std::bind_front(&Engine::FindsSoundSample, this)}) {
   Validate(options_);
+  ChooseDefaultAction(!options_.shuffle && !dataset_->index.odds());
   if (options_.rank != 0) return;
   for (const std::string& note : dataset_->Notes()) ledger_.Say(Severity::kInfo, note);
   for (const std::string& warning : dataset_->Warnings()) ledger_.Say(Severity::kWarning, warning);
+}
+
+void Engine::ChooseDefaultAction(bool in_order) {
+  const Policy& given = dataset_->spec.policy;
+  const bool stops = in_order && extras_.matched_by_position && !given.on_bad;
+  const Action action = stops ? Action::kFail : OnBad(given);
+  if (action != OnBad(dataset_->policy)) {
+    // Samples that are still being loaded read the policy.
+    learner_.reset();
+    loader_.reset();
+    dataset_->policy.on_bad = action;
+  }
+  ledger_.OfferAtFail(
+      stops
+          ? "This loader goes in order, so it stops at a bad sample: its outputs would no longer "
+            "match the "
+            "dataset by position. To go on, choose policy=\"skip\" and match them by their ids, or "
+            "policy=\"replace\"; in a spec, `policy: skip` or `policy: replace`."
+          : "");
 }
 
 Engine::~Engine() {
@@ -152,7 +172,7 @@ void Engine::SetOrder(Order order, bool fixed) {
   RequireIds(order);
   Rewind();
   ledger_.UseSampler();
-  (void)fixed;
+  ChooseDefaultAction(fixed);
   ledger_.NoteOrder(DigestOf(*order));
   order_ = std::move(order);
 }
@@ -176,6 +196,7 @@ std::string Engine::Settings() const {
                                      {"threads", loader_ ? loader_->threads() : 0},
                                      {"spec", Describe(dataset_->spec)},
                                      {"classes", ClassesOf(*dataset_)}};
+  settings["spec"]["policy"] = Describe(dataset_->policy);
   for (std::size_t i = 0; i < dataset_->spec.fields.size(); ++i) {
     if (const auto& layout = dataset_->schema.layout(i))
       settings["layouts"][dataset_->spec.fields[i].name] = layout->ToString();
@@ -237,8 +258,7 @@ bool Engine::Learn(std::chrono::nanoseconds timeout) {
   if (!learner_) learner_ = std::make_unique<Learner>(*dataset_, *loader_, options_.batch_size > 1);
   if (!learner_->Advance(timeout)) return false;
   const std::unique_ptr<Learner> learner = std::move(learner_);
-  for (const auto& [key, conflict] : learner->conflicts())
-    FailAt(dataset_->spec.origin, key, conflict);
+  learner->RequireNoDoubt();
   ledger_.Start([this] { return Settings(); });
   const std::vector<Finding> damage = dataset_->ShardFindings();
   if (options_.rank == 0) ledger_.Note({{0, Candidate::kNoSample}, damage});

@@ -22,6 +22,9 @@ class Engine {
     std::string launch;
     /// The last epoch that will be asked for, if that is known.
     std::int64_t last_epoch = std::numeric_limits<std::int64_t>::max();
+    /// Its batches reach a program, which may match them to the dataset by position if they come in
+    /// order.
+    bool matched_by_position = false;
   };
 
   /// Neither is set while the batch is still in the making.
@@ -67,6 +70,7 @@ class Engine {
   [[nodiscard]] std::string Settings() const;
   void RequireOwnProcess() const;
   void RequireIds(const Order& order) const;
+  void ChooseDefaultAction(bool in_order);
   void Rewind();
   bool FindsSoundSample(const SampleClass& of, const SampleIds& rejected);
   void LogStop();

@@ -10,11 +10,6 @@ FileWarnings::~FileWarnings() {
   for (const Slot& slot : slots_) delete slot.text.load();
 }
 
-void FileWarnings::Raise(std::size_t field, const std::string& path, const std::string& warning) {
-  if (slots_[field].text == nullptr)
-    Raise(field, fmt::format("{} {} (said once for its field)", path, warning));
-}
-
 void FileWarnings::Raise(std::size_t slot, const std::string& warning) {
   const auto* text = new std::string(PrintableLine(warning));
   const std::string* none = nullptr;

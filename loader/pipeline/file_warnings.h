@@ -7,17 +7,15 @@
 
 namespace sureload {
 
-/// The first warning that each field's files gave, from the decoding threads to whoever tells the
-/// user. Thread-safe, and free of locks so that it survives a fork.
+/// The first warning of each kind, from the loading threads to whoever tells the user. Thread-safe,
+/// and free of locks so that it survives a fork.
 class FileWarnings {
  public:
-  explicit FileWarnings(std::size_t fields) : slots_(fields) {}
+  explicit FileWarnings(std::size_t kinds) : slots_(kinds) {}
   FileWarnings(const FileWarnings&) = delete;
   FileWarnings& operator=(const FileWarnings&) = delete;
   ~FileWarnings();
 
-  void Raise(std::size_t field, const std::string& path, const std::string& warning);
-  /// For a warning that is whole as it is.
   void Raise(std::size_t slot, const std::string& warning);
   /// Those that no call has returned yet.
   std::vector<std::string> Take();

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "codecs/decode.h"
+#include "loader/pipeline/varying_rows.h"
 #include "values/elements.h"
 #include "values/text.h"
 
@@ -36,6 +37,22 @@ std::optional<Layout> Declared(const Field& field, const FieldPlan& plan, const 
   return std::ranges::count(layout.shape, -2) == 0 ? std::optional(layout) : std::nullopt;
 }
 
+bool MayRaiseDoubt(const Field& field) {
+  const bool decoded = field.format == Format::kAuto || field.format == Format::kTable ||
+                       field.format == Format::kJson;
+  return HasPlace(field) ||
+         (decoded && !field.codec && (!field.path.empty() || !field.paths.empty()));
+}
+
+std::optional<Fault> FindOddRows(const Field& field, const Policy& policy, const LayoutVote& vote) {
+  const auto ranked = vote.Ranked();
+  for (const auto& [layout, count] : ranked) {
+    if (auto fault = FindVaryingRows(field, policy, ranked[0].first, {layout.dtype, layout.shape}))
+      return fault;
+  }
+  return std::nullopt;
+}
+
 std::string ExplainConflict(const LayoutVote& vote) {
   const auto ranked = vote.Ranked();
   std::vector<std::string> examples;
@@ -55,9 +72,16 @@ std::string ExplainConflict(const LayoutVote& vote) {
 
 Learner::Learner(Dataset& dataset, SampleLoader& loader, bool batched)
     : dataset_(dataset),
-      stream_(dataset, loader, SampleStream::Keep::kVerdicts),
-      votes_(dataset.spec.fields.size()) {
-  const Policy& policy = dataset.spec.policy;
+      stream_(dataset, loader, SampleStream::Keep::kEvidence),
+      votes_(dataset.spec.fields.size()),
+      doubt_votes_(dataset),
+      role_votes_(dataset) {
+  vets_ = !dataset.spec.origin.logged && !dataset.plans[0].takes_every_array &&
+          (role_votes_.wanted() || std::ranges::any_of(dataset.spec.fields, MayRaiseDoubt));
+  const Policy& policy = dataset.policy;
+  // The voters are judged by the spec alone.
+  dataset.ties.clear();
+  std::ranges::fill(dataset.rates, 0);
   // Only what the function makes of the fields is batched.
   if (dataset.map) map_votes_.emplace(dataset, std::exchange(batched, false));
   for (std::size_t i = 0; i < votes_.size(); ++i) {
@@ -76,7 +100,8 @@ Learner::Learner(Dataset& dataset, SampleLoader& loader, bool batched)
 }
 
 bool Learner::Extend() {
-  bool split = map_votes_ && map_votes_->split();
+  bool split =
+      (map_votes_ && map_votes_->split()) || (vets_ && (target_ == 0 || doubt_votes_.split()));
   bool silent = map_votes_ && map_votes_->silent();
   for (const Votes& votes : votes_) {
     split |=
@@ -105,6 +130,8 @@ bool Learner::Advance(std::chrono::nanoseconds timeout) {
 
 void Learner::Count(Sample& sample) {
   if (map_votes_) map_votes_->Add(sample);
+  doubt_votes_.Add(sample);
+  role_votes_.Add(sample);
   for (std::size_t i = 0; i < votes_.size(); ++i) {
     const Sample::FieldState& field = sample.fields[i];
     if (!field.value || !field.decoded) continue;
@@ -119,7 +146,18 @@ void Learner::Count(Sample& sample) {
     recoveries_.push_back(std::move(recovered));
 }
 
+void Learner::RequireNoDoubt() const {
+  std::vector<Refusal> all = refusals_;
+  all.insert(all.end(), conflicts_.begin(), conflicts_.end());
+  Refuse(dataset_.spec.origin, all);
+}
+
 void Learner::Conclude() {
+  refusals_ = dataset_.Refusals();
+  if (vets_) {
+    std::ranges::move(role_votes_.Conclude(), std::back_inserter(refusals_));
+    std::ranges::move(doubt_votes_.Conclude(), std::back_inserter(refusals_));
+  }
   std::vector<std::string> learnt;
   for (std::size_t i = 0; i < votes_.size(); ++i) {
     const Votes& votes = votes_[i];
@@ -140,22 +178,27 @@ void Learner::Conclude() {
         WhatDrawsSize(dataset_.plans[i].chain,
                       HoldsPixels(field) ? WhatDrawsSize(dataset_.augmentation.chain) : nullptr);
     if (chance != nullptr && field.collate != Collate::kPad) {
-      conflicts_.emplace_back("fields." + name,
-                              fmt::format("{} leaves its size to chance, so samples cannot be "
-                                          "batched; crop or resize after it, or use `collate: pad`",
-                                          chance->name));
+      conflicts_.push_back(
+          {"fields." + name, fmt::format("{} leaves its size to chance, so samples cannot be "
+                                         "batched; crop or resize after it, or use `collate: pad`",
+                                         chance->name)});
+    } else if (const auto odd = !dataset_.spec.origin.logged
+                                    ? FindOddRows(field, dataset_.policy, votes.batched)
+                                    : std::nullopt) {
+      conflicts_.push_back(
+          {"fields." + name, "the number of its rows varies: a sample " + odd->message});
     } else if (winner) {
       dataset_.schema.Require(i, *winner);
       learnt.push_back(fmt::format("{} is {}", name, winner->ToString()));
     } else {
-      conflicts_.emplace_back("fields." + name, ExplainConflict(votes.batched));
+      conflicts_.push_back({"fields." + name, ExplainConflict(votes.batched)});
     }
   }
-  if (map_votes_) {
+  // Samples that raise a doubt never reach the function.
+  if (map_votes_ && refusals_.empty()) {
     MapVotes::Tally tally = map_votes_->Conclude();
     learnt = std::move(tally.learnt);
     conflicts_ = std::move(tally.conflicts);
-    std::ranges::move(tally.kept, std::back_inserter(recoveries_));
   }
   if (!learnt.empty())
     report_ = fmt::format("learnt from {}: {}", sureload::Count(pushed_, "sample"),

@@ -4,13 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "loader/pipeline/doubt_votes.h"
 #include "loader/pipeline/map_votes.h"
+#include "loader/pipeline/role_votes.h"
 #include "loader/pipeline/sample_stream.h"
 #include "loader/policy/vote.h"
 
 namespace sureload {
 
-/// Learns the dtypes and sizes that the spec leaves open, by a vote among a fixed set of samples.
+/// Learns what the spec leaves open, and what it must not, by a vote among a fixed set of samples.
 /// That set depends only on the dataset, so all ranks learn the same.
 class Learner {
  public:
@@ -22,12 +24,13 @@ class Learner {
 
   /// What was learnt, in words; empty if nothing had to be.
   [[nodiscard]] const std::string& report() const { return report_; }
-  /// For each field whose samples really vary, its key in the spec and what to do.
-  [[nodiscard]] const std::vector<std::pair<std::string, std::string>>& conflicts() const {
-    return conflicts_;
-  }
-  /// Files that were recovered meanwhile, and outputs whose NaN is let through. Bad samples are
-  /// left for the epoch that meets them.
+  /// For each field whose samples really vary, so that they cannot be batched.
+  [[nodiscard]] const std::vector<Refusal>& conflicts() const { return conflicts_; }
+  /// All that keeps the spec from being loaded at any batch size, the dataset's own included.
+  [[nodiscard]] const std::vector<Refusal>& refusals() const { return refusals_; }
+  /// Throws one SpecError for all of both, if there are any.
+  void RequireNoDoubt() const;
+  /// Files that were recovered meanwhile. Bad samples are left for the epoch that meets them.
   [[nodiscard]] const std::vector<Try>& recoveries() const { return recoveries_; }
 
  private:
@@ -46,10 +49,15 @@ class Learner {
   SampleStream stream_;
   std::vector<Votes> votes_;
   std::optional<MapVotes> map_votes_;
+  DoubtVotes doubt_votes_;
+  RoleVotes role_votes_;
+  // Whether the voters may show a doubt. A spec that has run already is not doubted.
+  bool vets_ = false;
   std::int64_t pushed_ = 0;
   std::int64_t target_ = 0;
   std::string report_;
-  std::vector<std::pair<std::string, std::string>> conflicts_;
+  std::vector<Refusal> conflicts_;
+  std::vector<Refusal> refusals_;
   std::vector<Try> recoveries_;
 };
 

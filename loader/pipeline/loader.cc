@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "loader/pipeline/admission.h"
 #include "loader/pipeline/engine.h"
 #include "sureload/errors.h"
 
@@ -11,7 +12,9 @@ Loader::Loader(Spec spec, LoaderOptions options) {
   auto dataset = std::make_shared<Dataset>(
       std::move(spec),
       DatasetOptions{.file_system = options.file_system, .s3_keys = options.s3_keys});
-  engine_ = std::make_unique<Engine>(std::move(dataset), std::move(options), Engine::Extras{});
+  Admit(*dataset);
+  engine_ = std::make_unique<Engine>(std::move(dataset), std::move(options),
+                                     Engine::Extras{.matched_by_position = true});
 }
 
 Loader::Loader(Loader&& other) noexcept = default;

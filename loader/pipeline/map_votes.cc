@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "loader/checks/value_rules.h"
 #include "loader/log/wording.h"
 #include "loader/spec/parse.h"
 #include "loader/spec/validate.h"
@@ -14,12 +13,32 @@
 
 namespace sureload {
 
+namespace {
+
+// The same vote, with all plain numbers in the type that torch would stack them in.
+LayoutVote Promoted(const LayoutVote& vote) {
+  DType widest = DType::kInt64;
+  for (const auto& [layout, count] : vote.Ranked()) {
+    if (layout.dtype == DType::kFloat64 ||
+        (layout.dtype == DType::kFloat32 && widest == DType::kInt64))
+      widest = layout.dtype;
+  }
+  LayoutVote promoted;
+  for (const auto& [layout, count] : vote.Ranked()) {
+    for (std::int64_t i = 0; i < count; ++i)
+      promoted.Add({IsPlainNumber(layout.dtype) ? widest : layout.dtype, layout.shape});
+  }
+  return promoted;
+}
+
+}  // namespace
+
 MapVotes::MapVotes(const Dataset& dataset, bool batched) : dataset_(dataset), batched_(batched) {
   Mapping& map = *dataset.map;
   map.outputs.clear();
   map.schema = {};
   map.hopeless = false;
-  for (const Field& field : map.declared) outputs_[field.name] = {field, true};
+  for (const Field& field : map.declared) outputs_[field.name] = {field};
 }
 
 MapVotes::Output& MapVotes::OutputNamed(const std::string& name) {
@@ -41,12 +60,6 @@ void MapVotes::Add(const Sample& sample) {
     if (batched_ && collate != Collate::kList &&
         (collate == Collate::kStack || array.shape() != Shape{0}))
       output.layouts.Add(Layout::For(collate, array.dtype(), array.shape()));
-    const auto faults =
-        output.declared ? std::vector<Fault>() : CheckValues(output.field.check, array);
-    if (!faults.empty() && output.non_finite++ == 0)
-      output.example = {
-          sample.outcome.candidate,
-          {{.event = Event::kKept, .field = name, .fault = faults[0], .action = Action::kKeep}}};
   }
   std::vector<std::string> sorted = names;
   std::ranges::sort(sorted);
@@ -57,8 +70,7 @@ bool MapVotes::split() const {
   return voters_ < kVotingRounds[0] / 2 || keys_.size() > 1 ||
          std::ranges::any_of(outputs_, [&](const auto& entry) {
            const Output& output = entry.second;
-           return (output.layouts.total() > 0 && !output.layouts.unanimous()) ||
-                  output.non_finite % voters_ != 0;
+           return output.layouts.total() > 0 && !output.layouts.unanimous();
          });
 }
 
@@ -74,49 +86,44 @@ MapVotes::Tally MapVotes::Conclude() const {
                            return entry.second.votes;
                          })->second;
   if (!HasQuorum(usual.votes, voters_)) {
-    tally.conflicts.emplace_back(
-        "map", fmt::format("the keys that it returns vary, so samples cannot be batched: only {} "
-                           "of {} have just [{}]",
-                           usual.votes, Count(voters_, "sample"), fmt::join(usual.in_order, ", ")));
+    tally.conflicts.push_back(
+        {"map",
+         fmt::format("the keys that it returns vary, so samples cannot be batched: only {} "
+                     "of {} have just [{}]",
+                     usual.votes, Count(voters_, "sample"), fmt::join(usual.in_order, ", "))});
   }
   for (const Field& field : map.declared) {
     if (std::ranges::count(usual.in_order, field.name) == 0)
-      tally.conflicts.emplace_back(
-          "outputs." + field.name,
-          fmt::format("map returns no such key, only {}", fmt::join(usual.in_order, ", ")));
+      tally.conflicts.push_back(
+          {"outputs." + field.name,
+           fmt::format("map returns no such key, only {}", fmt::join(usual.in_order, ", "))});
   }
   for (const std::string& name : usual.in_order) {
     const Output& output = outputs_.at(name);
-    Field& field = map.outputs.emplace_back(output.field);
-    if (IsByDesign(output.non_finite, voters_)) {
-      field.check.finite = false;
-      tally.kept.push_back(output.example);
-      tally.kept.back().findings[0].fault.message +=
-          fmt::format(", as in {} of {}, so it is let through from now on",
-                      Count(output.non_finite), Count(voters_, "sample"));
-    }
+    const Field& field = map.outputs.emplace_back(output.field);
+    const LayoutVote layouts = Promoted(output.layouts);
     const std::size_t index = map.schema.Add(name, field.check);
     for (const std::string& added : EntriesOf(field)) {
       if (added != name && std::ranges::count(usual.in_order, added) > 0)
-        tally.conflicts.emplace_back(
-            "map", fmt::format("the batch would hold \"{}\" twice; rename a key", added));
+        tally.conflicts.push_back(
+            {"map", fmt::format("the batch would hold \"{}\" twice; rename a key", added)});
     }
-    if (const auto winner = output.layouts.Winner()) {
+    if (const auto winner = layouts.Winner()) {
       map.schema.Require(index, *winner);
       tally.learnt.push_back(fmt::format("map's {} is {}", name, winner->ToString()));
-    } else if (output.layouts.total() > 0) {
-      const auto ranked = output.layouts.Ranked();
+    } else if (layouts.total() > 0) {
+      const auto ranked = layouts.Ranked();
       const std::string advice =
           ranked[0].first.shape == ranked[1].first.shape
               ? "Return one dtype"
               : fmt::format(
                     R"(Give the Loader outputs={{"{}": {{"collate": "pad"}}}}, or "concat" or "list")",
                     name);
-      tally.conflicts.emplace_back(
-          "map",
-          fmt::format(
-              R"(its "{}" varies, so samples cannot be batched: it is {} in some and {} in others. {})",
-              name, ranked[0].first.ToString(), ranked[1].first.ToString(), advice));
+      tally.conflicts.push_back(
+          {"map",
+           fmt::format(
+               R"(its "{}" varies, so samples cannot be batched: it is {} in some and {} in others. {})",
+               name, ranked[0].first.ToString(), ranked[1].first.ToString(), advice)});
     }
   }
   return tally;

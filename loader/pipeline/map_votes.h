@@ -11,7 +11,7 @@
 
 namespace sureload {
 
-/// Learns what the user's function returns: its keys, their layouts, and where NaN is meant.
+/// Learns what the user's function returns: its keys and their layouts.
 class MapVotes {
  public:
   /// Forgets what the dataset's mapping had learnt. `batched` is as for Learner.
@@ -24,10 +24,7 @@ class MapVotes {
 
   struct Tally {
     std::vector<std::string> learnt;
-    /// By key, as in Learner.
-    std::vector<std::pair<std::string, std::string>> conflicts;
-    /// For each output whose NaN is let through, a sample that has it.
-    std::vector<Try> kept;
+    std::vector<Refusal> conflicts;
   };
   /// Gives the mapping its outputs. Throws Error if no sample came through.
   [[nodiscard]] Tally Conclude() const;
@@ -35,10 +32,8 @@ class MapVotes {
  private:
   struct Output {
     Field field;
-    bool declared = false;
+
     LayoutVote layouts;
-    std::int64_t non_finite = 0;
-    Try example;
   };
   struct KeyVote {
     std::vector<std::string> in_order;

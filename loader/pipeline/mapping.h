@@ -29,6 +29,12 @@ struct NamedValue {
   Array array;
 };
 
+/// Whether it is a type that Python's numbers, or NumPy's and torch's defaults, give. A function
+/// mixes those without meaning to, as when one target is 0 and the others are fractions.
+inline bool IsPlainNumber(DType dtype) {
+  return dtype == DType::kInt64 || dtype == DType::kFloat32 || dtype == DType::kFloat64;
+}
+
 /// What came of one call.
 struct MapResult {
   std::vector<NamedValue> outputs;

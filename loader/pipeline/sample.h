@@ -49,6 +49,8 @@ struct Sample {
     std::optional<FieldValue> value;
     /// What its first file decoded to. Unset if that was filled in.
     std::optional<Layout> decoded;
+    /// Of its first file.
+    Traits traits;
     /// Where in the batch the value belongs, if that is known beforehand.
     std::optional<Array> destination;
   };
@@ -73,6 +75,8 @@ struct Sample {
   Try outcome;
   /// Seeds its random transforms.
   std::uint64_t key = 0;
+  /// It votes on what the fields hold, so it is worth a closer look.
+  bool voter = false;
   std::vector<FileState> files;
   std::vector<FieldState> fields;
   /// What the user's function made of the fields, if there is one.

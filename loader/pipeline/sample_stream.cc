@@ -36,6 +36,7 @@ SampleStream::SampleStream(const Dataset& dataset, SampleLoader& loader, Keep ke
 void SampleStream::Push(Candidate candidate, std::uint64_t key) {
   Sample prepared = PrepareSample(dataset_, candidate);
   prepared.key = key;
+  prepared.voter = keep_ == Keep::kEvidence;
   const auto pending = std::make_shared<Pending>();
   const auto done = [weak = std::weak_ptr(pending), keep = keep_](Sample& sample,
                                                                   const std::exception_ptr& error) {

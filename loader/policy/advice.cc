@@ -29,9 +29,17 @@ std::string Setting(const Finding& finding, Syntax syntax) {
   const bool torch = syntax == Syntax::kTorch;
   // JSON's strings are Python's and YAML's too.
   const std::string field = JsonLine(torch ? WithAnyItem(finding.field) : finding.field);
+  if (!finding.fault.remedy.empty()) return finding.fault.remedy;
   if (reason == Reason::kNonFinite && !finding.field.empty()) {
-    return torch ? fmt::format("pass checks={{{}: {{\"finite\": False}}}}", field)
-                 : fmt::format("give the field {} `check: {{finite: false}}`", field);
+    return torch
+               ? fmt::format("pass checks={{{}: {{\"finite\": False}}}}", field)
+               : fmt::format(
+                     "give the field {} `check: {{finite: false}}`{}", field,
+                     finding.path.empty() && !finding.files.empty()
+                         ? fmt::format(
+                               R"(, or for a key of `map`, pass outputs={{{}: {{"check": {{"finite": False}}}}}})",
+                               field)
+                         : "");
   }
   // Such a message compares the sample with others, which no rule can make it fit.
   if (finding.fault.message.find(" other") != std::string::npos &&

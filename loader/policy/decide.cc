@@ -15,7 +15,7 @@ Decision Decide(const Policy& policy, std::string_view field, Reason reason, Rem
                           (rule.action != Action::kFill || remedies.fill);
     if (possible && CanApply(rule.action, reason)) return {rule.action, rule.value.value_or(0)};
   }
-  return {policy.on_bad};
+  return {OnBad(policy)};
 }
 
 void PutDecidingFirst(std::vector<Finding>& rejections) {

@@ -28,12 +28,18 @@ class CocoReader {
     if (list == "annotations") AddAnnotation(row);
   }
 
-  Table Finish(std::vector<std::string>& warnings) {
+  Table Finish(std::vector<Refusal>& omissions) {
     if (images_.empty()) Fail(R"(it has no "images", so these are no COCO annotations)");
     Table table{.source = path_,
-                .columns = {{"file_name"}, {"image_id"}, {"boxes"}, {"labels"}, {"iscrowd"}},
+                .columns = {{"file_name"},
+                            {"image_id"},
+                            {"boxes"},
+                            {"labels"},
+                            {"iscrowd"},
+                            {std::string(kCocoHeight)},
+                            {std::string(kCocoWidth)}},
                 .rows = images_.size()};
-    for (const auto& [id, name] : images_) {
+    for (const auto& [id, name, height, width] : images_) {
       const auto node = objects_.extract(id);
       const Objects objects = node ? node.mapped() : Objects();
       const std::int64_t count = std::ssize(objects.labels);
@@ -43,13 +49,18 @@ class CocoReader {
       table.columns[3].Add(
           objects.labelled ? Cell{CellKind::kArray, Packed(objects.labels, {count})} : Cell{});
       table.columns[4].Add({CellKind::kArray, Packed(objects.crowds, {count})});
+      table.columns[5].Add({height.empty() ? CellKind::kAbsent : CellKind::kUntyped, height});
+      table.columns[6].Add({width.empty() ? CellKind::kAbsent : CellKind::kUntyped, width});
     }
     if (!objects_.empty()) {
       const auto first =
           std::ranges::min_element(objects_, {}, [](const auto& entry) { return entry.first; });
-      warnings.push_back(
-          fmt::format("{} has annotations for {} that it does not list, such as the image_id {}",
-                      path_, Count(std::ssize(objects_), "image"), PrintableLine(first->first)));
+      omissions.push_back(
+          {"samples",
+           fmt::format(
+               "{} has annotations for {} that it does not list, such as the image_id \"{}\"; mend "
+               "their ids, or add `listing: found` to leave them out",
+               path_, Count(std::ssize(objects_), "image"), PrintableLine(first->first))});
     }
     return table;
   }
@@ -59,6 +70,12 @@ class CocoReader {
   }
 
  private:
+  struct Image {
+    std::string id;
+    std::string name;
+    std::string height;
+    std::string width;
+  };
   struct Objects {
     std::vector<float> boxes;
     std::vector<std::int64_t> labels;
@@ -91,7 +108,8 @@ class CocoReader {
     const std::string id = TextOf(image, "id");
     if (id.empty() || !ids_.insert(id).second)
       Fail(fmt::format("images[{}] needs an \"id\" that no other image has", images_.size()));
-    images_.emplace_back(id, TextOf(image, "file_name"));
+    images_.push_back(
+        {id, TextOf(image, "file_name"), TextOf(image, "height"), TextOf(image, "width")});
   }
 
   // What one annotation lacks costs its sample alone: a box becomes NaN, and the labels absent.
@@ -107,7 +125,7 @@ class CocoReader {
   }
 
   const std::string& path_;
-  std::vector<std::pair<std::string, std::string>> images_;
+  std::vector<Image> images_;
   std::unordered_set<std::string> ids_;
   std::unordered_map<std::string, Objects> objects_;
 };
@@ -115,12 +133,12 @@ class CocoReader {
 }  // namespace
 
 Table ReadCoco(const std::string& path, const std::string& encoding,
-               std::vector<std::string>& warnings) {
+               std::vector<Refusal>& omissions) {
   const std::string text = ReadTextFile(path, "file of COCO annotations", encoding);
   CocoReader reader(path);
   const auto rest = ParseJson(text, std::bind_front(&CocoReader::Take, &reader));
   if (!rest.ok()) reader.Fail(fmt::format("this is no whole JSON: {}", rest.fault().message));
-  return reader.Finish(warnings);
+  return reader.Finish(omissions);
 }
 
 }  // namespace sureload

@@ -97,10 +97,9 @@ class Finder {
       Collect(pattern, left_out.emplace_back(spec_, pattern));
     if (found_.rows.empty()) FailEmpty();
     for (LeftOut& each : left_out) {
-      for (std::string& warning : each.Warnings(table())) {
-        if (std::ranges::count(found_.warnings, warning) == 0)
-          found_.warnings.push_back(std::move(warning));
-      }
+      each.AddClassFolders(found_.class_folders);
+      if (auto omission = each.FindOtherEndings(table()))
+        found_.omissions.push_back(std::move(*omission));
     }
     return std::move(found_);
   }
@@ -119,10 +118,12 @@ class Finder {
         file_system_, spec_.root, pattern != nullptr ? pattern->Folder() : "", spec_.io,
         [&](std::string_view folder) {
           const bool enter = pattern != nullptr ? pattern->MayMatchBelow(folder) : ++folders < 200;
-          if (enter && left_out != nullptr) left_out->SeeFolder(folder);
+          if (left_out != nullptr) left_out->SeeFolder(folder, enter);
           return enter;
         },
-        visit);
+        [&](std::string_view path) {
+          if (listing_.manifest == nullptr || !listing_.manifest->Find(path)) visit(path);
+        });
   }
 
   // Adds the pattern's matches to the sorted rows. Paths come sorted, so rows mostly do too.
@@ -154,6 +155,8 @@ class Finder {
       for (std::size_t i = 0; i < values.size(); ++i)
         table().columns[columns[i]].cells.Add(values[i]);
       rows.push_back(static_cast<std::uint32_t>(table().rows++));
+      found_.added +=
+          listing_.scan && listing_.manifest != nullptr && !listing_.manifest->Find(path) ? 1 : 0;
     };
     ForEachPath(&pattern, take, &left_out);
     if (!spellings.empty()) KeepSpellings(pattern, spellings);

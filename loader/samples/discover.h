@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "loader/io/manifest.h"
 #include "loader/samples/table.h"
+#include "loader/syntax/mistake.h"
 #include "sureload/file_system.h"
 #include "sureload/spec.h"
 
@@ -30,8 +33,12 @@ struct Discovery {
   std::vector<std::uint32_t> rows;
   /// Files whose extension is in another case than the pattern's: from the expected path to theirs.
   std::unordered_map<std::string, std::string> spellings;
-  /// Of files and folders that give no sample.
-  std::vector<std::string> warnings;
+  /// Of files that may be meant as samples, and give none.
+  std::vector<Refusal> omissions;
+  /// See LeftOut::AddClassFolders.
+  std::map<std::string, std::set<std::string>> class_folders;
+  /// How many of the matches the manifest lacks, if there is one.
+  std::int64_t added = 0;
 };
 
 /// The union of what the spec's path patterns match. Throws SpecError, with the nearest misses, if

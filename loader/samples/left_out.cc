@@ -1,11 +1,13 @@
 #include "loader/samples/left_out.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "codecs/file_name.h"
 #include "codecs/registry.h"
+#include "loader/spec/validate.h"
+#include "sureload/loader.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -13,69 +15,105 @@ namespace {
 
 constexpr std::size_t kMostLeftOut = 100'000;
 
-bool NamesImage(std::string_view path) {
-  const FileCodec* codec = CodecNamedBy(path);
-  return (codec != nullptr && codec->image) || ListsWord("heic heif jfif jp2 jxl", EndingOf(path));
+// The same for endings that one field could well have a mix of, and empty for an unknown one.
+std::string KindOfEnding(std::string_view path) {
+  const std::string_view plain = WithoutCompression(path);
+  const std::string ending = EndingOf(plain);
+  const FileCodec* codec = CodecNamedBy(plain);
+  if ((codec != nullptr && codec->image) || ListsWord("heic heif jfif jp2 jxl", ending))
+    return "image";
+  for (const std::string_view kind : {"wav flac ogg opus mp3", "las laz", "h5 hdf5", "npy npz"}) {
+    if (ListsWord(kind, ending)) return std::string(kind);
+  }
+  return ending;
+}
+
+// As ".nii.gz". Empty if a placeholder stands there.
+std::string_view WholeEnding(std::string_view path) {
+  const std::size_t dot = WithoutCompression(path).find_last_of("./}");
+  return dot != std::string_view::npos && path[dot] == '.' ? path.substr(dot) : "";
 }
 
 }  // namespace
 
-LeftOut::LeftOut(const Spec& spec, const Pattern& pattern) : pattern_(pattern) {
+LeftOut::LeftOut(const Spec& spec, const Pattern& pattern)
+    : pattern_(pattern), extension_(WholeEnding(pattern.text())) {
   const std::string& text = pattern.text();
-  if (NamesImage(text)) extension_ = text.substr(text.rfind('.'));
   const std::vector<std::string_view> levels = Split(text, '/');
   for (const Field& field : spec.fields) {
+    if (key_.empty() && std::ranges::count(PathPatterns(field), text) > 0)
+      key_ = "fields." + field.name;
     const auto level = std::ranges::find(levels.begin(), levels.end() - 1, field.class_of);
-    if (!field.class_of.starts_with('{') || !field.classes.empty() || level == levels.end() - 1 ||
+    if (!field.class_of.starts_with('{') || level == levels.end() - 1 ||
         !Pattern(field.class_of).bare() ||
         text.find("**") < text.find(field.class_of) + field.class_of.size())
       continue;
-    class_ = Pattern(field.class_of).names()[0];
-    class_depth_ = level - levels.begin() + 1;
+    levels_.push_back(
+        {Pattern(field.class_of).names()[0], static_cast<std::size_t>(level - levels.begin())});
   }
 }
 
-void LeftOut::SeeFolder(std::string_view folder) {
-  if (class_depth_ > 0 && std::ranges::count(folder, '/') == class_depth_)
-    class_folders_.emplace(Split(folder, '/')[class_depth_ - 1]);
+void LeftOut::SeeForeign(std::string_view path) {
+  for (ClassLevel& level : levels_) {
+    const std::vector<std::string_view> parts = Split(path, '/');
+    if (parts.size() <= level.depth + 1) continue;
+    if (const auto folder = level.folders.find(parts[level.depth]); folder != level.folders.end())
+      folder->second = true;
+  }
+}
+
+void LeftOut::SeeFolder(std::string_view folder, bool entered) {
+  if (!entered) return SeeForeign(folder);
+  for (ClassLevel& level : levels_) {
+    const std::vector<std::string_view> parts = Split(folder, '/');
+    // Our own log may lie beside the classes, and is empty until the first batch.
+    if (parts.size() == level.depth + 2 && parts[level.depth] != LoaderOptions().log)
+      level.folders.emplace(parts[level.depth], false);
+  }
 }
 
 void LeftOut::SeeUnmatched(std::string_view path) {
-  if (extension_.empty() || images_.size() >= kMostLeftOut || !NamesImage(path)) return;
-  std::string renamed = std::string(path.substr(0, path.rfind('.'))) + extension_;
-  std::vector<std::string_view> values;
-  if (pattern_.Match(renamed, values)) images_.emplace(std::move(renamed), path);
+  const std::string_view ending = WholeEnding(path);
+  if (!extension_.empty() && !ending.empty() && KindOfEnding(path) == KindOfEnding(extension_)) {
+    std::string renamed = std::string(path.substr(0, path.size() - ending.size())) + extension_;
+    if (std::vector<std::string_view> values; pattern_.Match(renamed, values)) {
+      if (others_.size() < kMostLeftOut) others_.emplace(std::move(renamed), path);
+      return;
+    }
+  }
+  // Windows leaves these in any folder that it has shown.
+  if (!ListsWord("thumbs.db desktop.ini", Lower(path.substr(path.rfind('/') + 1))))
+    SeeForeign(path);
 }
 
-std::vector<std::string> LeftOut::Warnings(const Table& table) {
-  const bool more = images_.size() >= kMostLeftOut;
-  // An image beside a sample's own, such as its mask, is no sample.
+void LeftOut::AddClassFolders(std::map<std::string, std::set<std::string>>& folders) const {
+  for (const ClassLevel& level : levels_) {
+    for (const auto& [name, foreign] : level.folders) {
+      if (!foreign) folders[level.placeholder].insert(name);
+    }
+  }
+}
+
+std::optional<Refusal> LeftOut::FindOtherEndings(const Table& table) {
+  const bool more = others_.size() >= kMostLeftOut;
+  // A file beside a sample's own, such as its mask, is no sample. Where only its partner made the
+  // sample, that is rejected for the file that it lacks.
   std::vector<std::string_view> values;
-  for (std::size_t row = 0; row < table.rows && !images_.empty(); ++row) {
+  for (std::size_t row = 0; row < table.rows && !others_.empty(); ++row) {
     values.clear();
     for (const std::string& name : pattern_.names())
       values.push_back(table.columns[table.Find(name)].cells[row]);
-    images_.erase(pattern_.Expand(values));
+    others_.erase(pattern_.Expand(values));
   }
-  const int column = table.Find(class_);
-  for (std::size_t row = 0; row < table.rows && !class_folders_.empty(); ++row) {
-    const StringTable& cells = table.columns[column].cells;
-    if (row == 0 || cells[row] != cells[row - 1]) class_folders_.erase(std::string(cells[row]));
-  }
-  std::vector<std::string> warnings;
-  if (!class_folders_.empty()) {
-    warnings.push_back(fmt::format(
-        "no sample comes from {}, such as \"{}\", so the classes after it get lower labels; list "
-        "the classes under `classes` to fix their labels",
-        Count(std::ssize(class_folders_), "class folder"), PrintableLine(*class_folders_.begin())));
-  }
-  if (!images_.empty()) {
-    warnings.push_back(fmt::format(
-        "\"{}\" leaves out {}{} with another extension, such as {}; write .{{ext}} to take any",
-        pattern_.text(), more ? "at least " : "", Count(std::ssize(images_), "image"),
-        PrintableLine(images_.begin()->second)));
-  }
-  return warnings;
+  if (others_.empty()) return std::nullopt;
+  const std::string& text = pattern_.text();
+  return Refusal{key_,
+                 fmt::format("\"{}\" leaves out {}{} with another ending, such as {}; write `path: "
+                             "\"{}.{{ext}}\"` to take "
+                             "any, or add `listing: found` to leave them out",
+                             text, more ? "at least " : "", Count(std::ssize(others_), "file"),
+                             PrintableLine(others_.begin()->second),
+                             text.substr(0, text.size() - extension_.size()))};
 }
 
 }  // namespace sureload

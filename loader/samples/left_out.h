@@ -1,42 +1,55 @@
 #pragma once
 
+#include <cstddef>
 #include <map>
+#include <optional>
 #include <set>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "loader/samples/table.h"
+#include "loader/syntax/mistake.h"
 #include "loader/syntax/pattern.h"
 #include "sureload/spec.h"
 
 namespace sureload {
 
-/// Watches one pattern's listing for what the user surely meant to be samples.
+/// Watches one pattern's listing for what the user surely meant to be samples, or classes.
 class LeftOut {
  public:
   /// Both must outlive it.
   LeftOut(const Spec& spec, const Pattern& pattern);
 
-  /// A folder that could hold matches, as "a/b/".
-  void SeeFolder(std::string_view folder);
+  /// A folder, as "a/b/", and whether it could hold matches.
+  void SeeFolder(std::string_view folder, bool entered);
   /// A file that no pattern matches.
   void SeeUnmatched(std::string_view path);
 
-  /// `table` holds the matches. Call it once.
-  std::vector<std::string> Warnings(const Table& table);
+  /// Of files that only their ending keeps from being samples. `table` holds the matches. Call it
+  /// once.
+  std::optional<Refusal> FindOtherEndings(const Table& table);
+  /// By placeholder, the folders in a class's place that hold nothing else than samples might. So
+  /// one that is empty is among them.
+  void AddClassFolders(std::map<std::string, std::set<std::string>>& folders) const;
 
  private:
+  struct ClassLevel {
+    std::string placeholder;
+    std::size_t depth = 0;
+    // Whether each holds something that no class's folder would.
+    std::map<std::string, bool, std::less<>> folders;
+  };
+
+  void SeeForeign(std::string_view path);
+
   const Pattern& pattern_;
-  // The pattern's extension, if it is an image's.
+  std::string key_;
+  // The pattern's ending, if it is of a format that we know.
   std::string extension_;
-  // The placeholder whose folders number the classes, and how deep they lie.
-  std::string class_;
-  std::ptrdiff_t class_depth_ = 0;
-  std::set<std::string, std::less<>> class_folders_;
+  std::vector<ClassLevel> levels_;
   // From the name that the pattern would match to the file's own.
-  std::map<std::string, std::string> images_;
+  std::map<std::string, std::string> others_;
 };
 
 }  // namespace sureload

@@ -3,12 +3,26 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <vector>
 
 #include "loader/syntax/text_file.h"
+#include "values/encoding.h"
 #include "values/text.h"
 
 namespace sureload {
+
+namespace {
+
+// A name may hold dots, so only letters and digits after a letter count as an ending.
+std::string WithoutEnding(const std::string& path) {
+  const std::string ending = std::filesystem::path(path).extension();
+  const bool plausible =
+      ending.size() > 1 && ending.size() <= 5 && ending[1] >= 'a' && ending[1] <= 'z';
+  return plausible ? path.substr(0, path.size() - ending.size()) : path;
+}
+
+}  // namespace
 
 NameList::NameList(const std::string& path, std::string_view role, const std::string& root)
     : root_(NormalizePath(root + "/")) {
@@ -39,6 +53,33 @@ std::string NameList::DescribeUnmatched() const {
   if (unmatched.empty()) return "";
   return fmt::format("no sample or file matches {}, such as \"{}\"",
                      Count(std::ssize(unmatched), "line"), std::ranges::min(unmatched));
+}
+
+bool NameList::matches_nothing() const {
+  return !entries_.empty() &&
+         std::ranges::none_of(entries_, [](const auto& entry) { return entry.second; });
+}
+
+std::optional<std::string> NameList::FindNearMiss(std::string_view name,
+                                                  std::span<const std::string> files) {
+  if (!unmatched_) {
+    const std::string folder =
+        Folded(std::filesystem::path(root_).parent_path().filename().string()) + "/";
+    unmatched_.emplace();
+    for (const auto& [entry, matched] : entries_) {
+      if (matched) continue;
+      const std::string loose = Folded(entry);
+      unmatched_->emplace(WithoutEnding(loose), entry);
+      if (loose.starts_with(folder))
+        unmatched_->emplace(WithoutEnding(loose.substr(folder.size())), entry);
+    }
+  }
+  for (std::size_t i = 0; i <= files.size() && !unmatched_->empty(); ++i) {
+    const auto miss =
+        unmatched_->find(WithoutEnding(Folded(Relative(i < files.size() ? files[i] : name))));
+    if (miss != unmatched_->end()) return miss->second;
+  }
+  return std::nullopt;
 }
 
 }  // namespace sureload

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string_view>
 
 #include "sureload/errors.h"
@@ -31,6 +32,32 @@ std::optional<std::string> Read(std::string_view text, char decimal) {
 }
 
 }  // namespace
+
+bool NumberStyle::HoldsLists(const Table& table, int column) {
+  std::optional<std::size_t> ends_in_zero;
+  std::set<std::size_t> decimals;
+  bool lists = false;
+  for (std::size_t row = 0; row < table.rows; ++row) {
+    const std::string_view text = table.columns[column][row].text;
+    if (table.columns[column][row].kind != CellKind::kUntyped) continue;
+    if (text.find('.') != std::string_view::npos && (Read(text, '.') || Read(text, ',')))
+      return false;
+    const std::size_t comma = text.find(',');
+    if (comma == std::string_view::npos ||
+        text.find_first_not_of("0123456789,- ") != std::string_view::npos || Read(text, '.'))
+      continue;
+    lists |= table.commas || !Read(text, ',');
+    decimals.insert(text.size() - comma - 1);
+    if (text.ends_with('0') && text.size() - comma > 2) ends_in_zero = row;
+  }
+  // A spreadsheet gives all its fractions one length, or else ends none in a zero.
+  if (lists || table.semicolons || !ends_in_zero || decimals.size() < 2) return lists;
+  throw SpecError(
+      fmt::format("{}: \"{}\" in the column \"{}\" may be a fraction or a list; give the field "
+                  "`dtype: float64` or `dtype: text`",
+                  table.Where(*ends_in_zero), table.columns[column][*ends_in_zero].text,
+                  table.columns[column].name));
+}
 
 NumberStyle NumberStyle::Of(const Table& table, int column) {
   std::size_t commas = 0;
@@ -70,7 +97,7 @@ NumberStyle NumberStyle::Of(const Table& table, int column) {
 std::string NumberStyle::Plain(const std::string& text) const {
   if (text.find_first_of(",.") == std::string::npos) return text;
   if (auto plain = Read(text, decimal_comma ? ',' : '.')) return *plain;
-  return decimal_comma ? text : Read(text, ',').value_or(text);
+  return decimal_comma || !stray_commas ? text : Read(text, ',').value_or(text);
 }
 
 }  // namespace sureload

@@ -57,7 +57,8 @@ SampleIndex::SampleIndex(const Spec& spec, const std::shared_ptr<FileSystem>& fi
 }
 
 void SampleIndex::Transfer(const Spec& spec, Snapshot& snapshot) {
-  snapshot(table_, rows_, spellings_, warnings_, fingerprint_, name_columns_, notes_, excluded_);
+  snapshot(table_, rows_, spellings_, omissions_, refusals_, fingerprint_, name_columns_, notes_,
+           excluded_);
   for (std::size_t field = 0; field < spec.fields.size(); ++field) {
     if (field == sources_.size()) sources_.emplace_back(spec, spec.fields[field], table_, "");
     snapshot(sources_[field]);
@@ -70,7 +71,7 @@ void SampleIndex::Transfer(const Spec& spec, Snapshot& snapshot) {
 void SampleIndex::Take(Discovery found) {
   table_ = std::move(found.table);
   rows_.edit() = std::move(found.rows);
-  warnings_ = std::move(found.warnings);
+  omissions_ = std::move(found.omissions);
   std::vector<std::pair<std::string_view, std::string_view>> spellings(found.spellings.begin(),
                                                                        found.spellings.end());
   std::ranges::sort(spellings);
@@ -88,56 +89,59 @@ std::uint32_t SampleIndex::RowOf(std::int64_t id) const {
 void SampleIndex::Build(const Spec& spec, const std::shared_ptr<FileSystem>& file_system,
                         Listing listing, std::optional<Table> rows) {
   if (!rows && spec.samples_kind == SamplesKind::kCoco) {
-    rows = ReadCoco(spec.samples, spec.encoding, warnings_);
+    rows = ReadCoco(spec.samples, spec.encoding, omissions_);
   } else if (!rows && !spec.samples.empty()) {
     const Placeholders placeholders(spec);
     rows = ReadTable(spec.samples, placeholders.plain, spec.encoding, placeholders.offsets);
     const TableFiles files{spec, file_system, listing.manifest, *rows};
     notes_ = RestoreZeros(files);
-    if (auto warning = CheckEncoding(files)) warnings_.push_back(*warning);
+    if (auto refusal = CheckEncoding(files)) refusals_.push_back(*refusal);
   }
   const Table& table = table_;
+  std::map<std::string, std::set<std::string>> class_folders;
   if (rows) {
     table_ = std::move(*rows);
     rows_.edit().resize(table.rows);
     std::iota(rows_.edit().begin(), rows_.edit().end(), 0);
     if (table.Find("name") >= 0) name_columns_ = {table.Find("name")};
   } else {
-    Take(Discover(spec, file_system, listing));
-    if (!listing.scan) {
+    Discovery found = Discover(spec, file_system, listing);
+    class_folders = std::move(found.class_folders);
+    if (found.added > 0)
       notes_.push_back(
-          fmt::format("listing {} from {}; files added since it was indexed are not seen",
-                      Count(size(), "sample"), spec.manifest));
-    }
+          fmt::format("{} lacks {}, which cannot be verified until `sureload index` adds them",
+                      spec.manifest, Count(found.added, "file")));
+    Take(std::move(found));
+    if (!listing.scan)
+      notes_.push_back(fmt::format("listing {} from {}", Count(size(), "sample"), spec.manifest));
   }
   const std::size_t own_columns = table.columns.size();
   const std::vector<bool> leaves = AddWindows(spec, table_);
   // Classes are numbered before any choice of samples, so that all parts agree on them.
-  for (const Field& field : spec.fields) sources_.emplace_back(spec, field, table, rows_);
+  for (const Field& field : spec.fields) {
+    Source& source = sources_.emplace_back(spec, field, table, rows_);
+    if (field.class_of.empty()) continue;
+    if (const Pattern pattern(field.class_of); pattern.bare())
+      source.AddClasses(class_folders[pattern.names()[0]]);
+    if (auto twins = source.FindTwinClasses()) refusals_.push_back(std::move(*twins));
+  }
   if (name_columns_.empty()) FindNameColumns(spec, own_columns);
-  for (const Source& source : sources_)
-    std::ranges::copy(source.notes(), std::back_inserter(notes_));
   // A list where one path belongs is a mistake in the spec, best met before the run.
   for (const Source& source : sources_) {
     if (source.reads_files()) std::ignore = source.Paths(RowOf(0));
   }
+  const std::vector<std::uint32_t> all =
+      spec.exclude.empty() ? std::vector<std::uint32_t>() : rows_.edit();
   if (!spec.include.empty()) KeepIncluded(spec, own_columns);
   if (!leaves.empty() && !listing.keep_ends)
     std::erase_if(rows_.edit(), [&](std::uint32_t row) { return leaves[row]; });
   if (rows_.empty())
     FailAt(spec.origin, "fields", "no sequence is as long as the window that the offsets span");
-  if (!leaves.empty() && spec.split && spec.split->by.empty())
-    warnings_.emplace_back(
-        "windows reach into other parts of the split; split `by` the sequence to keep them apart");
-  const std::int64_t before_split = size();
-  ApplySplit(spec, table, std::bind_front(&SampleIndex::RowName, this), rows_.edit());
-  if (spec.split)
-    notes_.push_back(
-        fmt::format("the split has {} of {}", Count(size(), "sample"), Count(before_split)));
+  if (spec.split) KeepPart(spec, own_columns);
   if (listing.excluded) {
     excluded_.assign(listing.excluded->begin(), listing.excluded->end());
   } else if (!spec.exclude.empty()) {
-    FindExcluded(spec);
+    FindExcluded(spec, all);
   }
   std::int64_t id = 0;
   std::erase_if(rows_.edit(),
@@ -259,20 +263,81 @@ void SampleIndex::KeepIncluded(const Spec& spec, std::size_t own_columns) {
                            : ", and come from the manifest, which `sureload index` adds to"));
   }
   notes_.push_back(fmt::format("{} includes {}", spec.include, Count(size(), "sample")));
-  if (!unmatched.empty()) warnings_.push_back(fmt::format("{}: {}", spec.include, unmatched));
+  if (!unmatched.empty())
+    omissions_.push_back(
+        {"include", fmt::format("{}: {}; samples have names such as \"{}\". Mend the list, or add "
+                                "`listing: found` to go on without them",
+                                spec.include, unmatched, example)});
 }
 
-void SampleIndex::FindExcluded(const Spec& spec) {
+void SampleIndex::KeepPart(const Spec& spec, std::size_t own_columns) {
+  const std::vector<std::uint32_t> all = rows_.edit();
+  ApplySplit(spec, table_, std::bind_front(&SampleIndex::RowName, this), rows_.edit());
+  notes_.push_back(
+      fmt::format("the split has {} of {}", Count(size(), "sample"), Count(std::ssize(all))));
+  if (CutsSequence(spec, table_, own_columns, all, rows_)) {
+    const std::string by = SequencePattern(spec, table_, own_columns);
+    refusals_.push_back(
+        {"split",
+         fmt::format(
+             "it cuts through sequences, so windows would bring held-out frames along; {}",
+             by.empty()
+                 ? "as there is only one, give each part an `include` list of its own instead"
+                 : fmt::format("give it `by: \"{}\"`", by))});
+  } else if (spec.split->by.empty() && name_columns_.empty() && size() < std::ssize(all)) {
+    refusals_.push_back(
+        {"split",
+         fmt::format("the samples have no names, so it would go by row numbers, and one row more "
+                     "or less would mix the "
+                     "parts; give it a column that stays with each sample, as in `by: \"{{{}}}\"`",
+                     table_.columns.empty() ? "id" : table_.columns[0].name)});
+  }
+}
+
+std::optional<std::pair<std::int64_t, std::int64_t>> SampleIndex::AnnotatedSize(
+    std::int64_t id) const {
+  const auto side = [&](std::string_view name) -> std::int64_t {
+    const int column = table_.Find(name);
+    return column < 0 ? 0 : ParseInteger(table_.columns[column].cells[RowOf(id)]).value_or(0);
+  };
+  const std::pair sides = {side(kCocoHeight), side(kCocoWidth)};
+  return sides.first > 0 && sides.second > 0 ? std::optional(sides) : std::nullopt;
+}
+
+void SampleIndex::FindExcluded(const Spec& spec, std::span<const std::uint32_t> all) {
   NameList list(spec.exclude, "exclude list", spec.root);
   for (std::int64_t id = 0; id < size(); ++id) {
     if (list.Lists(Name(id), Files(id))) excluded_.push_back(id);
   }
+  for (const std::uint32_t row : all.first(std::ssize(all) > size() ? all.size() : 0))
+    list.Lists(RowName(row), RowFiles(row));
   if (std::ssize(excluded_) == size())
     FailAt(spec.origin, "exclude", fmt::format("{} excludes every sample", spec.exclude));
   const std::string unmatched = list.DescribeUnmatched();
   notes_.push_back(fmt::format("{} excludes {}{}", spec.exclude,
                                Count(std::ssize(excluded_), "sample"),
                                unmatched.empty() ? "" : "; " + unmatched));
+  if (list.matches_nothing()) {
+    const std::vector<std::string> files = Files(0);
+    refusals_.push_back(
+        {"exclude",
+         fmt::format("{} excludes nothing: {}. Write samples as \"{}\"{}; or remove `exclude` if "
+                     "they have gone",
+                     spec.exclude, unmatched, Name(0),
+                     files.empty() ? "" : fmt::format(", or files as \"{}\"", files[0]))});
+    return;
+  }
+  for (std::int64_t id = 0; id < size() && !unmatched.empty(); ++id) {
+    const auto line = std::ranges::binary_search(excluded_, id)
+                          ? std::nullopt
+                          : list.FindNearMiss(Name(id), Files(id));
+    if (!line) continue;
+    refusals_.push_back(
+        {"exclude", fmt::format("{} has \"{}\", which matches nothing; if it means the sample "
+                                "\"{}\", write that, and otherwise remove it",
+                                spec.exclude, *line, Name(id))});
+    return;
+  }
 }
 
 }  // namespace sureload

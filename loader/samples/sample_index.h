@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -56,7 +57,13 @@ class SampleIndex {
 
   /// What the user should be told about how the samples were found.
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
-  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+  /// Of files and annotations that may be meant as samples, and give none.
+  [[nodiscard]] const std::vector<Refusal>& omissions() const { return omissions_; }
+  /// Of classes, held-out samples and text that would come out wrong.
+  [[nodiscard]] const std::vector<Refusal>& refusals() const { return refusals_; }
+  /// The height and width that COCO annotations give the sample's image, if they do.
+  [[nodiscard]] std::optional<std::pair<std::int64_t, std::int64_t>> AnnotatedSize(
+      std::int64_t id) const;
 
  private:
   void Build(const Spec& spec, const std::shared_ptr<FileSystem>& file_system, Listing listing,
@@ -68,7 +75,9 @@ class SampleIndex {
   [[nodiscard]] std::string RowName(std::uint32_t row) const;
   void FindNameColumns(const Spec& spec, std::size_t own_columns);
   void KeepIncluded(const Spec& spec, std::size_t own_columns);
-  void FindExcluded(const Spec& spec);
+  void KeepPart(const Spec& spec, std::size_t own_columns);
+  /// `all` are the rows before `include` and `split`, since their parts may share one list.
+  void FindExcluded(const Spec& spec, std::span<const std::uint32_t> all);
   [[nodiscard]] std::vector<std::string> RowFiles(std::uint32_t row,
                                                   std::size_t columns = SIZE_MAX) const;
   [[nodiscard]] Result<std::vector<std::string>> RowPaths(std::size_t field, std::uint32_t row,
@@ -78,12 +87,13 @@ class SampleIndex {
   Table table_;
   Flat<std::uint32_t> rows_;
   StringTable spellings_;
-  std::vector<std::string> warnings_;
+  std::vector<Refusal> omissions_;
   // Known beforehand if the index is shared.
   std::string fingerprint_;
   std::vector<int> name_columns_;
   std::vector<Source> sources_;
   std::vector<std::string> notes_;
+  std::vector<Refusal> refusals_;
   std::vector<std::int64_t> excluded_;
   std::shared_ptr<Flat<double>> odds_;
   // Counted at the first fault, since most runs have none.

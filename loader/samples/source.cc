@@ -3,14 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "codecs/formats/json.h"
 #include "codecs/formats/json_tree.h"
+#include "loader/log/json_line.h"
 #include "loader/spec/validate.h"
 #include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
 #include "values/elements.h"
+#include "values/encoding.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -19,6 +22,17 @@ namespace {
 std::vector<std::string> PatternsOf(const Field& field) {
   if (!field.value.empty()) return {field.value};
   return field.class_of.empty() ? PathPatterns(field) : std::vector{field.class_of};
+}
+
+// A data frame writes a blank as NaN. That may be a value, but is no name.
+bool IsBlank(Cell cell) {
+  if (cell.kind == CellKind::kArray) {
+    const Result<Array> number = Convert(UnpackArray(cell.text), DType::kFloat64);
+    return number.ok() && number.value().shape().empty() &&
+           std::isnan(number.value().values<double>()[0]);
+  }
+  return cell.kind == CellKind::kAbsent || (cell.kind == CellKind::kJson && cell.text == "NaN") ||
+         (cell.kind == CellKind::kText && Trim(cell.text).empty());
 }
 
 // The items of a cell that holds a JSON list.
@@ -30,19 +44,6 @@ std::optional<std::vector<std::string>> ListItems(Cell cell) {
   for (const auto& item : list.value())
     items.push_back(item.is_string() ? item.get<std::string>() : DumpJson(item));
   return items;
-}
-
-Result<Array> Convert(const Array& array, DType dtype) {
-  if (array.dtype() == dtype) return array;
-  if (IsText(dtype) || IsText(array.dtype()) || IsComplex(array.dtype())) {
-    return Fault{Reason::kDtype,
-                 fmt::format("{} cannot become {}", Name(array.dtype()), Name(dtype))};
-  }
-  std::vector<long double> values;
-  VisitScalar(array.dtype(), [&]<typename T>(T) {
-    for (const T value : Scalars<T>(array)) values.push_back(Widen(value));
-  });
-  return FromNumbers(values, dtype, array.shape());
 }
 
 }  // namespace
@@ -75,17 +76,18 @@ Source::Source(const Spec& spec, const Field& field, const Table& table,
   if (!field.class_of.empty()) LearnClasses(rows);
   if (field.value.empty() || (dtype_ && IsText(*dtype_))) return;
   if (patterns_[0].pattern.bare() && !table.lines.empty()) {
+    if (!dtype_ && NumberStyle::HoldsLists(table, patterns_[0].columns[0])) {
+      dtype_ = DType::kText;
+      return;
+    }
     style_ = NumberStyle::Of(table, patterns_[0].columns[0]);
-    if (style_.decimal_comma && !table.semicolons)
-      notes_.push_back(
-          fmt::format("{}: commas in {} are read as decimal marks; `dtype: text` keeps them",
-                      table.source, field.value));
+    if (!dtype_ && table.commas) style_ = {.stray_commas = false};
   }
   if (!dtype_) LearnType(rows);
 }
 
 void Source::Transfer(Snapshot& snapshot) {
-  snapshot(classes_, dtype_, style_, notes_);
+  snapshot(classes_, dtype_, style_);
   NumberClasses();
 }
 
@@ -109,15 +111,30 @@ void Source::LearnClasses(std::span<const std::uint32_t> rows) {
     for (const auto& [name, id] : class_ids_) classes_.push_back(name);
   }
   NumberClasses();
+}
+
+void Source::AddClasses(const std::set<std::string>& names) {
+  if (!field_->classes.empty()) return;
+  for (const std::string& name : names) class_ids_.try_emplace(name);
+  classes_.clear();
+  for (const auto& [name, id] : class_ids_) classes_.push_back(name);
+  NumberClasses();
+}
+
+std::optional<Refusal> Source::FindTwinClasses() const {
   std::map<std::string, std::string_view> folded;
-  for (const std::string& name : classes_) {
-    const auto [other, added] = folded.emplace(Lower(Trim(name)), name);
+  for (const std::string& name :
+       field_->classes.empty() ? std::span(classes_) : std::span<const std::string>()) {
+    const auto [twin, added] = folded.emplace(Folded(Trim(name)), name);
     if (added) continue;
-    notes_.push_back(fmt::format(
-        "the classes \"{}\" and \"{}\" differ only in case or spaces, and are kept apart",
-        other->second, name));
-    break;
+    return Refusal{
+        "fields." + field_->name,
+        fmt::format("the classes \"{}\" and \"{}\" differ only in case, spaces or Unicode form; "
+                    "give them one name or, "
+                    "if they are two classes, give the field `classes: {}`",
+                    PrintableLine(twin->second), PrintableLine(name), JsonLine(classes_))};
   }
+  return std::nullopt;
 }
 
 std::vector<std::int64_t> Source::CountClasses(std::span<const std::uint32_t> rows) const {
@@ -144,6 +161,10 @@ void Source::LearnType(std::span<const std::uint32_t> rows) {
   }
   std::map<DType, std::size_t> votes;
   bool fractions = false;
+  // Whole numbers beyond int64, such as hashes, and beyond uint64.
+  bool unsigned_only = false;
+  bool too_long = false;
+  bool negative = false;
   for (const std::uint32_t row : rows) {
     const Cell cell = table_->columns[patterns_[0].columns[0]][row];
     if (cell.kind == CellKind::kArray) return;
@@ -156,15 +177,29 @@ void Source::LearnType(std::span<const std::uint32_t> rows) {
                                                                : DecodeJson(json, "", std::nullopt);
                value.ok()) {
       dtype = value.value().dtype() == DType::kFloat64 ? DType::kInt64 : value.value().dtype();
+    } else if (value.fault().reason == Reason::kAmbiguous) {
+      dtype = DType::kInt64;
     }
     ++votes[dtype];
+    negative |= json.starts_with('-');
+    if (const std::string_view digits =
+            std::string_view(json).substr(json.starts_with('-') ? 1 : 0);
+        dtype == DType::kInt64 && AllDigits(digits) && !ParseInteger(json)) {
+      unsigned_only = true;
+      too_long |= json.starts_with('-') || !(ParseExactly(json) < 0x1p64L);
+    }
     fractions |=
         dtype == DType::kInt64 && json.find_first_not_of("0123456789-[], ") != std::string::npos;
   }
   const auto most =
       std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
   dtype_ = most == votes.end() ? DType::kText : most->first;
-  if (dtype_ == DType::kInt64 && fractions) dtype_ = DType::kFloat64;
+  if (dtype_ != DType::kInt64) return;
+  if (fractions) {
+    dtype_ = DType::kFloat64;
+  } else if (unsigned_only) {
+    dtype_ = too_long || negative ? DType::kText : DType::kUint64;
+  }
 }
 
 // A cell as JSON, if it is a number or a boolean in any of the ways that spreadsheets write them.
@@ -175,6 +210,9 @@ std::string Source::AsJson(Cell cell) const {
   if (text.starts_with("\xe2\x88\x92")) text.replace(0, 3, "-");
   text = style_.Plain(text);
   if (const auto integer = ParseInteger(text)) return std::to_string(*integer);
+  if (text.size() > 1 && text[0] != '0' &&
+      AllDigits(std::string_view(text).substr(text[0] == '-' ? 1 : 0)))
+    return text;
   const auto number = ParseNumber(text);
   if (!number) return std::string(cell.text);
   if (std::isnan(*number)) return "NaN";
@@ -192,7 +230,8 @@ Result<std::vector<std::string>> Source::Expand(const Bound& bound, std::size_t 
   std::map<std::size_t, std::vector<std::string>> lists;
   for (const int column : bound.columns) {
     const Cell cell = table_->columns[column][row];
-    if (cell.kind == CellKind::kAbsent) return EmptyCell(column, row);
+    if (IsBlank(cell) && (field_->value.empty() || cell.kind != CellKind::kText))
+      return EmptyCell(column, row);
     auto items = ListItems(cell);
     const bool listed = items && (cell.kind == CellKind::kJson || !field_->paths.empty());
     if (cell.kind == CellKind::kArray || (listed && field_->paths.empty())) {
@@ -267,11 +306,19 @@ Result<Array> Source::Value(std::size_t row) const {
     return Convert(array, dtype_.value_or(array.dtype()));
   }
   if (dtype_ ? IsText(*dtype_) : cell.kind == CellKind::kText) return TextArray(cell.text);
+  // Where float64 was our choice, the decoder must still say if it rounds.
+  const bool chosen = field_->dtype || dtype_ != DType::kFloat64;
   auto value = DecodeJson(AsJson(cell), "", dtype_);
+  if (value.ok() && !chosen && cell.text.size() > std::numeric_limits<double>::digits10) {
+    if (auto exact = DecodeJson(AsJson(cell), "", std::nullopt);
+        !exact.ok() && exact.fault().reason == Reason::kAmbiguous)
+      value = std::move(exact);
+  }
   if (value.ok()) return value;
   Fault& fault = value.fault();
-  if (const Reason reason = fault.reason;
-      reason != Reason::kDtype && reason != Reason::kShape && reason != Reason::kOverflow)
+  if (const Reason reason = fault.reason; reason != Reason::kDtype && reason != Reason::kShape &&
+                                          reason != Reason::kOverflow &&
+                                          reason != Reason::kAmbiguous)
     fault = {Reason::kDtype, fmt::format("\"{}\" is not a number", cell.text.substr(0, 60))};
   if (!table_->source.empty())
     fault.message = fmt::format("{}: {}", table_->Where(row), fault.message);

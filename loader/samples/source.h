@@ -2,12 +2,14 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "loader/io/snapshot.h"
 #include "loader/samples/number_style.h"
 #include "loader/samples/table.h"
+#include "loader/syntax/mistake.h"
 #include "loader/syntax/pattern.h"
 #include "sureload/spec.h"
 
@@ -38,8 +40,10 @@ class Source {
                                                        std::size_t columns = SIZE_MAX) const;
   [[nodiscard]] Result<Array> Value(std::size_t row) const;
   [[nodiscard]] const std::vector<std::string>& classes() const { return classes_; }
-  /// What the user should be told about how the column was read.
-  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  /// Gives these a number too, unless the spec lists the classes.
+  void AddClasses(const std::set<std::string>& names);
+  /// For two classes that are surely one, written in two ways.
+  [[nodiscard]] std::optional<Refusal> FindTwinClasses() const;
   /// How many of `rows` each class has.
   [[nodiscard]] std::vector<std::int64_t> CountClasses(std::span<const std::uint32_t> rows) const;
 
@@ -64,7 +68,6 @@ class Source {
   std::map<std::string, std::int64_t, std::less<>> class_ids_;
   std::optional<DType> dtype_;
   NumberStyle style_;
-  std::vector<std::string> notes_;
 };
 
 }  // namespace sureload

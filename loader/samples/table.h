@@ -57,6 +57,8 @@ struct Table {
   Flat<std::uint32_t> lines;
   /// Semicolons separate the cells, as they do where the comma is the decimal mark.
   bool semicolons = false;
+  /// Commas do, so one within a cell is no decimal mark unless the spec says so.
+  bool commas = false;
   /// False if the file holds bytes that are not.
   bool utf8 = true;
 
@@ -64,7 +66,9 @@ struct Table {
   [[nodiscard]] int Find(std::string_view name) const;
   /// As in "train.csv:17".
   [[nodiscard]] std::string Where(std::size_t row) const;
-  void Transfer(auto& snapshot) { snapshot(source, columns, rows, lines, semicolons, utf8); }
+  void Transfer(auto& snapshot) {
+    snapshot(source, columns, rows, lines, semicolons, commas, utf8);
+  }
 };
 
 /// Reads CSV, TSV or JSON Lines. It keeps only the `wanted` columns and, if they are there, `name`

@@ -97,6 +97,7 @@ void ReadCsv(std::string_view text, std::span<const std::string> wanted, Table& 
   CsvRows rows = FindHeader(text, wanted);
   const std::vector<std::string> header = rows.cells();
   table.semicolons = rows.delimiter() == ';';
+  table.commas = rows.delimiter() == ',';
   std::vector<std::size_t> sources;
   std::vector<Column> columns;
   for (const Column& column : table.columns) {

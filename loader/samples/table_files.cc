@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <system_error>
 
 #include "loader/io/deadline.h"
+#include "loader/samples/source.h"
 #include "loader/spec/validate.h"
 #include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
@@ -39,7 +41,7 @@ bool TableFiles::MayBeAbsent(const Pattern& pattern, std::size_t row) const {
   }
 }
 
-std::optional<std::string> CheckEncoding(const TableFiles& files) {
+std::optional<Refusal> CheckEncoding(const TableFiles& files) {
   // One name that opens shows that the files' own names are in the table's encoding.
   constexpr int kMostOpened = 8;
   const Table& table = files.table;
@@ -62,9 +64,18 @@ std::optional<std::string> CheckEncoding(const TableFiles& files) {
     }
     if (!absent.empty()) throw SpecError(message(absent[0], files.PathOf(pattern, absent[0])));
   }
+  // The names of files are bytes, and so may a class be that is named after a folder.
+  std::set<std::string> texts;
+  std::set<std::string> in_paths;
+  for (const Field& field : files.spec.fields) {
+    for (const std::string& name : Source::Placeholders(field))
+      (field.value.empty() && field.class_of.empty() ? in_paths : texts).insert(name);
+  }
   for (const Column& column : table.columns) {
-    for (std::size_t row = 0; row < table.rows; ++row) {
-      if (foreign(column.cells[row])) return message(row, column.cells[row]);
+    for (std::size_t row = 0;
+         row < table.rows && texts.contains(column.name) && !in_paths.contains(column.name);
+         ++row) {
+      if (foreign(column.cells[row])) return Refusal{"samples", message(row, column.cells[row])};
     }
   }
   return std::nullopt;

@@ -7,6 +7,7 @@
 
 #include "loader/io/manifest.h"
 #include "loader/samples/table.h"
+#include "loader/syntax/mistake.h"
 #include "loader/syntax/pattern.h"
 #include "sureload/file_system.h"
 #include "sureload/spec.h"
@@ -27,8 +28,8 @@ struct TableFiles {
   [[nodiscard]] bool MayBeAbsent(const Pattern& pattern, std::size_t row) const;
 };
 
-/// A warning if a cell is not UTF-8. Throws SpecError if such a cell names a file that is not
-/// there.
-std::optional<std::string> CheckEncoding(const TableFiles& files);
+/// Throws SpecError if a cell that is not UTF-8 names a file that is not there. Gives a refusal if
+/// one would be delivered as text.
+std::optional<Refusal> CheckEncoding(const TableFiles& files);
 
 }  // namespace sureload

@@ -129,4 +129,33 @@ std::vector<bool> AddWindows(const Spec& spec, Table& table) {
   return leaves;
 }
 
+bool CutsSequence(const Spec& spec, const Table& table, std::size_t own_columns,
+                  std::span<const std::uint32_t> all, std::span<const std::uint32_t> kept) {
+  for (const Column& offset : std::span(table.columns).subspan(own_columns)) {
+    const std::set<int> columns = SequenceColumns(spec, offset.name, table, own_columns);
+    // For each sequence, its rows and those of them that were kept.
+    std::map<std::vector<std::string_view>, std::pair<std::int64_t, std::int64_t>> counts;
+    std::vector<std::string_view> key;
+    const auto counts_of = [&](std::uint32_t row) -> auto& {
+      key.clear();
+      for (const int column : columns) key.push_back(table.columns[column].cells[row]);
+      return counts[key];
+    };
+    for (const std::uint32_t row : all) ++counts_of(row).first;
+    for (const std::uint32_t row : kept) ++counts_of(row).second;
+    for (const auto& [sequence, count] : counts) {
+      if (count.second > 0 && count.second < count.first) return true;
+    }
+  }
+  return false;
+}
+
+std::string SequencePattern(const Spec& spec, const Table& table, std::size_t own_columns) {
+  std::string pattern;
+  for (const int column :
+       SequenceColumns(spec, table.columns.at(own_columns).name, table, own_columns))
+    pattern += fmt::format("{}{{{}}}", pattern.empty() ? "" : "/", table.columns[column].name);
+  return pattern;
+}
+
 }  // namespace sureload

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,5 +25,14 @@ struct Placeholders {
 /// its sequence, or nothing if there is no window. Such a row names the sequence's end instead.
 /// Throws SpecError.
 std::vector<bool> AddWindows(const Spec& spec, Table& table);
+
+/// Whether some sequence that windows slide along has rows among `kept` and others among `all`.
+/// `own_columns` counts the columns that the table had before AddWindows.
+bool CutsSequence(const Spec& spec, const Table& table, std::size_t own_columns,
+                  std::span<const std::uint32_t> all, std::span<const std::uint32_t> kept);
+
+/// The placeholders that tell those sequences apart, as in "{town}/{route}". Empty if there is only
+/// one.
+std::string SequencePattern(const Spec& spec, const Table& table, std::size_t own_columns);
 
 }  // namespace sureload

@@ -4,6 +4,7 @@
 
 #include "loader/checks/check_syntax.h"
 #include "loader/spec/recipe_syntax.h"
+#include "loader/spec/validate.h"
 #include "loader/transforms/chain.h"
 #include "values/names.h"
 
@@ -22,12 +23,13 @@ SpecJson DescribeField(const Field& field) {
   if (!field.classes.empty()) json["classes"] = field.classes;
   if (!field.path.empty() || !field.paths.empty()) {
     json["format"] = Spell(field.format);
-    if (field.format == Format::kAuto)
-      json.update({{"color", Spell(field.color)}, {"exif", Spell(field.exif)}});
+    if (field.format == Format::kAuto) json["color"] = Spell(field.color);
+    if (field.exif) json["exif"] = Spell(*field.exif);
   }
   if (field.dtype) json["dtype"] = Name(*field.dtype);
   if (field.columns) json["columns"] = *field.columns;
   if (!field.names.empty()) json["names"] = field.names;
+  if (field.header) json["header"] = *field.header;
   if (field.pages)
     json["pages"] = field.pages == kAllPages ? SpecJson("all") : SpecJson(*field.pages);
   if (field.allow_empty) json["allow_empty"] = true;
@@ -36,7 +38,7 @@ SpecJson DescribeField(const Field& field) {
   for (const Link& link : ChainOf(field)) json["transform"].push_back(Describe(link));
   if (field.reduce) json["reduce"] = true;
   if (field.collate) json["collate"] = Spell(*field.collate);
-  if (field.collate == Collate::kPad) json["pad_value"] = DescribeNumber(field.pad_value);
+  if (field.pad_value) json["pad_value"] = DescribeNumber(*field.pad_value);
   return json;
 }
 
@@ -44,7 +46,7 @@ SpecJson DescribeField(const Field& field) {
 
 SpecJson Describe(const Policy& policy) {
   SpecJson json = {
-      {"on_bad", Name(policy.on_bad)}, {"rules", SpecJson::array()}, {"budget", "none"}};
+      {"on_bad", Name(OnBad(policy))}, {"rules", SpecJson::array()}, {"budget", "none"}};
   for (const Rule& rule : policy.rules) {
     SpecJson& item = json["rules"].emplace_back();
     if (!rule.field.empty()) item["field"] = rule.field;
@@ -68,6 +70,7 @@ SpecJson Describe(const Spec& spec) {
                                   {"exclude", spec.exclude}}) {
     if (!path.empty()) json[key] = path;
   }
+  json["listing"] = Spell(spec.listing);
   if (!spec.shards.empty()) json["shards"] = spec.shards;
   if (!spec.cache.path.empty())
     json["cache"] = {{"path", spec.cache.path}, {"bytes", spec.cache.bytes}};

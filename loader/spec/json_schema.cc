@@ -32,6 +32,11 @@ constexpr std::string_view kSchemaFrame = R"json({
       "description": "Of the samples table, such as windows-1252. UTF-8 if left out.",
       "type": "string"},
     "manifest": {"description": "The checksums that `sureload index` writes.", "type": "string"},
+    "require_manifest": {
+      "description": "If false, a manifest that does not exist yet is done without.", "type": "boolean"},
+    "listing": {
+      "description": "found lets files be left out; manifest takes only those that it lists.",
+      "default": "complete"},
     "exclude": {
       "description": "A list of sample names or file paths to leave out.", "type": "string"},
     "include": {
@@ -166,12 +171,14 @@ constexpr std::string_view kSchemaFrame = R"json({
           "description": "The words of a table, in order: a list, or a file.",
           "type": ["string", "array"]},
         "pages": {
-          "description": "Of a TIFF: all, or one, counted from 0.",
+          "description": "Of a TIFF: all, or one, counted from 0. Of an animation: 0.",
           "anyOf": [{"const": "all"}, {"type": "integer", "minimum": 0}]},
+        "header": {
+          "description": "Whether lines of words at a table's start are a header.", "type": "boolean"},
         "allow_empty": {"description": "Admits raw data with no rows.", "type": "boolean"},
         "check": {"$ref": "#/$defs/check"},
         "channels": {"description": "The axis that an image's channels are stored on."},
-        "role": {"description": "How augment moves it."},
+        "role": {"description": "What it holds, and so how augment moves it."},
         "coordinates": {
           "description": "How boxes and points are written.", "type": "object",
           "additionalProperties": false,
@@ -292,6 +299,7 @@ std::string SpecSchema() {
   SpecJson schema = SpecJson::parse(kSchemaFrame);
   SpecJson& definitions = schema["$defs"];
   AddWords(definitions);
+  schema["properties"]["listing"]["enum"] = kNamesOf<ListingRule>;
   for (const CheckType* check : AllChecks())
     definitions["check"]["properties"][std::string(check->key)] = SpecJson::parse(check->schema);
   SpecJson& forms = definitions["transform"]["anyOf"];

@@ -65,6 +65,7 @@ Field ReadField(const std::string& name, const Node& node, const std::string& fo
       {"columns", [&](const Node& n) { field.columns = n.Integer(); }},
       {"key", [&](const Node& n) { field.key = n.Text(); }},
       {"names", [&](const Node& n) { field.names = ReadClasses(n, folder); }},
+      {"header", [&](const Node& n) { field.header = n.Bool(); }},
       {"pages", [&](const Node& n) { field.pages = ReadPages(n); }},
       {"allow_empty", [&](const Node& n) { field.allow_empty = n.Bool(); }},
       {"check", [&](const Node& n) { field.check = ReadCheck(n); }},
@@ -199,6 +200,8 @@ Spec ReadSpec(std::string_view text, const std::string& folder, Origin origin) {
       {"samples", [&](const Node& n) { ReadSamples(n, folder, spec); }},
       {"encoding", [&](const Node& n) { spec.encoding = n.Text(); }},
       {"manifest", [&](const Node& n) { spec.manifest = ReadPath(n, folder); }},
+      {"require_manifest", [&](const Node& n) { spec.require_manifest = n.Bool(); }},
+      {"listing", [&](const Node& n) { spec.listing = n.Choice<ListingRule>(); }},
       {"exclude", [&](const Node& n) { spec.exclude = ReadPath(n, folder); }},
       {"include", [&](const Node& n) { spec.include = ReadPath(n, folder); }},
       {"split", [&](const Node& n) { spec.split = ReadPartition(n); }},
@@ -233,7 +236,13 @@ Spec Spec::FromYaml(std::string_view text, const std::string& folder) {
   return ReadSpec(text, folder, {});
 }
 
-Spec ParseLoggedSpec(std::string_view text) { return ReadSpec(text, ".", {.logged = true}); }
+Spec ParseLoggedSpec(std::string_view text) {
+  Spec spec = ReadSpec(text, ".", {.logged = true});
+  // The logs that lack this key are of runs that took their listing from the manifest.
+  if (!spec.origin.lines.contains("listing") && !spec.manifest.empty())
+    spec.listing = ListingRule::kManifest;
+  return spec;
+}
 
 void OverridePolicy(std::string_view text, Policy& policy) {
   Origin origin;

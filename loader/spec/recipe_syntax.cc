@@ -46,7 +46,7 @@ void DescribeRole(const Field& field, SpecJson& json) {
   if (field.role) json["role"] = Spell(*field.role);
   const auto& [format, normalized, columns, visibility, mirrored] = field.coordinates;
   if (format) json["coordinates"]["format"] = Spell(*format);
-  if (normalized) json["coordinates"]["normalized"] = true;
+  if (normalized) json["coordinates"]["normalized"] = *normalized;
   if (!columns.empty()) json["coordinates"]["columns"] = columns;
   if (visibility) json["coordinates"]["visibility"] = *visibility;
   if (!mirrored.empty()) json["coordinates"]["mirrored"] = mirrored;

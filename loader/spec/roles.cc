@@ -21,8 +21,8 @@ void ValidateCoordinates(const Field& field, const Scope& scope) {
   const bool keypoints = field.role == Role::kKeypoints;
   scope.Require(!format || field.role == Role::kBoxes, "coordinates.format",
                 "goes only with `role: boxes`");
-  scope.Require(!normalized || keypoints || field.role == Role::kBoxes, "coordinates.normalized",
-                "goes only with `role: boxes` or `keypoints`");
+  scope.Require(normalized != true || keypoints || field.role == Role::kBoxes,
+                "coordinates.normalized", "goes only with `role: boxes` or `keypoints`");
   scope.Require(keypoints || (!visibility && mirrored.empty()), "coordinates",
                 "`visibility` and `mirrored` go only with `role: keypoints`");
   scope.Require(columns.empty() || HoldsRows(field), "coordinates.columns",
@@ -54,30 +54,19 @@ void ValidateLinks(const Spec& spec, const Field& field, const Scope& scope) {
   };
   if (!field.rows_of.empty()) {
     const Field& leader = named("rows_of", field.rows_of);
-    scope.Require(HoldsRows(leader) && leader.role != Role::kKeypoints, "rows_of",
-                  "must name a field with `role: boxes`, `points` or `boxes3d`");
+    scope.Require(
+        !HoldsPixels(leader) && leader.role != Role::kKeypoints && leader.rows_of.empty(),
+        "rows_of",
+        "must name a field of rows, such as one with `role: boxes`, `points` or `boxes3d`");
     scope.Require(!field.role || field.role == Role::kKeypoints, "rows_of",
                   "goes with no role but `keypoints`");
   }
   if (field.matrix.empty()) return;
-  scope.Require(named("matrix", field.matrix).role.has_value(), "matrix",
+  scope.Require(HasPlace(named("matrix", field.matrix)), "matrix",
                 "must name a field that has a `role`");
   scope.Require(!field.role && field.rows_of.empty() && !field.check.shape &&
                     field.channels == ChannelAxis::kLast,
                 "matrix", "takes no role, rows_of, channels or shape");
-}
-
-// Whether the draws or the data decide how many of the field's rows `augment` leaves.
-bool LosesRows(const Field& field, const Augmentation& augmentation) {
-  if (field.role == Role::kBoxes) return augmentation.in_2d;
-  bool loses = false;
-  for (const Link* link :
-       LiesIn3d(field) ? Flatten(augmentation.chain) : std::vector<const Link*>()) {
-    if (const SpatialStep* step = link->step->spatial())
-      loses =
-          (loses || step->drops_rows()) && !(step->counts_points() && field.role == Role::kPoints);
-  }
-  return loses;
 }
 
 void ValidateRole(const Spec& spec, const Field& field, const Augmentation& augmentation,
@@ -100,7 +89,7 @@ void ValidateRole(const Spec& spec, const Field& field, const Augmentation& augm
   }
   scope.Require(!HoldsRows(field) || LiesIn3d(field) || augmentation.frame, "role",
                 "needs its image's size, so some field must have `role: image`");
-  scope.Require(!field.role || field.pages != kAllPages, "role",
+  scope.Require(!HasPlace(field) || field.pages != kAllPages, "role",
                 "does not go with `pages: all`, whose first axis is the page");
   const auto on_colors = [](const Step& step) {
     return step.on_pixels() != nullptr && !step.on_pixels()->takes_any_image();
@@ -112,20 +101,6 @@ void ValidateRole(const Spec& spec, const Field& field, const Augmentation& augm
   scope.Require(
       !chain.empty() && field.join == Join::kStack, "views",
       "are draws of the field's own `transform`, so they need one, and no `join: concat`");
-}
-
-void ValidateFrame(const Spec& spec, const Field& frame, const Scope& scope) {
-  for (const Field& field : spec.fields) {
-    if (!HoldsRows(field) || LiesIn3d(field)) continue;
-    const Chain chain = ChainOf(frame);
-    for (const Link* link : Flatten(chain)) {
-      scope.Require(
-          !IsGeometric(*link->step) || (link->type == &kResizeStep && field.coordinates.normalized),
-          "transform",
-          fmt::format("{} would leave {} behind; put it in `augment`", link->type->name,
-                      field.name));
-    }
-  }
 }
 
 bool MayPad(const Step& step) { return IsGeometric(step) && step.geometric()->may_pad(); }
@@ -160,25 +135,6 @@ void ValidateBackground(const Field& field, const Augmentation& augmentation, co
   }
 }
 
-// The names of the steps that move the field's pixels at random.
-std::vector<std::string_view> RandomMovers(const Field& field, const Augmentation& augmentation) {
-  std::vector<std::string_view> names;
-  const Chain own = ChainOf(field);
-  for (const Chain* chain : {&augmentation.chain, &own}) {
-    if (chain != &own && !augmentation.Moves(field)) continue;
-    for (const Link& item : *chain) {
-      const bool optional = item.step->group() != nullptr && AnyStep({item}, IsGeometric);
-      if (optional) names.push_back(item.type->name);
-      const Chain alone = {item};
-      for (const Link* link : Flatten(alone)) {
-        if (link->step->moves_at_random() || (optional && IsGeometric(*link->step)))
-          names.push_back(link->type->name);
-      }
-    }
-  }
-  return names;
-}
-
 }  // namespace
 
 std::optional<std::size_t> FindField(const Spec& spec, const std::string& name) {
@@ -187,8 +143,16 @@ std::optional<std::size_t> FindField(const Spec& spec, const std::string& name) 
                                     : std::optional<std::size_t>(found - spec.fields.begin());
 }
 
+bool IsFollowed(const Spec& spec, const Field& field) {
+  return std::ranges::count(spec.fields, field.name, &Field::rows_of) > 0;
+}
+
+bool IsCocoColumn(const Spec& spec, const Field& field, std::string_view column) {
+  return spec.samples_kind == SamplesKind::kCoco && field.value == column;
+}
+
 BoxFormat BoxFormatOf(const Spec& spec, const Field& field) {
-  const bool from_coco = spec.samples_kind == SamplesKind::kCoco && field.value == "{boxes}";
+  const bool from_coco = IsCocoColumn(spec, field, "{boxes}");
   return field.coordinates.format.value_or(from_coco ? BoxFormat::kXywh : BoxFormat::kXyxy);
 }
 
@@ -241,44 +205,19 @@ void ValidateRoles(const Spec& spec) {
     ValidateLinks(spec, field, scope);
     ValidateRole(spec, field, augmentation, scope);
     if (!spec.origin.logged) ValidateBackground(field, augmentation, scope);
-    if (augmentation.frame && &field == &spec.fields[*augmentation.frame])
-      ValidateFrame(spec, field, scope);
   }
 }
 
-std::vector<std::string> FindStragglers(const Spec& spec) {
-  const Augmentation augmentation(spec);
-  const auto follows = [&](const Field& field) {
-    if (field.role) return field.role != Role::kImage && !LiesIn3d(field);
-    const auto named = [&](std::string_view word) {
-      return Lower(field.name).find(word) != std::string::npos;
-    };
-    const bool may_lack_role =
-        augmentation.in_2d && field.rows_of.empty() && field.matrix.empty() &&
-        (field.color == Color::kGray || named("box") || named("mask") || named("keypoint"));
-    return may_lack_role || field.color == Color::kStored;
-  };
-  std::vector<std::string> warnings;
-  for (const Field& field : spec.fields) {
-    if (!follows(field)) continue;
-    const auto own = RandomMovers(field, augmentation);
-    std::string warning;
-    for (const Field& image : spec.fields) {
-      const auto movers = RandomMovers(image, augmentation);
-      if (follows(image) || (movers.empty() && image.role != Role::kImage)) continue;
-      if (movers == own) {
-        warning.clear();
-        break;
-      }
-      if (!warning.empty()) continue;
-      warning = fmt::format(
-          "the field {} does not move with {}, whose random steps are [{}]; if they belong "
-          "together, give each a `role` and put such steps in `augment`",
-          field.name, image.name, fmt::join(movers, ", "));
-    }
-    if (!warning.empty()) warnings.push_back(std::move(warning));
+bool LosesRows(const Field& field, const Augmentation& augmentation) {
+  if (field.role == Role::kBoxes) return augmentation.in_2d;
+  bool loses = false;
+  for (const Link* link :
+       LiesIn3d(field) ? Flatten(augmentation.chain) : std::vector<const Link*>()) {
+    if (const SpatialStep* step = link->step->spatial())
+      loses =
+          (loses || step->drops_rows()) && !(step->counts_points() && field.role == Role::kPoints);
   }
-  return warnings;
+  return loses;
 }
 
 }  // namespace sureload

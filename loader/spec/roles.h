@@ -13,13 +13,24 @@ namespace sureload {
 inline bool HoldsPixels(const Field& field) {
   return field.role == Role::kImage || field.role == Role::kMask;
 }
-inline bool HoldsRows(const Field& field) { return field.role && !HoldsPixels(field); }
+/// Whether `augment` may move it.
+inline bool HasPlace(const Field& field) { return field.role && field.role != Role::kNone; }
+inline bool HoldsRows(const Field& field) { return HasPlace(field) && !HoldsPixels(field); }
+/// Whether its values must not be blended.
+inline bool HoldsLabels(const Field& field) {
+  return field.role == Role::kMask || (!field.role && field.color == Color::kStored);
+}
 inline bool LiesIn3d(const Field& field) {
   return field.role == Role::kPoints || field.role == Role::kBoxes3d;
 }
 
 /// The field's place in the spec.
 std::optional<std::size_t> FindField(const Spec& spec, const std::string& name);
+/// Whether some field has `rows_of` this one.
+bool IsFollowed(const Spec& spec, const Field& field);
+/// Whether it is that column of COCO annotations, as in "{boxes}".
+bool IsCocoColumn(const Spec& spec, const Field& field, std::string_view column);
+
 BoxFormat BoxFormatOf(const Spec& spec, const Field& field);
 
 /// A spec's `augment`, resolved.
@@ -29,7 +40,7 @@ struct Augmentation {
 
   /// Whether any step acts on the field's role.
   [[nodiscard]] bool Moves(const Field& field) const {
-    return field.role && (LiesIn3d(field) ? in_3d : in_2d);
+    return HasPlace(field) && (LiesIn3d(field) ? in_3d : in_2d);
   }
   /// The sample `key`'s draws, for a `frame` of this size.
   [[nodiscard]] Result<Motion> DrawMotion(std::uint64_t key, std::int64_t height,
@@ -50,7 +61,7 @@ struct Augmentation {
 /// Throws SpecError.
 void ValidateRoles(const Spec& spec);
 
-/// Of masks and boxes that would not move with their image.
-std::vector<std::string> FindStragglers(const Spec& spec);
+/// Whether the draws or the data decide how many of the field's rows `augment` leaves.
+bool LosesRows(const Field& field, const Augmentation& augmentation);
 
 }  // namespace sureload

@@ -62,7 +62,7 @@ void ValidateFormat(const Field& field, const Scope& scope) {
   scope.Require(field.columns.value_or(1) > 0 && field.columns.value_or(1) < (1LL << 40), "columns",
                 "must be 1 or more");
   scope.Require(field.pages.value_or(0) >= kAllPages, "pages", "must be `all`, or 0 or more");
-  scope.Require(field.pad_value == 0 || field.collate == Collate::kPad, "pad_value",
+  scope.Require(field.pad_value.value_or(0) == 0 || field.collate == Collate::kPad, "pad_value",
                 "goes only with `collate: pad`");
 }
 
@@ -165,6 +165,13 @@ bool NamesShards(const Spec& spec) {
   });
 }
 
+bool HasRuleFor(const Policy& policy, std::string_view field, Reason reason) {
+  return std::ranges::any_of(policy.rules, [&](const Rule& rule) {
+    return (rule.field.empty() || rule.field == field) &&
+           std::ranges::count(rule.reasons, reason) > 0;
+  });
+}
+
 bool CanApply(Action action, Reason reason) {
   using enum Reason;
   // These leave nothing to deliver.
@@ -180,7 +187,7 @@ bool CanApply(Action action, Reason reason) {
 
 void Validate(const Policy& policy, const Origin& origin) {
   const Scope scope{origin, "policy"};
-  scope.Require(Rejects(policy.on_bad), "on_bad",
+  scope.Require(Rejects(OnBad(policy)), "on_bad",
                 "must be replace, skip or fail; the other actions go in `rules`");
   for (std::size_t i = 0; i < policy.rules.size(); ++i) {
     const Rule& rule = policy.rules[i];

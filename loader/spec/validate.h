@@ -24,6 +24,11 @@ std::map<std::string, std::string> SamplingPatterns(const Spec& spec);
 /// Whether the spec's paths name members of shards with {shard} before them.
 bool NamesShards(const Spec& spec);
 
+inline Action OnBad(const Policy& policy) { return policy.on_bad.value_or(Action::kReplace); }
+
+/// Whether a rule names that reason for the field, and so settles what is done about it.
+bool HasRuleFor(const Policy& policy, std::string_view field, Reason reason);
+
 /// Whether the action leaves the sample out.
 inline bool Rejects(Action action) {
   return action == Action::kReplace || action == Action::kSkip || action == Action::kFail;

@@ -186,6 +186,22 @@ ShardIndex ScanShards(const Spec& spec, const ShardNames& names,
   return index;
 }
 
+bool HasNewMembers(const Spec& spec, const ShardIndex& scanned, const Manifest& manifest) {
+  std::vector<Pattern> patterns;
+  for (const Field& field : spec.fields) {
+    for (const std::string& text : PathPatterns(field)) patterns.emplace_back(text);
+  }
+  std::vector<std::string_view> values;
+  bool found = false;
+  scanned.members->ForEach([&](std::string_view path, const ManifestEntry&) {
+    found = found ||
+            (!manifest.Find(path) && std::ranges::any_of(patterns, [&](const Pattern& pattern) {
+              return pattern.Match(path, values);
+            }));
+  });
+  return found;
+}
+
 std::shared_ptr<const Manifest> MembersIn(const std::shared_ptr<const Manifest>& manifest,
                                           const ShardNames& names) {
   if (!manifest) return nullptr;

@@ -30,6 +30,9 @@ struct ShardIndex {
 ShardIndex ScanShards(const Spec& spec, const ShardNames& names,
                       const std::shared_ptr<FileSystem>& storage, bool may_stream);
 
+/// Whether the scan found members that the spec's paths match, and that the manifest lacks.
+bool HasNewMembers(const Spec& spec, const ShardIndex& scanned, const Manifest& manifest);
+
 /// The manifest's entries that lie in these shards; null if there are none.
 std::shared_ptr<const Manifest> MembersIn(const std::shared_ptr<const Manifest>& manifest,
                                           const ShardNames& names);

@@ -12,6 +12,7 @@
 #include "loader/spec/validate.h"
 #include "loader/storage/cached_file_system.h"
 #include "loader/storage/s3_file_system.h"
+#include "os/file_status.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -27,6 +28,14 @@ void RequireRoot(const Spec& spec, const std::shared_ptr<FileSystem>& file_syste
       FailAt(spec.origin, "root",
              fmt::format("cannot open the folder {}: {}", spec.root, error.what()));
   }
+}
+
+bool AnyIsNewer(const Spec& spec, const Manifest& placed) {
+  const auto indexed = StatusOf(spec.manifest);
+  return indexed && std::ranges::any_of(placed.shards(), [&](const std::string& shard) {
+           const auto status = StatusOf(JoinPath(spec.root, shard));
+           return status && Since1970(status->st_mtim) > Since1970(indexed->st_mtim);
+         });
 }
 
 AwsSource AwsSourceFor(const std::function<S3Keys(bool refused)>& keys) {
@@ -100,23 +109,26 @@ void Storage::OpenShards(const Spec& spec, const Options& options) {
   // A manifest of the same files unpacked has no offsets, but lists and verifies them all the same.
   if (listed && !listed->shards().empty()) listed = placed;
   if (options.audit) placed.reset();
-  if (placed) {
-    // A table may name members that are newer than the manifest.
+  std::optional<ShardIndex> scanned;
+  if (placed && (spec.listing != ListingRule::kManifest || options.from_table)) {
     const std::set<std::string_view> known(placed->shards().begin(), placed->shards().end());
-    std::vector<std::string> unknown =
-        options.from_table && lists ? names.Find(file_system) : names.plain();
+    std::vector<std::string> unknown = lists ? names.Find(file_system) : names.plain();
     std::erase_if(unknown, [&](const std::string& shard) { return known.contains(shard); });
     if (!unknown.empty()) {
       notes.push_back(fmt::format(
-          "{} lacks {}, such as {}, so {}; run `sureload index`", spec.manifest,
-          Count(std::ssize(unknown), "shard"), unknown[0],
-          options.from_table ? "every shard's headers are read" : "those are left out"));
-      if (options.from_table) placed.reset();
+          "{} lacks {}, such as {}, so every shard's headers are read; run `sureload index`",
+          spec.manifest, Count(std::ssize(unknown), "shard"), unknown[0]));
+      placed.reset();
+    } else if (!options.file_system && !remote_ && AnyIsNewer(spec, *placed)) {
+      // Members may have been added to it. If none was, the manifest knows more than a scan does.
+      scanned = ScanShards(spec, names, file_system, options.may_stream);
+      if (HasNewMembers(spec, *scanned, *placed)) placed.reset();
     }
   }
+  if (!placed && !scanned) scanned = ScanShards(spec, names, file_system, options.may_stream);
+  indexed_shards = placed != nullptr;
   const auto members = std::make_shared<ShardFileSystem>(
-      file_system, spec.root,
-      placed ? ShardIndex{placed} : ScanShards(spec, names, file_system, options.may_stream),
+      file_system, spec.root, placed ? ShardIndex{placed} : std::move(*scanned),
       remote_ && remote_->may_be_mirrored());
   file_system = members;
   shards = members;

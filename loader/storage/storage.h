@@ -42,6 +42,8 @@ struct Storage {
   /// The files that the manifest lists for this spec; null if there are none.
   std::shared_ptr<const Manifest> listed;
   bool can_list = true;
+  /// The members come from the manifest, so listing them would show nothing new.
+  bool indexed_shards = false;
   /// What the user should be told.
   std::vector<std::string> notes;
 

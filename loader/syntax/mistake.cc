@@ -7,7 +7,9 @@
 
 namespace sureload {
 
-void FailAt(const Origin& origin, const std::string& key, std::string_view cause) {
+namespace {
+
+std::string Locate(const Origin& origin, const std::string& key, std::string_view cause) {
   std::string parent = key;
   while (!parent.empty() && !origin.lines.contains(parent)) {
     const std::size_t end = parent.find_last_of(".[");
@@ -20,7 +22,24 @@ void FailAt(const Origin& origin, const std::string& key, std::string_view cause
           : fmt::format("{}:{}: ", origin.file, line == origin.lines.end() ? 1 : line->second);
   // A zero byte, as from "\0" in a key, would end the message there.
   const std::string message = fmt::format("{}{}{}{}", place, key, key.empty() ? "" : ": ", cause);
-  throw SpecError(message.find('\0') == std::string::npos ? message : Printable(message));
+  return message.find('\0') == std::string::npos ? message : Printable(message);
+}
+
+}  // namespace
+
+void FailAt(const Origin& origin, const std::string& key, std::string_view cause) {
+  throw SpecError(Locate(origin, key, cause));
+}
+
+std::string Describe(const Origin& origin, std::span<const Refusal> refusals) {
+  std::string lines;
+  for (const auto& [key, cause] : refusals)
+    lines += (lines.empty() ? "" : "\n") + Locate(origin, key, cause);
+  return lines;
+}
+
+void Refuse(const Origin& origin, std::span<const Refusal> refusals) {
+  if (!refusals.empty()) throw SpecError(Printable(Describe(origin, refusals)));
 }
 
 void Scope::Require(bool holds, std::string_view key, std::string_view cause) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,5 +18,19 @@ struct Scope {
 
   void Require(bool holds, std::string_view key, std::string_view cause) const;
 };
+
+/// A doubt that the user must settle before a model is trained. The cause says how.
+struct Refusal {
+  std::string key;
+  std::string cause;
+
+  void Transfer(auto& snapshot) { snapshot(key, cause); }
+};
+
+/// A line for each, as FailAt would give it.
+std::string Describe(const Origin& origin, std::span<const Refusal> refusals);
+
+/// Throws one SpecError for all of them, if there are any.
+void Refuse(const Origin& origin, std::span<const Refusal> refusals);
 
 }  // namespace sureload

@@ -109,7 +109,7 @@ Array MoveKeypoints(const Array& keypoints, const Field& field, const Motion& mo
   const bool swaps = !coordinates.mirrored.empty() && motion.map().determinant() < 0;
   Array out = swaps ? SwapSides(keypoints, coordinates.mirrored) : CopyOf(keypoints);
   const auto units = [&](const Box& image) {
-    return coordinates.normalized ? Matrix::Stretch(image.right, image.bottom) : Matrix();
+    return coordinates.normalized == true ? Matrix::Stretch(image.right, image.bottom) : Matrix();
   };
   const Matrix to_pixels = units(motion.frames()[0].bounds);
   const Matrix from_pixels = motion.map().Then(units(CanvasOf(motion)).Inverse());
@@ -124,6 +124,21 @@ Array MoveKeypoints(const Array& keypoints, const Field& field, const Motion& mo
     }
   });
   return out;
+}
+
+bool LooksNormalized(const Array& rows, const Field& field) {
+  // Tools round, and let a box reach a little beyond its image.
+  constexpr double kLargestShare = 1.1;
+  const std::vector<std::int64_t> columns = CoordinateColumns(field);
+  double largest = 0;
+  VisitCoordinates(rows, [&]<typename T>(T) {
+    for (std::size_t i = 0; i < rows.size(); i += rows.shape().back()) {
+      for (const std::int64_t column : columns)
+        largest = std::max<double>(largest, Scalars<T>(rows)[i + column]);
+    }
+  });
+  // Keypoints that nobody marked are all zeros.
+  return largest > 0 && largest <= kLargestShare;
 }
 
 }  // namespace sureload

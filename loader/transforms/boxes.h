@@ -13,7 +13,7 @@ class BoxNotation {
   BoxNotation(const Field& field, BoxFormat format)
       : columns_(CoordinateColumns(field)),
         format_(format),
-        normalized_(field.coordinates.normalized) {}
+        normalized_(field.coordinates.normalized == true) {}
 
   /// In pixels. `image` has its corner at the origin.
   [[nodiscard]] Box Read(const Array& boxes, std::int64_t row, const Box& image) const;
@@ -33,5 +33,8 @@ std::optional<BadRows> FindBadBoxes(const Array& boxes, const BoxNotation& notat
 MovedRows MoveBoxes(const Array& boxes, const BoxNotation& notation, const Motion& motion);
 
 Array MoveKeypoints(const Array& keypoints, const Field& field, const Motion& motion);
+
+/// Whether there are coordinates, and all lie within 0 to 1, as shares of an image's sides do.
+bool LooksNormalized(const Array& rows, const Field& field);
 
 }  // namespace sureload

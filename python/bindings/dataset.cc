@@ -5,11 +5,13 @@
 
 #include "loader/log/json_line.h"
 #include "loader/log/wording.h"
+#include "loader/pipeline/admission.h"
 #include "loader/pipeline/engine.h"
 #include "loader/pipeline/sample_stream.h"
 #include "loader/samples/class_numbers.h"
 #include "loader/samples/windows.h"
 #include "loader/spec/describe.h"
+#include "loader/spec/implied.h"
 #include "loader/spec/parse.h"
 #include "loader/spec/validate.h"
 #include "loader/syntax/yaml_node.h"
@@ -39,7 +41,10 @@ std::shared_ptr<Dataset> Resolve(const Spec& spec, const std::optional<nb::dict>
   DatasetOptions options{.measure = true, .map = std::move(map)};
   if (columns) options.rows = ToTable(*columns, rows);
   std::shared_ptr<Dataset> dataset;
-  WithoutGil([&] { dataset = std::make_shared<Dataset>(spec, std::move(options)); });
+  WithoutGil([&] {
+    dataset = std::make_shared<Dataset>(spec, std::move(options));
+    Admit(*dataset);
+  });
   return dataset;
 }
 
@@ -52,6 +57,7 @@ class Fetcher {
   nb::list Prepare() {
     Learner learner(*dataset_, loader_.Get(*dataset_, 1), false);
     Await([&] { return learner.Advance(kPatience); });
+    learner.RequireNoDoubt();
     std::vector<Finding> findings = dataset_->ShardFindings();
     StopAtFail(findings);
     for (const Try& tried : learner.recoveries())
@@ -109,7 +115,11 @@ void BindDataset(nb::module_& module) {
       .def("override_policy",
            [](Spec& spec, nb::handle text) { OverridePolicy(ToText(text), spec.policy); })
       .def("is_on_s3", [](const Spec& spec) { return spec.root.starts_with("s3://"); })
-      .def("to_json", [](const Spec& spec) { return ToPython(JsonLine(Describe(spec))); })
+      .def("to_json",
+           [](Spec spec) {
+             AddImpliedKeys(spec);
+             return ToPython(JsonLine(Describe(spec)));
+           })
       .def("set_table",
            [](Spec& spec, nb::handle path) {
              spec.samples = ToText(path);

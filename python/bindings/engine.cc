@@ -14,7 +14,7 @@ Order ToOrder(nb::handle ids) {
 struct PythonEngine {
   PythonEngine(std::shared_ptr<Dataset> dataset, nb::handle settings)
       : engine(std::move(dataset), ToOptions(settings, mailbox),
-               {ToText(settings.attr("launch"))}) {}
+               {.launch = ToText(settings.attr("launch")), .matched_by_position = true}) {}
 
   Ledger& ledger() { return engine.ledger(); }
 

@@ -40,7 +40,8 @@ def to_json(value: object) -> str:
 
 
 def _cell(value: Any) -> tuple[int, object]:
-    if value is None:
+    # pandas has blanks of its own.
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return _ABSENT, ""
     if isinstance(value, str | os.PathLike):
         return _TEXT, os.fsdecode(value)

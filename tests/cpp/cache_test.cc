@@ -69,7 +69,7 @@ CacheEntry FullEntry() {
           .checked = true,
           .fault = Fault{Reason::kSuspect, "message", "expected", "found", 0},
           .scrutiny = Scrutiny::kStructure,
-          .warning = "warning",
+          .traits = {.picture = true, .rate = 8000, .affine = std::array<double, 12>{1, 2}},
           .reads = 2,
           .bypass = "O_DIRECT"};
 }

@@ -30,7 +30,7 @@ Action Decide(const Policy& policy, int field, Reason reason) {
         (rule.action == Action::kKeep && (reason == Reason::kChecksum || reason == Reason::kEmpty)))
       return rule.action;
   }
-  return policy.on_bad;
+  return policy.on_bad.value();
 }
 
 Judged Judge(const World& world, std::int64_t id) {

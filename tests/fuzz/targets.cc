@@ -239,8 +239,8 @@ void FuzzTable(const std::string& text) {
 
 void FuzzCoco(const std::string& text) {
   MayRefuse([&] {
-    std::vector<std::string> warnings;
-    const Table table = ReadCoco(MemoryFile(text).path, "", warnings);
+    std::vector<Refusal> omissions;
+    const Table table = ReadCoco(MemoryFile(text).path, "", omissions);
     for (const Column& column : table.columns)
       Require(column.cells.size() == table.rows, "a column lacks a cell");
   });

@@ -90,6 +90,8 @@ class Auditor {
 
   AuditResult Run(const std::string& own_file, const SampleObserver& observer) {
     const StopRequest stop;
+    // A manifest would hide for good what its listing lacks.
+    if (observer) Refuse(dataset_.spec.origin, dataset_.ListingRefusals());
     for (const std::string& note : dataset_.Notes()) PrintNote(note);
     for (const std::string& warning : dataset_.Warnings()) PrintNote(warning);
     ledger_.Start([this] {
@@ -125,12 +127,18 @@ class Auditor {
     Summarize();
     Conclude(!observer);
     if (StopRequest::requested()) return {StopRequest::exit_status(), true};
-    return {bad_samples_ + bad_shards_ > 0 ? kExitBadData : kExitFine};
+    if (!refusals_.empty()) {
+      Report(arguments_,
+             "A loader would refuse this spec:\n" + Describe(dataset_.spec.origin, refusals_));
+    }
+    if (bad_samples_ + bad_shards_ > 0) return {kExitBadData};
+    return {refusals_.empty() || observer ? kExitFine : kExitWrongUse};
   }
 
  private:
   // A sample of an odd size is a fault that a run would meet. Sizes that really vary are not.
   void Learn() {
+    refusals_ = dataset_.Refusals();
     // Its samples come from all over, and each would start a stream again.
     if (dataset_.storage.shards && !dataset_.storage.shards->index().compressed.empty())
       return PrintNote(
@@ -140,6 +148,7 @@ class Auditor {
     while (!learner.Advance(kPoll)) {
       if (StopRequest::requested()) return;
     }
+    refusals_ = learner.refusals();
     if (!learner.report().empty()) PrintNote(learner.report());
     for (const auto& [key, conflict] : learner.conflicts())
       PrintNote(fmt::format("with a batch size over 1, {}: {}", key, conflict));
@@ -239,6 +248,7 @@ class Auditor {
   SampleLoader loader_;
   ProgressBar bar_;
   Ledger ledger_;
+  std::vector<Refusal> refusals_;
   Tally tally_;
   Forecast forecast_;
   Duplicates duplicates_;

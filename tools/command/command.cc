@@ -173,8 +173,10 @@ int Dispatch(int argc, const char* const* argv) {
   LoadArguments load;
   AuditArguments audit;
   std::string folder;
+  std::string split;
   CLI::App* infer = app.add_subcommand("infer", "Print a commented draft of a spec for a folder");
   infer->add_option("FOLDER", folder, "The dataset's folder")->required();
+  infer->add_option("--split", split, "Which of train, val and test to draft; by default, train");
   infer->footer("Example:\n  sureload infer /data/photos > photos.yaml");
   const CLI::App* load_verb = AddLoad(app, load);
   CLI::App* check = AddAudit(
@@ -226,7 +228,7 @@ int Dispatch(int argc, const char* const* argv) {
   if (check->parsed()) return RunCheck(audit);
   if (index->parsed()) return RunIndex(audit);
   if (cache_verb->parsed()) return RunCache(cache);
-  if (infer->parsed()) return RunInfer(folder);
+  if (infer->parsed()) return RunInfer(folder, split);
   if (log_verb->parsed()) return RunLog(log);
   if (explain_verb->parsed()) return RunExplain(explain);
   std::fputs(app.help().c_str(), stderr);

@@ -81,6 +81,11 @@ Section Forecast::Describe(const Policy& policy, const Odds& odds) const {
       std::min<std::int64_t>((kLeastSamples + samples_ - 1) / samples_, 100);
   std::vector<std::pair<std::string_view, PlanOptions>> orders = {{"Shuffled", {.shuffle = true}},
                                                                   {"In order", {}}};
+  if (!policy.on_bad) {
+    orders.pop_back();
+    section.lines.emplace_back(
+        "A loader that goes in order would stop at the first, as the policy has no `on_bad`.");
+  }
   if (odds && std::ssize(*odds) == samples_) orders = {{"By its weights", {.odds = odds}}};
   for (const auto& [how, order] : orders) {
     const std::string stop = Simulate(budget, order, epochs);

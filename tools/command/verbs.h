@@ -83,7 +83,8 @@ struct ExplainArguments {
 
 int RunExplain(const ExplainArguments& arguments);
 
-int RunInfer(const std::string& folder);
+/// `split` chooses among folders such as train and val; if empty, training's is taken.
+int RunInfer(const std::string& folder, const std::string& split);
 
 /// The whole command, as main() would run it. Never throws.
 int RunCommand(int argc, const char* const* argv);

@@ -1,6 +1,7 @@
 #include "loader/pipeline/cache/entry.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "values/elements.h"
 #include "values/record_bytes.h"
@@ -26,6 +27,33 @@ Layout ReadLayout(RecordReader& record) {
   return layout;
 }
 
+// A file whose orientation is in doubt is never kept, so that is left out.
+std::string TraitsText(const Traits& traits) {
+  RecordWriter record;
+  for (const bool flag : {traits.picture, traits.lossy, traits.palette, traits.affine.has_value()})
+    record.Number(flag ? 1 : 0, 1);
+  record.Number(traits.few_values.value_or(-1) + 1, 1).Number(traits.rate);
+  if (traits.affine) {
+    for (const double value : *traits.affine) record.Number(std::bit_cast<std::uint64_t>(value));
+  }
+  return record.bytes();
+}
+
+Traits ReadTraits(std::string_view text) {
+  RecordReader record(text);
+  Traits traits;
+  for (bool* flag : {&traits.picture, &traits.lossy, &traits.palette})
+    *flag = record.Number(1) == 1;
+  if (record.Number(1) == 1) traits.affine.emplace();
+  if (const auto count = static_cast<int>(record.Number(1)); count > 0)
+    traits.few_values = count - 1;
+  traits.rate = static_cast<std::int64_t>(record.Number());
+  if (traits.affine) {
+    for (double& value : *traits.affine) value = std::bit_cast<double>(record.Number());
+  }
+  return traits;
+}
+
 Fault ReadFault(RecordReader& record) {
   Fault fault{static_cast<Reason>(record.Number(1))};
   for (std::string* text : {&fault.message, &fault.expected, &fault.found}) *text = record.Text();
@@ -40,7 +68,7 @@ std::string HeadOf(const CacheEntry& entry, std::uint64_t salt) {
   WriteLayout(record, entry.decoded.dtype, entry.decoded.shape);
   WriteLayout(record, entry.array.dtype(), entry.array.shape());
   record.Number(entry.steps, 4).Number(entry.checked ? 1 : 0, 1);
-  record.Number(static_cast<std::uint8_t>(entry.scrutiny), 1).Text(entry.warning);
+  record.Number(static_cast<std::uint8_t>(entry.scrutiny), 1).Text(TraitsText(entry.traits));
   record.Number(entry.reads, 4).Text(entry.bypass).Number(entry.fault ? 1 : 0, 1);
   if (const std::optional<Fault>& fault = entry.fault) {
     record.Number(static_cast<std::uint8_t>(fault->reason), 1).Text(fault->message);
@@ -73,7 +101,7 @@ std::optional<CacheEntry> ReadEntry(const EntryBytes& read, std::uint64_t salt,
   entry.steps = record.Number(4);
   entry.checked = record.Number(1) == 1;
   entry.scrutiny = static_cast<Scrutiny>(record.Number(1));
-  entry.warning = record.Text();
+  entry.traits = ReadTraits(record.Text());
   entry.reads = static_cast<int>(record.Number(4));
   entry.bypass = record.Text();
   if (record.Number(1) == 1) entry.fault = ReadFault(record);

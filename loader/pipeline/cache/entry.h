@@ -28,7 +28,7 @@ struct CacheEntry {
   std::optional<Fault> fault;
   /// These two are as in Decoded.
   Scrutiny scrutiny = Scrutiny::kValues;
-  std::string warning;
+  Traits traits;
   /// As in FileRead, if reads past the page cache have shown its faults to be the file's; else 0.
   int reads = 0;
   std::string bypass;

@@ -62,10 +62,13 @@ class Augmenter {
     if (augmentation_.in_3d) scene_ = augmentation_.DrawScene(key_);
     ForEach([&](const Field& field) { return HoldsPixels(field) && augmentation_.in_2d; },
             &Augmenter::MovePixels);
-    ForEach([](const Field& field) { return HoldsRows(field) || !field.rows_of.empty(); },
-            &Augmenter::JoinRows);
+    ForEach(
+        [&](const Field& field) {
+          return HoldsRows(field) || !field.rows_of.empty() || IsFollowed(spec_, field);
+        },
+        &Augmenter::JoinRows);
     ForEach([](const Field& field) { return !field.rows_of.empty(); }, &Augmenter::CountRows);
-    ForEach([&](const Field& field) { return IsFollowed(field); }, &Augmenter::AlignRows);
+    ForEach([&](const Field& field) { return IsFollowed(spec_, field); }, &Augmenter::AlignRows);
     ForEach(HoldsRows, &Augmenter::MoveRows);
     ForEach([](const Field& field) { return !field.rows_of.empty(); }, &Augmenter::FollowsLeader);
     ForEach([](const Field& field) { return !field.matrix.empty(); }, &Augmenter::GiveMatrix);
@@ -122,19 +125,16 @@ class Augmenter {
     return true;
   }
 
-  [[nodiscard]] bool IsFollowed(const Field& field) const {
-    return HoldsRows(field) && std::ranges::count(spec_.fields, field.name, &Field::rows_of) > 0;
-  }
-
   bool JoinRows(std::size_t index) {
     const Field& field = spec_.fields[index];
     CheckedField& checked = *fields_[index];
     const auto joined =
         checked.joined ? checked.joined : JoinParts(field, index, checked.parts, verdicts_[index]);
     if (!joined) return false;
-    const Result<Array> rows = field.role ? AsCoordinates(field, joined->Whole()) : joined->Whole();
+    const Result<Array> rows =
+        HoldsRows(field) ? AsCoordinates(field, joined->Whole()) : joined->Whole();
     if (!rows.ok()) return Refuse(index, rows.fault());
-    if (!field.rows_of.empty() || IsFollowed(field)) {
+    if (!field.rows_of.empty() || IsFollowed(spec_, field)) {
       std::vector<bool>& left = rows_left_[index];
       for (const Part& part : checked.parts) {
         left.insert(left.end(), part.rows_left.begin(), part.rows_left.end());
@@ -220,6 +220,14 @@ class Augmenter {
       return true;
     }
     if (!motion_) return false;
+    if (!field.coordinates.normalized && LooksNormalized(ArrayOf(index), field)) {
+      const Fault doubt =
+          Ambiguity("has only coordinates from 0 to 1, which would be taken for pixels",
+                    "give the field `coordinates: {normalized: true}` if they are shares of the "
+                    "image's sides, or else `{normalized: false}`");
+      if (Rejects(verdicts_[index].Report(doubt, std::nullopt, {.keep = true}).action))
+        return false;
+    }
     if (field.role == Role::kKeypoints) {
       if (augmentation_.in_2d) Set(index, MoveKeypoints(ArrayOf(index), field, *motion_));
       return true;

@@ -70,7 +70,7 @@ class FieldChecker {
   // Returns whether it changed the part.
   bool CheckAndMend(Part& part) {
     if (part.checked) return false;
-    Repair repair = CheckAndRepair(dataset_.spec.policy, field_.name, field_.check, part.array,
+    Repair repair = CheckAndRepair(dataset_.policy, field_.name, field_.check, part.array,
                                    {.to_nothing = !dataset_.plans[index_].decoding.needs_rows});
     part.checked = repair.rulings.empty();
     for (Ruling& ruling : repair.rulings)

@@ -18,16 +18,24 @@ void NoteDecode(Sample::FileState& file, Scrutiny scrutiny, bool whole, bool has
 
 // Begins the cache's entry for a file, if one is wanted. `whole` is the shape of a partial image.
 void Offer(CachedPart* cached, const Result<Array>& result, const Shape* whole, Scrutiny scrutiny,
-           const std::string& warning) {
+           const Traits& traits) {
   if (cached == nullptr || cached->use != CacheUse::kFill ||
-      (!result.ok() && !result.fault().remains))
+      (!result.ok() && (!result.fault().remains || !result.fault().remedy.empty())))
     return;
   const Array& array = result.ok() ? result.value() : *result.fault().remains;
   cached->entry = CacheEntry{.decoded = {array.dtype(), whole != nullptr ? *whole : array.shape()},
                              .array = array,
                              .fault = result.ok() ? std::nullopt : std::optional(result.fault()),
                              .scrutiny = scrutiny,
-                             .warning = warning};
+                             .traits = traits};
+}
+
+// The array, unless the spec leaves a doubt about it.
+Result<Array> UnlessDoubted(const NamedArray& named) {
+  if (!named.doubt || !named.array.ok()) return named.array;
+  Fault fault = *named.doubt;
+  fault.remains = named.array.value();
+  return fault;
 }
 
 // Decodes each file once for all the fields that can share that.
@@ -36,7 +44,7 @@ class SharedDecodes {
   SharedDecodes(const Dataset& dataset, Sample& sample) : dataset_(dataset), sample_(sample) {}
 
   // The arrays that one file gives one field.
-  std::vector<Result<Array>> Take(std::size_t file, std::size_t field) {
+  std::vector<Result<Array>> Take(std::size_t file, std::size_t field, Traits& traits) {
     const FieldPlan& plan = dataset_.plans[field];
     auto shared = std::ranges::find_if(done_, [&](const Shared& each) {
       return each.file == file && each.group == plan.decode_group;
@@ -48,12 +56,23 @@ class SharedDecodes {
       for (const NamedArray& named : decoded.arrays) arrays.push_back(named.array);
     } else {
       const auto place = std::ranges::find(shared->fields, &dataset_.spec.fields[field]);
-      arrays.push_back(decoded.For(place - shared->fields.begin()));
-      Offer(sample_.CachedOf(field, file), arrays[0], nullptr, decoded.scrutiny,
-            decoded.FirstFault() == nullptr ? decoded.warning : "");
+      arrays.push_back(UnlessDoubted(decoded.NamedFor(place - shared->fields.begin())));
+      traits = decoded.traits;
+      const Field& own = dataset_.spec.fields[field];
+      CachedPart* cached = sample_.CachedOf(field, file);
+      if (cached != nullptr && plan.weighs_exif && traits.orientation != 1)
+        cached->use = CacheUse::kMiss;
+      // A later run's voters may see only the entry.
+      const bool may_vote = sample_.voter || (cached != nullptr && cached->use == CacheUse::kFill);
+      if (may_vote && !own.role && !traits.lossy && arrays[0].ok())
+        traits.few_values = CountFewValues(arrays[0].value());
+      Offer(cached, arrays[0], nullptr, decoded.scrutiny, traits);
     }
-    NoteDecode(sample_.files[file], decoded.scrutiny,
-               std::ranges::all_of(arrays, &Result<Array>::ok), !arrays.empty());
+    const auto sound = [](const Result<Array>& array) {
+      return array.ok() || array.fault().reason == Reason::kAmbiguous;
+    };
+    NoteDecode(sample_.files[file], decoded.scrutiny, std::ranges::all_of(arrays, sound),
+               !arrays.empty());
     // A list's arrays reach the user as they are, and each may be written to.
     if (shared->fields.size() > 1 && dataset_.spec.fields[field].collate == Collate::kList &&
         arrays[0].ok())
@@ -80,9 +99,6 @@ class SharedDecodes {
     if (read.bytes || read.ranges) {
       FileBytes bytes = read.ranges ? *read.ranges : FileBytes(*read.bytes);
       shared.decoded = plan.decode(bytes, {read.path, shared.fields, dataset_.spec.limits});
-      if (!shared.decoded.warning.empty() && !plan.takes_every_array &&
-          shared.decoded.FirstFault() == nullptr)
-        dataset_.file_warnings.Raise(plan.decode_group, read.path, shared.decoded.warning);
     } else if (read.structure.fault) {
       // The file was too large to hold, and the reader has followed its structure.
       shared.decoded = Decoded::Only(*read.structure.fault);
@@ -121,7 +137,12 @@ class FieldDecoder {
     } else if (state.files.empty()) {
       Accept(Fault{Reason::kMissing, "its list of files is empty"}, std::nullopt);
     }
-    for (const std::size_t file : state.files) DecodeFile(file, decodes);
+    for (const std::size_t file : state.files) {
+      const std::size_t before = decoded_.parts.size();
+      const Traits traits = DecodeFile(file, decodes);
+      for (Part& part : std::span(decoded_.parts).subspan(before)) part.traits = traits;
+    }
+    state.traits = decoded_.parts.empty() ? Traits() : decoded_.parts[0].traits;
     state.decoded = MatchEmptyLists();
     return std::move(decoded_);
   }
@@ -141,9 +162,6 @@ class FieldDecoder {
 
   void Recall(const CacheEntry& entry, std::size_t file) {
     NoteDecode(sample_.files[file], entry.scrutiny, !entry.fault, true);
-    if (!entry.warning.empty())
-      dataset_.file_warnings.Raise(plan_.decode_group, sample_.files[file].read.path,
-                                   entry.warning);
     if (entry.fault && verdict_.Report(*entry.fault, file, {.keep = true}).action != Action::kKeep)
       return;
     if (!entry.checked && !entry.fault) return Accept(entry.array, file);
@@ -154,20 +172,28 @@ class FieldDecoder {
                               .progress = {entry.decoded, entry.steps}});
   }
 
-  void DecodeFile(std::size_t file, SharedDecodes& decodes) {
+  Traits DecodeFile(std::size_t file, SharedDecodes& decodes) {
     const FileRead& read = sample_.files[file].read;
     CachedPart* cached = sample_.CachedOf(index_, file);
     // Another field may have had the file read, and found it changed.
     if (cached != nullptr && read.fault) cached->use = CacheUse::kMiss;
-    if (cached != nullptr && cached->use == CacheUse::kHit) return Recall(*cached->entry, file);
+    if (cached != nullptr && cached->use == CacheUse::kHit) {
+      Recall(*cached->entry, file);
+      return cached->entry->traits;
+    }
     if (cached != nullptr) cached->entry.reset();
-    if (read.fault && !read.bytes && !read.ranges) return Accept(*read.fault, file);
+    if (read.fault && !read.bytes && !read.ranges) {
+      Accept(*read.fault, file);
+      return {};
+    }
     if (read.fault && verdict_.Report(*read.fault, file, {.keep = true}).action != Action::kKeep)
-      return;
-    if (DecodePartly(file, cached)) return;
-    std::vector<Result<Array>> arrays = decodes.Take(file, index_);
+      return {};
+    if (const auto traits = DecodePartly(file, cached)) return *traits;
+    Traits traits;
+    std::vector<Result<Array>> arrays = decodes.Take(file, index_, traits);
     if (arrays.empty()) decoded_.parts.push_back({file});
     for (Result<Array>& array : arrays) Accept(std::move(array), file);
+    return traits;
   }
 
   // What `augment` will do to an image of this shape, if the frame's size is known by now.
@@ -177,6 +203,8 @@ class FieldDecoder {
       return std::nullopt;
     const std::vector<Part>& parts = (index == index_ ? decoded_ : earlier_.fields[index]).parts;
     if (parts.empty() && index != index_) return std::nullopt;
+    if (!parts.empty() && dataset_.plans[index].weighs_exif && parts[0].traits.orientation != 1)
+      return std::nullopt;
     return dataset_.augmentation.Foresee(sample_.key, parts.empty() ? shape : parts[0].shape(),
                                          shape);
   }
@@ -200,8 +228,8 @@ class FieldDecoder {
                                 motion);
   }
 
-  // Returns false if the file must take the plain way.
-  bool DecodePartly(std::size_t file, CachedPart* cached) {
+  // Gives nothing if the file must take the plain way.
+  std::optional<Traits> DecodePartly(std::size_t file, CachedPart* cached) {
     const FileRead& read = sample_.files[file].read;
     std::string_view table = read.vouched() ? std::string_view(read.seek_table) : "";
     // A table makes even a whole decode faster, but not as fast as one that fields share.
@@ -210,7 +238,9 @@ class FieldDecoder {
     };
     if (!read.bytes || (!MayLeaveOutPixels() &&
                         (table.empty() || std::ranges::count_if(sample_.fields, names_it) > 1)))
-      return false;
+      return std::nullopt;
+    const Traits traits = PeekTraits(read.bytes->bytes());
+    if (plan_.weighs_exif && traits.orientation != 1) return std::nullopt;
     std::optional<PartialImage> partial;
     const auto decode = [&] {
       return DecodePart(read.bytes->bytes(), field_, dataset_.spec.limits, [&](const Shape& shape) {
@@ -227,12 +257,12 @@ class FieldDecoder {
       image = decode();
       if (image) dataset_.seek_file->NoteDamage();
     }
-    if (!image) return false;
+    if (!image) return std::nullopt;
     if (partial) partial->region = image->region;
-    Offer(cached, image->pixels, partial ? &partial->shape : nullptr, Scrutiny::kValues, "");
+    Offer(cached, image->pixels, partial ? &partial->shape : nullptr, Scrutiny::kValues, traits);
     decoded_.parts.push_back({file, std::move(image->pixels), std::move(partial)});
     sample_.files[file].decoded = true;
-    return true;
+    return traits;
   }
 
   [[nodiscard]] Array ShapeEmptyList(Array& array) const {
@@ -295,6 +325,7 @@ DecodedSample DecodeStage(const Dataset& dataset, Sample& sample,
   decoded.fields.reserve(verdicts.size());
   for (std::size_t field = 0; field < verdicts.size(); ++field)
     decoded.fields.push_back(FieldDecoder(dataset, sample, decoded, verdicts[field]).Run(decodes));
+  AgreementStage(dataset, sample, decoded, verdicts);
   return decoded;
 }
 

@@ -5,8 +5,10 @@
 namespace sureload {
 
 Decision FieldVerdict::Report(Fault fault, Culprit file, Remedies remedies) {
+  // A log names the samples that its run rejected. It delivered the others, whatever the doubt.
+  if (dataset_.spec.origin.logged && !fault.remedy.empty() && remedies.keep) return {Action::kKeep};
   const Decision decision =
-      Decide(dataset_.spec.policy, dataset_.spec.fields[field_].name, fault.reason, remedies);
+      Decide(dataset_.policy, dataset_.spec.fields[field_].name, fault.reason, remedies);
   Record(std::move(fault), file, decision.action);
   return decision;
 }

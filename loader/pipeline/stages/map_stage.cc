@@ -6,8 +6,10 @@
 #include <algorithm>
 
 #include "loader/pipeline/collate.h"
+#include "loader/pipeline/varying_rows.h"
 #include "loader/policy/repair.h"
 #include "sureload/errors.h"
+#include "values/elements.h"
 #include "values/hash.h"
 
 namespace sureload {
@@ -17,7 +19,7 @@ namespace {
 class OutputChecker {
  public:
   OutputChecker(const Dataset& dataset, Try& notes)
-      : policy_(dataset.spec.policy), map_(*dataset.map), notes_(notes) {}
+      : policy_(dataset.policy), map_(*dataset.map), notes_(notes) {}
 
   // Gives them in the order of the mapping's outputs.
   std::vector<NamedValue> Run(std::vector<NamedValue> given) {
@@ -60,6 +62,21 @@ class OutputChecker {
       std::ranges::replace(shape, Layout::kAnySize, 0);
       array = Array(layout->dtype, shape);
     }
+    if (const auto& layout = map_.schema.layout(index); layout && !field.check.dtype &&
+                                                        IsPlainNumber(layout->dtype) &&
+                                                        IsPlainNumber(array.dtype())) {
+      const Result<Array> cast = Convert(array, layout->dtype);
+      if (!cast.ok() && !HasRuleFor(policy_, field.name, Reason::kDtype)) {
+        return Record(
+            field.name,
+            {.reason = Reason::kDtype,
+             .message = fmt::format(
+                 "is {}, whose values do not fit the {} of the other samples; return one dtype",
+                 Name(array.dtype()), Name(layout->dtype))},
+            Action::kFail);
+      }
+      if (cast.ok()) array = cast.value();
+    }
     for (const Fault& fault : map_.schema.CheckForm(index, array.dtype(), array.shape()))
       Report(field.name, fault, {.keep = true});
     Repair repair = CheckAndRepair(policy_, field.name, field.check, array, {});
@@ -70,9 +87,11 @@ class OutputChecker {
     std::size_t other = index;
     if (const auto fault = map_.schema.CheckAxes(index, array.shape(), sizes_, other))
       Report(field.name, *fault, {.keep = true});
-    if (const auto fault =
-            FindUnbatchable(field, map_.schema, index, {array.dtype(), array.shape()}))
-      Report(field.name, *fault);
+    const FieldValue value{array.dtype(), array.shape()};
+    const auto fault = FindUnbatchable(field, map_.schema, index, value);
+    if (!fault) return;
+    const auto stop = FindVaryingRows(field, policy_, map_.schema.layout(index), value);
+    stop ? Record(field.name, *stop, Action::kFail) : Report(field.name, *fault);
   }
 
   const Policy& policy_;
@@ -99,7 +118,7 @@ void MapStage::Judge(const Dataset& dataset, MapResult result, Sample& sample) {
   if (result.repeats) return;
   Try& notes = result.notes;
   for (Finding& raised : notes.rejections)
-    raised.action = Decide(dataset.spec.policy, raised.field, raised.fault.reason, {}).action;
+    raised.action = Decide(dataset.policy, raised.field, raised.fault.reason, {}).action;
   const bool checked = notes.rejections.empty() && !dataset.map->outputs.empty();
   sample.mapped = checked ? OutputChecker(dataset, notes).Run(std::move(result.outputs))
                           : std::move(result.outputs);

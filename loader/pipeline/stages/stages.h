@@ -31,6 +31,7 @@ struct Part {
   bool checked = false;
   /// The field's steps that `array` has been through.
   Progress progress;
+  Traits traits;
 
   /// These two are as it was decoded.
   [[nodiscard]] const Shape& shape() const {
@@ -80,6 +81,11 @@ struct CheckedSample {
 
 /// Decodes each file once for the fields that share it, and notes in `sample` how far it got.
 DecodedSample DecodeStage(const Dataset& dataset, Sample& sample, std::span<FieldVerdict> verdicts);
+
+/// Holds a sample's files against each other, its annotations and the other samples: it turns
+/// photos to fit their labels, and reports sizes, affines and rates that do not agree.
+void AgreementStage(const Dataset& dataset, Sample& sample, DecodedSample& decoded,
+                    std::span<FieldVerdict> verdicts);
 
 /// The order in which fields are checked. One with a part to fill in takes the sizes of its named
 /// axes from the others, so it goes last.

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "codecs/registry.h"
 #include "loader/pipeline/collate.h"
 #include "loader/pipeline/stages/join_parts.h"
 #include "loader/pipeline/stages/stages.h"
+#include "loader/pipeline/varying_rows.h"
 #include "values/elements.h"
 
 namespace sureload {
@@ -16,24 +16,6 @@ std::optional<Array> ShareOf(const std::optional<Array>& destination, std::size_
   const std::size_t size = destination->size() / count;
   return destination->View(destination->dtype(), {static_cast<std::int64_t>(size)},
                            share * size * SizeOf(destination->dtype()));
-}
-
-void WarnIfCoordinates(const Dataset& dataset, std::size_t index, const Part& part,
-                       const Sample& sample) {
-  const Field& field = dataset.spec.fields[index];
-  const Shape& shape = part.shape();
-  const auto geometric = [](const Step& step) { return step.geometric() != nullptr; };
-  if (field.role || !IsFloat(part.dtype()) || shape.size() != 2 || shape[1] < 3 || shape[1] > 9 ||
-      !AnyStep(dataset.plans[index].chain, geometric))
-    return;
-  const FileRead* read = part.file ? &sample.files[*part.file].read : nullptr;
-  if (read != nullptr && read->bytes && IsImage(read->bytes->bytes())) return;
-  dataset.file_warnings.Raise(
-      index, read != nullptr ? read->path : field.name,
-      fmt::format("gives {}, which looks like boxes or points, but the transform of {} moves its "
-                  "rows and columns as if they were pixels; give the field a `role`, and put those "
-                  "steps in `augment`",
-                  ToString(shape), field.name));
 }
 
 std::optional<FieldValue> TransformView(const Dataset& dataset, const CheckedField& checked,
@@ -61,7 +43,7 @@ std::optional<FieldValue> TransformView(const Dataset& dataset, const CheckedFie
 std::optional<FieldValue> TransformField(const Dataset& dataset, CheckedField& checked,
                                          const Sample& sample, FieldVerdict& verdict) {
   if (!dataset.plans[checked.index].reshaped) return std::move(checked.joined);
-  WarnIfCoordinates(dataset, checked.index, checked.parts[0], sample);
+
   const std::optional<Array>& destination = sample.fields[checked.index].destination;
   const std::optional<std::int64_t>& views = dataset.spec.fields[checked.index].views;
   if (!views) return TransformView(dataset, checked, sample.key, destination, verdict);
@@ -93,7 +75,12 @@ void TransformStage(const Dataset& dataset, CheckedSample checked, Sample& sampl
     if (const auto fault = dataset.map ? std::nullopt
                                        : FindUnbatchable(dataset.spec.fields[field.index],
                                                          dataset.schema, field.index, *value)) {
-      verdict.Report(*fault, std::nullopt);
+      if (const auto stop = FindVaryingRows(dataset.spec.fields[field.index], dataset.policy,
+                                            dataset.schema.layout(field.index), *value)) {
+        verdict.Record(*stop, std::nullopt, Action::kFail);
+      } else {
+        verdict.Report(*fault, std::nullopt);
+      }
     } else {
       sample.fields[field.index].value = std::move(value);
     }

@@ -48,9 +48,10 @@ std::vector<Array> ReadSome(const Family& family, Reader& reader) {
   return files;
 }
 
-void SuggestKey(const FileCodec* codec, Lines& lines) {
-  if (codec == &kLasCodec || codec == &kPlyCodec || codec == &kPcdCodec)
-    lines.emplace_back(R"(# key: "x,y,z"  # the default; add other columns by name)");
+void SuggestKey(const FileCodec* codec, FieldDraft& draft) {
+  if (codec != &kLasCodec && codec != &kPlyCodec && codec != &kPcdCodec) return;
+  draft.role = Role::kPoints;
+  draft.lines.emplace_back(R"(# key: "x,y,z"  # the default; add other columns by name)");
 }
 
 std::vector<FieldDraft> DraftArrays(const FieldDraft& start, const std::vector<Array>& files) {
@@ -75,7 +76,7 @@ std::vector<FieldDraft> DraftArrays(const FieldDraft& start, const std::vector<A
     if (keys.size() > 1) draft.name += "_" + key;
     std::ranges::replace(draft.name, '/', '_');
     if (!key.empty()) draft.lines.push_back("key: " + YamlText(key));
-    if (key.empty() && !files.empty()) SuggestKey(Sniff(files[0].bytes()), draft.lines);
+    if (key.empty() && !files.empty()) SuggestKey(Sniff(files[0].bytes()), draft);
     DescribeSizes(survey, false, draft.lines);
     DescribeValues(survey, draft.lines, UsualRange(survey.extents));
   }
@@ -156,7 +157,7 @@ std::vector<FieldDraft> DraftFields(const Family& family, bool alone, const std:
                                       Count(family.lacking, "sample")));
   if (IsImageExtension(family.extension) ||
       most([](const Array& file) { return IsImage(file.bytes()); })) {
-    DraftImage(family, alone, axes, files, draft.lines);
+    DraftImage(family, alone, axes, files, draft);
     return {draft};
   }
   if (most([](const Array& file) { return Sniff(file.bytes()) != nullptr; })) {
@@ -172,13 +173,15 @@ std::vector<FieldDraft> DraftFields(const Family& family, bool alone, const std:
   } else if (most([](const Array& file) {
                return Decode(file, "", {.format = Format::kText}, {}).ok();
              })) {
-    if (!DraftTable(files, draft.lines)) draft.lines.emplace_back("format: text");
+    if (!DraftTable(files, draft)) draft.lines.emplace_back("format: text");
   } else if (most([](const Array& file) {
                return Sniff(file.bytes()) != nullptr || !NameForeignFormat(file.bytes()).empty();
              })) {
     draft.lines.emplace_back("format: bytes  # of a known format, from which we decode no arrays");
   } else if (const auto guess = GuessRaw(files)) {
     DraftRaw(*guess, files, draft.lines);
+    if (IsFloat(guess->dtype) && guess->columns >= 3 && guess->columns <= 6)
+      draft.role = Role::kPoints;
   } else {
     draft.lines.emplace_back(
         "format: bytes  # of no known format; for plain numbers, use `format: raw` and a `dtype`");

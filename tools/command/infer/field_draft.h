@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,10 @@ struct FieldDraft {
   std::string name;
   /// YAML and comments, to stand below the name.
   std::vector<std::string> lines;
+  /// What it seems to hold.
+  std::optional<Role> role;
+  /// Of a picture, the usual ratio of its width to its height.
+  double aspect = 0;
 };
 
 /// Reads some of the family's files, and describes what most of them hold. A file of named

@@ -127,9 +127,11 @@ std::vector<std::string> NameImageAxes(const std::vector<Family>& families, Read
 }
 
 void DraftImage(const Family& family, bool alone, const std::string& axes,
-                const std::vector<Array>& files, Lines& lines) {
+                const std::vector<Array>& files, FieldDraft& draft) {
+  Lines& lines = draft.lines;
   ImageSurvey survey;
   std::int64_t paged = 0;
+  std::int64_t turned = 0;
   const Field stored{.color = Color::kStored};
   const Field* const fields = &stored;
   for (const Array& file : files) {
@@ -137,19 +139,28 @@ void DraftImage(const Family& family, bool alone, const std::string& axes,
     const Decoded decoded = Decode(bytes, {"", {&fields, 1}, {}});
     if (!decoded.For(0).ok() || decoded.For(0).value().shape().size() < 2) continue;
     survey.AddImage(decoded.For(0).value(), Sniff(file.bytes()));
-    paged += decoded.warning.empty() ? 0 : 1;
+    paged += decoded.NamedFor(0).doubt ? 1 : 0;
+    turned += decoded.traits.orientation != 1 ? 1 : 0;
   }
   const std::int64_t count = survey.layouts.total();
   NoteFailures(count, files, lines);
   if (count == 0) return;
+  const Shape usual = survey.layouts.Ranked()[0].first.shape;
+  draft.aspect = static_cast<double>(usual[1]) / static_cast<double>(usual[0]);
   if (paged > 0)
     lines.push_back(
-        fmt::format("# pages: all  # {} of those read hold several; what follows is of the first",
+        fmt::format("pages: 0  # guess: {} of those read hold several; `all` stacks a TIFF's",
                     Count(paged, "file")));
+  if (turned > 0)
+    lines.push_back(
+        fmt::format("# exif: apply  # {} of those read have an EXIF rotation; or `ignore`",
+                    Count(turned, "file")));
+  draft.role = Role::kMask;
   const auto [dtype, rank] = survey.form();
   const bool may_be_mask = !alone || HasWord(family.name, {"mask", "label", "seg", "semantic"});
   if (2 * survey.banded > count) {
     lines.emplace_back("color: stored  # every band, as these are no plain colours");
+    draft.role = Role::kImage;
     DescribeValues(survey, lines, UsualRange(survey.extents));
   } else if (rank == 2 && (dtype != DType::kUint8 || HasWord(family.name, {"depth"}))) {
     lines.push_back(
@@ -164,6 +175,7 @@ void DraftImage(const Family& family, bool alone, const std::string& axes,
       lines.push_back(fmt::format(
           "# check: {{shape: [{}, 3]}}  # a name must have one size in all of a sample's fields",
           axes));
+    draft.role = Role::kImage;
     return DescribeSizes(survey.as_rgb, true, lines);
   }
   DescribeSizes(survey, true, lines);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "loader/io/reader.h"
+#include "tools/command/infer/field_draft.h"
 #include "tools/command/infer/pairing.h"
 #include "tools/command/infer/survey.h"
 
@@ -15,6 +16,6 @@ std::vector<std::string> NameImageAxes(const std::vector<Family>& families, Read
 
 /// `alone` says that the samples have no other files.
 void DraftImage(const Family& family, bool alone, const std::string& axes,
-                const std::vector<Array>& files, Lines& lines);
+                const std::vector<Array>& files, FieldDraft& draft);
 
 }  // namespace sureload

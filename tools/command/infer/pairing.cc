@@ -12,6 +12,7 @@
 #include "codecs/file_name.h"
 #include "codecs/registry.h"
 #include "loader/syntax/pattern.h"
+#include "tools/command/infer/splits.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -58,10 +59,7 @@ std::string CommonestExtension(const Files& files) {
   return Largest(groups)->first;
 }
 
-bool NamesSplit(std::string_view folder) {
-  return HasWord(folder,
-                 {"train", "training", "val", "valid", "validation", "dev", "test", "testing"});
-}
+bool NamesSplit(std::string_view name) { return !SplitNamedBy(name).empty(); }
 
 std::string KindOf(const FileName& file) {
   return IsImageExtension(file.extension) ? "image" : Lower(file.extension);
@@ -88,34 +86,6 @@ bool HasSiblingKind(const std::map<std::string, Files>& values, std::size_t leve
            KindOf(*file) != kind && samples.contains(FoldersAround(*file, level) + file->core);
   });
   return 2 * partners > std::ssize(largest);
-}
-
-// A split without the labels that another has, as KITTI's testing/ is, cannot share its spec.
-Files WithoutUnlabelledSplits(const std::vector<FileName>& files) {
-  const auto split_of = [](const FileName& file) {
-    return std::ranges::find_if(file.folders, NamesSplit);
-  };
-  std::map<std::string, std::set<std::string>> roles;
-  for (const FileName& file : files) {
-    if (split_of(file) == file.folders.end()) continue;
-    std::set<std::string>& own = roles[*split_of(file)];
-    for (const std::string& folder : file.folders) {
-      if (!NamesSplit(folder) && NamesRole(folder)) own.insert(folder);
-    }
-  }
-  std::erase_if(roles, [](const auto& split) { return split.second.empty(); });
-  std::set<std::string> poorer;
-  for (const auto& [split, own] : roles) {
-    for (const auto& [other, more] : roles) {
-      if (more.size() > own.size() && std::ranges::includes(more, own)) poorer.insert(split);
-    }
-  }
-  Files kept;
-  for (const FileName& file : files) {
-    if (poorer.empty() || split_of(file) == file.folders.end() || !poorer.contains(*split_of(file)))
-      kept.push_back(&file);
-  }
-  return kept;
 }
 
 // Whether the level's values are parts of one sample, like rgb/ and depth/, and not sets of
@@ -216,9 +186,8 @@ std::vector<Placeholder> NamePlaceholders(const Group& group) {
     if (group.literals[level]) continue;
     Placeholder& placeholder = placeholders.emplace_back();
     for (const FileName* file : group.files) placeholder.values.insert(file->folders[level]);
-    placeholder.name = std::ranges::all_of(placeholder.values, NamesSplit) ? "split" : "folder";
-    if (std::ranges::count(placeholders, placeholder.name, &Placeholder::name) > 1)
-      placeholder.name += std::to_string(placeholders.size());
+    placeholder.name =
+        placeholders.size() == 1 ? "folder" : "folder" + std::to_string(placeholders.size());
   }
   return placeholders;
 }
@@ -236,7 +205,8 @@ std::string PatternOf(const Group& group, const std::vector<Group*>& cluster,
     const bool role = std::ranges::count(group.roles, group.depth() + which) > 0;
     const bool shared = std::ranges::all_of(
         cluster, [&](const Group* other) { return other->tail(which) == group.tail(which); });
-    return shared && !role ? "" : Pattern::Literal(group.tail(which).value_or(""));
+    const bool split = NamesSplit(group.tail(which).value_or(""));
+    return shared && !role && !split ? "" : Pattern::Literal(group.tail(which).value_or(""));
   };
   return pattern + affix(kPrefix) + "{name}" + affix(kSuffix);
 }
@@ -248,7 +218,8 @@ std::string FieldName(const Group& group, const std::string& extension,
     const bool role = std::ranges::count(group.roles, level) > 0;
     const std::string literal = group.literals[level].value_or("");
     if (level != group.depth() + kExtension &&
-        (role || NamesRole(literal) || (level + 1 == group.depth() && level > 0)))
+        (role || NamesRole(literal) ||
+         (level + 1 == group.depth() && level > 0 && !NamesSplit(literal))))
       name += "_" + literal;
   }
   const auto clean = [](const std::string& text) {
@@ -271,7 +242,8 @@ std::string FieldName(const Group& group, const std::string& extension,
 
 Pairing PairFiles(const std::vector<FileName>& files) {
   std::map<std::pair<std::size_t, std::string>, Files> kinds;
-  const Files all = WithoutUnlabelledSplits(files);
+  Files all;
+  for (const FileName& file : files) all.push_back(&file);
   for (const FileName* file : all) kinds[{file->folders.size(), KindOf(*file)}].push_back(file);
   std::vector<Group> groups;
   for (auto& [kind, members] : kinds) Divide({std::move(members)}, all, groups);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "loader/checks/schema.h"
+#include "loader/pipeline/varying_rows.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -55,7 +56,12 @@ void NoteFailures(std::int64_t decoded, const std::vector<Array>& files, Lines& 
 }
 
 void DescribeSizes(const Survey& survey, bool image, Lines& lines) {
-  if (const auto common = survey.layouts.Winner()) {
+  // Rows that vary only rarely still vary, and a loader would not stack them.
+  const bool rows_vary = !image && !survey.layouts.unanimous() && survey.rows.unanimous() &&
+                         FindVaryingRows({}, {}, survey.layouts.Ranked()[0].first,
+                                         {survey.layouts.Ranked()[1].first.dtype,
+                                          survey.layouts.Ranked()[1].first.shape});
+  if (const auto common = survey.layouts.Winner(); common && !rows_vary) {
     lines.push_back(fmt::format("# {} files read are {}",
                                 survey.layouts.unanimous() ? "All" : "Nearly all",
                                 common->ToString()));
@@ -66,9 +72,7 @@ void DescribeSizes(const Survey& survey, bool image, Lines& lines) {
   lines.push_back(fmt::format("collate: {}  # sizes vary: {}, {}{}", concat ? "concat" : "list",
                               ranked[0].first.ToString(), ranked[1].first.ToString(),
                               ranked.size() > 2 ? ", ..." : ""));
-  if (image)
-    lines.emplace_back(
-        "# To get one array, replace that with: transform: [{resize: 256}, {center_crop: 224}]");
+  if (image) lines.emplace_back("# To get one array, remove that and use `augment`, below");
 }
 
 void DescribeValues(const Survey& survey, Lines& lines, const std::string& range) {

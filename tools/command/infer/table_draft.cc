@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "codecs/decode.h"
@@ -33,18 +34,40 @@ std::vector<std::string> ClassNames(const std::vector<Array>& files) {
   return {all.begin(), all.end()};
 }
 
+// Each row is a class's number, and then a box in shares of its image's sides.
+bool IsYoloTable(const Array& table) {
+  const auto values = table.values<double>();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (i % 5 == 0 ? values[i] != std::floor(values[i]) : values[i] < 0 || values[i] > 1)
+      return false;
+  }
+  return !values.empty() && table.shape()[1] == 5;
+}
+
 }  // namespace
 
-bool DraftTable(const std::vector<Array>& files, Lines& lines) {
+bool DraftTable(const std::vector<Array>& files, FieldDraft& draft) {
+  Lines& lines = draft.lines;
+  std::int64_t like_yolo = 0;
   constexpr std::size_t kMostNames = 100;
   const Field field{.format = Format::kTable, .names = ClassNames(files)};
   const auto is_label = [](const std::string& name) { return name.ends_with(':'); };
   if (field.names.size() > kMostNames || std::ranges::any_of(field.names, is_label)) return false;
   std::map<std::int64_t, std::int64_t> widths;
   std::int64_t empty = 0;
+  // The settings that would end the doubts which files raise, with how many do.
+  std::map<std::string, std::int64_t> doubts;
   for (const Array& file : files) {
-    if (const auto table = Decode(file, "", field, {}); table.ok())
-      ++(table.value().size() == 0 ? empty : widths[table.value().shape()[1]]);
+    FileBytes bytes(file);
+    const Field* const fields = &field;
+    const NamedArray table = Decode(bytes, {"", {&fields, 1}, {}}).NamedFor(0);
+    if (!table.array.ok()) continue;
+    ++(table.array.value().size() == 0 ? empty : widths[table.array.value().shape()[1]]);
+    like_yolo += IsYoloTable(table.array.value()) ? 1 : 0;
+    if (table.doubt)
+      ++doubts[table.doubt->remedy == RoundingDoubt().remedy
+                   ? "dtype: float64  # guess: this rounds its largest integers; int64 would not"
+                   : "header: true  # guess: the lines of words that files start with are no rows"];
   }
   const auto usual =
       std::ranges::max_element(widths, {}, [](const auto& entry) { return entry.second; });
@@ -59,6 +82,10 @@ bool DraftTable(const std::vector<Array>& files, Lines& lines) {
     lines.push_back(fmt::format("names: [{}]  # these become 0, 1, ...; add any rarer ones",
                                 fmt::join(names, ", ")));
   }
+  for (const auto& [setting, count] : doubts) {
+    if (!HasQuorum(std::ssize(files) - count, std::ssize(files))) lines.push_back(setting);
+  }
+  if (usual->first == 5 && HasQuorum(like_yolo, usual->second)) draft.role = Role::kBoxes;
   NoteFailures(usual->second + empty, files, lines);
   lines.emplace_back("collate: concat  # rows end to end, since their number may vary");
   return true;

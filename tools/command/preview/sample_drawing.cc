@@ -163,7 +163,7 @@ class SampleDrawer {
       }
       if (field.role != Role::kKeypoints) continue;
       for (const std::vector<double>& row : RowsOf(i)) {
-        const Point at = (field.coordinates.normalized ? shares : pixels)({row[0], row[1]});
+        const Point at = (field.coordinates.normalized == true ? shares : pixels)({row[0], row[1]});
         if (row.size() == 2 || row[2] != 0)
           shapes += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3"/>)", at.x, at.y);
       }

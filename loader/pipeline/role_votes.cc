@@ -1,0 +1,261 @@
+#include "loader/pipeline/role_votes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "loader/policy/vote.h"
+#include "values/elements.h"
+
+namespace sureload {
+namespace {
+
+// The user has said nothing of what it holds, and it is made from the data.
+bool IsUnexplained(const Field& field) {
+  return !field.role && field.rows_of.empty() && field.matrix.empty() && field.class_of.empty();
+}
+
+bool DropsRows(const Policy& policy, const Field& field) {
+  return std::ranges::any_of(policy.rules, [&](const Rule& rule) {
+    return rule.action == Action::kDropRows && (rule.field.empty() || rule.field == field.name);
+  });
+}
+
+}  // namespace
+
+RoleVotes::RoleVotes(Dataset& dataset) : dataset_(dataset), fields_(dataset.spec.fields) {
+  for (const Field& field : fields_) evidence_.emplace_back(field);
+}
+
+bool RoleVotes::wanted() const {
+  for (std::size_t i = 0; i < fields_.size(); ++i) {
+    if (!FirstMove(ChainAt(i)).empty() || (fields_.size() > 1 && MayLoseRows(i))) return true;
+  }
+  return !dataset_.spec.augment.empty();
+}
+
+void RoleVotes::Add(const Sample& sample) {
+  std::int64_t longest_side = 0;
+  for (std::size_t i = 0; i < fields_.size(); ++i) {
+    const std::optional<Layout>& layout = sample.fields[i].decoded;
+    if (layout && !layout->shape.empty() && !FirstMove(ChainAt(i)).empty())
+      longest_side = std::max(longest_side, std::ranges::max(layout->shape));
+  }
+  for (std::size_t i = 0; i < fields_.size(); ++i) evidence_[i].Add(sample.fields[i], longest_side);
+}
+
+bool RoleVotes::IsTable(std::size_t index) const {
+  const Field& field = fields_[index];
+  const FieldEvidence& evidence = evidence_[index];
+  if (field.role || field.color == Color::kStored) return false;
+  if (field.format == Format::kTable) return true;
+  const bool beside_picture = std::ranges::any_of(evidence_, [&](const FieldEvidence& other) {
+    return other.IsPictureFile() && !evidence.HasSizeOf(other);
+  });
+  return evidence.IsNarrow() && (field.format == Format::kJson || !field.value.empty() ||
+                                 evidence.IsFloat() || evidence.RowsVary() || beside_picture);
+}
+
+bool RoleVotes::IsPicture(std::size_t index) const {
+  const Field& field = fields_[index];
+  if (!IsUnexplained(field)) return HoldsPixels(field);
+  const auto shows = [&](std::size_t i) {
+    return HoldsPixels(fields_[i]) || evidence_[i].IsPictureFile() ||
+           (!IsTable(i) && (fields_[i].color == Color::kStored || !FirstMove(ChainAt(i)).empty()));
+  };
+  for (std::size_t other = 0; other < fields_.size(); ++other) {
+    if (shows(other) && (other == index || evidence_[index].HasSizeOf(evidence_[other])))
+      return true;
+  }
+  return false;
+}
+
+bool RoleVotes::IsLabels(std::size_t index) const {
+  return HoldsLabels(fields_[index]) ||
+         (!fields_[index].role && evidence_[index].HasFewValues() && IsPicture(index));
+}
+
+bool RoleVotes::MayLoseRows(std::size_t index) const {
+  const Field& field = fields_[index];
+  if (HoldsPixels(field) || field.role == Role::kKeypoints || !field.rows_of.empty()) return false;
+  // Steps in 3D may also shuffle points.
+  return DropsRows(dataset_.policy, field) || LosesRows(field, dataset_.augmentation) ||
+         (field.role == Role::kPoints && dataset_.augmentation.in_3d);
+}
+
+bool RoleVotes::MustMoveWith(std::size_t index, std::size_t other) const {
+  if (index == other || !IsPicture(index) || !IsPicture(other)) return false;
+  const bool own_random = !FirstRandomMove(ChainAt(index)).empty();
+  const bool others_random = !FirstRandomMove(ChainAt(other)).empty();
+  if (!IsLabels(index)) return others_random && !fields_[index].role;
+  if (own_random || others_random) return true;
+  // Further photos may be cut as the user likes, as long as nothing is left to chance.
+  for (std::size_t first = 0; first < fields_.size(); ++first) {
+    if (IsPicture(first) && !IsLabels(first))
+      return other == dataset_.augmentation.frame.value_or(first);
+  }
+  return true;
+}
+
+bool RoleVotes::MovesWith(std::size_t index, std::size_t other) const {
+  const Chain& own = ChainAt(index);
+  const Chain& others = ChainAt(other);
+  const bool random = !FirstRandomMove(own).empty() || !FirstRandomMove(others).empty();
+  const bool labels = IsLabels(index);
+  if (HiddenMoves(own) != HiddenMoves(others) || (labels && !HiddenMoves(own).empty()) ||
+      (random && fields_[index].views != fields_[other].views))
+    return false;
+  // Two photos need only have the same steps, but labels must lie on their objects at their size.
+  constexpr int kDraws = 32;
+  std::int64_t tried = 0;
+  std::int64_t alike = 0;
+  for (std::size_t voter = 0; voter < evidence_[index].voters(); ++voter) {
+    const auto others_sides = evidence_[other].SidesIn(voter);
+    const auto own_sides = evidence_[index].SidesIn(voter);
+    if (!others_sides) continue;
+    const bool as_stored = labels && own_sides && !dataset_.augmentation.in_2d;
+    // Steps that differ in their odds alone take many draws to tell apart.
+    const int draws = ++tried == 1 ? 32 * kDraws : kDraws;
+    if (MoveAlike(own, as_stored ? *own_sides : *others_sides, others, *others_sides,
+                  random ? draws : 1)) {
+      ++alike;
+    } else if (!as_stored || own_sides == others_sides) {
+      return false;
+    }
+  }
+  return HasQuorum(alike, tried);
+}
+
+std::string RoleVotes::SuggestRole(std::size_t index) const {
+  bool beside_photo = false;
+  for (std::size_t other = 0; other < fields_.size(); ++other) beside_photo |= IsPicture(other) && !IsLabels(other);
+  if (IsPicture(index)) return IsLabels(index) && beside_photo ? "`role: mask`" : "`role: image` or `role: mask`";
+  for (std::size_t other = 0; other < fields_.size(); ++other) {
+    const Shape own = evidence_[index].example();
+    const Shape others = evidence_[other].example();
+    if (HoldsRows(fields_[other]) && own.size() == 1 && !others.empty() && own[0] == others[0])
+      return fmt::format("`rows_of: {}`", fields_[other].name);
+  }
+  return dataset_.augmentation.in_3d
+             ? "`role: boxes3d`, `role: points`, another `role` or `rows_of`"
+             : "`role: boxes`, `role: keypoints`, another `role` or `rows_of`";
+}
+
+std::string RoleVotes::FindScrambledRows(std::size_t index) const {
+  const std::string_view step = FirstMove(ChainAt(index));
+  if (step.empty() || !IsTable(index)) return "";
+  return fmt::format(
+      "it is a table, such as {}, and {} would move its rows and columns as if they were pixels; "
+      "give it `role: boxes`, `role: keypoints` or `role: points`, and move such steps to "
+      "`augment`; "
+      "or, if it is a picture, give it `role: image`",
+      ToString(evidence_[index].example()), step);
+}
+
+std::string RoleVotes::FindLostRows(std::size_t index) const {
+  const Field& field = fields_[index];
+  const bool may_follow =
+      IsUnexplained(field) || (field.role == Role::kKeypoints && field.rows_of.empty());
+  if (!may_follow || IsFollowed(dataset_.spec, field)) return "";
+  for (std::size_t leader = 0; leader < fields_.size(); ++leader) {
+    // Of two fields that may both lose rows, the later one is to follow.
+    if (leader == index || !MayLoseRows(leader) ||
+        (leader > index && MayLoseRows(index) && !fields_[leader].role) ||
+        !evidence_[index].HasRowsOf(evidence_[leader]) || evidence_[leader].IsPictureFile())
+      continue;
+    return fmt::format(
+        "it has a row for each of {0}, but would keep those that {0} loses or moves; give it "
+        "`rows_of: {0}`{1}",
+        fields_[leader].name, field.role ? "" : ", or `role: none` if they are unrelated");
+  }
+  return "";
+}
+
+std::string RoleVotes::FindLackOfRole(std::size_t index) const {
+  const Field& field = fields_[index];
+  const bool linked = IsCocoColumn(dataset_.spec, field, "{labels}") ||
+                      IsCocoColumn(dataset_.spec, field, "{iscrowd}");
+  if (dataset_.spec.augment.empty() || !IsUnexplained(field) || linked ||
+      !evidence_[index].IsArray())
+    return "";
+  return fmt::format(
+      "`augment` would leave it behind; give it {}, or `role: none` if it is to stay as it is",
+      SuggestRole(index));
+}
+
+std::string RoleVotes::FindLeftPicture(std::size_t index) const {
+  for (std::size_t other = 0; other < fields_.size(); ++other) {
+    if (!MustMoveWith(index, other) || MovesWith(index, other)) continue;
+    const std::string& name = fields_[other].name;
+    if (!HiddenMoves(ChainAt(other)).empty() && IsLabels(index)) {
+      return fmt::format(
+          "it cannot follow {}, which {} also turns and shifts; use `color_jitter` there, and "
+          "`affine` in `augment`; or give one of them `role: none` if they are unrelated",
+          name, HiddenMoves(ChainAt(other))[0].dump());
+    }
+    return fmt::format(
+        "it would not move with {0}, as their steps or sizes differ; {1}move the geometric steps "
+        "to `augment`; or give it `role: none` if they are unrelated",
+        name,
+        fields_[index].role && fields_[other].role
+            ? ""
+            : fmt::format("give it {}, give {} its `role` too, and ", SuggestRole(index), name));
+  }
+  return "";
+}
+
+std::string RoleVotes::FindLeftRows(std::size_t index) const {
+  const Field& field = fields_[index];
+  const FieldEvidence& evidence = evidence_[index];
+  const bool coco_boxes = IsCocoColumn(dataset_.spec, field, "{boxes}");
+  if (!IsUnexplained(field) || !evidence.IsArray() || IsPicture(index) ||
+      (!coco_boxes && dataset_.spec.samples_kind == SamplesKind::kCoco && !field.value.empty()))
+    return "";
+  for (std::size_t other = 0; other < fields_.size(); ++other) {
+    const std::string_view random = FirstRandomMove(ChainAt(other));
+    const std::string_view step = random.empty() ? FirstMove(ChainAt(other)) : random;
+    if (step.empty() || !IsPicture(other) ||
+        !(coco_boxes || evidence.MayBeCoordinates(random.empty())))
+      continue;
+    return fmt::format(
+        "its values could be places in {0}, whose {1} would leave them behind; give it `role: "
+        "boxes` "
+        "or `role: keypoints`, give {0} `role: image`, and move the geometric steps to `augment`; "
+        "or "
+        "give it `role: none` if it is to stay as it is",
+        fields_[other].name, step);
+  }
+  return "";
+}
+
+std::string RoleVotes::FindBlending(std::size_t index) const {
+  const Field& field = fields_[index];
+  if (field.role || field.color == Color::kStored || !evidence_[index].HasFewValues() ||
+      !Interpolates(ChainAt(index)))
+    return "";
+  return "it has a palette or few values, as a mask does, and its steps would blend them; give it "
+         "`role: mask`, or `role: image` if it is a picture";
+}
+
+std::vector<Refusal> RoleVotes::Conclude() const {
+  std::vector<Refusal> refusals;
+  dataset_.ties.clear();
+  for (std::size_t index = 0; index < fields_.size(); ++index) {
+    for (const auto find :
+         {&RoleVotes::FindScrambledRows, &RoleVotes::FindLostRows, &RoleVotes::FindLackOfRole,
+          &RoleVotes::FindLeftPicture, &RoleVotes::FindLeftRows, &RoleVotes::FindBlending}) {
+      std::string cause = (this->*find)(index);
+      if (cause.empty()) continue;
+      refusals.push_back({"fields." + fields_[index].name, std::move(cause)});
+      break;
+    }
+    for (std::size_t other = 0; other < fields_.size(); ++other) {
+      if (IsLabels(index) && MustMoveWith(index, other) && !dataset_.augmentation.in_2d &&
+          !FirstMove(ChainAt(index)).empty() && MovesWith(index, other))
+        dataset_.ties.emplace_back(other, index);
+    }
+  }
+  return refusals;
+}
+
+}  // namespace sureload

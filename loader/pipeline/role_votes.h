@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "loader/pipeline/dataset.h"
+#include "loader/pipeline/field_evidence.h"
+
+namespace sureload {
+
+/// Finds the fields whose labels the spec's steps would blend, scramble or leave behind, going by
+/// what the voters show each field to hold.
+class RoleVotes {
+ public:
+  explicit RoleVotes(Dataset& dataset);
+
+  /// Whether the spec has any step or repair that could do such harm.
+  [[nodiscard]] bool wanted() const;
+  /// The sample must still have its values.
+  void Add(const Sample& sample);
+  /// At most one for each field. Gives the dataset its ties.
+  [[nodiscard]] std::vector<Refusal> Conclude() const;
+
+ private:
+  [[nodiscard]] const Chain& ChainAt(std::size_t index) const {
+    return dataset_.plans[index].chain;
+  }
+  [[nodiscard]] bool IsTable(std::size_t index) const;
+  [[nodiscard]] bool IsPicture(std::size_t index) const;
+  [[nodiscard]] bool IsLabels(std::size_t index) const;
+  [[nodiscard]] bool MayLoseRows(std::size_t index) const;
+  [[nodiscard]] bool MustMoveWith(std::size_t index, std::size_t other) const;
+  [[nodiscard]] bool MovesWith(std::size_t index, std::size_t other) const;
+  [[nodiscard]] std::string SuggestRole(std::size_t index) const;
+
+  // Each gives a cause for refusing the field, or "".
+  [[nodiscard]] std::string FindScrambledRows(std::size_t index) const;
+  [[nodiscard]] std::string FindLostRows(std::size_t index) const;
+  [[nodiscard]] std::string FindLackOfRole(std::size_t index) const;
+  [[nodiscard]] std::string FindLeftPicture(std::size_t index) const;
+  [[nodiscard]] std::string FindLeftRows(std::size_t index) const;
+  [[nodiscard]] std::string FindBlending(std::size_t index) const;
+
+  Dataset& dataset_;
+  const std::vector<Field>& fields_;
+  std::vector<FieldEvidence> evidence_;
+};
+
+}  // namespace sureload
