@@ -10,6 +10,7 @@
 #include "loader/pipeline/learner.h"
 #include "loader/samples/class_numbers.h"
 #include "loader/spec/validate.h"
+#include "sureload/errors.h"
 
 namespace sureload {
 namespace {
@@ -49,11 +50,15 @@ void Admit(Dataset& dataset) {
   if (refusals.empty() && !clash) return;
   // Nobody would call the user's function yet.
   if (!dataset.map) {
-    SampleLoader loader(dataset, 0, {.cache = SampleLoader::Caching::kIgnore});
-    Learner learner(dataset, loader, false);
-    while (!learner.Advance(std::chrono::hours(1))) {
+    try {
+      SampleLoader loader(dataset, 0, {.cache = SampleLoader::Caching::kIgnore});
+      Learner learner(dataset, loader, false);
+      while (!learner.Advance(std::chrono::hours(1))) {
+      }
+      refusals = learner.refusals();
+    } catch (const OutageError& outage) {
+      refusals.push_back({"root", outage.what()});
     }
-    refusals = learner.refusals();
   }
   if (clash) refusals.push_back(*clash);
   Refuse(dataset.spec.origin, refusals);

@@ -195,7 +195,7 @@ std::vector<Finding> Dataset::ShardFindings() const {
   for (Finding& finding : findings) {
     // What is lost has no slots for substitutes to take.
     if (finding.event == Event::kRejected)
-      finding.action = Decide(policy, "", finding.fault.reason,
+      finding.action = Decide(spec.policy, "", finding.fault.reason,
                               {.keep = finding.fault.reason == Reason::kSuspect})
                            .action;
     if (finding.action == Action::kReplace) finding.action = Action::kSkip;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "codecs/decode.h"
+#include "codecs/registry.h"
 #include "loader/pipeline/varying_rows.h"
 #include "values/elements.h"
 #include "values/text.h"
@@ -38,8 +39,9 @@ std::optional<Layout> Declared(const Field& field, const FieldPlan& plan, const 
 }
 
 bool MayRaiseDoubt(const Field& field) {
-  const bool decoded = field.format == Format::kAuto || field.format == Format::kTable ||
-                       field.format == Format::kJson;
+  const bool by_content = field.format == Format::kAuto && CodecByNameAlone(field.path) == nullptr;
+  const bool decoded =
+      by_content || field.format == Format::kTable || field.format == Format::kJson;
   return HasPlace(field) ||
          (decoded && !field.codec && (!field.path.empty() || !field.paths.empty()));
 }

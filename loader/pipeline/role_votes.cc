@@ -103,7 +103,7 @@ bool RoleVotes::MovesWith(std::size_t index, std::size_t other) const {
   const bool random = !FirstRandomMove(own).empty() || !FirstRandomMove(others).empty();
   const bool labels = IsLabels(index);
   if (HiddenMoves(own) != HiddenMoves(others) || (labels && !HiddenMoves(own).empty()) ||
-      (random && fields_[index].views != fields_[other].views))
+      (labels && random && fields_[index].views != fields_[other].views))
     return false;
   // Two photos need only have the same steps, but labels must lie on their objects at their size.
   constexpr int kDraws = 32;
@@ -128,8 +128,10 @@ bool RoleVotes::MovesWith(std::size_t index, std::size_t other) const {
 
 std::string RoleVotes::SuggestRole(std::size_t index) const {
   bool beside_photo = false;
-  for (std::size_t other = 0; other < fields_.size(); ++other) beside_photo |= IsPicture(other) && !IsLabels(other);
-  if (IsPicture(index)) return IsLabels(index) && beside_photo ? "`role: mask`" : "`role: image` or `role: mask`";
+  for (std::size_t other = 0; other < fields_.size(); ++other)
+    beside_photo |= IsPicture(other) && !IsLabels(other);
+  if (IsPicture(index))
+    return IsLabels(index) && beside_photo ? "`role: mask`" : "`role: image` or `role: mask`";
   for (std::size_t other = 0; other < fields_.size(); ++other) {
     const Shape own = evidence_[index].example();
     const Shape others = evidence_[other].example();

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import sureload
 
-RANDOM = "{shape: [H, W, 3]}\n    transform: [{random_resized_crop: 32}, hflip]"
+RANDOM = "{shape: [H, W, 3]}\n    role: none\n    transform: [{random_resized_crop: 32}, hflip]"
 
 
 @pytest.fixture
@@ -46,7 +46,9 @@ def test_a_logged_spec_is_rebuilt_though_a_new_run_would_refuse_it(drive, cli, e
     steps = (
         "color: stored\n    transform: [{center_crop: 8}, {lut: {0: 1, 1: 2, 2: 3, 255: 4, 9: 0}}]"
     )
-    drive.write_text(drive.read_text().replace("color: stored", f"{steps}\n    background: 9"))
+    drive.write_text(
+        drive.read_text().replace("color: stored", f"{steps}\n    background: 9\n    role: none")
+    )
     line = cli("load", drive, "--batch-size", 8, "--json").lines[0]
     (log,) = Path("sureload-logs").iterdir()
     for file, key in ((drive, ", 9: 0"), (log, ',"9":0')):

@@ -43,7 +43,7 @@ def digests(cli, steps):
     Path("5.npy").write_bytes(b"")
     field = {"path": "{n}.npy", "color": "stored", "transform": steps, "collate": "list"}
     spec = {
-        "fields": {"a": field, "b": field | {"transform": steps[::2]}},
+        "fields": {"a": field, "b": field | {"transform": steps[::2], "role": "none"}},
         "policy": {"budget": "none"},
     }
     Path("spec.yaml").write_text(json.dumps(spec))
@@ -68,7 +68,7 @@ def recipe_draws(spec):
     erasing = [{"solarize": 0}, {"random_apply": {"steps": [{"random_erasing": 1}]}}]
     fields = {
         "image": {"path": "{n}.npy", "role": "image"},
-        "views": {"path": "{n}.npy", "views": 2, "transform": erasing},
+        "views": {"path": "{n}.npy", "views": 2, "transform": erasing, "role": "none"},
         "points": {"path": "shared/points.npy", "role": "points"},
         "warp": {"matrix": "image"},
         "turn": {"matrix": "points"},

@@ -74,7 +74,7 @@ def test_real_folders_load_unedited(real, infer):
         ),
         (
             ["train/a/{}.jpg", "train/b/{}.jpg", "val/a/{}.jpg"],
-            {"image": "{split}/{folder}/{name}.jpg", "label": "{folder}"},
+            {"image": "train/{folder}/{name}.jpg", "label": "{folder}"},
         ),
         (["left/{}.png", "right/{}.png"], {"left": "left/{name}.png", "right": "right/{name}.png"}),
         (["a/{}.jpg", "b/{}.png"], {"a": "a/{name}.jpg", "b": "b/{name}.png"}),
@@ -116,14 +116,15 @@ def test_a_bad_minority_does_not_sway_it(infer):
     write("README{}.md", lambda i: b"text", 1)
     fields, text = infer(policy="replace")
     assert fields == {
-        "rgb": {"path": "rgb/{name}.jpg"},
-        "masks": {"path": "masks/{name}.png", "color": "stored"},
+        "rgb": {"path": "rgb/{name}.jpg", "role": "image"},
+        "masks": {"path": "masks/{name}.png", "color": "stored", "role": "mask"},
         "lidar": {
             "path": "lidar/{name}.bin",
             "format": "raw",
             "dtype": "float32",
             "columns": 5,
             "collate": "concat",
+            "role": "points",
         },
     }
     for remark in (

@@ -181,7 +181,8 @@ def test_the_golden_log_is_summarised(cli, root):
 def test_check_tries_the_policy_as_load_then_does(drive, cli):
     ending = cli("check", drive, status=1).stdout.partition("What the policy would do")[2]
     assert "replace 7 samples\n  drop rows of 1 sample" in ending
-    assert ending.count("the budget would hold") == 2
+    assert ending.count("the budget would hold") == 1
+    assert "A loader that goes in order would stop at the first" in ending
     tight = "{budget: {fraction: 0.04, window: 100}}"
     ending = cli("check", drive, "--policy", tight, status=1).stdout
     place = re.search(

@@ -116,8 +116,21 @@ TEST_F(PackTest, TheGoldenCacheOpens) {
   CacheEntry expected = FullEntry();
   expected.array = Picture(4, 5, 3);
   EXPECT_EQ(entry->array.text(), expected.array.text());
+  // What decoding found besides the array is read only by the build that wrote it.
+  expected.traits = entry->traits;
   EXPECT_EQ(HeadOf(*entry, 5), HeadOf(expected, 5));
   EXPECT_EQ(entry->fault->row, 0);
+}
+
+TEST(CacheEntryTest, TraitsComeBack) {
+  CacheEntry entry = FullEntry();
+  entry.traits.few_values = 0;
+  const Traits traits =
+      ReadRows(HeadOf(entry, 5) + std::string(entry.array.text()), 5, {}).value().traits;
+  EXPECT_TRUE(traits.picture && !traits.lossy && !traits.palette);
+  EXPECT_EQ(traits.rate, 8000);
+  EXPECT_EQ(traits.affine, entry.traits.affine);
+  EXPECT_EQ(traits.few_values, 0);
 }
 
 using DecodedCacheTest = LoaderFixture;

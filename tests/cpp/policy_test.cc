@@ -87,7 +87,7 @@ class PolicyTest : public LoaderFixture {
 
 TEST_F(PolicyTest, ReplaceFillsTheSlotAndLogsBeforeDelivery) {
   PutPoints(8, {5});
-  Loader loader = Make(kPoints, {.batch_size = 4, .log = folder_ + "/log"});
+  Loader loader = Make(With("replace"), {.batch_size = 4, .log = folder_ + "/log"});
   loader.Next();
   EXPECT_THAT(records_, IsEmpty());
   const Batch batch = loader.Next().value();
@@ -223,7 +223,8 @@ TEST_F(PolicyTest, TotalBudgetIsPerEpoch) {
 
 TEST_F(PolicyTest, SubstitutesAreBounded) {
   for (int i = 0; i < 300; ++i) storage_->Put(std::to_string(i) + ".bin", "");
-  EXPECT_THAT(Thrown<PolicyError>([&] { Load(With("{budget: none}")); }), HasSubstr("100 tried"));
+  EXPECT_THAT(Thrown<PolicyError>([&] { Load(With("{on_bad: replace, budget: none}")); }),
+              HasSubstr("100 tried"));
 }
 
 TEST_F(PolicyTest, BatchesDoNotDependOnThreads) {

@@ -66,11 +66,13 @@ TEST_F(SamplesTest, ExcludeTakesPaths) {
   EXPECT_THAT(Names(std::string(kPoints) + "exclude: bad.txt"), ElementsAre("001"));
 }
 
-TEST_F(SamplesTest, ManifestGivesTheListingAndUnlistedFilesAreCounted) {
+TEST_F(SamplesTest, FilesThatTheManifestLacksAreLoadedAndCounted) {
   PutPoints(2);
   const std::string spec = std::string(kPoints) + Index();
   PutPoints(3);
-  EXPECT_THAT(Names(spec), ElementsAre("000", "001"));
+  EXPECT_THAT(Names(spec), ElementsAre("000", "001", "002"));
+  EXPECT_THAT(messages_, HasSubstr("lacks 1 file"));
+  EXPECT_THAT(Names(spec + "listing: manifest"), ElementsAre("000", "001"));
   EXPECT_THAT(messages_, HasSubstr("listing 2 samples from"));
   Write("t.csv", "n\n002\n000\n");
   Loader loader = Make(spec + "samples: t.csv");
@@ -163,7 +165,8 @@ TEST_F(SamplesTest, FieldsThatNameOneFileShareTheRead) {
                           .Next()
                           .value();
   EXPECT_THAT(Values<double>(batch["c"]), ElementsAre(3));
-  EXPECT_EQ(storage_->opens("0.json"), 1);
+  // Once as a voter, and once for its batch.
+  EXPECT_EQ(storage_->opens("0.json"), 2);
 }
 
 TEST_F(SamplesTest, SpecErrorsGiveFileLineAndRemedy) {

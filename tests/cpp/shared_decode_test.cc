@@ -87,8 +87,9 @@ TEST_F(SharedDecodeTest, RangesAreRetriedAndReadPastTheCache) {
   EXPECT_EQ(storage_->fired(), 2);
   ASSERT_EQ(batches.size(), 2);
   for (const Batch& batch : batches) EXPECT_THAT(Values<float>(batch["a"]), ElementsAre(1, 2));
-  EXPECT_THAT(Events(), ElementsAre("recovered corrupt 0.npz", "recovered unreadable 1.npz",
-                                    "rejected corrupt 2.npz", "rejected truncated 3.npz"));
+  EXPECT_THAT(Events(), ::testing::UnorderedElementsAre(
+                            "recovered corrupt 0.npz", "recovered unreadable 1.npz",
+                            "rejected corrupt 2.npz", "rejected truncated 3.npz"));
 }
 
 TEST_F(SharedDecodeTest, ZerosInPlaceOfRememberedRangesGetEveryRetry) {

@@ -58,7 +58,7 @@ TEST_F(StorageTest, ThreadsShareTheStreamsOfCompressedShards) {
 TEST_F(StorageTest, ReplayRejectsAgainWhatLoadsNow) {
   PutPoints(12, {5});
   const LoaderOptions options{.batch_size = 4, .threads = 4, .log = folder_ + "/log"};
-  const Batch then = Load(kPoints, options).at(1);
+  const Batch then = Load(std::string(kPoints) + "policy: replace", options).at(1);
   ASSERT_TRUE(then.replaced[1]);
   PutPoints(12);
   const auto past = FindStep(options.log, [](const LogEntry&) { return true; }, 0, 1);

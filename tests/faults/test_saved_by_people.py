@@ -118,7 +118,7 @@ def test_what_is_truly_ambiguous_is_named(load):
     assert "lost its leading zeros, and the files have 3 or 4 digits" in load(status=2).stderr
 
 
-def test_classes_that_differ_only_in_case_are_pointed_out(load):
+def test_classes_that_differ_only_in_case_are_refused(load):
     Path("data/A").symlink_to("a")
     Path("table.csv").write_text(TABLE + "A/x,0007,1\n")
-    assert '"A/x" and "a/x" differ only in case' in load().stderr
+    assert '"A/x" and "a/x" differ only in case' in load(status=2).stderr

@@ -21,7 +21,7 @@ def test_gif(seed):
     first, *rest = frames(rng, pick(rng, 1, 3), pick(rng, "RGB", "L", "P", "1"))
     options = pick(rng, {}, {"interlace": False}, {"transparency": 1}, {"optimize": False})
     first.save("a.gif", save_all=True, append_images=rest, **options)
-    check("a.gif", Image.open("a.gif").convert("RGBA").convert("RGB"))
+    check("a.gif", Image.open("a.gif").convert("RGBA").convert("RGB"), pages=0)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -29,7 +29,7 @@ def test_webp(seed):
     rng = np.random.default_rng(seed)
     first, *rest = frames(rng, pick(rng, 1, 3), pick(rng, "RGB", "RGBA"))
     first.save("a.webp", save_all=True, append_images=rest, lossless=pick(rng, False, True))
-    check("a.webp", Image.open("a.webp").convert("RGB"))
+    check("a.webp", Image.open("a.webp").convert("RGB"), pages=0)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:12])

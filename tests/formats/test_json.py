@@ -66,7 +66,7 @@ def test_numbers_equal_pythons_in_a_file_and_in_a_table():
     )
     Path("a.json").write_text(row)
     wanted = np.array(json.loads(row)["x"], np.float64).tobytes()
-    lax = {"check": {"finite": False}}
+    lax = {"check": {"finite": False}, "dtype": "float64"}
     assert decode("a.json", format="json", key="x", **lax).tobytes() == wanted
     spec = {"samples": "a.json", "fields": {"x": {"value": "{x}"} | lax}}
     assert sureload.Dataset(spec)[0]["x"].tobytes() == wanted

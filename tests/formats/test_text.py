@@ -1,5 +1,4 @@
 import json
-import logging
 import unicodedata
 from pathlib import Path
 
@@ -21,12 +20,6 @@ KITTI = [
     "Misc",
     "DontCare",
 ]
-
-
-@pytest.fixture
-def warnings(caplog):
-    caplog.set_level(logging.WARNING, "sureload")
-    return lambda: "\n".join(record.getMessage() for record in caplog.records)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -54,10 +47,9 @@ def test_tables_equal_numpys(seed):
         b"Boxes, by me\nclass x y\n0 0.5 0.25 # first\n1 -2 1000\n",
     ],
 )
-def test_tables_as_people_save_them(data, warnings):
+def test_tables_as_people_save_them(data):
     Path("a.txt").write_bytes(data)
     same(decode("a.txt", format="table", names=["Car", "Van"]), BOXES)
-    assert ("header" in warnings()) == (b"class" in data)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +80,7 @@ def test_an_empty_table_has_no_rows(columns):
     same(batch["x"], BOXES)
     Path("a.txt").write_text("class,x,y\n")
     assert kept("a.txt", format="table").size == 0
-    assert decode("a.txt", format="table", columns=3).shape == (0, 3)
+    assert decode("a.txt", format="table", columns=3, header=True).shape == (0, 3)
 
 
 def test_a_cut_table_takes_a_manifest_and_is_counted_without_one(cli):
@@ -129,7 +121,7 @@ def test_json_maps_over_lists(seed):
     check("a.json", boxes, format="json", key="objects.*.bbox")
 
 
-def test_json_oddities_matter_only_where_they_are_asked_for(warnings):
+def test_json_oddities_matter_only_where_they_are_asked_for():
     text = (
         r'{"m":{"a":NaN,"b":1e999,"c":"\ud83d \ud83d\ude00 \\ud83d"},'
         r'"id":9007199254740993,"o":[{"k":1},{}]}'
@@ -138,9 +130,10 @@ def test_json_oddities_matter_only_where_they_are_asked_for(warnings):
     assert repr(json.loads(decode("a.json", format="json", key="m"))) == repr(json.loads(text)["m"])
     for key, reason in {"m.b": "overflow", "m.c": "unsupported", "o.*.k": "missing"}.items():
         assert refusal("a.json", format="json", key=key).reason == reason
-    assert "dtype: int64" not in warnings()
-    assert decode("a.json", format="json", key="id") == 2**53
-    assert "dtype: int64" in warnings()
+    with pytest.raises(sureload.SpecError, match="dtype: int64"):
+        decode("a.json", format="json", key="id")
+    assert decode("a.json", format="json", key="id", dtype="int64") == 2**53 + 1
+    assert decode("a.json", format="json", key="id", dtype="float64") == 2**53
 
 
 def photos(*paths):
@@ -151,25 +144,23 @@ def photos(*paths):
 
 
 @pytest.mark.parametrize("make", [sureload.Dataset, sureload.Loader])
-def test_labels_do_not_shift_silently(make, warnings):
+def test_labels_do_not_shift(make):
     spec = photos("a/0.jpg", "a/0.png", "c/0.JPG")
-    len(make(spec))
-    assert warnings() == ""
+    assert [*make(spec).classes.values()] == [["a", "c"]]
     Path("b").mkdir()
-    len(make(spec))
-    assert '1 class folder, such as "b"' in warnings()
-    len(make(photos("b/0.png", "c/1.jpeg")))
-    assert "leaves out 2 images with another extension, such as b/0.png" in warnings()
+    assert [*make(spec).classes.values()] == [["a", "b", "c"]]
+    with pytest.raises(sureload.SpecError, match=r"2 files with another ending, such as b/0\.png"):
+        make(photos("b/0.png", "c/1.jpeg"))
 
 
-def test_a_table_in_another_encoding(warnings):
+def test_a_table_in_another_encoding():
     np.save("café.npy", np.ones(3))
     Path("t.csv").write_text("file,note\ncafé.npy,größe\n", "cp1252")
     fields = {"x": {"path": "{file}"}, "note": {"value": "{note}"}}
     with pytest.raises(sureload.SpecError, match=r"t\.csv:2.*not UTF-8.*encoding"):
         sureload.Dataset({"samples": "t.csv", "fields": fields})
-    sureload.Dataset({"samples": "t.csv", "fields": {"note": fields["note"]}})
-    assert "not UTF-8" in warnings()
+    with pytest.raises(sureload.SpecError, match="not UTF-8"):
+        sureload.Dataset({"samples": "t.csv", "fields": {"note": fields["note"]}})
     assert (
         sureload.Dataset({"samples": "t.csv", "fields": fields, "encoding": "windows-1252"})[0][
             "note"

@@ -1,5 +1,4 @@
 import itertools
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -116,23 +115,15 @@ def test_bands_without_colours_ask_for_stored():
     assert (error.reason, "color: stored" in str(error)) == ("unsupported", True)
 
 
-def test_more_pages_are_a_warning_and_overviews_are_none(caplog):
-    def warnings():
-        caplog.clear()
-        with caplog.at_level(logging.WARNING, "sureload"):
-            loader = sureload.Loader({"root": ".", "fields": {"x": {"path": "{n}.tif"}}}, log=None)
-            assert [batch["x"].shape for _ in range(2) for batch in loader] == [(1, 64, 64, 3)] * 2
-        return [record.getMessage() for record in caplog.records]
-
+def test_more_pages_are_refused_and_overviews_are_none():
     tifffile.imwrite("a.tif", np.ones((5, 64, 64), "u1"), photometric="minisblack")
-    [warning] = warnings()
-    assert "a.tif" in warning
-    assert "pages: all" in warning
+    with pytest.raises(sureload.SpecError, match=r"a\.tif.*pages: all"):
+        decode("a.tif")
     write_geotiff(np.ones((3, 64, 64), "u1"))
     with rasterio.open("a.tif", "r+") as file:
         file.build_overviews([2, 4])
     assert len(tifffile.TiffFile("a.tif").pages) == 3
-    assert warnings() == []
+    assert decode("a.tif").shape == (64, 64, 3)
 
 
 @pytest.mark.parametrize("compression", ["lzw", "zlib", "zstd", "packbits"])

@@ -31,7 +31,7 @@ def test_batches_are_writable_and_outlive_the_loader(tmp_path):
 
 
 def test_last_stats_and_warnings(points, caplog):
-    loader = sureload.Loader(points(8, bad=[5]), batch_size=4, output="torch")
+    loader = sureload.Loader(points(8, bad=[5]), batch_size=4, output="torch", policy="replace")
     assert len(loader) == 2
     *_, batch = loader
     assert isinstance(batch["p"], torch.Tensor)

@@ -109,7 +109,7 @@ def test_masks_and_depth_move_with_their_image():
         name: {"path": f"{name}.png", "color": "stored", "transform": steps}
         for name in ("mask", "depth")
     }
-    fields["rgb"] = {"path": "rgb.png", "transform": steps}
+    fields["rgb"] = {"path": "rgb.png", "role": "image", "transform": steps}
     (batch,) = batches(fields, batch_size=100, sampler=[0] * 100)
     same(batch["depth"], batch["mask"].astype(np.uint16) * 1000)
     # Away from the blur at the blocks' edges, every pixel must agree.

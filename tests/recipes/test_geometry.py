@@ -120,7 +120,9 @@ def test_bicubic_and_nearest_resizing(size, gray):
 
 def test_bicubic_overshoot_is_clamped():
     stripes = np.repeat(np.tile(np.array([0, 0, 255, 255], np.uint8), (8, 4))[..., None], 3, 2)
-    (ours,) = transformed(stripes, {"resize": {"size": [8, 50], "interpolation": "bicubic"}})
+    (ours,) = transformed(
+        stripes, {"resize": {"size": [8, 50], "interpolation": "bicubic"}}, role="image"
+    )
     assert levels_apart(ours, Image.fromarray(stripes).resize((50, 8), Image.BICUBIC)).max() <= 1
 
 
@@ -173,5 +175,7 @@ def test_draws_have_torchvisions_distribution(name):
 
 
 def test_random_scale_is_uniform():
-    widths = [x.shape[1] for x in transformed(LABELS, {"random_scale": [0.5, 2]}, count=1000)]
+    widths = [
+        x.shape[1] for x in transformed(LABELS, {"random_scale": [0.5, 2]}, count=1000, role="mask")
+    ]
     assert_alike(widths, np.random.default_rng(0).uniform(64, 256, 1000).round())

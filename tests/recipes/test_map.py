@@ -134,7 +134,7 @@ def panic(sample):
         (lambda s: None, None, "exception"),
         (lambda s: {"p": s["p"] * np.nan}, "p", "non_finite"),
         (lambda s: {"p": s["p"][:1]}, "p", "shape"),
-        (lambda s: {"p": s["p"].astype(float)}, "p", "dtype"),
+        (lambda s: {"p": s["p"].astype("u1")}, "p", "dtype"),
         (lambda s: {"p": None}, "p", "dtype"),
         (lambda s: {"p": [[1], [2, 3]]}, "p", "dtype"),
         (lambda s: {"q": s["p"]}, "p", "missing"),
@@ -142,7 +142,9 @@ def panic(sample):
     ],
 )
 def test_its_faults_are_rejections_that_blame_no_file(points, cli, odd, field, reason):
-    loader = sureload.Loader(points(40), 8, map=lambda s, _: odd(s) if number(s) == 7 else s)
+    loader = sureload.Loader(
+        points(40), 8, policy="replace", map=lambda s, _: odd(s) if number(s) == 7 else s
+    )
     values = np.concatenate([batch["p"] for batch in loader])
     assert (values.shape, 7 in values) == ((40, 2), False)
     loader.close()
@@ -254,19 +256,30 @@ def test_a_bug_stops_the_run_with_its_own_exception(points, error, from_id):
     assert loader.stats.rejected == 0
 
 
-def test_nan_that_most_samples_have_is_let_through_and_logged_once(points):
-    loader = sureload.Loader(
-        points(40), 8, map=lambda s, _: s | {"mask": [0, -np.inf if number(s) % 2 else 0.0]}
-    )
+def test_nan_that_many_samples_have_stops_the_run_until_a_rule_allows_it(points):
+    def masked(sample, _):
+        return sample | {"mask": [0, -np.inf if number(sample) % 2 else 0.0]}
+
+    rule = {"mask": {"check": {"finite": False}}}
+    with pytest.raises(sureload.PolicyError) as caught:
+        for batch in sureload.Loader(points(40), 8, shuffle=True, map=masked):
+            assert np.isfinite(batch["mask"]).all()
+    assert f"outputs={rule}".replace("'", '"') in str(caught.value)
+    loader = sureload.Loader(points(40), 8, map=masked, outputs=rule)
     assert sum(np.isinf(batch["mask"]).sum() for batch in loader) == 20
-    assert [(f["event"], f["field"]) for f in faults()] == [("kept", "mask")]
+
+
+def test_whole_numbers_among_fractions_are_cast_as_torch_would(points):
+    loader = sureload.Loader(points(400), 8, map=lambda s, _: {"y": number(s) % 40 and 0.5})
+    targets = np.concatenate([batch["y"] for batch in loader])
+    assert (targets.dtype, (targets == 0).sum(), loader.stats.rejected) == (np.float64, 10, 0)
 
 
 @pytest.mark.parametrize(
     ("function", "message"),
     [
         (lambda s, _: {"v": np.ones(number(s))}, r'outputs=\{"v": \{"collate": "pad"'),
-        (lambda s, _: {"v": number(s) % 2 or 0.5}, "Return one dtype"),
+        (lambda s, _: {"v": number(s) % 2 or np.uint8(5)}, "Return one dtype"),
         (lambda s, _: {f"k{number(s) % 2}": 1}, "the keys that it returns vary"),
     ],
 )

@@ -1,6 +1,5 @@
 """Fields with roles stay together, whatever is drawn."""
 
-import logging
 
 import numpy as np
 import pytest
@@ -310,7 +309,7 @@ IMAGE = {"path": "a", "role": "image"}
         (
             {"a": IMAGE, "b": {"path": "b", "rows_of": "a"}},
             [],
-            "must name a field with `role: boxes`",
+            "must name a field of rows",
         ),
         ({"image": IMAGE, "b": {"matrix": "imge"}}, [], 'did you mean "image"'),
         (
@@ -358,11 +357,7 @@ def test_mistakes_in_a_recipe_are_spec_errors(fields, augment, message):
         sureload.Loader({"fields": fields, "augment": augment})
 
 
-def warnings(caplog):
-    return [record.message for record in caplog.records if record.levelno == logging.WARNING]
-
-
-def test_a_step_for_images_on_what_looks_like_points_warns_once(caplog):
+def test_a_step_for_images_on_what_looks_like_points_is_refused():
     Image.fromarray(np.ones((20, 4), np.float32)).save("narrow.tiff")
     draws(
         {
@@ -370,16 +365,15 @@ def test_a_step_for_images_on_what_looks_like_points_warns_once(caplog):
             "y": stored("y", np.ones((20, 10)), transform="hflip"),
         }
     )
-    assert warnings(caplog) == []
-    batch = draws({"x": stored("x", [[18.0, 1, 2, 0.5]], transform={"hflip": 1})}, 5)
+    row = [[18.0, 1, 2, 0.5]]
+    with pytest.raises(sureload.SpecError, match=r"fields\.x: it is a table.*`role: points`"):
+        draws({"x": stored("x", row, transform={"hflip": 1})})
+    batch = draws({"x": stored("x", row, transform={"hflip": 1}, role="image")})
     same(batch["x"][0], [[0.5, 2, 1, 18]])
-    (warning,) = warnings(caplog)
-    assert warning.startswith("x.npy gives [1, 4], which looks like boxes or points")
-    assert "`role`" in warning
 
 
 @pytest.mark.parametrize(
-    ("image", "mask", "augment", "warns"),
+    ("image", "mask", "augment", "refused"),
     [
         ({"transform": "hflip"}, {}, [], True),
         ({"transform": ["hflip", {"random_crop": 9}]}, {"transform": {"random_crop": 9}}, [], True),
@@ -391,92 +385,32 @@ def test_a_step_for_images_on_what_looks_like_points_warns_once(caplog):
         ({"role": "image", "transform": "random_erasing"}, {"role": "mask"}, ["hflip"], False),
     ],
 )
-def test_a_mask_that_lacks_its_images_random_steps_warns(caplog, image, mask, augment, warns):
+def test_a_mask_that_lacks_its_images_random_steps_is_refused(image, mask, augment, refused):
     fields = {
         "rgb": stored("rgb", photo(), **image),
         "ids": stored("ids", photo()[..., 0], color="stored", **mask),
     }
-    draws(fields, augment=augment)
-    assert [w.partition(",")[0] for w in warnings(caplog)] == [
-        "the field ids does not move with rgb"
-    ] * warns
+    if refused:
+        with pytest.raises(sureload.SpecError, match=r"fields\.ids: "):
+            draws(fields, augment=augment)
+        fields["ids"]["role"] = "none"
+    assert draws(fields, augment=augment)["ids"][0].ndim == 2
 
 
-@pytest.mark.parametrize("bad_label", [False, True])
-def test_rows_that_a_repair_drops_go_from_all_fields_that_share_them(bad_label):
-    points = np.arange(6.0).repeat(3).reshape(6, 3)
-    points[1, 0], points[4, 2] = np.nan, 99
-    np.save("first.npy", points[:2])
-    np.save("rest.npy", points[2:])
+def test_arrays_with_no_role_are_refused_under_augment_whatever_their_names():
     fields = {
-        "points": {
-            "paths": ["first.npy", "rest.npy"],
-            "join": "concat",
-            "role": "points",
-            "check": {"range": [0, 9]},
-        },
-        "labels": stored(
-            "labels",
-            [0, 1, 2, 99 if bad_label else 3, 4, 5],
-            rows_of="points",
-            check={"range": [0, 9]},
-        ),
+        "rgb": stored("rgb", photo(), role="image"),
+        "bboxes": stored("b", np.ones((2, 4))),
+        "pose": stored("p", np.eye(4)),
+        "speed": stored("s", 3.5),
     }
-    batch = draws(fields, policy={"on_bad": "fail", "rules": {"action": "drop_rows"}})
-    expected = [0, 2, 5] if bad_label else [0, 2, 3, 5]
-    assert batch["points"][0][:, 0].tolist() == batch["labels"][0].tolist() == expected
-
-
-def test_augment_and_a_fields_own_step_draw_apart():
-    field = stored("x", np.eye(2, dtype=np.uint8), role="image", transform="hflip", views=2)
-    flipped = np.array(draws({"x": field}, 400, augment="hflip")["x"])[:, :, 0, 1]
-    np.testing.assert_allclose(flipped.mean(0), 0.5, atol=0.1)
-
-
-def test_optional_colours_do_not_shift_an_optional_flip():
-    flip, gray = ({"random_apply": {"steps": [step]}} for step in ({"hflip": 1}, "grayscale"))
-    mask = np.eye(2, dtype=np.uint8)
-    batch = draws(
-        {"a": stored("a", mask, transform=[gray, flip]), "b": stored("b", mask, transform=[flip])},
-        40,
-    )
-    same(batch["a"], batch["b"])
-    assert 0 < np.array(batch["a"])[:, 0, 1].sum() < 40
-
-
-def test_a_mask_gives_its_palettes_labels_and_integer_columns_stay_exact():
-    mask = Image.fromarray(np.full((9, 9), 3, np.uint8), "P")
-    mask.putpalette(bytes(range(256)) * 3)
-    mask.save("m.png")
-    fields = {
-        "mask": {"path": "m.png", "role": "mask"},
-        "boxes": stored("boxes", [[1, 2, 3, 4, 900100259690]], role="boxes"),
-        "cars": stored("cars", [[0, 0, 0, 1, 1, 1, 5.0]], role="boxes3d"),
-    }
-    batch = draws(fields, augment=[{"hflip": 1}, {"flip_x": 0}])
-    same(batch["mask"][0], np.full((9, 9), 3))
-    same(batch["boxes"][0], [[6, 2, 8, 4, 900100259690]])
-    assert batch["cars"][0][0, 6] == pytest.approx(5 - 2 * np.pi)
-
-
-def test_a_size_that_is_left_to_chance_stops_the_run_and_blames_no_file():
-    field = stored("x", photo(), transform={"random_apply": {"p": 0.001, "steps": [{"pad": 2}]}})
-    with pytest.raises(sureload.SpecError, match="random_apply leaves its size to chance"):
-        list(sureload.Loader({"fields": {"x": field}}, 2))
-
-
-def test_boxes_with_no_role_warn_under_augment(caplog):
-    draws(
-        {
-            "rgb": stored("rgb", photo(), role="image"),
-            "bboxes": stored("b", np.ones((2, 4))),
-            "pose": stored("p", np.eye(4)),
-        },
-        augment="hflip",
-    )
-    assert [w.partition(",")[0] for w in warnings(caplog)] == [
-        "the field bboxes does not move with rgb"
-    ]
+    with pytest.raises(sureload.SpecError) as caught:
+        draws(fields, augment="hflip")
+    keys = [line.partition(":")[0] for line in str(caught.value).splitlines()]
+    assert keys == ["fields.bboxes", "fields.pose"]
+    for name in ("bboxes", "pose"):
+        fields[name]["role"] = "none"
+    same(draws(fields, augment={"hflip": 1})["pose"][0], np.eye(4))
 
 
 def test_dataset_draws_augment_anew():

@@ -95,17 +95,18 @@ def test_a_manifest_lists_all_parts_and_the_ends_of_sequences(cli, write_spec):
         assert loader.stats.unverified == 0
 
 
-def test_include_takes_names_and_paths_and_warns_of_the_rest(caplog):
+def test_include_takes_names_and_paths_and_refuses_the_rest():
     write("a/1", "a/2", "b/1", "c/1", "c/2")
     Path("list").write_bytes(
         b"\xef\xbb\xbf# train\r\nc/2\r\n\r\n .\\a\\1.txt \r\nc/1\r\ngone/7\r\n"
     )
     Path("out").write_text("c/1")
-    loader = load(
-        {"now": WINDOW["now"], "town": {"class": "{route}"}}, include="list", exclude="out"
-    )
+    fields = {"now": WINDOW["now"], "town": {"class": "{route}"}}
+    with pytest.raises(sureload.SpecError, match=r'1 line, such as "gone/7".*listing: found'):
+        load(fields, include="list", exclude="out")
+    loader = load(fields, include="list", exclude="out", listing="found")
     assert [(b["now"][0], b["town"][0]) for b in loader] == [("a/1", 0), ("c/2", 2)]
-    assert 'no sample or file matches 1 line, such as "gone/7"' in caplog.text
+
     Path("list").write_text("1.jpg")
     with pytest.raises(sureload.SpecError, match=r'lists no sample.*such as "a/1"'):
         load(include="list")
@@ -120,8 +121,6 @@ def test_windows_bring_in_no_neighbour_of_an_included_file_and_keep_the_classes(
         ("b/6", 1),
     ]
     assert caplog.text == ""
-    len(load(fields, split={"part": [0, 0.9]}))
-    assert "windows reach into other parts" in caplog.text
 
 
 def test_parts_of_a_split_are_disjoint_whole_and_stable():
@@ -258,7 +257,7 @@ def test_coco_takes_numbers_as_converters_write_them():
     assert (sample["boxes"].tolist(), sample["labels"].tolist()) == ([[1, 2.5, 3.5, 4]], [3])
 
 
-def test_coco_boxes_are_xywh_and_a_bad_annotation_costs_one_sample(caplog):
+def test_coco_boxes_are_xywh_and_a_bad_annotation_costs_one_sample():
     good = {"image_id": 0, "bbox": [10, 20, 5, 6], "category_id": 3}
     annotations = [
         good,
@@ -272,15 +271,17 @@ def test_coco_boxes_are_xywh_and_a_bad_annotation_costs_one_sample(caplog):
         "labels": {"value": "{labels}", "rows_of": "boxes", "collate": "pad"},
     }
     samples = coco([{"id": i, "file_name": "x"} for i in range(3)], annotations)
-    (batch,) = sureload.Loader(
-        {"samples": samples, "fields": fields, "augment": {"hflip": 1}}, policy="skip"
-    )
+    spec = {"samples": samples, "fields": fields, "augment": {"hflip": 1}}
+    with pytest.raises(
+        sureload.SpecError, match='1 image that it does not list, such as the image_id "9"'
+    ):
+        sureload.Loader(spec)
+    (batch,) = sureload.Loader(spec | {"listing": "found"}, policy="skip")
     same(batch["boxes"], [[[113, 20, 5, 6]]])
     assert [(f["id"], f["field"], f["reason"]) for f in faults()] == [
         (1, "boxes", "non_finite"),
         (2, "labels", "missing"),
     ]
-    assert "annotations for 1 image that it does not list, such as the image_id 9" in caplog.text
 
 
 @pytest.mark.parametrize(

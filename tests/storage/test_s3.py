@@ -62,7 +62,7 @@ def labels(root, **options):
 
 def digests(cli, write_spec, drive, **storage):
     spec = yaml.safe_load(drive.read_text()) | storage
-    spec["fields"]["rgb"]["transform"] = [{"random_resized_crop": 32}, "hflip"]
+    spec["fields"]["rgb"] |= {"role": "none", "transform": [{"random_resized_crop": 32}, "hflip"]}
     lines = cli("load", write_spec(**spec), "--batch-size", 8, "--shuffle", "--json").lines
     assert sum(sum(line["replaced"]) for line in lines) >= 6
     return [line["digest"] for line in lines]

@@ -127,7 +127,10 @@ def test_a_damaged_shard_is_reported_and_the_rest_is_kept(spec, cli, damage, kep
     pack("a.tar", samples(range(5)))
     pack("b.tar", samples([9]))
     damage()
-    assert labels(spec()) == [*kept, 9]
+    with pytest.raises(sureload.SpecError, match=r"a\.tar.*listing: found"):
+        labels(spec())
+    assert "listing: found" in cli("index", spec(manifest="m"), status=2).stderr
+    assert labels(spec(listing="found")) == [*kept, 9]
     assert [(reason, offset) for reason, path, _, offset in faults() if path == "a.tar"] == expected
     assert "Bad on disk" in cli("log").stdout
     assert "in the shards themselves" in cli("check", spec(), status=1).stdout
@@ -293,14 +296,21 @@ def test_specs_cannot_take_each_others_entries_in_a_shared_manifest(spec, cli):
     assert labels(spec(shards="train.tar", manifest="m")) == [0, 1, 2]
 
 
+def test_members_that_were_added_to_an_indexed_shard_are_loaded(spec, cli):
+    pack("0.tar", samples([0]))
+    cli("index", spec(manifest="m"))
+    pack("0.tar", samples([0, 1]))
+    os.utime("m", (0, 0))
+    assert labels(spec(manifest="m")) == [0, 1]
+
+
 def test_a_shard_that_is_newer_than_the_manifest(spec, cli):
     pack("0.tar", samples([0]))
     cli("index", spec(manifest="m"))
     pack("1.tar", samples([1]))
-    assert (
-        "such as 1.tar, so those are left out"
-        in cli("load", spec(shards="{0..1}.tar", manifest="m")).stderr
-    )
+    assert labels(spec(manifest="m")) == [0, 1]
+    assert "m lacks 1 shard, such as 1.tar" in cli("load", spec(manifest="m")).stderr
+    assert labels(spec(manifest="m", listing="manifest")) == [0]
     assert labels(spec(manifest="m"), samples=[{"n": "0000"}, {"n": "0001"}]) == [0, 1]
 
 

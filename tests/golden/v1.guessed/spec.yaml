@@ -1,0 +1,6 @@
+root: data
+fields:
+  mask: {path: "{n}.npy", role: mask}
+  stamp: {path: "{n}.txt", format: table}
+  boxes: {path: "{n}.box", format: table, role: boxes, collate: pad}
+augment: [hflip]
