@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <random>
 
+#include "os/file_status.h"
 #include "sureload/errors.h"
 
 namespace sureload {
@@ -40,7 +41,10 @@ void AtomicFile::Require(bool succeeded) const {
                                   std::generic_category().message(errno)));
 }
 
-void AtomicFile::Commit() {
+void AtomicFile::Commit(Readers readers) {
+  const auto replaced = StatusOf(path_);
+  readers.Narrow(ReadersOf(path_));
+  ShareWith(file_.get(), readers, replaced ? replaced->st_mode : ~mode_t{0});
   Require(fsync(file_.get()) == 0);
   const std::string open_file = fmt::format("/proc/self/fd/{}", file_.get());
   Require(named_ || linkat(AT_FDCWD, open_file.c_str(), AT_FDCWD, temporary_.c_str(),

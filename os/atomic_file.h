@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "os/descriptor.h"
+#include "os/readers.h"
 
 namespace sureload {
 
@@ -18,7 +19,8 @@ class AtomicFile {
   ~AtomicFile();
 
   void Write(std::string_view bytes) const { Require(file_.Write(bytes)); }
-  void Commit();
+  /// Those of `readers` get to read it who could read the file that it replaces.
+  void Commit(Readers readers = {});
 
  private:
   void Require(bool succeeded) const;

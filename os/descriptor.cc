@@ -10,7 +10,7 @@ namespace sureload {
 
 Descriptor Descriptor::Open(const std::string& path, int flags, bool close_on_exec) {
   if (close_on_exec) flags |= O_CLOEXEC;
-  const auto attempt = [&] { return open(path.c_str(), flags, 0666); };
+  const auto attempt = [&] { return open(path.c_str(), flags, 0600); };
   const int fd = Uninterrupted(attempt);
   if (fd >= 0 || errno != EWOULDBLOCK || (flags & O_NONBLOCK) == 0) return Descriptor(fd);
   // Only a lease gives that, as Samba and NFS servers take. The kernel bounds the wait for it.

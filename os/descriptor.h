@@ -15,7 +15,7 @@ namespace sureload {
 class Descriptor {
  public:
   /// With the flags of open(). Not valid on failure. O_NONBLOCK spares the wait for a FIFO's
-  /// writer, but not that for a lease.
+  /// writer, but not that for a lease. A file that it creates is its owner's alone.
   static Descriptor Open(const std::string& path, int flags, bool close_on_exec = true);
 
   explicit Descriptor(int fd = -1) : fd_(fd) {}

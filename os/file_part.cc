@@ -1,6 +1,7 @@
 #include "os/file_part.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <optional>
 #include <string>
@@ -51,6 +52,13 @@ std::size_t ReadUpTo(File& file, std::uint64_t offset, std::span<std::byte> out)
 std::unique_ptr<File> FileSystem::OpenPart(const std::string& path, std::uint64_t offset,
                                            std::uint64_t size, Cache cache) {
   return PartOf(Open(path, cache), offset, size);
+}
+
+FileVersion FileSystem::PresentVersion(const std::string& path) {
+  const std::unique_ptr<File> file = Open(path, Cache::kUse);
+  std::array<std::byte, 1> first{};
+  file->ReadAt(0, first);
+  return {file->version(), file->modified()};
 }
 
 }  // namespace sureload

@@ -189,6 +189,12 @@ class Local : public FileSystem {
     return std::make_unique<LocalFile>(path, cache, spare_locks_);
   }
 
+  // It opens the file, since NFS may answer a mere stat from its cache.
+  FileVersion PresentVersion(const std::string& path) override {
+    const LocalFile file(path, Cache::kUse, spare_locks_);
+    return {file.version(), file.modified()};
+  }
+
   std::vector<DirectoryEntry> List(const std::string& directory) override {
     Directory stream(directory);
     struct stat self{};

@@ -32,6 +32,12 @@ class SURELOAD_API File {
   }
 };
 
+/// What File::version and File::modified say.
+struct FileVersion {
+  std::string version;
+  std::optional<std::chrono::system_clock::time_point> modified;
+};
+
 enum class Cache : std::uint8_t {
   kUse,
   /// Drop cached copies of the file, and read from the storage itself.
@@ -61,6 +67,9 @@ class SURELOAD_API FileSystem {
   /// does. Override it where opening all of a large file is costly.
   virtual std::unique_ptr<File> OpenPart(const std::string& path, std::uint64_t offset,
                                          std::uint64_t size, Cache cache);
+  /// What a read of the file would find now. A cache asks this once a run, and reads the file again
+  /// if there is no version. Override it where opening a file is costly.
+  virtual FileVersion PresentVersion(const std::string& path);
   virtual std::vector<DirectoryEntry> List(const std::string& directory) = 0;
   /// Whether `root` still holds anything. Asked before a file is blamed, to tell an outage from a
   /// bad sample. Override it where listing is costly.

@@ -8,20 +8,35 @@
 namespace sureload {
 namespace {
 
+// What `ask` gives for the first spelling that is there.
+template <typename Ask>
+auto InEitherCase(const std::string& path, const Ask& ask) {
+  try {
+    return ask(path);
+  } catch (const std::system_error& error) {
+    if (!MeansAbsent(error.code().value())) throw;
+    for (const std::string& other : OtherSpellings(path)) {
+      try {
+        return ask(other);
+      } catch (const std::system_error& next) {
+        if (!MeansAbsent(next.code().value())) throw;
+      }
+    }
+    throw;
+  }
+}
+
 class EitherCase : public FileSystem {
  public:
   explicit EitherCase(std::shared_ptr<FileSystem> storage) : storage_(std::move(storage)) {}
 
   std::unique_ptr<File> Open(const std::string& path, Cache cache) override {
-    try {
-      return storage_->Open(path, cache);
-    } catch (const std::system_error& error) {
-      if (!MeansAbsent(error.code().value())) throw;
-      for (const std::string& other : OtherSpellings(path)) {
-        if (auto file = OpenIfPresent(other, cache)) return file;
-      }
-      throw;
-    }
+    return InEitherCase(path, [&](const std::string& name) { return storage_->Open(name, cache); });
+  }
+
+  FileVersion PresentVersion(const std::string& path) override {
+    return InEitherCase(path,
+                        [&](const std::string& name) { return storage_->PresentVersion(name); });
   }
 
   std::vector<DirectoryEntry> List(const std::string& directory) override {
@@ -30,15 +45,6 @@ class EitherCase : public FileSystem {
   bool HasEntries(const std::string& root) override { return storage_->HasEntries(root); }
 
  private:
-  std::unique_ptr<File> OpenIfPresent(const std::string& path, Cache cache) {
-    try {
-      return storage_->Open(path, cache);
-    } catch (const std::system_error& error) {
-      if (!MeansAbsent(error.code().value())) throw;
-      return nullptr;
-    }
-  }
-
   std::shared_ptr<FileSystem> storage_;
 };
 

@@ -11,6 +11,7 @@
 #include "codecs/structure.h"
 #include "loader/io/block_sums.h"
 #include "loader/io/manifest.h"
+#include "loader/io/read_memory.h"
 #include "sureload/file_system.h"
 #include "sureload/record.h"
 
@@ -51,6 +52,10 @@ struct ReadResult {
   /// The file's key in the memory, or 0; and whether that has these very bytes as examined.
   std::uint64_t key = 0;
   bool known_good = false;
+  /// The `checksum` fault is that the memory has other bytes. Either may be the right ones.
+  bool differs = false;
+  /// See StampOf. Set if the reader makes stamps.
+  std::uint64_t stamp = 0;
   std::optional<std::chrono::system_clock::time_point> modified;
   /// The file cache gave it.
   bool from_copy = false;
@@ -78,8 +83,9 @@ struct FileRead : ReadResult {
   /// Its absence needs no second look, nor does a write that came between.
   bool may_be_absent = false;
   bool may_be_written_to = false;
-  /// Compare it with the reader's memory.
+  /// Compare it with the reader's memory or, if that is set, with `memory`.
   bool may_remember = false;
+  std::shared_ptr<ReadMemory> memory;
   /// Asks a big file for the ranges that are wanted of it, or returns false if all is. Like
   /// `survey`, it runs on the reading thread. `selection` tells it from others for this file.
   std::function<bool(FileBytes&)> gather;
@@ -95,8 +101,6 @@ struct FileRead : ReadResult {
   std::optional<Fault> fault;
   /// What was wrong with an earlier read than the one that gave `bytes`.
   std::optional<Fault> earlier_fault;
-  /// Set if the bytes are steadily other than those remembered. Either may be the right ones.
-  std::optional<Fault> doubt;
   int reads = 0;
   std::string bypass;
   /// Reading again would not help: a read past the cache agreed, or the retries are spent.

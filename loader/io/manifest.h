@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "os/readers.h"
 #include "values/flat.h"
 #include "values/hash.h"
 
@@ -35,7 +36,7 @@ class Manifest {
   /// The same, but the processes of a machine share one copy of a large one. Add nothing to it.
   static Manifest Share(const std::string& path);
   /// Replaces `path` atomically. Throws OutageError.
-  void Write(const std::string& path) const;
+  void Write(const std::string& path, const Readers& readers = {}) const;
 
   /// Paths must come in strictly ascending bytewise order.
   void Add(std::string_view path, const ManifestEntry& entry);

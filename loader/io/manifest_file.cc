@@ -169,7 +169,7 @@ Manifest Manifest::Read(const std::string& path) {
   return parser.Finish(status == 0 && text.empty());
 }
 
-void Manifest::Write(const std::string& path) const {
+void Manifest::Write(const std::string& path, const Readers& readers) const {
   AtomicFile file(path, "manifest");
 
   const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
@@ -205,7 +205,7 @@ void Manifest::Write(const std::string& path) const {
     if (text.size() > kChunk) flush(ZSTD_e_continue);
   });
   flush(ZSTD_e_end);
-  file.Commit();
+  file.Commit(readers);
 }
 
 }  // namespace sureload

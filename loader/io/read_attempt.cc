@@ -9,6 +9,7 @@
 #include "codecs/decode.h"
 #include "codecs/wrong_file.h"
 #include "loader/io/read_context.h"
+#include "loader/io/stamp.h"
 #include "loader/io/storage_error.h"
 #include "os/local_file_system.h"
 #include "sureload/errors.h"
@@ -52,9 +53,10 @@ void Reader::Attempt::Run(const Options& options, std::unique_ptr<File> file) {
       seek_table = options.seek_file->Find(hash);
     if (options.make_block_sums && bytes && size >= kLeastSizeWithBlocks)
       AppendBlockSums(bytes->bytes(), block_sums);
-    if (options.memory) version = file->version();
+    if (may_remember || options.make_stamps) version = file->version();
     bypass = file->bypass();
     modified = file->modified();
+    if (options.make_stamps) stamp = StampOf({version, modified});
   } catch (const std::system_error& error) {
     NoteError(options, error);
   }

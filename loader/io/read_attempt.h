@@ -20,6 +20,7 @@ struct Reader::Attempt : ReadResult {
   Cache cache = Cache::kUse;
   bool may_stream = false;
   bool hashed = false;
+  bool may_remember = false;
   std::function<Array()> into;
   std::function<Take()> survey;
   std::function<std::unique_ptr<File>()> open;
@@ -29,8 +30,6 @@ struct Reader::Attempt : ReadResult {
   std::optional<std::weak_ptr<const void>> wanted;
 
   std::string version;
-  /// From what the reader's memory has.
-  bool differs = false;
   std::string bypass;
   std::optional<Fault> fault;
   /// Waiting before the next try may help.

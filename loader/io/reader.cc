@@ -48,7 +48,8 @@ void Reader::Read(FileRead& file, bool urgent, Done done) {
 }
 
 bool Reader::ReadAtOnce(FileRead& file, std::unique_ptr<File> open) {
-  Attempt attempt{.path = file.path, .hashed = true, .blocks = file.blocks};
+  Attempt attempt{
+      .path = file.path, .hashed = true, .may_remember = file.may_remember, .blocks = file.blocks};
   attempt.Run(*options_, std::move(open));
   Compare(file, attempt);
   if (attempt.fault) return false;
@@ -63,8 +64,8 @@ void Reader::Reread(FileRead& file, const Fault& suspicion, Done done) {
 }
 
 void Reader::Remember(const FileRead& file, bool examined) const {
-  if (file.key != 0 && !file.fault && !file.doubt && !file.known_good)
-    options_->memory->Add(file.key, {file.hash, examined});
+  if (file.key != 0 && !file.fault && !file.known_good)
+    MemoryFor(file).Add(file.key, {file.hash, examined});
 }
 
 void Reader::Compare(const FileRead& file, Attempt& attempt) const {
@@ -75,7 +76,7 @@ void Reader::Compare(const FileRead& file, Attempt& attempt) const {
     return;
   // By what was asked for and not by what was read, since wrong bytes may change that.
   attempt.key = ReadMemory::KeyOf(file.path, attempt.size, attempt.version + file.selection);
-  const auto known = options_->memory->Find(attempt.key);
+  const auto known = MemoryFor(file).Find(attempt.key);
   if (!known) return;
   attempt.differs = !known->Matches(attempt.hash);
   attempt.known_good = !attempt.differs && known->examined;
@@ -107,6 +108,7 @@ void Reader::Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay
               .cache = cache,
               .may_stream = file.may_stream,
               .hashed = file.expected || file.may_remember || options_->hash_all,
+              .may_remember = file.may_remember,
               .into = file.reads == 0 ? file.into : nullptr,
               .survey = file.survey,
               .open = cache == Cache::kUse ? file.open_first : nullptr,
@@ -150,8 +152,10 @@ void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
     if (!job->suspicion && !file.earlier_fault) file.earlier_fault = attempt.fault;
     const bool unstable = file.arrived && attempt.arrived && !same;
     if (!job->suspicion) attempt.Deliver(file);
-    return Try(job, attempt.may_pass || unstable ? Backoff(options_->io, file.reads - 1)
-                                                 : std::chrono::nanoseconds{});
+    // A file that was there when it was indexed may be away for a moment, as on a synced drive.
+    const bool awaited = file.expected && attempt.fault->reason == Reason::kMissing;
+    return Try(job, attempt.may_pass || unstable || awaited ? Backoff(options_->io, file.reads - 1)
+                                                            : std::chrono::nanoseconds{});
   }
   file.bypass = attempt.bypass;
   file.settled = file.reads > 1 && (spent || same);
@@ -162,12 +166,8 @@ void Reader::Judge(const std::shared_ptr<Job>& job, Attempt& attempt) {
   }
   if (!job->suspicion || file.changed) {
     attempt.Deliver(file);
-    file.fault = attempt.differs ? std::nullopt : attempt.fault;
-    file.doubt.reset();
-    if (attempt.differs) {
-      file.doubt = Fault{Reason::kChecksum, std::string(kReadDifferently)};
-      file.earlier_fault.reset();
-    }
+    file.fault =
+        file.differs ? Fault{Reason::kChecksum, std::string(kReadDifferently)} : attempt.fault;
     file.settled |= attempt.fault.has_value();
   } else if (same && !file.bytes) {
     file.bytes = std::move(attempt.bytes);

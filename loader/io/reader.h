@@ -33,6 +33,8 @@ class Reader {
     std::shared_ptr<const SeekFile> seek_file;
     /// Leave FileRead::block_sums for each file that is large enough.
     bool make_block_sums = false;
+    /// Leave FileRead::stamp, for a cache.
+    bool make_stamps = false;
   };
 
   /// Called on one of the reader's threads, with an exception if the run cannot go on. Must not
@@ -68,6 +70,9 @@ class Reader {
   void Try(const std::shared_ptr<Job>& job, std::chrono::nanoseconds delay);
   void Judge(const std::shared_ptr<Job>& job, Attempt& attempt);
   void Compare(const FileRead& file, Attempt& attempt) const;
+  [[nodiscard]] ReadMemory& MemoryFor(const FileRead& file) const {
+    return file.memory ? *file.memory : *options_->memory;
+  }
 
   const std::shared_ptr<const Options> options_;
   // Files whose read hung. It may still hold their pages, and any read through the cache would

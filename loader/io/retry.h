@@ -19,7 +19,7 @@ inline bool MeansExhausted(int code) { return code == ENOMEM || code == EMFILE |
 
 inline constexpr std::array kLastingErrors = {EACCES, EPERM, EISDIR, ELOOP, ENAMETOOLONG, EINVAL};
 
-/// Whether waiting may help. Other errors are tried again at once.
+/// Whether waiting may help, for a file that nothing else is known of.
 inline bool MayPass(int code) {
   return !MeansAbsent(code) && std::ranges::count(kLastingErrors, code) == 0;
 }

@@ -97,7 +97,7 @@ bool SideFileWriter::Copy(const SideFile& other, std::uint64_t key) {
   return places_.contains(key);
 }
 
-std::uint64_t SideFileWriter::Commit(const Manifest& manifest) {
+std::uint64_t SideFileWriter::Commit(const Manifest& manifest, const Readers& readers) {
   if (!file_) {
     // Only a file that is seen to be ours.
     if (!SideFile(path_, format_).empty()) std::filesystem::remove(path_);
@@ -121,7 +121,7 @@ std::uint64_t SideFileWriter::Commit(const Manifest& manifest) {
   }
   Append(Sealed(RecordWriter().Number(directory).Number(pages).Number(manifest.Digest()).bytes(),
                 Hash(format_.magic)));
-  file_->Commit();
+  file_->Commit(readers);
   return size_;
 }
 

@@ -76,7 +76,7 @@ class SideFileWriter {
   /// there is one now.
   bool Copy(const SideFile& other, std::uint64_t key);
   /// Returns the file's size. With no tables there is no file, and an old one goes.
-  std::uint64_t Commit(const Manifest& manifest);
+  std::uint64_t Commit(const Manifest& manifest, const Readers& readers = {});
 
  private:
   struct Place {

@@ -11,6 +11,7 @@
 
 #include "codecs/formats/json.h"
 #include "loader/log/json_line.h"
+#include "loader/log/secrets.h"
 #include "sureload/errors.h"
 
 namespace sureload {
@@ -99,6 +100,7 @@ class Collector : public nlohmann::json_sax<nlohmann::json> {
                          {"path", &LogEntry::path},
                          {"reason", &LogEntry::reason},
                          {"message", &LogEntry::message},
+                         {"error", &LogEntry::error},
                          {"action", &LogEntry::action},
                          {"shard", &LogEntry::shard},
                          {"class", &LogEntry::class_name},
@@ -147,8 +149,9 @@ class Collector : public nlohmann::json_sax<nlohmann::json> {
 std::optional<LogEntry> ParseEntry(std::string line) {
   LogEntry entry;
   Collector collector(entry);
-  if (NestsTooDeep(line) || !nlohmann::json::sax_parse(line, &collector) || !collector.version())
-    return std::nullopt;
+  if (NestsTooDeep(line)) return std::nullopt;
+  line = RecordWithoutSecrets(std::move(line));
+  if (!nlohmann::json::sax_parse(line, &collector) || !collector.version()) return std::nullopt;
   if (collector.version() != kLogVersion)
     throw SpecError(fmt::format("log version {} needs a newer sureload", *collector.version()));
   const auto sane = [](std::int64_t size) { return size >= 1 && size <= kMostRanks; };

@@ -9,7 +9,7 @@ namespace sureload {
 
 /// One record of a log, with the keys that its readers use. Absent text is empty.
 struct LogEntry {
-  /// The record as it was written, without the newline.
+  /// The record as it was written, without the newline and without any URL's login or query.
   std::string line;
   std::string run;
   std::string event;
@@ -50,6 +50,9 @@ struct LogEntry {
   bool complete = false;
   /// Of a `start` or `epoch` record: tells one order of a sampler from another.
   std::string order;
+
+  /// Of a `stop` record, which has a `message` too.
+  std::string error;
 
   /// Of a `start` record.
   std::string host;

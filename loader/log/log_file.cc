@@ -7,9 +7,11 @@
 #include <random>
 #include <set>
 
+#include "loader/log/secrets.h"
 #include "os/file_status.h"
 #include "sureload/errors.h"
 #include "values/hash.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -46,7 +48,11 @@ LogFile::LogFile(const std::string& folder, std::string_view run, int rank) {
 }
 
 void LogFile::Write(std::string_view lines) const {
-  if (!file_.Write(lines)) FailToWrite(path_, {errno, std::generic_category()});
+  std::string clean;
+  for (const std::string_view line : Split(lines, '\n')) {
+    if (!line.empty()) clean += RecordWithoutSecrets(std::string(line)) + '\n';
+  }
+  if (!file_.Write(clean)) FailToWrite(path_, {errno, std::generic_category()});
   if (const auto status = StatusOf(file_.get()); status && status->st_nlink == 0) {
     throw OutageError(fmt::format(
         "the log {} has been deleted during the run, so its records would be lost", path_));

@@ -7,13 +7,14 @@
 
 namespace sureload {
 
-/// A new file in the log's folder, which only this object writes.
+/// A new file in the log's folder, which only this object writes, and only its owner may read.
 class LogFile {
  public:
   /// Creates the folder too. Throws OutageError.
   LogFile(const std::string& folder, std::string_view run, int rank);
 
-  /// Whole lines. They are with the kernel when it returns. Throws OutageError.
+  /// Whole lines of JSON, which lose any URL's login and query. They are with the kernel when it
+  /// returns. Throws OutageError.
   void Write(std::string_view lines) const;
   [[nodiscard]] const std::string& path() const { return path_; }
 

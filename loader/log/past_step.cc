@@ -41,7 +41,7 @@ void Search(Opened& file, std::int64_t epoch, std::int64_t step, std::optional<P
       if (entry->step == step) pass.faults.push_back(*entry);
       pass.stopped |= entry->step == step && entry->action == "fail";
     }
-    halted = entry->event == "epoch" && !entry->complete;
+    halted = entry->event == "stop" || (entry->event == "epoch" && !entry->complete);
     if (entry->event != "epoch") continue;
     const std::int64_t end = entry->position.value_or(0);
     const bool covered =

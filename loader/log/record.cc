@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "loader/log/json_line.h"
+#include "loader/log/secrets.h"
 #include "sureload/record.h"
 #include "values/text.h"
 
@@ -88,7 +89,7 @@ std::string Record::ToJson() const {
   if (!class_name.empty()) json.update({{"class", class_name}, {"class_size", class_size}});
   if (substitute) json["substitute"] = *substitute;
   for (const Finding& other : also) AddFinding(other, json["also"].emplace_back());
-  return JsonLine(json);
+  return RecordWithoutSecrets(JsonLine(json));
 }
 
 }  // namespace sureload

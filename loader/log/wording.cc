@@ -5,9 +5,17 @@
 
 #include <algorithm>
 
+#include "loader/log/secrets.h"
 #include "values/text.h"
 
 namespace sureload {
+namespace {
+
+std::string ShownName(std::string_view name) {
+  return PrintableLine(NameWithoutSecrets(std::string(name)));
+}
+
+}  // namespace
 
 std::string Where(const std::string& shard, const std::string& path) {
   return shard.empty() || shard == path ? path : shard + ":" + path;
@@ -15,13 +23,14 @@ std::string Where(const std::string& shard, const std::string& path) {
 
 std::string Describe(std::string_view field, std::string_view path, const std::string& message) {
   const std::string text = field.empty() ? "" : fmt::format("{}: ", field);
-  if (path.empty()) return text + message;
+  if (path.empty()) return text + TextWithoutSecrets(message);
   // Many messages are a sentence's second half, for which the path is the subject.
   const auto verbs = {"is ",      "has ",   "was ",   "does ",        "cannot ",
                       "differs ", "holds ", "would ", "decompresses "};
   const bool continues =
       std::ranges::any_of(verbs, [&](const char* verb) { return message.starts_with(verb); });
-  return fmt::format("{}{}{} {}", text, PrintableLine(path), continues ? "" : ":", message);
+  return fmt::format("{}{}{} {}", text, ShownName(path), continues ? "" : ":",
+                     TextWithoutSecrets(message));
 }
 
 std::string Describe(const Finding& finding) {
@@ -30,18 +39,19 @@ std::string Describe(const Finding& finding) {
       Describe(finding.field, Where(finding.shard, finding.path), finding.fault.message);
   const std::span files = finding.files;
   if (files.empty()) return text;
-  const std::span shown = files.first(std::min(files.size(), kMostShown));
-  return text + PrintableLine(fmt::format(" (the sample read {}{})", fmt::join(shown, ", "),
-                                          files.size() > kMostShown ? " and more" : ""));
+  std::vector<std::string> shown;
+  for (const std::string& file : files.first(std::min(files.size(), kMostShown)))
+    shown.push_back(ShownName(file));
+  return text + fmt::format(" (the sample read {}{})", fmt::join(shown, ", "),
+                            files.size() > kMostShown ? " and more" : "");
 }
 
 std::string Describe(const Record& record, std::string_view substitute_name) {
-  std::string text =
-      fmt::format("{} {}", Name(record.event),
-                  record.name.empty() ? "part of a shard" : PrintableLine(record.name));
+  std::string text = fmt::format("{} {}", Name(record.event),
+                                 record.name.empty() ? "part of a shard" : ShownName(record.name));
   if (record.step) text += fmt::format(" (epoch {}, step {})", record.epoch, *record.step);
   if (record.substitute) {
-    text += fmt::format(", replaced by {}", PrintableLine(substitute_name));
+    text += fmt::format(", replaced by {}", ShownName(substitute_name));
   } else if (record.event == Event::kRecovered) {
     // The requests that a store repeats by itself are all one read.
     text += record.reads > 1 ? fmt::format(" on read {}; at first", record.reads) : "; at first";

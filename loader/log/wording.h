@@ -9,7 +9,8 @@
 #include "sureload/progress.h"
 #include "sureload/record.h"
 
-// Findings as people read them. File names in the results are not yet made Printable.
+// Findings as people read them. File names in the results are not yet made Printable. No URL in
+// them has its login or its query.
 
 namespace sureload {
 

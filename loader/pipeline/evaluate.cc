@@ -58,7 +58,7 @@ Sample PrepareSample(const Dataset& dataset, Candidate candidate) {
           {{.path = path, .expected = dataset.Expected(path), .may_stream = plan.takes_every_array},
            plan.label});
       FileRead& read = sample.files.back().read;
-      read.may_remember = dataset.memory != nullptr;
+      read.may_remember = dataset.memory != nullptr && !read.expected;
       if (read.expected) read.blocks = BlockSums::Listed(dataset.block_file, *read.expected);
     }
   }
@@ -105,11 +105,6 @@ void Conclude(const Dataset& dataset, Sample& sample) {
     if (dataset.make_seek_tables && file.whole() && read.bytes && !read.fault)
       read.seek_table = MakeSeekTable(read.bytes->bytes(), RoomForSeekTable(read.size));
     if (!read.fault) outcome.reads.Add(read.verified(), file.examined || file.whole());
-    if (read.doubt && sample.passed()) {
-      outcome.findings.push_back(
-          {.event = Event::kKept, .field = file.field, .path = read.path, .fault = *read.doubt});
-      outcome.findings.back().action = Action::kKeep;
-    }
     if (read.earlier_fault && !read.fault &&
         std::ranges::count(outcome.rejections, read.path, &Finding::path) == 0) {
       outcome.findings.push_back({.event = Event::kRecovered,

@@ -34,7 +34,8 @@ class SampleLoader::Impl {
                         options.cache != Caching::kIgnore && !dataset.scan;
     reader_.emplace(Reader::Options{dataset.storage.file_system, spec.root, spec.io, spec.limits,
                                     threads, options.hash_all || caches, dataset.memory,
-                                    dataset.seek_file, dataset.make_block_sums});
+                                    dataset.seek_file, dataset.make_block_sums,
+                                    caches || dataset.storage.copies});
     if (caches) cache_.emplace(dataset, *reader_, options.cache == Caching::kMeasure);
     if (dataset.storage.copies) copier_.emplace(dataset, *reader_);
     try {
@@ -221,6 +222,7 @@ class SampleLoader::Impl {
   bool Advance(const std::shared_ptr<Job>& job) {
     Sample& sample = job->request.sample;
     bool changed = !std::exchange(job->evaluated, true);
+    if (changed && cache_) SampleCache::SpareUnchangedFiles(sample);
     for (std::size_t file = 0; file < sample.files.size(); ++file) {
       if (!std::exchange(sample.files[file].read.changed, false)) continue;
       changed = true;

@@ -17,8 +17,10 @@ inline std::error_code LastError() { return {errno != 0 ? errno : EIO, std::gene
 inline void RequireCacheWrite(const std::string& folder, std::error_code error) {
   if (!error) return;
   const bool full = error.value() == ENOSPC || error.value() == EDQUOT || error.value() == EFBIG;
-  throw OutageError(fmt::format("cannot write the cache {}: {}; {}move cache.path", folder,
-                                error.message(), full ? "lower cache.bytes, or " : ""));
+  const bool foreign = error.value() == EPERM || error.value() == EACCES;
+  throw OutageError(fmt::format("cannot write the cache {}: {}; {}move cache.path{}", folder,
+                                error.message(), full ? "lower cache.bytes, or " : "",
+                                foreign ? " to a folder of your own" : ""));
 }
 
 /// For a call that sets errno.

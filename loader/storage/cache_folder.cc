@@ -18,6 +18,7 @@
 #include "os/file_lock.h"
 #include "os/file_part.h"
 #include "os/file_status.h"
+#include "os/readers.h"
 #include "values/hash.h"
 #include "values/text.h"
 
@@ -28,6 +29,13 @@ namespace fs = std::filesystem;
 
 // A copy starts with the checksum of its key and its bytes, in hex.
 constexpr std::size_t kHeader = 16;
+
+// Nothing else is ever removed to make room.
+bool IsNamedAsACopy(const fs::path& path) {
+  constexpr std::size_t kDigits = 30;
+  const std::string stem = path.stem();
+  return stem.size() == kDigits && stem.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
 
 std::string Checksum(const std::string& key, std::string_view bytes) {
   Hasher hasher;
@@ -54,9 +62,7 @@ std::vector<fs::path> NamesIn(const fs::path& folder) {
 // Only this folder of its own is ever cleared out, whatever else the user's holds.
 CacheFolder::CacheFolder(const LocalCache& options)
     : folder_(fs::path(options.path) / "sureload-cache-1"), limit_(options.bytes) {
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  RequireCacheWrite(folder_, error);
+  RequireCacheWrite(folder_, MakePrivateFolder(folder_));
 }
 
 void CacheFolder::Require(bool succeeded) const { RequireCacheWrite(folder_, succeeded); }
@@ -100,7 +106,7 @@ std::uint64_t CacheFolder::Evict(std::uint64_t target) const {
     if (std::error_code error; fs::is_symlink(part, error)) continue;
     for (const fs::path& copy : NamesIn(part)) {
       ReadContext::NoteProgress();
-      if (const auto status = StatusOf(copy))
+      if (const auto status = IsNamedAsACopy(copy) ? StatusOf(copy) : std::nullopt)
         used += std::get<1>(
             copies.emplace_back(Since1970(status->st_atim), OnDisk(status->st_size), copy));
     }
@@ -132,8 +138,8 @@ std::error_code CacheFolder::TryToPut(const std::string& key, std::string_view b
   const std::string path = PathOf(key);
   const std::string temporary = fmt::format("{}.{:08x}", path, std::random_device()());
   const std::string header = Checksum(key, bytes);
-  std::error_code error;
-  fs::create_directories(fs::path(path).parent_path(), error);
+  std::error_code error = MakePrivateFolder(folder_);
+  if (!error) fs::create_directory(fs::path(path).parent_path(), error);
   if (error) return error;
   const Descriptor count = Descriptor::Open(folder_ + "/used", O_RDWR | O_CREAT);
   if (!count.valid()) return LastError();

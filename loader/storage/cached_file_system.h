@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "loader/io/reader.h"
 #include "loader/storage/cache_folder.h"
@@ -17,8 +18,9 @@ struct FileCopy {
   std::string content;
 };
 
-/// Gives the copies in the spec's cache, and for other files what `storage` does. A read past the
-/// cache removes the copy.
+/// Gives the copies in the spec's cache, and for other files what `storage` does. A copy is
+/// compared with its source before this object first gives it. A stale one is removed, as is one
+/// whose file is read past the cache.
 class CachedFileSystem : public FileSystem {
  public:
   /// A copy goes by the key that `key_of` gives for its path.
@@ -38,10 +40,16 @@ class CachedFileSystem : public FileSystem {
   void Keep(const FileCopy& copy) const;
 
  private:
+  [[nodiscard]] std::string KeyOf(const std::string& path) const;
+  // Throws what `storage` does.
+  bool IsCurrent(const std::string& path, const std::string& key, std::string_view copy);
+
   std::shared_ptr<FileSystem> storage_;
   std::string root_;
   CacheFolder folder_;
   std::function<std::string(const std::string&)> key_of_;
+  // The copies that were compared or made in this run.
+  mutable ReadMemory current_;
 };
 
 }  // namespace sureload

@@ -139,6 +139,11 @@ std::unique_ptr<File> HttpFileSystem::OpenPart(const std::string& path, std::uin
   return PartOf(OpenRemote({path, cache, std::pair(offset, size)}), offset, size);
 }
 
+FileVersion HttpFileSystem::PresentVersion(const std::string& path) {
+  const std::unique_ptr<File> file = OpenRemote({.path = path, .only_version = true});
+  return {file->version(), file->modified()};
+}
+
 std::vector<DirectoryEntry> HttpFileSystem::List(const std::string& /*directory*/) {
   throw SpecError(
       fmt::format("{} cannot be listed, as HTTP has no way to; give the spec a `manifest` that was "

@@ -27,6 +27,7 @@ class HttpFileSystem : public FileSystem {
   std::unique_ptr<File> Open(const std::string& path, Cache cache) override;
   std::unique_ptr<File> OpenPart(const std::string& path, std::uint64_t offset, std::uint64_t size,
                                  Cache cache) override;
+  FileVersion PresentVersion(const std::string& path) override;
   std::vector<DirectoryEntry> List(const std::string& directory) override;
   bool HasEntries(const std::string& root) override;
 

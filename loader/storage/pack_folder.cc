@@ -11,6 +11,7 @@
 #include "loader/storage/cache_errors.h"
 #include "os/file_lock.h"
 #include "os/file_status.h"
+#include "os/readers.h"
 #include "sureload/errors.h"
 #include "values/record_bytes.h"
 
@@ -26,6 +27,14 @@ constexpr std::uint64_t kBranches = 16;
 constexpr int kDeepest = 7;
 // The pages below a full one may all be nearly empty, and this covers that.
 constexpr std::uint64_t kIndexShare = 256;
+
+// Nothing else is ever removed to make room.
+bool HoldsOnlyASet(const fs::path& folder) {
+  std::error_code error;
+  return std::ranges::all_of(fs::directory_iterator(folder, error), [](const auto& file) {
+    return file.path().filename() == "index" || file.path().extension() == ".pack";
+  });
+}
 
 }  // namespace
 
@@ -44,9 +53,7 @@ class PackFolder::Lock {
 // Only this folder of its own is ever cleared out, whatever else the user's holds.
 PackFolder::PackFolder(const LocalCache& options)
     : path_(fs::path(options.path) / "sureload-decoded-1"), limit_(options.bytes) {
-  std::error_code error;
-  fs::create_directories(path_, error);
-  RequireCacheWrite(path_, error);
+  RequireCacheWrite(path_, MakePrivateFolder(path_));
   count_ = Descriptor::Open(path_ + "/used", O_RDWR | O_CREAT);
   Require(count_.valid());
 }
@@ -66,7 +73,7 @@ std::uint64_t PackFolder::RemoveIdleSets(std::uint64_t target) const {
   std::error_code error;
   for (const fs::directory_entry& set : fs::directory_iterator(path_, error)) {
     const auto status = StatusOf(set.path());
-    if (!status || !S_ISDIR(status->st_mode)) continue;
+    if (!status || !S_ISDIR(status->st_mode) || !HoldsOnlyASet(set.path())) continue;
     std::uint64_t size = 0;
     std::chrono::nanoseconds opened{};
     for (const fs::directory_entry& file : fs::directory_iterator(set, error)) {

@@ -48,7 +48,11 @@ class RemoteFile : public File {
         send_(std::move(send)),
         end_(place_.part ? place_.part->first + place_.part->second
                          : std::numeric_limits<std::uint64_t>::max()) {
-    if (!place_.part) FetchStart();
+    if (place_.only_version) {
+      FetchFirstByte();
+    } else if (!place_.part) {
+      FetchStart();
+    }
   }
 
   std::uint64_t Size() override { return size_.value(); }
@@ -127,6 +131,16 @@ class RemoteFile : public File {
     const bool own = NamesCompressedFile(place_.path) || EndingOf(place_.path) == "tgz";
     if (own && codings.size() == 1 && codings[0] != "br" && codings[0] != "deflate") return {};
     return codings;
+  }
+
+  // Unlike HEAD, this works wherever a read does, as behind a link that is signed for GET.
+  void FetchFirstByte() {
+    HttpReply reply = Ask({.range = std::pair(0, 1), .most_bytes = 1});
+    if (reply.status == 206) return TakeRange(std::move(reply), 0);
+    if (reply.status == 416) return;
+    if (!reply.cut) stated_ = reply.body.size();
+    if (const auto length = ParseInteger(reply.Header("content-length"))) stated_ = *length;
+    window_ = std::move(reply.body);
   }
 
   void FetchStart() {

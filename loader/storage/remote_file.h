@@ -21,6 +21,8 @@ struct RemotePlace {
   Limits limits;
   /// Requests may reach several servers, each with an ETag of its own for the same bytes.
   bool may_be_mirrored = false;
+  /// Only its version and its time will be asked for.
+  bool only_version = false;
 };
 
 /// A file that is read by range requests. `send` completes one and sends it, and throws unless the

@@ -136,6 +136,19 @@ std::unique_ptr<File> ShardFileSystem::Open(const std::string& path, Cache cache
                                       *place, version);
 }
 
+FileVersion ShardFileSystem::PresentVersion(const std::string& path) {
+  const auto place = Find(Member(path));
+  if (!place) throw std::system_error(ENOENT, std::generic_category());
+  const std::string shard = JoinPath(root_, place->shard);
+  std::unique_lock lock(mutex_);
+  if (const auto known = asked_versions_.find(shard); known != asked_versions_.end())
+    return known->second;
+  lock.unlock();
+  FileVersion version = storage_->PresentVersion(shard);
+  lock.lock();
+  return asked_versions_.try_emplace(shard, std::move(version)).first->second;
+}
+
 std::vector<DirectoryEntry> ShardFileSystem::List(const std::string& directory) {
   const std::string folder = Member(directory);
   const std::string prefix = folder.empty() ? "" : folder + "/";

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -26,6 +27,8 @@ class ShardFileSystem : public FileSystem {
         mirrored_(mirrored) {}
 
   std::unique_ptr<File> Open(const std::string& path, Cache cache) override;
+  /// That of the member's shard, which is asked only once.
+  FileVersion PresentVersion(const std::string& path) override;
   std::vector<DirectoryEntry> List(const std::string& directory) override;
   bool HasEntries(const std::string& root) override { return storage_->HasEntries(root); }
 
@@ -51,6 +54,7 @@ class ShardFileSystem : public FileSystem {
   bool mirrored_;
   std::mutex mutex_;
   std::deque<std::pair<std::string, OpenStream>> streams_;
+  std::map<std::string, FileVersion> asked_versions_;
 };
 
 }  // namespace sureload

@@ -46,6 +46,7 @@ class SampleWatch : public FileListener {
   bool Verifies(int directory, const char* path) override;
   [[nodiscard]] bool hears_a_sample() const override { return !only_verifies(); }
 
+  [[nodiscard]] const Watcher& watcher() const { return *watcher_; }
   [[nodiscard]] bool only_verifies() const { return watcher_->options().only_verifies; }
   /// For encoded bytes that are about to be decoded.
   std::optional<Finding> ExamineImage(const Array& bytes);

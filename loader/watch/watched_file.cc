@@ -96,7 +96,12 @@ void WatchedFile::PlanPartialUse() {
 
 // `fresh` says that the bytes have not been examined yet.
 void WatchedFile::Judge(bool fresh) {
-  const FileRead& file = read();
+  FileRead& file = read_.file();
+  // The sample has written it, within one tick of the clock or with the old time put back.
+  if (file.differs && Since1970(status_.st_ctim) > options_.sample_began) {
+    file.fault.reset();
+    file.earlier_fault.reset();
+  }
   if (file.fault || file.taken == Take::kNothing || watcher_->options().only_verifies) {
     examination_ = {};
   } else if (fresh && file.vouched()) {
@@ -142,7 +147,7 @@ void WatchedFile::Conclude() {
   if (file.fault && regular() && watcher_->BlocksOf(file_) &&
       watcher_->own_writes().MayExplain(file_, status_, read_.descriptor()))
     return;
-  if (changing_ || ((fault || file.doubt) && regular() && StandsAside(read_.descriptor()))) return;
+  if (changing_ || (fault && regular() && StandsAside(read_.descriptor()))) return;
   if (fault && (file.fault || !fault_in_values_)) {
     SetFault(file.AsFinding(Event::kRejected, *fault), file.arrived);
     refuses_all_ =
@@ -150,11 +155,8 @@ void WatchedFile::Conclude() {
     return;
   }
   if (file.taken == Take::kStructure) watcher_->memory().Add(KeyOf("structure"), {0, examined()});
-  if (file.doubt && Since1970(status_.st_ctim) <= options_.sample_began) {
-    fault_ = file.AsFinding(Event::kKept, *file.doubt);
-  } else if (file.earlier_fault && !fault && !options_.distrust) {
+  if (file.earlier_fault && !fault && !options_.distrust)
     recovery_ = file.AsFinding(Event::kRecovered, *file.earlier_fault);
-  }
   if (!bytes) return;
   matched_whole_ = file.verified();
   basis_ = Basis::kReadAhead;
@@ -242,7 +244,11 @@ void WatchedFile::CountRead(ReadCounts& counts) const {
 
 void WatchedFile::Remember() const {
   if (!checked() || fault_ || !regular() || changing_) return;
-  if (!examination_.fault && Since1970(status_.st_ctim) <= options_.sample_began)
+  // A copy that keeps its time may follow another of that size and time, under one scratch name.
+  // Files are stamped by a clock with ticks, so one that the sample made may seem older than it.
+  const auto changed = Since1970(status_.st_ctim);
+  const std::chrono::milliseconds tick(changed != Since1970(status_.st_mtim) ? 20 : 0);
+  if (!examination_.fault && changed + tick <= options_.sample_began)
     watcher_->reader().Remember(read(), examined());
   watcher_->NoteGood(file_.path, Since1970(status_.st_ctim));
 }

@@ -79,6 +79,7 @@ class Watcher : public WriteListener {
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] Reader& reader();
   [[nodiscard]] ReadMemory& memory() { return *memory_; }
+  [[nodiscard]] const std::shared_ptr<ReadMemory>& shared_memory() const { return memory_; }
   [[nodiscard]] const std::shared_ptr<CachedLocalFiles>& cached() const { return cached_; }
   [[nodiscard]] OnceVerifier& once() { return once_; }
   [[nodiscard]] OwnWrites& own_writes() { return own_writes_; }

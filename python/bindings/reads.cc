@@ -8,7 +8,10 @@
 #include "codecs/wrong_file.h"
 #include "loader/io/manifest_locator.h"
 #include "loader/io/reader.h"
+#include "loader/io/stamp.h"
 #include "loader/spec/parse.h"
+#include "loader/watch/sample_watch.h"
+#include "os/file_status.h"
 #include "os/fork.h"
 #include "python/bindings/convert.h"
 
@@ -25,6 +28,24 @@ struct Reading {
   std::exception_ptr error;
 };
 
+// The guard's memory outlasts its workers. Without a guard it is the process's, and later forks'.
+std::shared_ptr<ReadMemory> MemoryOfCheckedReads() {
+  const CurrentListener listener;
+  if (const auto* watch = dynamic_cast<SampleWatch*>(listener.get()))
+    return watch->watcher().shared_memory();
+  static const auto own = std::make_shared<ReadMemory>(Watcher::kRememberedSamples);
+  return own;
+}
+
+// A program may put other bytes of the same size and time in the place of a file that it has just
+// made: by writing again within one tick of the clock, or by unpacking another file there.
+bool MayBeScratch(const FileRead& file) {
+  if (!file.modified || MayKeepItsTime(*file.modified)) return true;
+  if (std::chrono::system_clock::now() - *file.modified > std::chrono::seconds(2)) return false;
+  const auto status = StatusOf(file.path);
+  return !status || Since1970(status->st_mtim) != file.modified->time_since_epoch();
+}
+
 class PythonReader {
  public:
   explicit PythonReader(nb::handle io) : options_{LocalFileSystem(), "", ParseIo(ToText(io))} {}
@@ -37,6 +58,14 @@ class PythonReader {
       reading->file.expected = place.entry;
       reading->outside = place.outside;
     }
+    if (!reading->file.expected) {
+      reading->file.may_remember = true;
+      reading->file.memory = MemoryOfCheckedReads();
+      // The same name is another file in another working folder.
+      std::error_code deleted;
+      if (!reading->file.path.starts_with('/'))
+        reading->file.selection = std::filesystem::current_path(deleted);
+    }
     Run(reading, [&](Reader& reader, Reader::Done done) {
       reader.Read(reading->file, false, std::move(done));
     });
@@ -48,6 +77,10 @@ class PythonReader {
     Run(reading, [&](Reader& reader, Reader::Done done) {
       reader.Reread(reading->file, fault, std::move(done));
     });
+  }
+
+  void Remember(const FileRead& file) {
+    if (file.key != 0 && !MayBeScratch(file)) reader_.Get(options_).Remember(file, false);
   }
 
  private:
@@ -118,6 +151,8 @@ void BindReads(nb::module_& module) {
             return Handle{self.Read(path, manifest)};
           },
           nb::arg(), nb::arg().none())
+      .def("remember",
+           [](PythonReader& self, const Handle& handle) { self.Remember(handle.file()); })
       .def("reread", [](PythonReader& self, const Handle& handle, nb::handle suspicion) {
         self.Reread(handle.reading, suspicion);
       });

@@ -32,13 +32,14 @@ def spec(photos, cli):
 
 
 def test_the_first_epoch_fills_few_files_and_later_ones_leave_the_data_alone(spec):
-    plain = run(spec)
     first = run(spec | {"cache": CACHE}, batch_size=1).stats
     assert (first.cache_hits, first.cache_misses, first["cache_hit_rate"]) == (24, 24, 0.5)
     assert len([path for path in Path("cache").rglob("*") if path.is_file()]) == 6
-    for path in Path("data").iterdir():
-        path.write_bytes(b"")
-    assert_same(run(spec | {"cache": CACHE}), plain)
+    with sureload.Loader(spec | {"cache": CACHE}, log="logs/emptied") as loader:
+        before = [batch["x"].shape for batch in loader]
+        for path in Path("data").iterdir():
+            path.write_bytes(b"")
+        assert [batch["x"].shape for batch in loader] == before
     epochs = [
         record
         for log in Path("logs").iterdir()

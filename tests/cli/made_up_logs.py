@@ -28,6 +28,10 @@ def fault(path, reason="truncated", **more):
     return HEAD | {"event": "rejected", "reason": reason, "message": "is bad"} | place | more
 
 
+def stop(**more):
+    return HEAD | {"event": "stop", "error": "OutageError", "message": "the root is gone"} | more
+
+
 def write_log(name, *records):
     Path("logs").mkdir(exist_ok=True)
     Path(f"logs/{name}.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))

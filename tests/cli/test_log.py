@@ -9,7 +9,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from made_up_logs import HOSTILE, epoch, fault, start, write_log
+import sureload
+from made_up_logs import HOSTILE, epoch, fault, start, stop, write_log
 
 
 def test_a_file_is_one_line_over_all_epochs_and_ranks(drive, cli):
@@ -17,7 +18,8 @@ def test_a_file_is_one_line_over_all_epochs_and_ranks(drive, cli):
         cli("load", drive, "--epochs", 3, "--rank", rank, "--world-size", 2, "--batch-size", 4)
     text = cli("log", "sureload-logs").stdout
     assert "3 epochs, 2 ranks, 600 samples delivered" in text
-    assert "Bad on disk: 8 files" in text
+    assert "Bad on disk: 6 files" in text
+    assert "Refused, with no sign of damage: 2 files" in text
     (line,) = [line for line in text.splitlines() if "town03/lidar/0003.bin" in line]
     assert re.search(r"does not exist \[missing; rejected \d times in 3 epochs\]", line)
     for cluster in ("reason: checksum", "field: points", "folder: town", "class: town", "time: "):
@@ -31,8 +33,10 @@ def test_folder_to_clean_run(drive, cli):
     cli("load", "spec.yaml", "--batch-size", 8, "--policy", "fail", "--log", "first", status=1)
     assert "stopped by its policy in epoch 0, at step 0" in cli("log", "first").stdout
     cli("load", "spec.yaml", "--batch-size", 8, "--shuffle")
-    Path("bad.txt").write_text(cli("log", "--exclude-list").stdout)
-    assert len(Path("bad.txt").read_text().splitlines()) == 6
+    damaged = cli("log", "--exclude-list").stdout
+    refused = cli("log", "--exclude-list", "--reason", "non_finite").stdout
+    assert (damaged.count("\n"), refused.count("\n")) == (5, 1)
+    Path("bad.txt").write_text(damaged + refused)
     Path("spec.yaml").write_text(Path("spec.yaml").read_text().replace("# exclude:", "exclude:"))
     clean = cli("load", "spec.yaml", "--batch-size", 8, "--policy", "fail", "--log", "clean")
     assert "194 delivered, 0 rejected" in clean.stdout
@@ -83,6 +87,51 @@ def test_an_epoch_that_one_rank_left_proves_nothing(cli):
     write_log("a", start(world_size=2), fault("x"), epoch(0), epoch(1))
     write_log("b", start(world_size=2, rank=1), epoch(0, rank=1), epoch(1, rank=1, complete=False))
     assert cli("log", "logs", "--exclude-list").stdout == "x\n"
+
+
+def test_a_run_that_stopped_says_so_in_every_form(points, cli):
+    with (
+        pytest.raises(sureload.OutageError),
+        sureload.Loader(points(99) | {"io": {"backoff": 0.001}}, shuffle=True) as loader,
+    ):
+        for step, _ in enumerate(loader):
+            if step == 1:
+                os.rename("points", "gone")
+    text = cli("log", "--html", "report.html").stdout
+    assert re.search(r"stopped with OutageError in epoch 0, on rank 0:\n +the data root", text)
+    assert "Mend what stopped" in text and "Mend what stopped" in Path("report.html").read_text()
+    assert "no faults" not in text
+    (record,) = cli("log", "--json", "--event", "stop").lines
+    assert record == sureload.read_log()[-1]
+    row = list(csv.DictReader(io.StringIO(cli("log", "--csv").stdout)))[-1]
+    assert (row["error"], row["message"]) == ("OutageError", record["message"])
+    os.rename("gone", "points")
+    assert len(cli("explain", "--epoch", 0, "--step", 0, "--json").lines[0]["ids"]) == 1
+    assert "never took" in cli("explain", "--epoch", 0, "--step", 98, status=2).stderr
+
+
+def test_a_stop_that_the_run_went_on_from_is_over(cli):
+    later = {"time": "2026-01-01T01:00:00.000Z"}
+    write_log("a", start(world_size=2), stop())
+    write_log("b", start(world_size=2, rank=1), stop(rank=1))
+    assert "on rank 0 and then on 1 other:" in cli("log", "logs").stdout
+    write_log("c", start(**later), epoch(0, **later))
+    text = cli("log", "logs").stdout
+    assert "stopped" not in text and "there were no faults" in text
+
+
+@pytest.mark.parametrize("ending", [[], [epoch(0), epoch(1, complete=False)]])
+def test_a_log_that_ends_within_an_epoch_is_not_called_faultless(cli, ending):
+    write_log("a", start(), *ending)
+    text = cli("log", "logs").stdout
+    assert f"its last epoch, {len(ending) // 2}, is incomplete" in text
+    assert "no faults" not in text
+
+
+def test_what_was_never_verified_is_said_once(cli):
+    for run in "ab":
+        write_log(run, start(run=run), epoch(0, run=run, verified=9, unopened=["*.json"]))
+    assert cli("log", "logs").stdout.count("*.json") == 1
 
 
 def test_a_burst_is_found_in_time(cli):
@@ -175,7 +224,9 @@ def test_many_records_and_ranks_need_little_memory_and_few_descriptors(build, fl
 
 
 def test_the_golden_log_is_summarised(cli, root):
-    assert "Bad on disk: 8 files" in cli("log", root / "tests/golden/v1.jsonl").stdout
+    text = cli("log", root / "tests/golden/v1.jsonl").stdout
+    assert "Bad on disk: 6 files" in text
+    assert "Refused, with no sign of damage: 2 files" in text
 
 
 def test_check_tries_the_policy_as_load_then_does(drive, cli):

@@ -55,7 +55,7 @@ def test_report_of_a_run(drive, cli, page, width):
     cli("load", drive, "--batch-size", 8, "--epochs", 2, "--policy", "skip")
     cli("log", "--html", "report.html")
     find = page(width)
-    assert [total.text for total in find("#totals b")] == ["386", "8", "14", "0", "2", "0"]
+    assert [total.text for total in find("#totals b")] == ["386", "6", "14", "0", "2", "0"]
     assert len(find("#steps div")) == 50
     assert find("#steps div")[0].get_attribute("title") == "1 from epoch 0, step 0"
     assert find("#reasons")[0].text.split()[:2] == ["checksum", "10"]

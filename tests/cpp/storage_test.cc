@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
@@ -38,6 +39,18 @@ TEST_F(StorageTest, ShardsAndASmallCacheWorkOnAnyFileSystem) {
     }
   }
   EXPECT_EQ(storage_->fired(), 2);
+  EXPECT_THAT(Events(), IsEmpty());
+}
+
+TEST_F(StorageTest, TheGoldenCopyIsUsedUntilItsSourceChanges) {
+  std::filesystem::copy(SURELOAD_GOLDEN "/v2.copies", folder_ + "/sureload-cache-1",
+                        std::filesystem::copy_options::recursive);
+  const std::string yaml = std::string(kPoints) + "cache: {path: " + folder_ + ", bytes: 1MiB}";
+  storage_->Put("000.bin", BytesOf<float>({3, 4}));
+  storage_->set_version("golden");
+  EXPECT_THAT(Values<float>(Load(yaml)[0]["p"]), ElementsAre(1, 2));
+  storage_->set_version("later");
+  EXPECT_THAT(Values<float>(Load(yaml)[0]["p"]), ElementsAre(3, 4));
   EXPECT_THAT(Events(), IsEmpty());
 }
 

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "sureload/errors.h"
+#include "tools/command/outputs.h"
 #include "tools/command/terminal.h"
 #include "tools/command/verbs.h"
 #include "values/text.h"
@@ -119,7 +120,7 @@ CLI::App* AddLog(CLI::App& app, LogArguments& arguments) {
                               "Print the records of all ranks and restarts, merged");
   auto* csv = verb->add_flag("--csv", arguments.csv, "Print the same as a table")->excludes(json);
   verb->add_flag("--exclude-list", arguments.exclude_list,
-                 "Print the files that are bad on disk, for a spec's `exclude`")
+                 "Print the files that are damaged now, for a spec's `exclude`")
       ->excludes(json)
       ->excludes(csv);
   verb->add_option("--html", arguments.html,
@@ -137,7 +138,8 @@ CLI::App* AddLog(CLI::App& app, LogArguments& arguments) {
   filter("--run", arguments.runs, "A run's name");
   filter("--reason", arguments.reasons, "A reason code, such as truncated");
   filter("--field", arguments.fields, "A field's name");
-  filter("--event", arguments.events, "rejected, recovered, repaired, kept, start or epoch");
+  filter("--event", arguments.events,
+         "rejected, recovered, repaired, kept, retried, start, epoch or stop");
   filter("--rank", arguments.ranks, "A rank");
   filter("--epoch", arguments.epochs, "An epoch");
   verb->footer(
@@ -222,6 +224,10 @@ int Dispatch(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kExitFine : kExitWrongUse;
   }
+  RefuseToOverwrite(audit.html, Output::kReport);
+  RefuseToOverwrite(log.html, Output::kReport);
+  RefuseToOverwrite(load.preview, Output::kPreview);
+  RefuseToOverwrite(explain.save, Output::kBatch);
   if (load_verb->parsed()) return RunLoad(load);
   if (check->parsed()) return RunCheck(audit);
   if (index->parsed()) return RunIndex(audit);

@@ -13,9 +13,11 @@
 #include <vector>
 
 #include "os/file_status.h"
+#include "os/readers.h"
 #include "sureload/errors.h"
 #include "tools/command/audit.h"
 #include "tools/command/manifest_parts.h"
+#include "tools/command/outputs.h"
 #include "tools/command/terminal.h"
 #include "values/string_table.h"
 #include "values/text.h"
@@ -163,24 +165,45 @@ struct SideFiles {
   BlockFileWriter blocks;
 };
 
+// Those who can read every `stride`th of the manifest's files. It goes to `path`.
+Readers ReadersOfData(const Manifest& manifest, const Spec& spec, const std::string& path,
+                      std::size_t stride = 1) {
+  if (IsRemote(spec.root))
+    return {.everyone = spec.root.starts_with("http") && spec.io.token_variable.empty()};
+  DataReaders data(spec.root, path);
+  for (const std::string& shard : manifest.shards()) data.Add(shard);
+  std::size_t count = 0;
+  manifest.ForEach([&](std::string_view name, const ManifestEntry& entry) {
+    if (entry.shard.empty() && count++ % stride == 0) data.Add(std::string(name));
+  });
+  return data.readers();
+}
+
 // Tables that the pass did not make are taken from those of the `parts`, and from the old ones.
 void Publish(Indexer& indexer, SideFiles& tables, const Manifest* old, const std::string& path,
-             const std::string& root, const AuditArguments& arguments,
+             const Spec& spec, const AuditArguments& arguments,
              const std::vector<std::string>& parts = {}) {
   Manifest manifest = indexer.Merge(old);
-  manifest.set_root(IsRemote(root) ? root
-                                   : fs::relative(root, fs::absolute(path).parent_path()).string());
-  manifest.Write(path);
+  manifest.set_root(IsRemote(spec.root)
+                        ? spec.root
+                        : fs::relative(spec.root, fs::absolute(path).parent_path()).string());
+  // Each part's mode speaks for its files, and one machine would take long to look at them all.
+  constexpr std::size_t kMostLookedAt = 10'000;
+  Readers readers =
+      ReadersOfData(manifest, spec, path, parts.empty() ? 1 : manifest.size() / kMostLookedAt + 1);
+  for (const std::string& part : parts) readers.Narrow(ReadersOf(part));
+  manifest.Write(path, readers);
+  readers.Narrow(ReadersOf(path));
   Report(arguments, fmt::format("Wrote {} with {}: {}.", path,
                                 Count(static_cast<std::int64_t>(manifest.size()), "file"),
                                 indexer.Changes(arguments.update)));
   for (const std::string& part : parts) tables.Adopt(part, Manifest::Read(part));
   tables.Adopt(path, manifest);
-  if (const std::uint64_t size = tables.blocks.Commit(manifest); size > 0) {
+  if (const std::uint64_t size = tables.blocks.Commit(manifest, readers); size > 0) {
     Report(arguments, fmt::format("Wrote {} ({}), with which parts of large files are verified.",
                                   BlockPathOf(path), ByteCount(size)));
   }
-  if (const std::uint64_t size = tables.seek.Commit(manifest); size > 0) {
+  if (const std::uint64_t size = tables.seek.Commit(manifest, readers); size > 0) {
     Report(arguments, fmt::format("Wrote {} ({}), with which JPEGs decode faster.",
                                   SeekPathOf(path), ByteCount(size)));
   }
@@ -194,7 +217,7 @@ int MergeParts(const Spec& spec, const std::string& path, const AuditArguments& 
         [&](std::string_view name, const ManifestEntry& entry) { indexer.Add(name, entry); });
   const auto old = fs::exists(path) ? std::optional(Manifest::Read(path)) : std::nullopt;
   SideFiles tables(path);
-  Publish(indexer, tables, old ? &*old : nullptr, path, spec.root, arguments, parts);
+  Publish(indexer, tables, old ? &*old : nullptr, path, spec, arguments, parts);
   for (const std::string& part : parts) {
     fs::remove(part);
     fs::remove(SeekPathOf(part));
@@ -218,6 +241,11 @@ int RunIndex(const AuditArguments& arguments) {
     throw OutageError(fmt::format("{}: cannot write the manifest: {}", path,
                                   std::generic_category().message(errno)));
   }
+  // Beside a manifest, files of these names are its own, however damaged.
+  if (!fs::exists(path)) {
+    RefuseToOverwrite(BlockPathOf(path), Output::kBlocks);
+    RefuseToOverwrite(SeekPathOf(path), Output::kSeekTables);
+  }
   if (arguments.merge) return MergeParts(target.spec, path, arguments);
   if (!fs::exists(path)) target.spec.manifest.clear();
   // The manifest is the listing for every part, and for every window.
@@ -240,12 +268,13 @@ int RunIndex(const AuditArguments& arguments) {
   if (result.interrupted) {
     PrintNote(fmt::format("{} was not written", path));
   } else if (arguments.shard.empty()) {
-    Publish(indexer, tables, dataset.manifest.get(), path, dataset.spec.root, arguments);
+    Publish(indexer, tables, dataset.manifest.get(), path, dataset.spec, arguments);
   } else {
     const Manifest found = indexer.Part();
-    tables.seek.Commit(found);
-    tables.blocks.Commit(found);
-    found.Write(part_path);
+    const Readers readers = ReadersOfData(found, dataset.spec, part_path);
+    tables.seek.Commit(found, readers);
+    tables.blocks.Commit(found, readers);
+    found.Write(part_path, readers);
     Report(arguments, fmt::format("Wrote {}; `sureload index --merge` joins the parts{}.",
                                   part_path, indexer.Advice()));
   }

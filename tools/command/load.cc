@@ -57,6 +57,8 @@ int RunLoad(const LoadArguments& arguments) {
   Engine engine(std::make_shared<Dataset>(std::move(spec), DatasetOptions{}), options,
                 {.last_epoch = arguments.epochs - 1});
   RestoreFrom(arguments.state, engine);
+  // A place that cannot be written is better found now than when the position would be lost.
+  if (!arguments.state.empty()) const AtomicFile trial(arguments.state, "state");
 
   const StopRequest stop;
   const State& state = engine.ledger().state();

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -20,6 +21,7 @@
 #include "sureload/errors.h"
 #include "tools/command/report/csv.h"
 #include "tools/command/report/html.h"
+#include "tools/command/report/second_look.h"
 #include "tools/command/terminal.h"
 #include "tools/command/verbs.h"
 #include "values/names.h"
@@ -41,11 +43,28 @@ bool Allows(const std::vector<T>& filter, const T& value) {
   return filter.empty() || std::ranges::count(filter, value) > 0;
 }
 
+std::string CountOf(Cause cause, std::int64_t count) {
+  return Count(count, cause == Cause::kUnknown ? "sample" : "file");
+}
+
+std::string_view WhyLeftOut(Cause cause) {
+  switch (cause) {
+    case Cause::kStorage: return "whose faults were only transient, or that only read in two ways";
+    case Cause::kMended: return "found to be sound now";
+    case Cause::kRefused:
+      return "refused by a rule or a step, with no sign of damage; --reason lists those of a "
+             "reason";
+    case Cause::kPart:
+      return "of which the rejected samples used only a part; the summary lists them";
+    default: return "with no evidence against any file; the summary lists them";
+  }
+}
+
 class LogPrinter {
  public:
   explicit LogPrinter(const LogArguments& arguments)
       : arguments_(arguments), reader_(arguments.log) {
-    std::vector<std::string_view> events = {"start", "epoch"};
+    std::vector<std::string_view> events = {"start", "epoch", "stop"};
     events.insert(events.end(), kNamesOf<Event>.begin(), kNamesOf<Event>.end());
     RequireKnown("--event", arguments.events, events);
     RequireKnown("--reason", arguments.reasons, kNamesOf<Reason>);
@@ -61,6 +80,8 @@ class LogPrinter {
       RequireKnown("--run", arguments_.runs,
                    std::vector<std::string_view>(runs_.begin(), runs_.end()));
     for (const std::string& note : reader_.TornFiles()) PrintNote(note);
+    if (const std::string unseen = LookAgain(summary_, arguments_.exclude_list); !unseen.empty())
+      PrintNote(unseen);
     if (arguments_.exclude_list) PrintExcludeList();
     if (!arguments_.exclude_list && !records()) PrintSummary();
     Flush();
@@ -112,6 +133,8 @@ class LogPrinter {
     } else if (arguments_.follow && !arguments_.exclude_list) {
       std::string what = entry.event == "epoch" ? fmt::format("{} delivered", entry.delivered)
                                                 : "started " + entry.run;
+      if (entry.event == "stop")
+        what = fmt::format("stopped with {}: {}", entry.error, entry.message);
       if (entry.is_fault())
         what = fmt::format("{} {} ({}): {}", entry.event, entry.name, entry.reason,
                            Describe(entry.field, Where(entry.shard, entry.path), entry.message));
@@ -123,33 +146,28 @@ class LogPrinter {
 
   void PrintExcludeList() {
     std::set<std::string> lines;
-    std::int64_t transient = 0;
-    std::int64_t blameless = 0;
-    std::int64_t partial = 0;
+    std::map<Cause, std::int64_t> left_out;
+    // Who names a reason, or an event other than a rejection, asks for those files, sound or not.
+    const bool chosen = !arguments_.reasons.empty() ||
+                        !Allows(arguments_.events, std::string(Name(Event::kRejected)));
     for (const FileSummary* file : summary_.Files()) {
       // A file that a rule mends is left out only if --event asks for it. A shard is no sample.
       if ((file->events[Event::kRejected] == 0 && arguments_.events.empty()) || file->name.empty())
         continue;
-      switch (summary_.CauseOf(*file)) {
-        case Cause::kFile:
-          lines.insert(QuoteEntry(file->path.empty() ? file->name : file->path));
-          break;
-        case Cause::kPart: ++partial; break;
-        case Cause::kStorage: ++transient; break;
-        case Cause::kUnknown: ++blameless; break;
+      const Cause cause = summary_.CauseOf(*file);
+      // A spec can exclude a sample by its name, but a Dataset's index is no file.
+      const bool by_name =
+          cause == Cause::kUnknown && summary_.runs[file->run].start.loader != "torch";
+      if (cause == Cause::kFile ||
+          (chosen && (by_name || (cause == Cause::kRefused && !file->partial)))) {
+        lines.insert(QuoteEntry(by_name ? file->name : file->path));
+      } else {
+        ++left_out[cause];
       }
     }
     for (const std::string& line : lines) Emit(line);
-    if (transient > 0)
-      PrintNote(
-          fmt::format("left out {} whose faults were only transient", Count(transient, "file")));
-    if (partial > 0)
-      PrintNote(fmt::format(
-          "left out {} of which the rejected samples used only a part; the summary lists them",
-          Count(partial, "file")));
-    if (blameless > 0)
-      PrintNote(fmt::format("left out {} with no evidence against any file; the summary lists them",
-                            Count(blameless, "sample")));
+    for (const auto& [cause, count] : left_out)
+      PrintNote(fmt::format("left out {} {}", CountOf(cause, count), WhyLeftOut(cause)));
   }
 
   void Print(const Section& section) {
@@ -173,8 +191,7 @@ class LogPrinter {
     if (count > std::ssize(section.lines))
       section.lines.push_back(
           fmt::format("and {} more; --all lists them", count - std::ssize(section.lines)));
-    section.title =
-        fmt::format("{}: {}", title, Count(count, cause == Cause::kUnknown ? "sample" : "file"));
+    section.title = fmt::format("{}: {}", title, CountOf(cause, count));
     Print(section);
   }
 
@@ -182,6 +199,8 @@ class LogPrinter {
     Print(DescribeRuns(summary_));
     PrintFiles("Bad on disk", Cause::kFile);
     PrintFiles("Bad in the parts that some samples read", Cause::kPart);
+    PrintFiles("Refused, with no sign of damage", Cause::kRefused);
+    PrintFiles("Sound now", Cause::kMended);
     PrintFiles("Passing faults of the storage", Cause::kStorage);
     PrintFiles("With no evidence against a file", Cause::kUnknown);
     Print(DescribeStorage(summary_));

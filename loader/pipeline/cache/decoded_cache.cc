@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "loader/io/stamp.h"
 #include "loader/spec/describe.h"
 #include "values/code_version.h"
 #include "values/hash.h"
@@ -34,12 +35,19 @@ std::string SettingsOf(const Spec& spec, const SpecJson& described, std::size_t 
                            {"field", field}});
 }
 
+// A stamp is kept as an empty record, whose key says it all.
+std::uint64_t KeyOfStamp(const DecodedCache::Stamped& stamped) {
+  return std::max<std::uint64_t>(Hash(fmt::format("{} {}", stamped.entry.key, stamped.stamp)), 1);
+}
+
 }  // namespace
 
 DecodedCache::DecodedCache(const Dataset& dataset)
     : spec_(dataset.shared_spec),
       augmentation_(dataset.augmentation),
-      folder_(std::make_shared<PackFolder>(spec_->cache)) {
+      folder_(std::make_shared<PackFolder>(spec_->cache)),
+      source_(dataset.storage.file_system),
+      current_(dataset.index.size()) {
   const SpecJson described = Describe(*spec_);
   for (std::size_t i = 0; i < dataset.plans.size(); ++i) {
     CachedField& field = fields_.emplace_back(CachedField{dataset.plans[i]});
@@ -116,11 +124,27 @@ void DecodedCache::Seal(CachedPart& part, const FileRead& read) const {
   part.head = HeadOf(*part.entry, part.salt);
 }
 
-void DecodedCache::Store(const std::vector<CachedPart>& parts) {
+void DecodedCache::Store(const std::vector<CachedPart>& parts, const std::vector<Stamped>& stamps) {
   for (const CachedPart& part : parts) {
     if (filling() && !fields_[part.field].set->Put(part.key, part.head, part.entry->array.text()))
       full_ = true;
   }
+  // A cache that has no room for another entry may well have it for these.
+  for (const Stamped& stamped : stamps) {
+    PackSet& set = *fields_[stamped.entry.field].set;
+    if (!failed_ && set.Find(stamped.entry.key) && !set.Put(KeyOfStamp(stamped), "", ""))
+      full_ = true;
+  }
+}
+
+bool DecodedCache::MatchesSource(const std::string& path, const std::vector<EntryKey>& entries) {
+  const std::uint64_t stamp = StampOf(source_->PresentVersion(JoinPath(spec_->root, path)));
+  const auto stored = [&](const EntryKey& entry) {
+    return fields_[entry.field].set->Find(KeyOfStamp({entry, stamp})).has_value();
+  };
+  if (stamp == 0 || !std::ranges::all_of(entries, stored)) return false;
+  for (const EntryKey& entry : entries) NoteCurrent(entry.key);
+  return true;
 }
 
 }  // namespace sureload

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "sureload/errors.h"
 #include "values/text.h"
@@ -72,11 +73,57 @@ void SampleCache::Recall(Sample& sample, bool urgent, std::weak_ptr<const void> 
                      measure = measure_] {
     if (!measure && !wanted.expired()) cache->Recall(*parts, key);
   };
-  const auto then = [&sample, parts](bool well) {
+  const auto then = [this, &sample, parts](bool well) {
     if (well) sample.cached = std::move(*parts);
     SpareFiles(sample);
+    for (std::size_t file = 0; file < sample.files.size(); ++file) {
+      if (sample.files[file].spared) CompareBeforeSparing(sample, file);
+    }
   };
   Run(work, urgent, then, done);
+}
+
+// It is a read like any other, so a file that is absent, or hangs, fares as it would with no cache.
+void SampleCache::CompareBeforeSparing(Sample& sample, std::size_t file) const {
+  std::vector<DecodedCache::EntryKey> entries;
+  for (const CachedPart& part : sample.cached) {
+    if (part.file == file && !cache_->IsCurrent(part.key))
+      entries.push_back({part.field, part.key});
+  }
+  if (entries.empty()) return;
+  sample.files[file].spared = false;
+  FileRead& read = sample.files[file].read;
+  // Any later try is for the bytes themselves.
+  read.survey = [cache = cache_, path = read.path, entries = std::move(entries),
+                 asked = std::make_shared<std::atomic<bool>>()] {
+    return !asked->exchange(true) && cache->MatchesSource(path, entries) ? Take::kNothing
+                                                                         : Take::kWhole;
+  };
+}
+
+void SampleCache::SpareUnchangedFiles(Sample& sample) {
+  for (Sample::FileState& file : sample.files) {
+    if (file.read.taken != Take::kNothing) continue;
+    file.spared = true;
+    file.read.taken = Take::kWhole;
+    file.read.reads = 0;
+  }
+}
+
+// For the entries whose files have just been read, and have matched the manifest.
+std::vector<DecodedCache::Stamped> SampleCache::TakeStamps(Sample& sample) const {
+  std::vector<DecodedCache::Stamped> stamps;
+  for (const CachedPart& part : sample.cached) {
+    const Sample::FileState& file = sample.files[part.file];
+    if (!part.entry || file.spared || !file.read.verified() || cache_->IsCurrent(part.key) ||
+        (part.use != CacheUse::kHit && part.head.empty()))
+      continue;
+    cache_->NoteCurrent(part.key);
+    if (file.read.stamp != 0) stamps.push_back({{part.field, part.key}, file.read.stamp});
+  }
+  // The sample comes by here again once they are stored.
+  for (Sample::FileState& file : sample.files) file.read.stamp = 0;
+  return stamps;
 }
 
 void SampleCache::Distrust(Sample& sample, std::size_t file) {
@@ -111,9 +158,12 @@ bool SampleCache::Store(Sample& sample, const Reader::Done& done) const {
     if (!part.entry || read.fault) continue;
     cache_->Seal(part, read);
     part.room = PackSet::RoomFor(part.head.size() + part.entry->array.bytes().size());
+    if (read.expected) part.room += PackSet::RoomFor(0);
     fresh.push_back(part);
   }
-  if (fresh.empty() || measure_ || !cache_->filling()) return false;
+  std::vector<DecodedCache::Stamped> stamps = TakeStamps(sample);
+  if (!cache_->filling()) fresh.clear();
+  if ((fresh.empty() && stamps.empty()) || measure_ || cache_->failed()) return false;
   const auto then = [this](bool) {
     if (!cache_->full()) return;
     Warn(
@@ -121,7 +171,9 @@ bool SampleCache::Store(Sample& sample, const Reader::Done& done) const {
                     "decoded in each epoch; `sureload cache` says how much room all would need",
                     cache_->folder().path(), ByteCount(dataset_.spec.cache.bytes)));
   };
-  Run([cache = cache_, fresh = std::move(fresh)] { cache->Store(fresh); }, true, then, done);
+  Run([cache = cache_, fresh = std::move(fresh),
+       stamps = std::move(stamps)] { cache->Store(fresh, stamps); },
+      true, then, done);
   return true;
 }
 

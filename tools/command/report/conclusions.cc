@@ -84,10 +84,76 @@ std::string ShellWord(const std::string& word) {
              : fmt::format("'{}'", fmt::join(Split(word, '\''), "'\\''"));
 }
 
+void AddEnding(const RunSummary& run, Section& section) {
+  const std::string& name = run.start.run;
+  const std::vector<const LogEntry*> stops = run.Stops();
+  if (!run.stop.empty()) section.lines.push_back(fmt::format("{} was {}", name, run.stop));
+  if (!stops.empty()) {
+    const LogEntry& first = *stops[0];
+    section.lines.push_back(fmt::format(
+        "{} stopped with {} in epoch {}, on rank {}{}:", name, first.error, first.epoch, first.rank,
+        stops.size() > 1 ? " and then on " + Count(std::ssize(stops) - 1, "other") : ""));
+    for (const std::string_view line : Split(first.message, '\n'))
+      section.lines.push_back(fmt::format("  {}", line));
+  } else if (const auto epoch = run.IncompleteEpoch(); epoch && run.stop.empty()) {
+    section.lines.push_back(
+        fmt::format("{}: its last epoch, {}, is incomplete. The run left it early, stopped, was "
+                    "killed, or is still going.",
+                    name, *epoch));
+  }
+}
+
+// What the files and samples that were rejected come to.
+struct Losses {
+  explicit Losses(const Summary& summary) {
+    for (const FileSummary* file : summary.Files()) {
+      const Cause cause = summary.CauseOf(*file);
+      two_ways |= file->read_in_two_ways() && !file->recovered_since;
+      transient |= cause == Cause::kStorage;
+      mended |= cause == Cause::kMended;
+      retried |= file->events[Event::kRetried] > 0;
+      if (cause == Cause::kStorage || cause == Cause::kMended ||
+          file->events[Event::kRejected] == 0)
+        continue;
+      const RunSummary& run = summary.runs[file->run];
+      (file->present == Present::kUnfit ? unfit : reasons).insert(file->reason);
+      if (cause == Cause::kRefused && !file->name.empty()) refused.insert(file->reason);
+      excludable |= cause == Cause::kFile;
+      native |= cause == Cause::kFile && run.start.loader != "torch";
+      if (file->reason == Name(Reason::kChecksum)) changed = &run;
+    }
+  }
+
+  // The reasons that last: in general, of sound files that their fields cannot decode, and of all
+  // the files that are not known to be damaged.
+  std::set<std::string> reasons;
+  std::set<std::string> unfit;
+  std::set<std::string> refused;
+  // A run in which a file differed from the manifest.
+  const RunSummary* changed = nullptr;
+  bool two_ways = false;
+  bool transient = false;
+  bool mended = false;
+  bool retried = false;
+  bool excludable = false;
+  bool native = false;
+};
+
+// A guarded DataLoader has no spec, and a check of a folder has one that no file holds.
+std::string HowToIndexAgain(const RunSummary& run) {
+  const bool of_folder = run.start.loader == "check" &&
+                         run.start.line.find(R"("file":{"path":"{path**}")") != std::string::npos;
+  if (run.start.loader != "torch" && !of_folder) return "sureload index SPEC --update";
+  return fmt::format("sureload index {} --manifest {} --update",
+                     of_folder ? ShellWord(run.root) : "FOLDER",
+                     run.manifest.empty() ? "FILE" : ShellWord(run.manifest));
+}
+
 }  // namespace
 
 Section DescribeRuns(const Summary& summary) {
   Section section{"Runs"};
+  std::set<std::string> said_unopened;
   for (const RunSummary& run : summary.runs) {
     const std::int64_t rejected = run.events[Event::kRejected];
     std::string line = fmt::format("{} (started {} UTC): ", run.start.run,
@@ -109,16 +175,19 @@ Section DescribeRuns(const Summary& summary) {
     }
     section.lines.push_back(line);
     if (const auto& reads = run.reads; reads && run.delivered > 0) {
+      std::set<std::string> unopened;
+      for (const std::string& kind : run.unopened) {
+        if (said_unopened.insert(kind).second) unopened.insert(kind);
+      }
       section.lines.push_back(fmt::format(
           "  {}{}{}{}",
           DescribeReads(reads->verified, reads->verified_once, reads->examined, reads->unverified),
-          run.has_manifest && reads->verified == 0 && reads->verified_once == 0
+          !run.manifest.empty() && reads->verified == 0 && reads->verified_once == 0
               ? "; its manifest verified nothing"
               : "",
-          DescribeUnopened(run.unopened), DescribeUninspected(run.uninspected)));
+          DescribeUnopened(unopened), DescribeUninspected(run.uninspected)));
     }
-    if (!run.stop.empty())
-      section.lines.push_back(fmt::format("{} was {}", run.start.run, run.stop));
+    AddEnding(run, section);
   }
   return section;
 }
@@ -141,7 +210,7 @@ Section DescribeStorage(const Summary& summary) {
   Section section{"Where the storage failed"};
   Counts folders;
   for (const FileSummary* file : summary.Files()) {
-    if (summary.IsTransient(*file) && !file->path.empty())
+    if (summary.CauseOf(*file) == Cause::kStorage)
       folders[file->folder().empty() ? "." : file->folder()] += file->events.total();
   }
   AddRanking("host", summary.hosts, section);
@@ -198,41 +267,51 @@ Section DescribeThinning(const Summary& summary) {
 }
 
 Section SuggestNextSteps(const Summary& summary, const std::string& log) {
-  Counts lasting;
-  bool transient = false;
-  bool native = false;
-  bool retried = false;
-  bool excludable = false;
-  for (const FileSummary* file : summary.Files()) {
-    const Cause cause = summary.CauseOf(*file);
-    transient |= cause == Cause::kStorage;
-    retried |= file->events[Event::kRetried] > 0;
-    if (cause == Cause::kStorage || file->events[Event::kRejected] == 0) continue;
-    ++lasting[file->reason];
-    excludable |= cause == Cause::kFile;
-    native |= cause != Cause::kPart && summary.runs[file->run].start.loader != "torch";
-  }
+  const Losses losses(summary);
   Section section{"What to do"};
   const auto say = [&](bool when, std::string line) {
     if (when) section.lines.push_back(std::move(line));
   };
   const auto any = [&](std::initializer_list<const char*> reasons) {
     return std::ranges::any_of(reasons,
-                               [&](const char* reason) { return lasting.contains(reason); });
+                               [&](const char* reason) { return losses.reasons.contains(reason); });
   };
+  bool incomplete = false;
+  for (const RunSummary& run : summary.runs) {
+    const std::vector<const LogEntry*> stops = run.Stops();
+    incomplete |= run.IncompleteEpoch().has_value();
+    if (stops.empty()) continue;
+    section.lines.push_back(fmt::format("Mend what stopped {}, and start it again. {}: {}",
+                                        run.start.run, stops[0]->error,
+                                        Split(stops[0]->message, '\n')[0]));
+  }
   say(!DescribeThinning(summary).lines.empty(),
       "Restore the thinned classes' files first: a substitute is mostly of another class, and "
       "excluding keeps the bias.");
   say(any({"missing", "empty", "wrong_format", "truncated", "corrupt"}),
       "Copy or download the missing and damaged files again, if you can.");
-  say(any({"checksum"}),
-      "Restore the files that differ from the manifest or, if the change was meant, run `sureload "
-      "index SPEC --update`.");
+  if (losses.changed != nullptr) {
+    section.lines.push_back(fmt::format(
+        "Restore the files that differ from the manifest or, if the change was meant, run `{}`.",
+        HowToIndexAgain(*losses.changed)));
+  }
+  say(losses.two_ways,
+      "Compare the files that read in two ways with their originals, since nothing here says which "
+      "bytes are right. A manifest from `sureload index` would.");
+  say(any({"ambiguous"}),
+      "The `ambiguous` files are sound, but the spec leaves open how to read them. Set the key "
+      "that "
+      "their message names.");
+  say(any({"unsupported"}),
+      "The `unsupported` files may be sound. Convert them, or read them with `format: bytes`.");
+  say(!losses.unfit.empty(),
+      "Some files are sound, but do not hold what their field asks for: look at its `format` and "
+      "`key`.");
   say(any({"suspect"}),
       "Look at the `suspect` files. If they are right, add the rule {reason: suspect, action: "
       "keep}.");
   say(any({"dtype", "shape"}),
-      "Mend the files of another size or type or, if those really vary, resize, cast or use "
+      "Look at the files of another size or type. If those really vary, resize, pad, cast or use "
       "`collate: list`.");
   say(any({"non_finite", "range", "values", "sparse", "overflow"}),
       "Where a rule of `check` was broken, make sure that the rule is right. A policy rule can "
@@ -242,20 +321,30 @@ Section SuggestNextSteps(const Summary& summary, const std::string& log) {
   say(any({"too_large"}), "Raise `limits` if the large files are real.");
   say(any({"unreadable", "timeout"}),
       "Look at the permissions and the disk of the files that cannot be read.");
-  say(native && !log.empty(),
+  say(losses.native && !log.empty(),
       fmt::format("To leave the bad files out: `sureload log {} --exclude-list >> bad.txt`, with "
                   "`exclude: bad.txt` in the spec.",
                   ShellWord(log)));
-  say(!native && excludable && !log.empty(),
+  say(!losses.native && losses.excludable && !log.empty(),
       "`--exclude-list` prints the bad files, for your Dataset to leave out.");
-  say(retried,
+  say(!losses.refused.empty() && !log.empty(),
+      fmt::format("`--exclude-list` leaves out the files that were refused, as they may be sound. "
+                  "To list them all the same, add `--reason {}`.",
+                  fmt::join(losses.refused, ",")));
+  say(losses.mended,
+      "Do not exclude the files that are sound now. If they were away only for a moment, raise "
+      "io.retries or io.backoff.");
+  say(losses.retried,
       "Samples that were `retried` failed by chance, with no fault of the storage: look at the "
       "Dataset's random steps.");
-  say(transient,
+  say(losses.transient,
       "Do not exclude the files with passing faults. Look at the hosts and mounts named above, and "
       "raise io.retries or io.timeout if samples were lost.");
-  say(summary.runs.size() > 1 && !lasting.empty(),
-      "This covers all the runs above, also files that were mended since; `--run NAME` picks one.");
+  say(summary.runs.size() > 1 && !losses.reasons.empty(),
+      "This covers all the runs above; `--run NAME` picks one.");
+  say(section.lines.empty() && incomplete,
+      "The log ends within an epoch, and up to there no sample was lost. If the run was not meant "
+      "to end there, look at what it printed.");
   say(section.lines.empty(), summary.Files().empty()
                                  ? "Nothing: there were no faults."
                                  : "Nothing: the policy repaired or kept all that was found.");

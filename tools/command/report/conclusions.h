@@ -14,7 +14,7 @@ struct Section {
   std::vector<std::string> lines;
 };
 
-/// A line for each run, and one more if its policy stopped it.
+/// A line for each run, and more if it stopped, or its last epoch is incomplete.
 Section DescribeRuns(const Summary& summary);
 /// As in "rejected 80 times in 80 epochs".
 std::string DescribeFate(const FileSummary& file);

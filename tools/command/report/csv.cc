@@ -13,9 +13,10 @@ namespace sureload {
 namespace {
 
 constexpr auto kColumns = std::to_array<std::string_view>(
-    {"time",    "run",      "event", "host",  "rank",  "epoch",  "step",       "position",
-     "attempt", "id",       "name",  "class", "field", "path",   "shard",      "reason",
-     "message", "expected", "found", "row",   "reads", "action", "substitute", "delivered"});
+    {"time",     "run",        "event",     "host",     "rank",  "epoch", "step",
+     "position", "attempt",    "id",        "name",     "class", "field", "path",
+     "shard",    "reason",     "message",   "expected", "found", "row",   "reads",
+     "action",   "substitute", "delivered", "error"});
 
 // Always quoted, or a semicolon would start a new cell where that is the separator.
 std::string Cell(std::string_view text) {

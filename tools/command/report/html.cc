@@ -18,8 +18,15 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 std::string_view Name(Cause cause) {
-  if (cause == Cause::kUnknown) return "no file";
-  return cause == Cause::kStorage ? "storage" : "on disk";
+  switch (cause) {
+    case Cause::kFile:
+    case Cause::kPart: return "on disk";
+    case Cause::kStorage: return "storage";
+    case Cause::kRefused: return "refused";
+    case Cause::kMended: return "sound now";
+    case Cause::kUnknown: break;
+  }
+  return "no file";
 }
 
 Json Data(const Summary& summary, const std::string& title, const std::vector<Section>& sections) {

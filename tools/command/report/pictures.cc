@@ -1,14 +1,11 @@
 #include "tools/command/report/pictures.h"
-#include "loader/spec/parse.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <memory>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -16,11 +13,10 @@
 #include "codecs/decode.h"
 #include "codecs/registry.h"
 #include "loader/checks/value_rules.h"
-#include "loader/io/read_now.h"
 #include "loader/spec/validate.h"
-#include "loader/storage/storage.h"
 #include "sureload/errors.h"
 #include "tools/command/report/drawing.h"
+#include "tools/command/report/logged_data.h"
 #include "values/elements.h"
 #include "values/names.h"
 #include "values/text.h"
@@ -84,7 +80,9 @@ std::vector<const FileSummary*> Candidates(const Summary& summary) {
     const Reason reason = FromName<Reason>(file->reason).value_or(Reason::kCustom);
     const bool drawable = reason == Reason::kException ||
                           (CanApply(Action::kKeep, reason) && reason != Reason::kEmpty);
-    if (drawable && !file->path.empty() && !file->name.empty() && !summary.IsTransient(*file))
+    const Cause cause = summary.CauseOf(*file);
+    if (drawable && !file->path.empty() && !file->name.empty() && cause != Cause::kStorage &&
+        cause != Cause::kMended)
       turns.emplace(seen[{file->reason, file->field}]++, file);
     if (turns.size() > kMostReads) turns.erase(std::prev(turns.end()));
   }
@@ -93,36 +91,11 @@ std::vector<const FileSummary*> Candidates(const Summary& summary) {
   return files;
 }
 
-// A run's spec and its storage. A guarded DataLoader has no spec, and logs whole paths.
-struct Source {
-  explicit Source(const LogEntry& start) {
-    const auto settings = nlohmann::ordered_json::parse(start.line);
-    spec = settings.contains("spec") ? ParseLoggedSpec(settings["spec"].dump()) : Spec{.root = ""};
-    spec.io = {.retries = 0, .timeout = 10};
-    spec.cache = {};
-    // Offsets from the manifest save reading every shard's headers.
-    const bool indexed = !spec.shards.empty() && std::filesystem::exists(spec.manifest);
-    const auto storage =
-        spec.root.empty()
-            ? LocalFileSystem()
-            : Storage(spec, {.manifest =
-                                 indexed ? std::make_shared<Manifest>(Manifest::Read(spec.manifest))
-                                         : nullptr,
-                             .may_stream = true,
-                             .from_table = true})
-                  .file_system;
-    reader.emplace(Reader::Options{storage, spec.root, spec.io, spec.limits});
-  }
-
-  Spec spec;
-  std::optional<Reader> reader;
-};
-
 }  // namespace
 
 Gallery DrawPictures(const Summary& summary) {
   Gallery gallery;
-  std::map<std::size_t, std::unique_ptr<Source>> sources;
+  std::map<std::size_t, std::unique_ptr<LoggedData>> sources;
   for (const FileSummary* file : Candidates(summary)) {
     if (gallery.pictures.size() == kMostPictures) {
       gallery.notes.insert(fmt::format(
@@ -131,16 +104,17 @@ Gallery DrawPictures(const Summary& summary) {
     }
     const auto [source, added] = sources.try_emplace(file->run);
     try {
-      if (added) source->second = std::make_unique<Source>(summary.runs[file->run].start);
+      const RunSummary& run = summary.runs[file->run];
+      if (added) source->second = std::make_unique<LoggedData>(run.start, run.manifest);
       if (!source->second) continue;
-      const Spec& spec = source->second->spec;
-      const FileRead read = ReadNow(source->second->reader.value(), {.path = file->path});
+      LoggedData& data = *source->second;
+      const FileRead read = data.Read(file->path);
       if (!read.bytes)
         gallery.notes.insert("Some files cannot be read here, so they are not drawn.");
-      const auto field = std::ranges::find(spec.fields, file->field, &Field::name);
+      const Field* field = data.FieldNamed(file->field);
       const auto picture =
           read.bytes
-              ? Draw(*file, *read.bytes, field == spec.fields.end() ? Field{} : *field, spec.limits)
+              ? Draw(*file, *read.bytes, field != nullptr ? *field : Field{}, data.spec().limits)
               : std::nullopt;
       if (picture) gallery.pictures.push_back(*picture);
     } catch (const Error& error) {

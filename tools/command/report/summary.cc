@@ -37,7 +37,54 @@ bool BlamesStorage(std::string_view reason, std::string_view message) {
   });
 }
 
+void NoteEnd(const LogEntry& entry, const LogEntry& start, RunSummary& run) {
+  RankEnd& end = run.ranks[entry.rank];
+  if (entry.time >= end.time) {
+    end.time = entry.time;
+    end.epoch = entry.epoch;
+    end.complete = entry.event == "epoch" && entry.complete;
+  }
+  if (entry.event == "stop" && (!end.stop || entry.time >= end.stop->time)) end.stop = entry;
+  if (entry.event != "epoch" || entry.steps == 0) return;
+  end.progressed = std::max(end.progressed, entry.time);
+  run.resumed = std::max(run.resumed, start.time);
+}
+
 }  // namespace
+
+bool SuggestsDamage(std::string_view reason) {
+  return ListsWord(
+      "missing unreadable timeout checksum empty wrong_format truncated corrupt exception crash",
+      reason);
+}
+
+std::vector<const LogEntry*> RunSummary::Stops() const {
+  std::vector<const LogEntry*> stops;
+  for (const auto& [rank, end] : ranks) {
+    if (end.stop && end.stop->time >= std::max(end.progressed, resumed))
+      stops.push_back(&*end.stop);
+  }
+  std::ranges::stable_sort(stops, {}, &LogEntry::time);
+  return stops;
+}
+
+std::optional<std::int64_t> RunSummary::IncompleteEpoch() const {
+  std::optional<std::int64_t> first;
+  // A check that finds nothing writes no `epoch` record.
+  if (start.loader == "check") return first;
+  for (const auto& [rank, end] : ranks) {
+    // A resume may have fewer ranks.
+    if (!end.complete && end.time >= resumed)
+      first = std::min(first.value_or(end.epoch), end.epoch);
+  }
+  return first;
+}
+
+bool FileSummary::read_in_two_ways() const {
+  return reason == Name(Reason::kChecksum) &&
+         (message.starts_with("has read differently before") ||
+          message.starts_with("differs from what an earlier read"));
+}
 
 void Histogram::Add(std::int64_t value, std::int64_t count) {
   constexpr std::int64_t kMostBins = 128;
@@ -71,8 +118,8 @@ std::size_t Summary::RunOf(const LogEntry& start) {
     if (settings.contains(root) && settings[root].is_string()) run.root = settings[root];
     for (const char* key : {"/spec/manifest", "/manifest"}) {
       const nlohmann::json::json_pointer manifest(key);
-      run.has_manifest |= settings.contains(manifest) && settings[manifest].is_string() &&
-                          !settings[manifest].get_ref<const std::string&>().empty();
+      if (settings.contains(manifest) && settings[manifest].is_string())
+        run.manifest = settings[manifest];
     }
     const std::int64_t global = start.batch_size * start.world_size;
     run.steps_per_epoch =
@@ -101,6 +148,7 @@ void Summary::AddFile(const LogEntry& entry, Event event, std::size_t run, bool 
   file.epoch = entry.epoch;
   file.reason = entry.reason;
   file.message = entry.message;
+  file.time = entry.time;
 }
 
 void Summary::AddRejection(const LogEntry& entry, const LogEntry& start, std::size_t index) {
@@ -127,7 +175,7 @@ void Summary::Add(const LogEntry& entry, const LogEntry& start, bool shown) {
   sorted_.reset();
   const std::size_t index = RunOf(start);
   RunSummary& run = runs[index];
-  run.ranks.insert(entry.rank);
+  NoteEnd(entry, start, run);
   run.last_epoch = std::max(run.last_epoch, entry.epoch);
   const std::pair place(entry.epoch, entry.position.value_or(0));
   if (entry.event == "epoch") {
@@ -173,11 +221,7 @@ void Summary::Add(const LogEntry& entry, const LogEntry& start, bool shown) {
 }
 
 bool Summary::IsTransient(const FileSummary& file) const {
-  if (file.recovered_since) return true;
-  // With no manifest, this says only that the file has read in two ways.
-  if (file.reason == Name(Reason::kChecksum) && !runs[file.run].has_manifest &&
-      file.events[Event::kRejected] == 0)
-    return true;
+  if (file.recovered_since || file.read_in_two_ways()) return true;
   // A shard's own damage is logged once, at the start.
   if (file.name.empty()) return false;
   if (file.epochs == 1 && BlamesStorage(file.reason, file.message)) return true;
@@ -192,10 +236,26 @@ bool Summary::IsTransient(const FileSummary& file) const {
 }
 
 Cause Summary::CauseOf(const FileSummary& file) const {
-  // A spec can exclude a sample by its name, but a Dataset's index is no file.
-  if (file.path.empty() && runs[file.run].start.loader == "torch") return Cause::kUnknown;
+  if (file.path.empty()) return Cause::kUnknown;
+  // A random step may refuse a file in one epoch and take it in the next.
+  const bool refused = !SuggestsDamage(file.reason) || file.present == Present::kUnfit;
+  if (refused && !file.recovered_since) return Cause::kRefused;
   if (IsTransient(file)) return Cause::kStorage;
+  if (file.present == Present::kSound) return Cause::kMended;
   return file.partial ? Cause::kPart : Cause::kFile;
+}
+
+void Summary::Revise(const std::function<Present(const FileSummary&)>& look) {
+  std::unordered_map<const FileSummary*, Present> found;
+  for (const FileSummary* file : Files()) {
+    const Cause cause = CauseOf(*file);
+    // A shard's own damage has no sample's name.
+    if ((cause == Cause::kFile || cause == Cause::kPart) && !file->name.empty())
+      found[file] = look(*file);
+  }
+  for (auto& [key, file] : files_) {
+    if (const auto seen = found.find(&file); seen != found.end()) file.present = seen->second;
+  }
 }
 
 const std::vector<const FileSummary*>& Summary::Files() const {

@@ -2,10 +2,13 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -36,17 +39,32 @@ struct Histogram {
   void Add(std::int64_t value, std::int64_t count = 1);
 };
 
+/// How far one rank of a run came.
+struct RankEnd {
+  /// Of its latest record.
+  std::string time;
+  std::int64_t epoch = 0;
+  /// Whether that record ends a whole epoch.
+  bool complete = false;
+  /// Its last `stop` record, and when it last wrote that it had taken steps.
+  std::optional<LogEntry> stop;
+  std::string progressed;
+};
+
 struct RunSummary {
   LogEntry start;
   std::string root;
-  std::set<std::int64_t> ranks;
+  std::map<std::int64_t, RankEnd> ranks;
+  /// When the last process began that took any step.
+  std::string resumed;
   std::int64_t last_epoch = 0;
   std::int64_t delivered = 0;
   /// Unset for a release that did not count them.
   std::optional<ReadCounts> reads;
   std::set<std::string> uninspected;
   std::set<std::string> unopened;
-  bool has_manifest = false;
+  /// Empty if it had none.
+  std::string manifest;
   EventCounts events;
   /// Over the steps of all epochs or, for `check`, over the samples' ids.
   Histogram rejections;
@@ -56,6 +74,20 @@ struct RunSummary {
   std::pair<std::int64_t, std::int64_t> stop_place;
   /// For each epoch, the share of the ranks that finished it.
   std::map<std::int64_t, double> finished;
+
+  /// The `stop` records that it never went on from, the earliest first.
+  [[nodiscard]] std::vector<const LogEntry*> Stops() const;
+  /// The first epoch whose end is lacking on some rank, where that rank's log ends.
+  [[nodiscard]] std::optional<std::int64_t> IncompleteEpoch() const;
+};
+
+/// What a file was found to be when it was looked at again.
+enum class Present : std::uint8_t {
+  kNotSeen,
+  kDamaged,
+  kSound,
+  /// It is sound, and its field still cannot take it.
+  kUnfit,
 };
 
 /// All that the log says of one file, or of one sample's field where no file is to blame.
@@ -78,7 +110,12 @@ struct FileSummary {
   bool partial = false;
   /// What the sample read, where no file is to blame.
   std::string files;
+  /// When that fault was logged.
+  std::string time;
+  Present present = Present::kNotSeen;
 
+  /// Whether its only fault is that it gave other bytes than before, with no checksum to say which.
+  [[nodiscard]] bool read_in_two_ways() const;
   [[nodiscard]] std::string label() const;
   [[nodiscard]] std::string folder() const;
 };
@@ -91,8 +128,21 @@ struct ClassSummary {
   std::int64_t lost_in_epoch = 0;
 };
 
-/// Where a fault lies, as far as the log shows. With kPart, other samples may load from the file.
-enum class Cause : std::uint8_t { kFile, kPart, kStorage, kUnknown };
+/// Where a fault lies, as far as the log and a second look at the file show.
+enum class Cause : std::uint8_t {
+  kFile,
+  /// Other samples may load from the file.
+  kPart,
+  kStorage,
+  /// A rule, a step or a limit refused the file, and nothing shows that it is damaged.
+  kRefused,
+  /// The file is back, or has been restored.
+  kMended,
+  kUnknown,
+};
+
+/// Whether only damage to a file gives that reason, if the spec suits the file.
+bool SuggestsDamage(std::string_view reason);
 
 /// What a log comes to. Its memory grows with the distinct files, and not with the records.
 class Summary {
@@ -107,6 +157,8 @@ class Summary {
   /// Those with a record that was shown: the most rejected first, then by name.
   /// Valid until the next Add.
   [[nodiscard]] const std::vector<const FileSummary*>& Files() const;
+  /// Has `look` say what each of those is like now that the log holds to be damaged.
+  void Revise(const std::function<Present(const FileSummary&)>& look);
 
   std::vector<RunSummary> runs;
   std::map<std::string, std::int64_t> reasons;
