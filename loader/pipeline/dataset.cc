@@ -89,7 +89,10 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
             {storage.listed.get(), !storage.listed || (options.scan && storage.can_list),
              options.gone, options.excluded, options.keep_ends},
             std::move(options.rows)),
-      memory(manifest || options.scan ? nullptr : std::make_shared<ReadMemory>(index.size())),
+      memory(options.scan
+                 ? nullptr
+                 : std::make_shared<ReadMemory>(
+                       manifest ? std::min<std::int64_t>(index.size(), 1 << 16) : index.size())),
       usual(spec.fields.size()),
       file_warnings(spec.fields.size()) {
   for (const Field& field : spec.fields) schema.Add(field.name, field.check);

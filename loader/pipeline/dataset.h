@@ -115,7 +115,8 @@ struct Dataset {
   const std::shared_ptr<const BlockFile> block_file;
   const Storage storage;
   const SampleIndex index;
-  /// Null where a manifest, or reading each file only once, makes it needless.
+  /// For the files that no manifest lists; beside one, a million at most. Null in a scan, which
+  /// reads each file only once.
   const std::shared_ptr<ReadMemory> memory;
   Schema schema;
   /// For each field, what most of its files decode to, if that was learnt. `fill` imitates it.

@@ -68,6 +68,7 @@ class CheckedFile:
                     error._finding = self.locate(error._finding)
                     raise
             else:
+                self._reader.remember(self.reading)
                 self._report()
                 return result
 

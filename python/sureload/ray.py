@@ -157,7 +157,9 @@ def _run(job: _Job, parts: int | None, cpus: int, log: Path | None, scratch: str
     if log:
         os.makedirs(log, exist_ok=True)
         for path in pathlib.Path(scratch).glob("*.jsonl"):
-            shutil.copyfile(path, pathlib.Path(log, path.name))
+            copy = pathlib.Path(log, path.name)
+            copy.touch(0o600)
+            shutil.copyfile(path, copy)
     return Result(list(findings.values()))
 
 

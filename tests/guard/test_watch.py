@@ -317,18 +317,20 @@ def test_file_that_reads_differently_later_is_noticed_with_no_manifest(cli, kind
     for i in range(4):
         np.save(f"{i}.npy", np.full(3, i))
     if kind == "native":
-        loader = sureload.Loader({"fields": {"x": {"path": "{n}.npy"}}}, 4)
+        loader = sureload.Loader({"fields": {"x": {"path": "{n}.npy"}}}, 4, policy="skip")
     else:
         workers = {} if kind == "alone" else {"num_workers": 1, "multiprocessing_context": kind}
-        loader = DataLoader(Calls(np.load, [f"{i}.npy" for i in range(4)]), 4, **workers)
+        loader = DataLoader(
+            Calls(np.load, [f"{i}.npy" for i in range(4)]), 4, policy="skip", **workers
+        )
     list(loader)
     loader.close()
     rot("2.npy", 0, Path("3.npy").read_bytes())
     np.save("1.npy", np.full(4, 1)[:3] + 8)
-    assert delivered(loader) == [0, 1, 2, 3]
+    assert delivered(loader) == [0, 1, 3]
     loader.close()
     (record,) = [r for r in sureload.read_log() if "reason" in r]
-    assert (*named([record])[0], record["reads"] > 1) == ("kept", "checksum", "2.npy", True)
+    assert (*named([record])[0], record["reads"] > 1) == ("rejected", "checksum", "2.npy", True)
     assert cli("log", "sureload-logs", "--exclude-list").stdout == ""
 
 

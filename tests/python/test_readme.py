@@ -48,7 +48,7 @@ def test_the_slurm_commands_run(root, drive, cli):
     lines = [index.replace("$SLURM_ARRAY_TASK_ID", task) for task in "01"] + [merge, log]
     runs = [cli(*shlex.split(line, comments=True)[1:], status=None) for line in lines]
     assert [run.returncode for run in runs] == [1, 1, 0, 0]
-    assert "Bad on disk: 8 files" in runs[-1].stdout
+    assert "Bad on disk: 6 files" in runs[-1].stdout
 
 
 def test_the_caches_of_the_manual_work(root, drive, cli):

@@ -182,14 +182,15 @@ def copies():
 
 def test_the_cache_spares_requests_and_is_verified(spec, web):
     spec["cache"] = {"path": "cache", "bytes": "1MiB"}
-    assert labels(spec) == list(range(40))
-    damaged = max(copies(), key=lambda path: path.stat().st_size)
-    damaged.write_bytes(damaged.read_bytes()[:-1] + b"!")
-    web.requests.clear()
     # With no manifest, only the cache's own checksum can tell.
     unverified = spec | {"manifest": None, "io": {"retries": 0}}
+    loader = sureload.Loader(unverified, 4, samples=[{"n": f"{n:04}"} for n in range(40)])
+    assert len(list(loader)) == 10
+    web.requests.clear()
+    damaged = max(copies(), key=lambda path: path.stat().st_size)
+    damaged.write_bytes(damaged.read_bytes()[:-1] + b"!")
     for _ in range(2):
-        assert labels(unverified, samples=[{"n": f"{n:04}"} for n in range(40)]) == list(range(40))
+        assert [y for batch in loader for y in batch["y"].tolist()] == list(range(40))
     assert sum(path.endswith((".bin", ".cls")) for path, _, _ in web.requests) == 1
     (record,) = [r for r in sureload.read_log() if "reason" in r]
     assert (record["event"], "damaged copy in the cache" in record["message"]) == (

@@ -129,7 +129,7 @@ def test_a_damaged_shard_is_reported_and_the_rest_is_kept(spec, cli, damage, kep
     damage()
     assert labels(spec()) == [*kept, 9]
     assert [(reason, offset) for reason, path, _, offset in faults() if path == "a.tar"] == expected
-    assert "Bad on disk" in cli("log").stdout
+    assert ("Bad on disk" in cli("log").stdout) == (expected[0][0] != "suspect")
     assert "in the shards themselves" in cli("check", spec(), status=1).stdout
     assert "a.tar" in cli("load", spec(), "--policy", "fail", status=1).stderr
     with pytest.raises(sureload.PolicyError, match=r"a\.tar"):

@@ -18,6 +18,7 @@
 #include "tools/command/duplicates.h"
 #include "tools/command/forecast.h"
 #include "tools/command/report/html.h"
+#include "tools/command/report/second_look.h"
 #include "tools/command/terminal.h"
 #include "values/hash.h"
 #include "values/text.h"
@@ -195,6 +196,7 @@ class Auditor {
       for (const std::string& line : section.lines) Report(arguments_, "  " + PrintableLine(line));
     }
     if (!html_) return;
+    LookAgain(summary_, false);
     sections.insert(sections.begin(),
                     {DescribeThinning(summary_), SuggestNextSteps(summary_, arguments_.log),
                      DescribeClusters(summary_), DescribeStorage(summary_)});
