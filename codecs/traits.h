@@ -15,6 +15,8 @@ struct Traits {
   bool picture = false;
   bool lossy = false;
   bool palette = false;
+  /// Its values are vectors in pixels, as optical flow's are.
+  bool vectors = false;
   /// The EXIF orientation, from 1 to 8, whether or not it was applied.
   int orientation = 1;
   /// Of sound, the frames in a second; otherwise 0.

@@ -32,7 +32,9 @@ Result<Array> ReadFlo(const Array& file, const Limits& limits) {
 }
 
 Decoded DecodeFlo(FileBytes& file, const DecodeRequest& request) {
-  return Decoded::Only(ReadFlo(file.Whole(), request.limits));
+  Decoded decoded = Decoded::Only(ReadFlo(file.Whole(), request.limits));
+  decoded.traits.vectors = true;
+  return decoded;
 }
 
 }  // namespace

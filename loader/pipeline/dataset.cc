@@ -110,7 +110,10 @@ Dataset::Dataset(Spec spec_in, DatasetOptions options)
             {storage.listed.get(), ListsStorage(spec, storage, options.scan), options.gone,
              options.excluded, options.keep_ends},
             std::move(options.rows)),
-      memory(manifest || options.scan ? nullptr : std::make_shared<ReadMemory>(index.size())),
+      memory(options.scan
+                 ? nullptr
+                 : std::make_shared<ReadMemory>(
+                       manifest ? std::min<std::int64_t>(index.size(), 1 << 16) : index.size())),
       policy(spec.policy),
       usual(spec.fields.size()),
       rates(spec.fields.size()) {

@@ -43,6 +43,7 @@ void FieldEvidence::Add(const Sample::FieldState& state, std::int64_t longest_si
   ++decoded_;
   const Traits& traits = state.traits;
   pictures_ += traits.picture ? 1 : 0;
+  vectors_ |= traits.vectors;
   if (traits.palette || traits.few_values > 1) {
     ++few_values_;
   } else if (traits.few_values != 1) {
@@ -77,6 +78,13 @@ bool FieldEvidence::IsNarrow() const {
            return !layout || layout->shape.size() != 2 || layout->shape[0] == 0 ||
                   layout->shape[1] == shape[1];
          });
+}
+
+bool FieldEvidence::IsGroupsOfPoints() const {
+  constexpr std::int64_t kLeastSideOfPicture = 32;
+  const Shape shape = example();
+  return !IsPictureFile() && shape.size() == 3 && shape[0] < kLeastSideOfPicture && shape[2] >= 2 &&
+         shape[2] <= 4 && (RowsVary() || IsFloat());
 }
 
 bool FieldEvidence::IsFloat() const {

@@ -24,6 +24,9 @@ class FieldEvidence {
   [[nodiscard]] bool IsPictureFile() const;
   /// It is a palette image, or a lossless one of few values.
   [[nodiscard]] bool HasFewValues() const;
+  [[nodiscard]] bool HoldsVectors() const { return vectors_; }
+  /// Each row is a few points, as the keypoints of one person are.
+  [[nodiscard]] bool IsGroupsOfPoints() const;
   /// Its rows are narrow, as those of boxes and points are.
   [[nodiscard]] bool IsNarrow() const;
   [[nodiscard]] bool IsFloat() const;
@@ -47,6 +50,7 @@ class FieldEvidence {
   std::vector<std::optional<Layout>> layouts_;
   std::int64_t decoded_ = 0;
   std::int64_t pictures_ = 0;
+  bool vectors_ = false;
   // Voters for and against. Those that are empty or of one value show nothing.
   std::int64_t few_values_ = 0;
   std::int64_t many_values_ = 0;

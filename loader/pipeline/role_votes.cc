@@ -52,6 +52,7 @@ bool RoleVotes::IsTable(std::size_t index) const {
   const bool beside_picture = std::ranges::any_of(evidence_, [&](const FieldEvidence& other) {
     return other.IsPictureFile() && !evidence.HasSizeOf(other);
   });
+  if (evidence.IsGroupsOfPoints()) return beside_picture;
   return evidence.IsNarrow() && (field.format == Format::kJson || !field.value.empty() ||
                                  evidence.IsFloat() || evidence.RowsVary() || beside_picture);
 }
@@ -97,6 +98,14 @@ bool RoleVotes::MustMoveWith(std::size_t index, std::size_t other) const {
   return true;
 }
 
+std::optional<Sides> RoleVotes::SidesBeforeSteps(std::size_t index, std::size_t voter) const {
+  const Augmentation& augmentation = dataset_.augmentation;
+  const auto stored = evidence_[index].SidesIn(voter);
+  if (!stored || !augmentation.Moves(fields_[index])) return stored;
+  const auto frame = evidence_[augmentation.frame.value()].SidesIn(voter);
+  return frame ? std::optional(AfterAugment(augmentation, *frame, *stored)) : std::nullopt;
+}
+
 bool RoleVotes::MovesWith(std::size_t index, std::size_t other) const {
   const Chain& own = ChainAt(index);
   const Chain& others = ChainAt(other);
@@ -110,10 +119,10 @@ bool RoleVotes::MovesWith(std::size_t index, std::size_t other) const {
   std::int64_t tried = 0;
   std::int64_t alike = 0;
   for (std::size_t voter = 0; voter < evidence_[index].voters(); ++voter) {
-    const auto others_sides = evidence_[other].SidesIn(voter);
-    const auto own_sides = evidence_[index].SidesIn(voter);
+    const auto others_sides = SidesBeforeSteps(other, voter);
+    const auto own_sides = SidesBeforeSteps(index, voter);
     if (!others_sides) continue;
-    const bool as_stored = labels && own_sides && !dataset_.augmentation.in_2d;
+    const bool as_stored = labels && own_sides;
     // Steps that differ in their odds alone take many draws to tell apart.
     const int draws = ++tried == 1 ? 32 * kDraws : kDraws;
     if (MoveAlike(own, as_stored ? *own_sides : *others_sides, others, *others_sides,
@@ -152,6 +161,28 @@ std::string RoleVotes::FindScrambledRows(std::size_t index) const {
       "`augment`; "
       "or, if it is a picture, give it `role: image`",
       ToString(evidence_[index].example()), step);
+}
+
+std::string RoleVotes::FindWrongAxes(std::size_t index) const {
+  constexpr std::int64_t kMostChannels = 4;
+  const Field& field = fields_[index];
+  const Shape shape = evidence_[index].example();
+  if (field.role || field.channels == ChannelAxis::kFirst || FirstMove(ChainAt(index)).empty() ||
+      shape.size() != 3 || shape[0] > kMostChannels || shape[2] <= kMostChannels)
+    return "";
+  return fmt::format("it is {}, and its steps take the last axis for the channels; give it `channels: first`, or `role: none` if that is right",
+                     ToString(shape));
+}
+
+std::string RoleVotes::FindUnturnedVectors(std::size_t index) const {
+  const Field& field = fields_[index];
+  const bool delivers_map = std::ranges::any_of(fields_, [](const Field& other) { return !other.matrix.empty(); });
+  const bool in_augment = dataset_.augmentation.Moves(field) && Reorients(dataset_.augmentation.chain) && !delivers_map;
+  const bool in_own = Reorients(ChainAt(index)) && field.role != Role::kNone;
+  if (!evidence_[index].HoldsVectors() || (!in_augment && !in_own)) return "";
+  return fmt::format("it is optical flow, whose vectors would keep their direction and length as its pixels move; "
+                     "have such steps in `augment`, add the field `warp: {{matrix: {}}}`, and turn the vectors by that",
+                     field.name);
 }
 
 std::string RoleVotes::FindLostRows(std::size_t index) const {
@@ -244,7 +275,7 @@ std::vector<Refusal> RoleVotes::Conclude() const {
   dataset_.ties.clear();
   for (std::size_t index = 0; index < fields_.size(); ++index) {
     for (const auto find :
-         {&RoleVotes::FindScrambledRows, &RoleVotes::FindLostRows, &RoleVotes::FindLackOfRole,
+         {&RoleVotes::FindScrambledRows, &RoleVotes::FindWrongAxes, &RoleVotes::FindUnturnedVectors, &RoleVotes::FindLostRows, &RoleVotes::FindLackOfRole,
           &RoleVotes::FindLeftPicture, &RoleVotes::FindLeftRows, &RoleVotes::FindBlending}) {
       std::string cause = (this->*find)(index);
       if (cause.empty()) continue;
@@ -252,7 +283,7 @@ std::vector<Refusal> RoleVotes::Conclude() const {
       break;
     }
     for (std::size_t other = 0; other < fields_.size(); ++other) {
-      if (IsLabels(index) && MustMoveWith(index, other) && !dataset_.augmentation.in_2d &&
+      if (IsLabels(index) && MustMoveWith(index, other) &&
           !FirstMove(ChainAt(index)).empty() && MovesWith(index, other))
         dataset_.ties.emplace_back(other, index);
     }

@@ -32,10 +32,14 @@ class RoleVotes {
   [[nodiscard]] bool MayLoseRows(std::size_t index) const;
   [[nodiscard]] bool MustMoveWith(std::size_t index, std::size_t other) const;
   [[nodiscard]] bool MovesWith(std::size_t index, std::size_t other) const;
+  /// As the field's own steps get that voter's image.
+  [[nodiscard]] std::optional<Sides> SidesBeforeSteps(std::size_t index, std::size_t voter) const;
   [[nodiscard]] std::string SuggestRole(std::size_t index) const;
 
   // Each gives a cause for refusing the field, or "".
   [[nodiscard]] std::string FindScrambledRows(std::size_t index) const;
+  [[nodiscard]] std::string FindWrongAxes(std::size_t index) const;
+  [[nodiscard]] std::string FindUnturnedVectors(std::size_t index) const;
   [[nodiscard]] std::string FindLostRows(std::size_t index) const;
   [[nodiscard]] std::string FindLackOfRole(std::size_t index) const;
   [[nodiscard]] std::string FindLeftPicture(std::size_t index) const;

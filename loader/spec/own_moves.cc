@@ -81,6 +81,18 @@ bool MoveAlike(const Chain& first, Sides first_sides, const Chain& second, Sides
   return true;
 }
 
+Sides AfterAugment(const Augmentation& augmentation, Sides frame, Sides own) {
+  const auto motion = augmentation.Foresee(0, {frame.height, frame.width}, {own.height, own.width});
+  return motion ? Sides{motion->height(), motion->width()} : own;
+}
+
+bool Reorients(const Chain& chain) {
+  return std::ranges::any_of(Flatten(chain), [](const Link* link) {
+    const GeometricStep* step = link->step->geometric();
+    return step != nullptr && (step->resamples() || link->type == &kHflipStep || link->type == &kVflipStep);
+  });
+}
+
 bool Interpolates(const Chain& chain) {
   return AnyStep(chain, [](const Step& step) {
     if (step.geometric() == nullptr || !step.geometric()->resamples()) return false;

@@ -30,6 +30,12 @@ std::vector<SpecJson> HiddenMoves(const Chain& chain);
 bool MoveAlike(const Chain& first, Sides first_sides, const Chain& second, Sides second_sides,
                int draws);
 
+/// The size in which `augment` leaves an image, for some draw.
+Sides AfterAugment(const Augmentation& augmentation, Sides frame, Sides own);
+
+/// Whether it may flip, turn or stretch an image, rather than only cut or pad it.
+bool Reorients(const Chain& chain);
+
 /// Whether it would give pixels values that lie between those of their neighbours.
 bool Interpolates(const Chain& chain);
 

@@ -7,7 +7,7 @@ import numpy as np
 import sureload
 from saving import put, same
 
-SEEDS = int(os.environ.get("SURELOAD_MODEL_SEEDS", "200")) * 2
+SEEDS = int(os.environ.get("SURELOAD_MODEL_SEEDS", "200")) * 12
 HEIGHT, WIDTH, SAMPLES = 60, 80, 6
 # An object's number, times this, is its red in the photo and its id in the mask.
 RED = 60

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import sureload
@@ -83,6 +84,22 @@ def test_a_mask_of_another_size_is_rejected_where_its_crop_would_differ():
     fields = {"x": {"path": "{n}.jpg"} | steps, "y": {"path": "{n}.png", "color": "stored"} | steps}
     batches({"fields": fields}, policy="skip")
     assert rejections() == [("3", "shape")]
+
+
+def test_steps_do_not_take_the_first_axis_for_rows_where_it_is_the_channels():
+    put("0.npy", noise().transpose(2, 0, 1))
+    field = {"path": "{n}.npy", "transform": [{"hflip": 1}]}
+    assert "`channels: first`" in refusal({"fields": {"x": field}})
+    same(batches({"fields": {"x": field | {"channels": "first"}}})[0]["x"][0], noise()[:, ::-1])
+
+
+def test_optical_flow_is_flipped_only_where_its_vectors_can_be_turned():
+    cv2.writeOpticalFlow("0.flo", np.ones((24, 32, 2), np.float32))
+    fields = {"flow": {"path": "{n}.flo", "role": "mask"}}
+    assert len(batches({"fields": fields, "augment": [{"random_crop": 8}]})) == 1
+    assert "`warp: {matrix: flow}`" in refusal({"fields": fields, "augment": ["hflip"]})
+    fields["warp"] = {"matrix": "flow"}
+    assert batches({"fields": fields, "augment": [{"hflip": 1}]})[0]["warp"][0, 0, 0] == -1
 
 
 def shares(rows):

@@ -132,7 +132,7 @@ def test_a_damaged_shard_is_reported_and_the_rest_is_kept(spec, cli, damage, kep
     assert "listing: found" in cli("index", spec(manifest="m"), status=2).stderr
     assert labels(spec(listing="found")) == [*kept, 9]
     assert [(reason, offset) for reason, path, _, offset in faults() if path == "a.tar"] == expected
-    assert "Bad on disk" in cli("log").stdout
+    assert ("Bad on disk" in cli("log").stdout) == (expected[0][0] != "suspect")
     assert "in the shards themselves" in cli("check", spec(), status=1).stdout
     assert "a.tar" in cli("load", spec(), "--policy", "fail", status=1).stderr
     with pytest.raises(sureload.PolicyError, match=r"a\.tar"):

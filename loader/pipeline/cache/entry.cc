@@ -30,7 +30,7 @@ Layout ReadLayout(RecordReader& record) {
 // A file whose orientation is in doubt is never kept, so that is left out.
 std::string TraitsText(const Traits& traits) {
   RecordWriter record;
-  for (const bool flag : {traits.picture, traits.lossy, traits.palette, traits.affine.has_value()})
+  for (const bool flag : {traits.picture, traits.lossy, traits.palette, traits.vectors, traits.affine.has_value()})
     record.Number(flag ? 1 : 0, 1);
   record.Number(traits.few_values.value_or(-1) + 1, 1).Number(traits.rate);
   if (traits.affine) {
@@ -42,7 +42,7 @@ std::string TraitsText(const Traits& traits) {
 Traits ReadTraits(std::string_view text) {
   RecordReader record(text);
   Traits traits;
-  for (bool* flag : {&traits.picture, &traits.lossy, &traits.palette})
+  for (bool* flag : {&traits.picture, &traits.lossy, &traits.palette, &traits.vectors})
     *flag = record.Number(1) == 1;
   if (record.Number(1) == 1) traits.affine.emplace();
   if (const auto count = static_cast<int>(record.Number(1)); count > 0)

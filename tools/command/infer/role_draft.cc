@@ -13,7 +13,7 @@ Lines DraftRoles(std::vector<FieldDraft>& drafts, const std::vector<bool>& shari
     Lines& lines = drafts[i].lines;
     const std::optional<Role> role = drafts[i].role;
     if (role == Role::kImage) lines.emplace_back("role: image");
-    if (role == Role::kPoints)
+    if (role == Role::kPoints && has_photo)
       lines.emplace_back("role: points  # guess: its rows start with x, y, z");
     if (role == Role::kBoxes && has_photo) {
       lines.emplace_back("role: boxes  # guess: YOLO's rows of a class and a box");
