@@ -170,19 +170,25 @@ std::string RoleVotes::FindWrongAxes(std::size_t index) const {
   if (field.role || field.channels == ChannelAxis::kFirst || FirstMove(ChainAt(index)).empty() ||
       shape.size() != 3 || shape[0] > kMostChannels || shape[2] <= kMostChannels)
     return "";
-  return fmt::format("it is {}, and its steps take the last axis for the channels; give it `channels: first`, or `role: none` if that is right",
-                     ToString(shape));
+  return fmt::format(
+      "it is {}, and its steps take the last axis for the channels; give it `channels: first`, or "
+      "`role: none` if that is right",
+      ToString(shape));
 }
 
 std::string RoleVotes::FindUnturnedVectors(std::size_t index) const {
   const Field& field = fields_[index];
-  const bool delivers_map = std::ranges::any_of(fields_, [](const Field& other) { return !other.matrix.empty(); });
-  const bool in_augment = dataset_.augmentation.Moves(field) && Reorients(dataset_.augmentation.chain) && !delivers_map;
+  const bool delivers_map =
+      std::ranges::any_of(fields_, [](const Field& other) { return !other.matrix.empty(); });
+  const bool in_augment =
+      dataset_.augmentation.Moves(field) && Reorients(dataset_.augmentation.chain) && !delivers_map;
   const bool in_own = Reorients(ChainAt(index)) && field.role != Role::kNone;
   if (!evidence_[index].HoldsVectors() || (!in_augment && !in_own)) return "";
-  return fmt::format("it is optical flow, whose vectors would keep their direction and length as its pixels move; "
-                     "have such steps in `augment`, add the field `warp: {{matrix: {}}}`, and turn the vectors by that",
-                     field.name);
+  return fmt::format(
+      "it is optical flow, whose vectors would keep their direction and length as its pixels move; "
+      "have such steps in `augment`, add the field `warp: {{matrix: {}}}`, and turn the vectors by "
+      "that",
+      field.name);
 }
 
 std::string RoleVotes::FindLostRows(std::size_t index) const {
@@ -275,16 +281,17 @@ std::vector<Refusal> RoleVotes::Conclude() const {
   dataset_.ties.clear();
   for (std::size_t index = 0; index < fields_.size(); ++index) {
     for (const auto find :
-         {&RoleVotes::FindScrambledRows, &RoleVotes::FindWrongAxes, &RoleVotes::FindUnturnedVectors, &RoleVotes::FindLostRows, &RoleVotes::FindLackOfRole,
-          &RoleVotes::FindLeftPicture, &RoleVotes::FindLeftRows, &RoleVotes::FindBlending}) {
+         {&RoleVotes::FindScrambledRows, &RoleVotes::FindWrongAxes, &RoleVotes::FindUnturnedVectors,
+          &RoleVotes::FindLostRows, &RoleVotes::FindLackOfRole, &RoleVotes::FindLeftPicture,
+          &RoleVotes::FindLeftRows, &RoleVotes::FindBlending}) {
       std::string cause = (this->*find)(index);
       if (cause.empty()) continue;
       refusals.push_back({"fields." + fields_[index].name, std::move(cause)});
       break;
     }
     for (std::size_t other = 0; other < fields_.size(); ++other) {
-      if (IsLabels(index) && MustMoveWith(index, other) &&
-          !FirstMove(ChainAt(index)).empty() && MovesWith(index, other))
+      if (IsLabels(index) && MustMoveWith(index, other) && !FirstMove(ChainAt(index)).empty() &&
+          MovesWith(index, other))
         dataset_.ties.emplace_back(other, index);
     }
   }

@@ -89,7 +89,8 @@ Sides AfterAugment(const Augmentation& augmentation, Sides frame, Sides own) {
 bool Reorients(const Chain& chain) {
   return std::ranges::any_of(Flatten(chain), [](const Link* link) {
     const GeometricStep* step = link->step->geometric();
-    return step != nullptr && (step->resamples() || link->type == &kHflipStep || link->type == &kVflipStep);
+    return step != nullptr &&
+           (step->resamples() || link->type == &kHflipStep || link->type == &kVflipStep);
   });
 }
 

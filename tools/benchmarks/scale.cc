@@ -55,6 +55,7 @@ Loader LoadFirstBatch(const std::string& file) {
       "fields: {image: {path: '{class}/{name}.JPEG', format: bytes}, label: {class: "
       "'{class}'}}\npolicy: fail");
   spec.manifest = file;
+  spec.listing = ListingRule::kManifest;
   Loader loader(spec, {.batch_size = 64,
                        .shuffle = true,
                        .log = "",

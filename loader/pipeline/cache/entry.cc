@@ -30,7 +30,8 @@ Layout ReadLayout(RecordReader& record) {
 // A file whose orientation is in doubt is never kept, so that is left out.
 std::string TraitsText(const Traits& traits) {
   RecordWriter record;
-  for (const bool flag : {traits.picture, traits.lossy, traits.palette, traits.vectors, traits.affine.has_value()})
+  for (const bool flag :
+       {traits.picture, traits.lossy, traits.palette, traits.vectors, traits.affine.has_value()})
     record.Number(flag ? 1 : 0, 1);
   record.Number(traits.few_values.value_or(-1) + 1, 1).Number(traits.rate);
   if (traits.affine) {

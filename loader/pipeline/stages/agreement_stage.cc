@@ -205,10 +205,12 @@ class Comparer {
     const auto other = SidesOf(fields_[picture], decoded_[picture].parts[0]);
     if (!own || !other || own == other) return;
     const auto augmented = [&](std::size_t field, Sides sides) {
-      return dataset_.augmentation.Moves(fields_[field]) ? AfterAugment(dataset_.augmentation, *other, sides) : sides;
+      return dataset_.augmentation.Moves(fields_[field])
+                 ? AfterAugment(dataset_.augmentation, *other, sides)
+                 : sides;
     };
-    if (!MoveAlike(dataset_.plans[labels].chain, augmented(labels, *own), dataset_.plans[picture].chain,
-                   augmented(picture, *other), kDraws)) {
+    if (!MoveAlike(dataset_.plans[labels].chain, augmented(labels, *own),
+                   dataset_.plans[picture].chain, augmented(picture, *other), kDraws)) {
       Disagree(labels, part, picture,
                fmt::format("is {} and {} is {}, so their steps would cut them differently",
                            SidesText(*own), fields_[picture].name, SidesText(*other)),
