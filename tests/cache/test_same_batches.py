@@ -164,7 +164,7 @@ def test_kept_and_repaired_faults_are_logged_as_if_read(photos, cli, indexed):
     for i in range(6):
         np.save(f"data/{i:03}.npy", np.array([[1.0, 2], [np.nan if i % 2 else 0, 500 * (i == 2)]]))
     Path("data/004.npy").unlink()
-    rows = {"path": "{n}.npy", "check": {"range": [0, 9]}, "collate": "concat"}
+    rows = {"path": "{n}.npy", "check": {"range": [0, 9]}, "collate": "concat", "role": "none"}
     spec["fields"]["rows"] = rows
     rules = [
         {"reason": "truncated", "action": "keep"},
@@ -193,7 +193,7 @@ def test_a_value_that_a_later_step_refuses_is_found_in_a_shrunk_entry():
     np.save("a.npy", depth)
     np.save("b.npy", depth * 0)
     steps = [{"resize": 20}, {"random_crop": 8}]
-    spec = {"fields": {"x": {"path": "{n}.npy", "transform": steps}}, "policy": "skip"}
+    spec = {"fields": {"x": {"path": "{n}.npy", "role": "image", "transform": steps}}, "policy": "skip"}
     assert assert_cache_changes_nothing(spec).stats.rejected == 0
     steps.append({"cast": "uint8"})
     assert assert_cache_changes_nothing(spec).stats.reasons == {"overflow": 2}
@@ -215,11 +215,9 @@ def test_a_map_that_writes_to_its_arrays_or_fails(photos, cli):
     assert warm.stats.cache_hits == 22
 
 
-def test_a_files_warning_is_given_from_the_cache_too(caplog):
+def test_a_files_doubt_is_not_lost_in_the_cache():
     pages = [Image.fromarray(photo(seed=i)) for i in range(2)]
     pages[0].save("a.tif", save_all=True, append_images=pages[1:])
-    spec = {"fields": {"x": {"path": "a.tif"}}, "cache": CACHE}
-    run(spec)
-    caplog.clear()
-    assert run(spec).stats.cache_hit_rate == 1
-    assert "pages" in caplog.text
+    pages[0].save("b.tif")
+    spec = {"fields": {"x": {"path": "{n}.tif"}}, "policy": "skip"}
+    assert assert_cache_changes_nothing(spec).stats.reasons == {"ambiguous": 2}

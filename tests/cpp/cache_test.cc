@@ -123,14 +123,12 @@ TEST_F(PackTest, TheGoldenCacheOpens) {
 }
 
 TEST(CacheEntryTest, TraitsComeBack) {
-  CacheEntry entry = FullEntry();
-  entry.traits.few_values = 0;
+  const CacheEntry entry = FullEntry();
   const Traits traits =
       ReadRows(HeadOf(entry, 5) + std::string(entry.array.text()), 5, {}).value().traits;
-  EXPECT_TRUE(traits.picture && !traits.lossy && !traits.palette);
+  EXPECT_TRUE(traits.picture);
   EXPECT_EQ(traits.rate, 8000);
   EXPECT_EQ(traits.affine, entry.traits.affine);
-  EXPECT_EQ(traits.few_values, 0);
 }
 
 using DecodedCacheTest = LoaderFixture;

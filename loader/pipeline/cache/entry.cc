@@ -27,13 +27,10 @@ Layout ReadLayout(RecordReader& record) {
   return layout;
 }
 
-// A file whose orientation is in doubt is never kept, so that is left out.
+// Only those that each sample is judged by. A file whose orientation is in doubt is never kept.
 std::string TraitsText(const Traits& traits) {
   RecordWriter record;
-  for (const bool flag :
-       {traits.picture, traits.lossy, traits.palette, traits.vectors, traits.affine.has_value()})
-    record.Number(flag ? 1 : 0, 1);
-  record.Number(traits.few_values.value_or(-1) + 1, 1).Number(traits.rate);
+  record.Number(traits.picture ? 1 : 0, 1).Number(traits.affine ? 1 : 0, 1).Number(traits.rate);
   if (traits.affine) {
     for (const double value : *traits.affine) record.Number(std::bit_cast<std::uint64_t>(value));
   }
@@ -42,12 +39,8 @@ std::string TraitsText(const Traits& traits) {
 
 Traits ReadTraits(std::string_view text) {
   RecordReader record(text);
-  Traits traits;
-  for (bool* flag : {&traits.picture, &traits.lossy, &traits.palette, &traits.vectors})
-    *flag = record.Number(1) == 1;
+  Traits traits{.picture = record.Number(1) == 1};
   if (record.Number(1) == 1) traits.affine.emplace();
-  if (const auto count = static_cast<int>(record.Number(1)); count > 0)
-    traits.few_values = count - 1;
   traits.rate = static_cast<std::int64_t>(record.Number());
   if (traits.affine) {
     for (double& value : *traits.affine) value = std::bit_cast<double>(record.Number());

@@ -64,7 +64,8 @@ void SampleCache::Run(std::function<void()> work, bool urgent, std::function<voi
 
 void SampleCache::Recall(Sample& sample, bool urgent, std::weak_ptr<const void> wanted,
                          const Reader::Done& done) const {
-  sample.cached = cache_->PartsOf(sample);
+  // A voter must show its files as they are, and not as the leading steps left them.
+  if (!sample.voter) sample.cached = cache_->PartsOf(sample);
   const auto parts = std::make_shared<std::vector<CachedPart>>(sample.cached);
   for (CachedPart& part : *parts) {
     if (measure_ && part.key != 0) part.use = CacheUse::kFill;

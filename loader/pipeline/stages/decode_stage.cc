@@ -62,9 +62,7 @@ class SharedDecodes {
       CachedPart* cached = sample_.CachedOf(field, file);
       if (cached != nullptr && plan.weighs_exif && traits.orientation != 1)
         cached->use = CacheUse::kMiss;
-      // A later run's voters may see only the entry.
-      const bool may_vote = sample_.voter || (cached != nullptr && cached->use == CacheUse::kFill);
-      if (may_vote && !own.role && !traits.lossy && arrays[0].ok())
+      if (sample_.voter && !own.role && !traits.lossy && arrays[0].ok())
         traits.few_values = CountFewValues(arrays[0].value());
       Offer(cached, arrays[0], nullptr, decoded.scrutiny, traits);
     }

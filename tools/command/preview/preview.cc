@@ -47,7 +47,7 @@ std::map<std::string, StepPointer> KeepViewable(Spec& spec) {
   std::map<std::string, StepPointer> undone;
   const auto on_values = [](const Link& link) { return link.step->by_value() != nullptr; };
   for (Field& field : spec.fields) {
-    if (!field.role && !(field.value.empty() && field.class_of.empty())) continue;
+    if (!HasPlace(field) && !(field.value.empty() && field.class_of.empty())) continue;
     const Chain chain = ChainOf(field);
     field.transform.clear();
     for (auto link = chain.begin(); link != chain.end(); ++link) {

@@ -30,7 +30,7 @@ std::vector<Array> ImagesIn(const Field& field, const Array& array) {
     return {};
   const Shape shape(whole.begin() + static_cast<std::ptrdiff_t>(leading), whole.end());
   constexpr std::int64_t kWidestTable = 15;
-  if (!field.role && std::min(shape[0], shape[1]) <= kWidestTable) return {};
+  if (!HasPlace(field) && std::min(shape[0], shape[1]) <= kWidestTable) return {};
   std::vector<Array> images;
   const std::size_t size = ByteSize(array.dtype(), shape).value();
   for (std::size_t at = 0; at < array.bytes().size() && images.size() < kMostPanels; at += size)
