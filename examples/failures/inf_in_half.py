@@ -23,5 +23,6 @@ def nan_steps(loader: Any) -> int:
 
 
 print("stock:", nan_steps(torch.utils.data.DataLoader(Features(), batch_size=4)), "NaN steps")
-loader = sureload.torch.DataLoader(Features(), batch_size=4, checks={"x": {"fits": "float16"}})
+rules = {"x": {"fits": "float16"}}
+loader = sureload.torch.DataLoader(Features(), batch_size=4, checks=rules, policy="skip")
 print("sureload:", nan_steps(loader), "NaN steps, rejecting", sorted(loader.stats.reasons))

@@ -35,9 +35,8 @@ with tempfile.TemporaryDirectory() as scratch:
     (folder / "0029.png").write_bytes((folder / "0029.png").read_bytes()[:500])
 
     try:
-        list(torch.utils.data.DataLoader(Labels(folder), batch_size=8))
+        list(torch.utils.data.DataLoader(Labels(folder), batch_size=8, shuffle=True))
     except RuntimeError as error:
         print("stock:", error)
-    print(
-        "sureload:", len(list(sureload.torch.DataLoader(Labels(folder), batch_size=8))), "batches"
-    )
+    loader = sureload.torch.DataLoader(Labels(folder), batch_size=8, shuffle=True)
+    print("sureload:", len(list(loader)), "batches")

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -13,6 +14,9 @@ from sureload._manifest import Manifest, as_manifest
 from sureload._spec import Path, to_json
 
 T = TypeVar("T")
+
+_in_use: "weakref.WeakSet[Manifest]" = weakref.WeakSet()
+"""The manifests that have verified a file."""
 
 
 @functools.lru_cache(maxsize=8)
@@ -39,8 +43,10 @@ class CheckedFile:
         known = as_manifest(manifest)
         self.reading = self._reader.read(self.path, known._native if known else None)
         _findings.report(Try(files=[self.path]))
+        if known and self.reading.listed:
+            _in_use.add(known)
         if known and self.reading.outside:
-            known._warn_of_outsider(os.path.abspath(self.path))
+            known._note_outsider(os.path.abspath(self.path), known in _in_use)
 
     def locate(self, finding: Finding, event: str = "rejected") -> Finding:
         """The finding, as one about this file."""

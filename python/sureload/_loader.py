@@ -12,11 +12,12 @@ import numpy.typing as npt
 from sureload import _native, _tensors
 from sureload._errors import SpecError
 from sureload._findings import logger
+from sureload._fixed_order import has_fixed_order, rises
 from sureload._map_pool import MapFunction, MapPool
 from sureload._map_watch import MapWatch
-from sureload._order_check import ascends
 from sureload._replay import order_as_logged
 from sureload._reports import BatchInfo, Explanation, Stats
+from sureload._saved_state import DAMAGED, START_AFRESH, OrderSettings, plain_state
 from sureload._session import SamplerEpochs, Session, Settings, log_folder, whole
 from sureload._spec import Path, PolicyLike, Rows, Source, SpecLike, to_json
 
@@ -53,6 +54,7 @@ class Loader:
 
     batch_sampler = None
     """Lightning reads this of whatever has a `sampler`."""
+    _ranks_may_overlap = False
 
     def __init__(
         self,
@@ -127,8 +129,8 @@ class Loader:
         self._session = Session(self._settings, make)
         self._sampler_epochs = SamplerEpochs(self._sampler)
         self.sampler = _EpochHandle(self._session)
-        in_order = self._sampler is None and not self._settings.shuffle and not weighted
-        self._session.goes_in_order = lambda: in_order
+        self._order_digest = ""
+        """Of the sampler's order in the latest pass, or in the loaded state."""
         if self._settings.rank is not None and self._settings.world_size is not None:
             self._session.stats()  # Makes the engine, which refuses a rank outside the world.
 
@@ -165,12 +167,13 @@ class Loader:
         if self._session.skips_pass():
             return
         pin = self._pin_memory and _tensors.can_pin()
-        self._source.keep_logged_in()
-        number = self._begin_pass()
+        with self._logging_stops():
+            self._source.keep_logged_in()
+            number = self._begin_pass()
         while True:
             with self._session.core() as engine:
                 self._session.require_pass(number)
-                with self._mapping():
+                with self._logging_stops(), self._mapping():
                     polled = engine.poll()
                 while polled and self._pool is not None and self._pool.at_start:
                     engine.note_start(self._pool.at_start.pop())
@@ -179,24 +182,64 @@ class Loader:
             if polled is not None:
                 yield self._deliver(polled, pin)
 
+    @contextlib.contextmanager
+    def _logging_stops(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._session.note_stop(error)
+            raise
+
     def _mapping(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext() if self._pool is None else self._pool.serving()
 
+    @functools.cached_property
+    def _has_fixed_order(self) -> bool | None:
+        return has_fixed_order(self._sampler)
+
+    def _order_settings(self) -> OrderSettings:
+        """The native state holds our own `shuffle`."""
+        settings = {"drop_last": self._settings.drop_last}
+        if self._sampler is not None and self._has_fixed_order is not None:
+            settings["shuffle"] = not self._has_fixed_order
+        return settings
+
     def _begin_pass(self) -> int:
-        chosen = self._session.chosen
+        chosen, resuming = self._session.chosen, self._session.resuming
         number = self._session.begin_pass()
         if self._sampler is None:
             return number
-        sharded = any(hasattr(self._sampler, name) for name in ("num_replicas", "rank"))
-        if number == 1 and self._session.place[1] > 1 and not sharded:
-            logger.warning("each rank takes all that its sampler yields, so give each its own part")
+        fixed = self._has_fixed_order
         with self._session.core() as engine:
             self._sampler_epochs.tell(engine.epoch, chosen)
             order = _draw(self._sampler)
-            engine.set_order(order, False)
-        in_order = ascends(order)
-        self._session.goes_in_order = lambda: in_order
+            self._require_own_part(order)
+            # The state is equal on all ranks, and their orders are not.
+            digest = _native.order_digest(order) if self._session.place[1] == 1 else ""
+            saved, self._order_digest = self._order_digest, digest
+            if resuming and engine.position and saved not in ("", digest):
+                raise SpecError(
+                    "the sampler gave another order than when the state was saved, so the epoch "
+                    f"cannot be resumed. Make its order depend only on set_epoch or, {START_AFRESH}"
+                )
+            engine.set_order(order, rises(order) if fixed is None else fixed)
         return number
+
+    def _require_own_part(self, order: npt.NDArray[np.int64]) -> None:
+        ranks, samples = self._session.place[1], len(self._dataset)
+        sharded = any(hasattr(self._sampler, name) for name in ("num_replicas", "rank"))
+        if ranks == 1 or sharded or self._ranks_may_overlap:
+            return
+        # A list that the caller has shuffled may be this rank's own order.
+        if isinstance(self._sampler, list | tuple | np.ndarray) and not rises(order):
+            return
+        # Parts that were split by hand may be somewhat uneven.
+        if (count := len(np.unique(order))) > 1.2 * samples / ranks + 1:
+            raise SpecError(
+                f"the sampler gives this rank {count} of the {samples} samples, but there are "
+                f"{ranks} ranks, so they would repeat each other. Give each its own part, as "
+                "DistributedSampler does. If each is meant to take all, pass rank=0, world_size=1"
+            )
 
     def _deliver(self, polled: tuple[Any, ...], pin: bool) -> dict[str, Any]:
         batch: dict[str, Any] = polled[0]
@@ -262,11 +305,18 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch. JSON-safe, and equal on all ranks."""
-        return self._session.save()
+        state = self._session.save(self._order_settings())
+        known = self._order_digest and state["position"]
+        return state | {"order_digest": self._order_digest} if known else state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`."""
-        self._session.load(state)
+        if not (state := plain_state(state)):
+            return
+        if not isinstance(digest := state.get("order_digest", ""), str):
+            raise SpecError(f'{DAMAGED}: it has no valid "order_digest"')
+        self._session.load(state, self._order_settings())
+        self._order_digest = digest
 
     def close(self) -> None:
         """Stops the threads and completes the log. A new pass starts them again."""

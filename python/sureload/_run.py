@@ -35,8 +35,11 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("--policy", help="replace (the default), skip or fail, or a policy in YAML")
-    add("--evaluation", metavar="POLICY", help="the same for loaders that go in order; fail")
+    add(
+        "--policy",
+        help="replace (if shuffled, the default), skip or fail, or a policy in YAML",
+    )
+    add("--evaluation", metavar="POLICY", help="a policy for just the loaders with a fixed order")
     add("--checks", help="auto (the default), none, or rules by field in YAML")
     add("--log", metavar="FOLDER", default="sureload-logs", help="where the log goes; %(default)s")
     add("--manifest", metavar="FILE", help="checksums, from `sureload index`")

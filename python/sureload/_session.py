@@ -15,12 +15,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 from sureload import _native, _ranks
-from sureload._errors import PolicyError, SpecError
+from sureload._errors import Error, PolicyError, SpecError
 from sureload._findings import logger
 from sureload._fork import Origin, lock_for
-from sureload._order_check import warn_of_shifted_outputs
 from sureload._reports import BatchInfo, Stats
-from sureload._spec import Path, to_json
+from sureload._saved_state import OrderSettings, require_settings
+from sureload._spec import Path
 
 _REMEMBERED_BATCHES = 4
 _EVENTS = ("rejected", "recovered", "repaired", "kept", "retried")
@@ -75,9 +75,6 @@ class Session(Generic[Core]):
         self.interruptions = 0
         """How often the loader was closed or given a state, which ends its iterators."""
         self.before_stop: Callable[[], None] = lambda: None
-        self.goes_in_order: Callable[[], bool] = lambda: False
-        self._rejections_seen = 0
-        self._order_checked = False
         _live.add(self)
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
@@ -103,22 +100,29 @@ class Session(Generic[Core]):
             assert self._core is not None
             try:
                 yield self._core
-            except PolicyError:
-                self._rejections_seen = self._core.stats()["rejected"]
-                raise
             finally:
                 self._log_messages(self._core)
 
     def _log_messages(self, core: Core) -> None:
-        messages = core.messages()
-        for warning, message in messages:
+        for warning, message in core.messages():
             logger.log(logging.WARNING if warning else logging.INFO, "%s", message)
-        # A first rejection always comes with a message.
-        unchecked = bool(messages) and not self._order_checked
-        if unchecked and core.stats()["rejected"] > self._rejections_seen:
-            self._order_checked = True
-            if self.goes_in_order():
-                warn_of_shifted_outputs(self.place[1])
+
+    def note_stop(self, error: Exception, start: Callable[[Core], None] = lambda _: None) -> None:
+        """Logs that the run stops. `start` writes the log's first record, unless that is done."""
+        # The error itself may be why there is no core, or no log.
+        with contextlib.suppress(Error), self.core() as core:
+            start(core)
+            core.note_stop(type(error).__name__, str(error))
+
+    def reseed(self, seed: int) -> None:
+        """Does nothing once a pass has begun, or a state has brought its own seed."""
+        with self._lock:
+            if seed != self._settings.seed and not self.passes and self._loaded is None:
+                self._settings, self._core = dataclasses.replace(self._settings, seed=seed), None
+
+    @property
+    def log(self) -> str:
+        return self._settings.log
 
     def _find_place(self) -> None:
         rank, size = place = _ranks.find_place(self._settings.rank, self._settings.world_size)
@@ -182,18 +186,17 @@ class Session(Generic[Core]):
                 "this iterator has ended, as its loader was closed, given a state or iterated anew"
             )
 
-    def save(self) -> dict[str, Any]:
+    def save(self, settings: OrderSettings | None = None) -> dict[str, Any]:
         with self.core() as core:
             state: dict[str, Any] = json.loads(core.save())
         if self._chosen_epoch not in (None, state["epoch"], self.pass_epoch):
             state.update(epoch=self._chosen_epoch, position=0)
             del state["checksum"]
-        return state
+        return state | {"settings": dict(settings)} if settings and state["position"] else state
 
-    def load(self, state: Mapping[str, Any]) -> None:
-        if not state:
-            return
-        text = to_json(state)
+    def load(self, state: Mapping[str, Any], settings: OrderSettings | None = None) -> None:
+        require_settings(state, settings or {})
+        text = json.dumps(state)
         with self.core() as core:
             core.restore(text)
             self._loaded, self._chosen_epoch = text, None
@@ -254,7 +257,8 @@ class Session(Generic[Core]):
         return self.save() if started else {}, self._chosen_epoch
 
     def adopt(self, snapshot: tuple[dict[str, Any], int | None]) -> None:
-        self.load(snapshot[0])
+        if snapshot[0]:
+            self.load(snapshot[0])
         self._chosen_epoch = snapshot[1]
 
 

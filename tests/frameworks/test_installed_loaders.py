@@ -11,7 +11,7 @@ import transformers
 from accelerate.data_loader import prepare_data_loader
 from sureload.torch import install
 from torch.utils.data import DataLoader, IterableDataset
-from toy_datasets import Items
+from toy_datasets import Calls, Items
 
 NAN = torch.tensor([0, torch.nan])
 
@@ -127,10 +127,53 @@ class Net(torch.nn.Module):
         return {"logits": x}
 
 
-def test_streams_that_are_built_for_evaluation_stop_at_a_bad_sample():
+def test_streams_that_are_built_for_evaluation_go_on_unless_told_to_fail():
     arguments = transformers.TrainingArguments("out", use_cpu=True, report_to=[])
+
+    def predictions():
+        yield lambda: transformers.Trainer(Net(), arguments).predict(Stream()).predictions
+        loader = DataLoader(Stream(), 2)
+        yield lambda: torch.cat([batch["x"] for batch in trainer().predict(Module(), loader)])
+
     with install():
-        with pytest.raises(sureload.PolicyError, match="evaluation"):
-            transformers.Trainer(Net(), arguments).predict(Stream())
-        with pytest.raises(sureload.PolicyError, match="evaluation"):
-            trainer().predict(Module(lambda: DataLoader(Stream(), 2)))
+        assert [len(predict()) for predict in predictions()] == [7, 7]
+    with install(policy="fail"):
+        for predict in predictions():
+            with pytest.raises(sureload.PolicyError):
+                predict()
+
+
+class Rows(IterableDataset):
+    def __iter__(self):
+        return (Items()[index] for index in range(12))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda size: DataLoader(Items(12), size, shuffle=True), lambda _: DataLoader(Rows(), 2)],
+)
+def test_lightning_goes_on_as_with_no_guard_from_a_state_that_does_not_fit(make, caplog):
+    saver = lightning.pytorch.callbacks.ModelCheckpoint(".", "{step}", every_n_train_steps=1)
+    module = Module(lambda: make(4))
+    with install():
+        options = {"accelerator": "cpu", "logger": False, "callbacks": saver, "max_steps": 1}
+        lightning.Trainer(**options).fit(Module(lambda: make(2)))
+        trainer(max_steps=3).fit(module, ckpt_path="step=1.ckpt")
+    assert len(module.seen) == 2
+    assert "as it would with no guard" in caplog.text
+
+
+@pytest.mark.parametrize("reload", [0, 1])
+def test_sanity_check_does_not_take_the_seed_of_the_training_loader(reload):
+    def draws():
+        return Calls(lambda _: torch.rand(2), range(4))
+
+    module, validated = Module(lambda: DataLoader(draws(), 2, shuffle=True)), []
+    module.validation_step = lambda batch, *_: validated.extend(batch[:, 0].tolist())
+    module.val_dataloader = lambda: DataLoader(draws(), 2)
+    with install(seed=5):
+        trainer(max_epochs=2, reload_dataloaders_every_n_epochs=reload).fit(module)
+    alone = sureload.torch.DataLoader(draws(), 2, shuffle=True, seed=5)
+    assert module.seen == [batch[:, 0].tolist() for _ in range(2) for batch in alone]
+    assert len(validated) == 12
+    assert set(validated).isdisjoint(draw for batch in module.seen for draw in batch)

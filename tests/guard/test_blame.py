@@ -65,7 +65,7 @@ def nan_from_memory(index):
 
 
 def shape_from_memory(index):
-    return photo(index), np.ones((int(index != ODD), 4))
+    return photo(index), np.ones((1, 4 - (index == ODD)))
 
 
 def refusal(index):

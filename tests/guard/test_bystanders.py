@@ -52,7 +52,7 @@ def epoch(read=int, **options):
             die_once_the_other_is_busy()
         return read(index)
 
-    options = {"collate_fn": list, "num_workers": 2, "timeout": 20} | options
+    options = {"collate_fn": list, "num_workers": 2, "timeout": 20, "policy": "replace"} | options
     with DataLoader(Calls(load, ALL), 4, **options) as loader:
         delivered = [sample for batch in loader for sample in batch]
     assert Path("died").exists()

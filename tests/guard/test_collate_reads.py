@@ -131,7 +131,9 @@ def test_function_that_needs_pairs_gets_a_substitute(pages, faults):
         return list(zip(rows[::2], rows[1::2], strict=True))
 
     rot(pages, BAD * PAGE, b"\0")
-    with DataLoader(range(COUNT), 4, collate_fn=pair_up, manifest="manifest") as loader:
+    with DataLoader(
+        range(COUNT), 4, collate_fn=pair_up, manifest="manifest", policy="replace"
+    ) as loader:
         assert [len(batch) for batch in loader] == [2] * (COUNT // 4)
     assert [(fault["id"], fault["reason"]) for fault in faults()] == [(BAD, "checksum")]
 

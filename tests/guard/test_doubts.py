@@ -30,30 +30,30 @@ def outline(records):
     return [(r["event"], r["id"], r["reason"]) for r in records]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("percent", range(51))
+@pytest.mark.parametrize("percent", [1, 20, 50])
 def test_eight_ranks_reach_the_same_verdict(percent):
     bad = set(random.Random(percent).sample(range(400), 4 * percent))
     dataset = Calls(lambda i: {"id": i, "label": np.nan if i in bad else 1.0}, range(400))
-    verdicts = set()
+    delivered = set()
     for rank in range(8):
         sampler = data.DistributedSampler(dataset, 8, rank)
         loader = DataLoader(dataset, 10, sampler=sampler, policy=NO_BUDGET, log=None)
-        delivered = {int(i) for batch in loader for i in batch["id"]}
-        verdicts |= {i in delivered for i in bad & set(sampler)}
-    assert len(verdicts) == (percent > 0)
-    assert verdicts == {False} if 0 < percent < 15 else verdicts == {True} or percent < 35
+        delivered |= {int(i) for batch in loader for i in batch["id"]}
+    assert delivered == set(range(400)) - bad
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_field_with_nan_by_design_is_logged_once_and_others_stay_strict(faults, workers):
+def test_rule_that_allows_nan_in_one_field_leaves_others_strict(faults, workers):
     def read(index):
         return {"speed": np.nan if index % 2 else 1.0, "x": np.inf if index == 9 else 1.0}
 
-    loader = DataLoader(Calls(read, range(64)), 4, num_workers=workers, policy="skip")
+    checks = {"speed": {"finite": False}}
+    loader = DataLoader(
+        Calls(read, range(64)), 4, num_workers=workers, checks=checks, policy="skip"
+    )
     assert [sum(len(batch["x"]) for batch in loader) for _ in range(2)] == [63, 63]
     events = sorted((r["event"], r["field"]) for r in faults())
-    assert events == [("kept", "speed"), ("rejected", "x"), ("rejected", "x")]
+    assert events == [("rejected", "x"), ("rejected", "x")]
 
 
 class Slotted:
@@ -134,7 +134,7 @@ def test_samples_that_a_collate_function_cannot_take_are_found(faults, streams):
         return {"image": image, "boxes": torch.ones(index % 3, 4)}
 
     dataset = Counting({i: read(i) for i in range(20)}) if streams else Calls(read, range(20))
-    batches = list(DataLoader(dataset, 5, collate_fn=stack_and_pop))
+    batches = list(DataLoader(dataset, 5, collate_fn=stack_and_pop, policy="replace"))
     assert sum(len(images) for images, _ in batches) == (17 if streams else 20)
     assert {record["id"] for record in faults()} == {3, 9, 10}
 
@@ -173,7 +173,7 @@ def test_spent_budget_prints_the_argument_that_allows_it(odd, options):
     usual = {"masks": [torch.ones(1), torch.ones(1)], 'the "x"': 1.0}
     dataset = Calls(lambda i: usual | odd if i % 8 == 0 else usual, range(800))
     with pytest.raises(sureload.PolicyError) as stop:
-        list(DataLoader(dataset, 16, **options))
+        list(DataLoader(dataset, 16, policy="replace", **options))
     argument = re.search(r"valid, pass (\w+=(\{.*\}|\w+))", str(stop.value))[1]
     loader = DataLoader(dataset, 16, **options | eval(f"dict({argument})"))
     assert (len(list(loader)), loader.stats.rejected) == (50, 0)
@@ -240,7 +240,8 @@ def test_panic_is_a_rejection(faults, workers):
     def panic():
         raise type("PanicException", (BaseException,), {})("index out of bounds")
 
-    assert len(list(DataLoader(Items(odd={7: panic}), 4, num_workers=workers))) == 10
+    loader = DataLoader(Items(odd={7: panic}), 4, num_workers=workers, policy="replace")
+    assert len(list(loader)) == 10
     assert outline(faults()) == [("rejected", 7, "exception")]
 
 
@@ -269,7 +270,9 @@ def test_worker_that_waits_for_a_substitute_ends_by_itself_after_a_break(monkeyp
     )
     dataset = Items(odd={5: broken})
     workers = set()
-    with DataLoader(dataset, 4, num_workers=2, persistent_workers=persistent) as loader:
+    with DataLoader(
+        dataset, 4, num_workers=2, persistent_workers=persistent, policy="replace"
+    ) as loader:
         for _ in range(3):
             batches = iter(loader)
             assert len(next(batches)) == 4

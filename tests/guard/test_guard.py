@@ -83,11 +83,11 @@ def test_each_kind_of_bad_sample_is_replaced_and_logged(workers):
         5: None,
         9: broken,
         11: NAN,
-        20: torch.zeros(2).double(),
+        20: np.array(["a", "b"]),
         21: refuse,
         30: {"x": 1},
     }
-    loader = DataLoader(Items(60, odd), 4, num_workers=workers)
+    loader = DataLoader(Items(60, odd), 4, num_workers=workers, policy="replace")
     delivered = firsts(loader)
     assert len(delivered) == 60
     assert set(delivered) == set(range(60)) - set(odd)
@@ -125,7 +125,8 @@ def test_held_out_samples_are_never_touched():
         seen.add(index)
         return NAN if index % 20 == 0 else torch.full((2,), float(index))
 
-    assert len(firsts(DataLoader(Calls(load, range(100)), 5, sampler=range(0, 100, 2)))) == 50
+    loader = DataLoader(Calls(load, range(100)), 5, sampler=range(0, 100, 2), policy="replace")
+    assert len(firsts(loader)) == 50
     assert seen == set(range(0, 100, 2))
 
 
@@ -159,16 +160,15 @@ def frame(index):
     )
 
 
-def test_nested_ragged_samples_under_a_custom_collate(caplog):
-    checks = {"image": {"values": ["0..8"]}}
+def test_nested_ragged_samples_under_a_custom_collate():
+    checks = {"image": {"values": ["0..8"]}, "target.velocity": {"finite": False}}
     policy = {"on_bad": "skip", "rules": [{"field": "target.pair.boxes", "action": "drop_rows"}]}
     loader = DataLoader(Calls(frame, range(40)), 40, collate_fn=list, checks=checks, policy=policy)
     (batch,) = loader
     assert reasons() == {6: "non_finite", 8: "values"}
     assert batch[3].target["pair"].boxes.shape == (3, 4)
     assert batch[4].target["pair"].boxes.shape == (4,)
-    assert [r["field"] for r in sureload.read_log() if r["event"] == "kept"] == ["target.velocity"]
-    assert "target.velocity: may hold NaN" in caplog.text
+    assert batch[1].target["velocity"].isnan().all()
     assert not loader.explain().clean
 
 
@@ -186,7 +186,7 @@ def test_sizes_that_vary_need_only_agree_within_a_batch():
     assert len(list(DataLoader(dataset))) == 20
     assert not rejections()
     buckets = [range(5), range(5, 10), range(10, 20)]
-    assert [b.shape for b in DataLoader(dataset, batch_sampler=buckets)] == [
+    assert [b.shape for b in DataLoader(dataset, batch_sampler=buckets, policy="replace")] == [
         (5, 1),
         (5, 1),
         (10, 2),
@@ -305,21 +305,22 @@ def test_exception_that_cannot_be_pickled_is_a_rejection():
     def fail():
         raise Local
 
-    assert len(list(DataLoader(Items(odd={0: fail}), 4, num_workers=1, timeout=30))) == 10
+    loader = DataLoader(Items(odd={0: fail}), 4, num_workers=1, timeout=30, policy="replace")
+    assert len(list(loader)) == 10
     assert reasons() == {0: "exception"}
 
 
 def test_substitutes_fit_a_batch_that_has_lost_most_of_its_samples():
     dataset = Calls(lambda i: None if i in (0, 2, 3) else torch.zeros(1 + i // 10), range(40))
     pairs = [[i, i + 1] for i in range(0, 40, 2)]
-    batches = list(DataLoader(dataset, batch_sampler=pairs))
+    batches = list(DataLoader(dataset, batch_sampler=pairs, policy="replace"))
     assert (len(batches), batches[0].shape) == (20, (2, 1))
     assert set(reasons()) == {0, 2, 3}
 
 
 def test_none_never_reaches_the_default_collate():
     dataset = Calls(lambda i: (0.5, None if i % 4 == 0 else i), range(8))
-    assert len(list(DataLoader(dataset, 4))) == 2
+    assert len(list(DataLoader(dataset, 4, policy="replace"))) == 2
     assert reasons() == {0: "dtype", 4: "dtype"}
 
 

@@ -147,7 +147,7 @@ def test_a_death_is_blamed_though_a_child_of_the_worker_lives_on():
 
     dataset = Items(40, {13: leave_a_child_and_die})
     try:
-        with DataLoader(dataset, 4, num_workers=1, collate_fn=len) as loader:
+        with DataLoader(dataset, 4, num_workers=1, collate_fn=len, policy="replace") as loader:
             assert list(loader) == [4] * 10
     finally:
         os.close(holding)

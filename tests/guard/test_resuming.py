@@ -88,7 +88,7 @@ def test_sampler_that_draws_between_steps_resumes_with_the_steps_that_are_left()
 
 
 def test_last_and_the_state_follow_the_iterator_that_delivered_last():
-    loader = DataLoader(Items(odd={30: NAN}), 4)
+    loader = DataLoader(Items(odd={30: NAN}), 4, policy="replace")
     first, second = iter(loader), iter(loader)
     for batches, epoch, position in ((first, 0, 4), (second, 1, 4), (first, 0, 8), (second, 1, 8)):
         next(batches)

@@ -141,29 +141,13 @@ def test_nothing_is_guarded_twice(faults):
         lambda dataset: {"sampler": timm.data.loader.OrderedDistributedSampler(dataset, 1, 0)},
     ],
 )
-def test_loader_that_goes_in_order_has_the_policy_for_evaluation(order, caplog):
+def test_loader_that_goes_in_order_has_the_policy_for_evaluation(order):
     dataset = Items(8, {5: NAN})
     with install(), pytest.raises(sureload.PolicyError, match='evaluation="skip"'):
         ids(ImportedEarly(dataset, 2, **order(dataset)))
-    assert "goes in order, and" not in caplog.text
     with install(evaluation="skip"):
         loader = ImportedEarly(dataset, 2, **order(dataset))
         assert ids(loader) == ids(loader) == [0, 1, 2, 3, 4, 6, 7]
-    assert caplog.text.count("goes in order, and") == 1
-
-
-@pytest.mark.parametrize("policy", ["replace", "skip"])
-@pytest.mark.parametrize("shuffle", [False, True])
-def test_both_loaders_warn_once_of_shifted_outputs(points, caplog, policy, shuffle):
-    spec = points(24, bad=[3, 20])
-    for make in (
-        lambda **options: sureload.Loader(spec, 4, **options),
-        lambda **options: sureload.torch.DataLoader(sureload.Dataset(spec), 4, **options),
-    ):
-        caplog.clear()
-        loader = make(policy=policy, shuffle=shuffle)
-        assert len([*loader, *loader]) == 12
-        assert caplog.text.count("goes in order, and") == (not shuffle)
 
 
 def test_stream_has_the_policy_for_training():
@@ -224,17 +208,9 @@ def test_copy_is_listed_and_has_its_own_epoch(duplicate):
     assert (handle.loaders[0], handle.loaders[-1]) == (loader, other)
 
 
-@pytest.mark.parametrize(("length", "warnings"), [(8, 1), (10, 0)])
-def test_loaders_that_shadow_each_other_are_warned_of(caplog, length, warnings):
-    with install(seed=0):
-        pair = [ImportedEarly(Items(size), 2, shuffle=True) for size in (8, length)]
-        for _ in range(2):
-            assert len(list(zip(*pair, strict=False))) == 4
-    assert caplog.text.count("side by side") == warnings
-
-
 @pytest.mark.parametrize("change", ["batch", "length", "order"])
-def test_state_that_does_not_fit_stops_only_a_run_with_a_seed(caplog, change):
+@pytest.mark.parametrize("seed", [None, 0])
+def test_state_that_does_not_fit_is_refused(change, seed):
     def resume():
         loader = ImportedEarly(Items(12), 2, sampler=list(range(11, -1, -1)))
         next(iter(loader))
@@ -246,11 +222,7 @@ def test_state_that_does_not_fit_stops_only_a_run_with_a_seed(caplog, change):
         other.load_state_dict(loader.state_dict())
         return ids(other), ids(other)
 
-    with install():
-        rest, following = resume()
-    assert len(rest) >= 10 and sorted(following) == list(range(12))
-    assert "goes on in a new order" in caplog.text
-    with install(seed=0), pytest.raises(sureload.SpecError):
+    with install(seed=seed), pytest.raises(sureload.SpecError):
         resume()
 
 
@@ -263,7 +235,7 @@ def test_dropped_loader_completes_its_log_and_leaves_its_stats():
     assert [r["delivered"] for r in sureload.read_log() if r["event"] == "epoch"] == [12]
 
 
-def test_with_a_seed_the_samplers_epoch_counts(caplog):
+def test_with_a_seed_the_samplers_epoch_counts():
     def make(epoch=None):
         dataset = Noisy()
         dataset.use_own = False
@@ -278,9 +250,7 @@ def test_with_a_seed_the_samplers_epoch_counts(caplog):
             whole += epochs(loader)
     with install(seed=0):
         assert [epochs(make(epoch))[0] for epoch in range(3)] == whole
-        assert "again" not in caplog.text
-        assert epochs(make()) == whole[:1]
-        assert "starts at epoch 0 again" in caplog.text
+        assert epochs(make())[0] not in whole
 
 
 def test_loader_inside_a_sample_changes_nothing(faults):

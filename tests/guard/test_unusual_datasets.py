@@ -78,7 +78,8 @@ def test_sampler_is_read_on_its_own_thread_for_a_substitute(faults):
     database.executemany("insert into ids values (?)", [(i,) for i in range(40)])
     sampler = (row[0] for row in database.execute("select id from ids"))
     dataset = Calls(lambda i: 1 / (i - 1), range(40))
-    assert len(list(DataLoader(dataset, 4, sampler=sampler, num_workers=1))) == 10
+    loader = DataLoader(dataset, 4, sampler=sampler, num_workers=1, policy="replace")
+    assert len(list(loader)) == 10
     assert [r["id"] for r in faults()] == [1]
     database.close()
 

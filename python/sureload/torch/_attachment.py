@@ -25,13 +25,10 @@ class Attachment:
     """It makes its guard at the first use, since subclasses and frameworks change a loader's
     sampler after building it."""
 
-    def __init__(
-        self, loader: Any, arguments: Arguments, same_sizes: bool = False, evaluates: bool = False
-    ) -> None:
+    def __init__(self, loader: Any, arguments: Arguments, same_sizes: bool = False) -> None:
         self.loader: Callable[[], Any] = weakref.ref(loader)
         self.arguments = arguments
         self._same_sizes = same_sizes
-        self._evaluates = evaluates or _builder.is_for_evaluation()
         self._successor: Attachment | None = None
         """Of the loader that a framework made of ours."""
         self._guard: Guard | None = None
@@ -40,18 +37,28 @@ class Attachment:
         _alive[next(_numbers)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.loader(), self.arguments, self._same_sizes, self._evaluates)
+        return type(self), (self.loader(), self.arguments, self._same_sizes)
 
     def for_copy(self, loader: Any) -> "Attachment":
-        return type(self)(loader, self.arguments, self._same_sizes, self._evaluates)
+        return type(self)(loader, self.arguments, self._same_sizes)
+
+    def _stand_for(self, other: "Attachment") -> None:
+        """Hears that a framework has made our loader of the other's."""
+
+    def note_lightning(self, trains: bool) -> None:
+        """Hears that Lightning's `fit` uses the loader, for training or else for validation."""
+        self.guard.resumes_roughly |= trains and self.guard.parts.streams
 
     def find_original(self) -> None:
         """Has the loader of which a framework is making ours report on ours."""
         original = _builder.original()
         other = getattr(original, "__dict__", {}).get(KEY)
         if other is not None and other is not self and other.loader() is original:
-            self._evaluates |= other._evaluates
             other._successor = self
+        # Accelerate's own loaders hold one of torch's.
+        held = getattr(original, "__dict__", {}).get("base_dataloader", original)
+        if (source := getattr(held, "__dict__", {}).get(KEY)) not in (None, self):
+            self._stand_for(source)
 
     def find_whole_loader(self) -> None:
         """Joins the loader of which ours only skips the first batches, if there is one."""
@@ -68,12 +75,13 @@ class Attachment:
                 and other.arguments == self.arguments
             ):
                 self._whole = whole
+                self._stand_for(other)
                 return
 
     def parts(self) -> Parts:
         if (loader := self.loader()) is None:
             raise Error("this method is of a loader that has been dropped")
-        return parts_of(loader, self._same_sizes, self._evaluates)
+        return parts_of(loader, self._same_sizes)
 
     def _make_guard(self) -> Guard:
         return make_guard(self.parts(), self.arguments)
@@ -100,6 +108,10 @@ class Attachment:
         if successor is None:
             return None
         return successor._guard if successor.loader() is None else successor.guard
+
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self._guard and self._guard.under_way)
 
     @property
     def is_superseded(self) -> bool:

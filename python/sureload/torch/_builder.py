@@ -1,14 +1,10 @@
-"""What the framework that is building a loader says of it, by the calls that are under way."""
+"""Finds the loader of which a framework is building a new one, by the calls that are under way."""
 
 import sys
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-_FOR_EVALUATION = frozenset(
-    {"get_eval_dataloader", "get_test_dataloader"}  # The Hugging Face Trainer's
-    | {"val_dataloader", "test_dataloader", "predict_dataloader"}  # Lightning's
-)
 _REBUILDERS = ("accelerate.data_loader", "lightning.", "lightning_fabric.", "pytorch_lightning.")
 
 
@@ -17,11 +13,6 @@ def _callers() -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
-
-
-def is_for_evaluation() -> bool:
-    codes = (frame.f_code for frame in _callers())
-    return any(c.co_name in _FOR_EVALUATION and c.co_varnames[:1] == ("self",) for c in codes)
 
 
 def original() -> Any:

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterable
 
 from sureload import _native
+from sureload.torch._casting import family
 from sureload.torch._leaves import Form, Forms, Keys
 
 
@@ -13,9 +14,6 @@ class Ballot:
     """One sample that loaded, as far as the vote cares."""
 
     forms: Forms
-    fields: frozenset[str]
-    """As a scan names them."""
-    non_finite: frozenset[str]
     names: frozenset[str]
     """As rules may name them."""
     lacks_a_file: bool
@@ -23,7 +21,7 @@ class Ballot:
 
 def is_split(ballots: list[Ballot]) -> bool:
     """Whether more samples should be asked before deciding."""
-    return any(each.forms != ballots[0].forms or each.non_finite for each in ballots)
+    return any(each.forms != ballots[0].forms for each in ballots)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +46,7 @@ class FieldVote:
             key: [(min(axis), max(axis)) for axis in zip(*each, strict=True)]
             for key, each in shapes.items()
         }
-        kinds, sizes = zip(*forms, strict=True)
+        kinds, sizes = zip(*map(family, forms), strict=True)
         commonest = collections.Counter(forms).most_common(3)
         return cls(commonest, len(forms), steady(kinds), steady(sizes), spans)
 
@@ -62,8 +60,6 @@ class FieldVote:
 @dataclasses.dataclass(frozen=True)
 class Census:
     voters: int
-    by_design: dict[str, str]
-    """The fields that may hold NaN or Inf, each with the count that says so."""
     fields: dict[Keys, FieldVote]
     structure: frozenset[Keys] | None
     """The leaves that nearly all samples have, if they agree."""
@@ -71,15 +67,7 @@ class Census:
     files_are_optional: bool
 
     @classmethod
-    def of(cls, ballots: list[Ballot], clean_before: int = 0) -> "Census":
-        """`clean_before` further samples are known only to have been finite."""
-        holding = collections.Counter(name for each in ballots for name in each.fields)
-        odd = collections.Counter(name for each in ballots for name in each.non_finite)
-        by_design = {
-            name: f"{count} of {holding[name] + clean_before}"
-            for name, count in sorted(odd.items())
-            if _native.is_by_design(count, holding[name] + clean_before)
-        }
+    def of(cls, ballots: list[Ballot]) -> "Census":
         forms: dict[Keys, tuple[list[Form], list[Form]]] = collections.defaultdict(lambda: ([], []))
         for ballot in ballots:
             for keys, form in ballot.forms.items():
@@ -89,7 +77,6 @@ class Census:
         agreed = [keys for keys, votes in structures if _native.has_quorum(votes, len(ballots))]
         return cls(
             len(ballots),
-            by_design,
             {keys: FieldVote.of(*votes) for keys, votes in forms.items()},
             agreed[0] if agreed else None,
             frozenset(name for each in ballots for name in each.names),

@@ -27,15 +27,13 @@ class Checker:
         self.enabled = checks is not None
         self._schema = _native.Schema()
         self._schema.add("checks", "{}")
-        # By field, the rule as it is, and as it is for a field that has NaN by design.
-        self._rules: dict[str, tuple[int, int]] = {}
+        self._rules: dict[str, int] = {}
         self._finite: dict[str, object] = {}
         self.looks_at_each = callable(checks)
         """Whether there is more to check than a scan of the whole batch shows."""
         for key, rule in checks.items() if isinstance(checks, Mapping) else ():
             name = field_name(key if isinstance(key, tuple) else (key,))
-            strict = self._schema.add(name, to_json(rule))
-            self._rules[name] = strict, self._schema.add(name, to_json({"finite": False, **rule}))
+            self._rules[name] = self._schema.add(name, to_json(rule))
             self.looks_at_each |= bool(rule.keys() - {"finite"})
             if "finite" in rule:
                 self._finite[name] = rule["finite"]
@@ -51,18 +49,9 @@ class Checker:
     def _finite_rule(self, field: str) -> object:
         return self._finite.get(field, self._finite.get(f"{field}.*"))
 
-    def unexcused(self, non_finite: list[str], by_design: Set[str]) -> list[str]:
+    def unexcused(self, non_finite: list[str]) -> list[str]:
         """Those of a scan's fields in which NaN and Inf are faults, or may be."""
-        return [
-            field
-            for field in non_finite
-            if self.enabled
-            and (rule := self._finite_rule(field)) is not False
-            and (rule is not None or field not in by_design)
-        ]
-
-    def left_to_vote(self, non_finite: list[str]) -> list[str]:
-        return [field for field in non_finite if self.enabled and self._finite_rule(field) is None]
+        return [f for f in non_finite if self.enabled and self._finite_rule(f) is not False]
 
     def _walk(self, sample: Any) -> Iterator[tuple[Keys, Any, str]]:
         """Each leaf, and the scan's name for it. A list is opened if a rule names its items."""
@@ -90,16 +79,15 @@ class Checker:
                 )
 
     def apply(
-        self, sample: Any, non_finite: list[str], by_design: Set[str], policy: _native.Policy
+        self, sample: Any, non_finite: list[str], policy: _native.Policy
     ) -> tuple[Any, list[Ruling]]:
         """The sample after any repairs, and its faults. `non_finite` is from a scan of it."""
         rulings: list[Ruling] = []
         sizes = _native.AxisSizes()
         for keys, leaf, group in self._walk(sample) if self.enabled else ():
-            rules = self._rules.get(field_name(keys)) or self._rules.get(any_item(keys))
-            if rules is None and (group not in non_finite or group in by_design):
+            rule = self._rules.get(field_name(keys), self._rules.get(any_item(keys), _DEFAULT_RULE))
+            if rule == _DEFAULT_RULE and group not in non_finite:
                 continue
-            rule = rules[group in by_design] if rules else _DEFAULT_RULE
             findings, mended = self._check_leaf(sample, keys, leaf, rule, policy, sizes)
             rulings += [(finding, leaf) for finding in findings]
             if mended is not None:

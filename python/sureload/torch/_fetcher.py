@@ -3,11 +3,12 @@
 import contextlib
 import dataclasses
 import functools
+import json
 import weakref
-from collections.abc import Set
 from typing import Any
 
 from sureload import _native
+from sureload._errors import SpecError
 from sureload._findings import Finding, Try, add_reads
 from sureload.torch import _generators, _leaves
 from sureload.torch._activity import Entry
@@ -59,6 +60,7 @@ class BaseFetcher:
             batch = self._step(ticket)
         if files and files.manifest:
             report.warning = files.watcher().take_warning()
+            report.outsider, self.loader.outsider = self.loader.outsider, ""
         report.reads = add_reads(report.reads, (0, 0, self.loader.unseen, 0))
         self.loader.unseen = 0
         return [*batch, report]
@@ -76,19 +78,11 @@ class BaseFetcher:
         return self._census
 
     def ballot(self, trial: Trial) -> Ballot:
-        scan = scan_of([trial.sample])
         return Ballot(
             trial.forms,
-            frozenset(scan.extents()),
-            frozenset(self.options.checker.left_to_vote(scan.non_finite())),
             frozenset(self.options.checker.names_in(trial.sample) if self._unmatched else ()),
             bool(trial.lacking(OPENED)),
         )
-
-    def by_design(self, non_finite: list[str], may_vote: bool) -> Set[str]:
-        if may_vote and self.options.checker.left_to_vote(non_finite):
-            self.census()
-        return self._census.by_design.keys() if self._census else frozenset()
 
     def match_rules(self, samples: list[Any]) -> None:
         """Raises if a rule names a field that neither these samples nor the voters have."""
@@ -112,8 +106,7 @@ class BaseFetcher:
                 return False
         if checker.enabled and self.collation.stacked and (scan.holds_none or not scan.uniform):
             return False
-        non_finite = scan.non_finite()
-        return not checker.unexcused(non_finite, self.by_design(non_finite, may_vote=False))
+        return not checker.unexcused(scan.non_finite())
 
     def deliver_plainly(self, loading: Loading, scan: _native.Scan, first_sample: Any) -> None:
         """Reports on a batch whose samples are all as they were loaded."""
@@ -143,6 +136,19 @@ class BaseFetcher:
         # A file is not at fault for having one of the sizes that the dataset is made of.
         leaf = None if self.misfits.is_common(misfit) else misfit.leaf
         self.loader.reject(misfit.trial, misfit.fault, leaf)
+        trial = misfit.trial
+        # Damage to a file would have become the reason.
+        rejection = trial.tried.rejections[-1]
+        if rejection.reason != "shape" or trial.lacking(OPENED):
+            return
+        if not self.options.has_rule_for(rejection) and (rows := self.misfits.varying_rows(misfit)):
+            rule = {"field": rejection.field, "reason": "shape", "action": "replace"}
+            raise SpecError(
+                f"the number of rows in {rows} varies, so the default collate function cannot "
+                f"batch the samples: in {trial.tried.name}, {rejection.field} {rejection.message}. "
+                "If such samples are valid, pass collate_fn=list, or a function that batches them. "
+                f"To do without them, pass policy={json.dumps({'rules': [rule]})}"
+            )
 
     def note_recoveries(self, tried: Try, findings: list[Finding]) -> None:
         """For a sample that was loaded for no slot."""

@@ -4,22 +4,28 @@ import dataclasses
 import functools
 import itertools
 import json
+import os
 import weakref
 from collections.abc import Mapping, Sized
 from typing import Any
 
 from sureload import _native
 from sureload._errors import SpecError
-from sureload._findings import Finding, Try, logger
+from sureload._findings import logger
+from sureload._fixed_order import has_fixed_order, rises
+from sureload._log import read_log
 from sureload._reports import BatchInfo, Stats
+from sureload._saved_state import DAMAGED, START_AFRESH, plain_state
 from sureload._session import Session, Settings
 from sureload.torch import _generators, _order_plan
 from sureload.torch._census import Census
+from sureload.torch._classes import ClassLookup
+from sureload.torch._common_nan import NonFiniteCount
+from sureload.torch._loader_seeds import SeedClaim
 from sureload.torch._messages import PassInfo, Report, name_of
 from sureload.torch._options import Options, parse_policy
 from sureload.torch._order import Order
 from sureload.torch._parts import Parts
-from sureload.torch._shared_seed import SharedSeed
 from sureload.torch._worker_pool import WorkerPool
 
 _MOST_KINDS_NAMED = 20
@@ -36,11 +42,15 @@ class Progress:
     finished: bool = False
     loop_ended: bool = False
     """The caller has seen StopIteration."""
+    non_finite: NonFiniteCount = dataclasses.field(default_factory=NonFiniteCount)
 
 
-def _make_ledger(label: str, length: int, policy: str, manifest: str, settings: Settings) -> Any:
+def _make_ledger(
+    label: str, length: int, policy: str, manifest: str, classes: ClassLookup, settings: Settings
+) -> Any:
     ledger = _native.Ledger(settings, parse_policy(policy), label, length, manifest)
     ledger.use_sampler()
+    ledger.set_classes(classes)
     return ledger
 
 
@@ -58,18 +68,21 @@ class Guard:
         self._manifest = manifest
         self._sample_timeout = sample_timeout
         self._identity = type(parts.dataset).__name__, parts.length
-        make = functools.partial(_make_ledger, *self._identity, options.policy_json, manifest)
+        make = functools.partial(
+            _make_ledger, *self._identity, options.policy_json, manifest, ClassLookup(parts.dataset)
+        )
         self.session: Session[_native.Ledger] = Session(settings, make)
         guard = weakref.ref(self)
         self.session.before_stop = lambda: alive.settle() if (alive := guard()) else None
-        self.session.goes_in_order = lambda: bool((alive := guard()) and alive._goes_in_order())
         self.follows_sampler = False
         """Whether an epoch that only the sampler is told counts as ours."""
-        self.advice = ""
-        """For the message with which the policy stops the run."""
-        self.shared_seed: SharedSeed | None = None
+        self.how_to_go_on = 'pass policy="skip", or policy="replace" if it trains'
+        """For the message with which a loader of a fixed order stops at a bad sample."""
+        self.seed_claim: SeedClaim | None = None
         self.resumes_roughly = False
-        """Whether a state that does not fit is only warned of, since nobody asked for one."""
+        """Whether a state that does not fit is only warned of. Lightning loads one of its own
+        accord, and with no guard it would also go on in a new order."""
+        self._has_fixed_order: bool | None = None
         self.in_the_loop: BatchInfo | None = None
         """The caller's batch, while a framework reads ahead of it."""
         self.census: Census | None = None
@@ -109,9 +122,31 @@ class Guard:
         return self.parts.batch_size * self.session.place[1]
 
     def start_log(self, ledger: _native.Ledger) -> None:
-        settings = {"loader": "torch", "policy": json.loads(self.options.policy.to_json())}
+        policy = json.loads(self.options.policy.to_json())
+        if not self.options.chooses_action and not self.parts.streams:
+            del policy["on_bad"]  # The first rejection decides it.
+        settings = {"loader": "torch", "policy": policy}
         settings |= {"seeded": self.options.seeded, "manifest": self._manifest}
         ledger.start(json.dumps(settings))
+
+    def fail_if_order_is_fixed(self, ledger: _native.Ledger, report: Report, order: Order) -> None:
+        """Where the user chose no action, the fetchers replace. Whether that may stand is found out
+        only now, so that on clean data the sampler runs just as under stock torch."""
+        rejected = [t for tries in report.eventful.values() for t in tries if t.rejections]
+        if not rejected or self.parts.streams or self.options.chooses_action:
+            return
+        if self._has_fixed_order is None:
+            fixed = has_fixed_order(self.parts.indices, self.parts.dataset)
+            self._has_fixed_order = rises(order.pool()) if fixed is None else fixed
+        for tried in rejected if self._has_fixed_order else ():
+            if unruled := [r for r in tried.rejections if not self.options.has_rule_for(r)]:
+                unruled[0].action = "fail"
+                tried.rejections.sort(key=lambda rejection: rejection.action != "fail")
+                ledger.offer_at_fail(
+                    "This loader goes in order, or through a fixed list, so a substitute or a gap "
+                    "would give its outputs the wrong rows. To go on past bad samples, "
+                    f"{self.how_to_go_on}."
+                )
 
     def finish(self, progress: Progress) -> None:
         """Completes the pass's epoch in the log, unless that is done."""
@@ -179,15 +214,13 @@ class Guard:
                 logger.warning(
                     "%s cannot be inspected, and is passed on unchecked", ", ".join(fresh)
                 )
-        if report.census is None:
-            return
         self.census = self.census or report.census
-        for field, count in report.census.by_design.items():
-            if f"finite {field}" not in self._said:
-                self._said.add(f"finite {field}")
-                message = f"may hold NaN or Inf, as {count} samples in a vote did"
-                kept = Finding("non_finite", message, field, event="kept", action="keep")
-                ledger.note(Try(name="every sample", findings=[kept]))
+
+    def note_outsider(self, report: Report) -> None:
+        if report.outsider and self.options.files and (manifest := self.options.files.manifest):
+            stats = self.session.stats()
+            in_use = report.reads[0] + report.reads[3] + stats.verified + stats.verified_once > 0
+            manifest._note_outsider(report.outsider, in_use)
 
     def remember(self, epoch: int, step: int, keys: list[Any], report: Report) -> None:
         names, files = report.names, report.files
@@ -210,7 +243,8 @@ class Guard:
 
     def save(self) -> dict[str, Any]:
         self.settle()
-        state, progress = self.session.save(), self.latest
+        self.seed()
+        state, progress = self.session.save(self.parts.order_settings()), self.latest
         if self.session.resuming:
             order = (
                 self.loaded_order
@@ -224,7 +258,7 @@ class Guard:
             )
         else:
             order = self._between_epochs(progress)
-        return state | {"order": order} if order else state
+        return state | {"order": _order_plan.seal(order)} if order else state
 
     def _between_epochs(self, progress: Progress | None) -> dict[str, Any]:
         order: dict[str, Any] = {}
@@ -241,18 +275,28 @@ class Guard:
         return self._persistent is not None and self._persistent.waiting
 
     def load(self, state: Mapping[str, Any]) -> None:
-        if not state:
+        if not (state := plain_state(state)):
             return
-        if self.parts.streams and state.get("position"):
-            logger.warning("a stream cannot resume mid-epoch, so its epoch starts again")
-            state = {k: v for k, v in state.items() if k != "checksum"} | {"position": 0}
+        order = _order_plan.unseal(state, self.parts.streams)
         self.settle()
+        if self.parts.streams and type(state.get("position")) is int and state["position"] > 0:
+            self.cannot_resume(f"a stream cannot resume mid-epoch; {START_AFRESH}")
+            state = {k: v for k, v in state.items() if k != "checksum"} | {"position": 0}
+        # That the state is of another dataset says more than that a setting differs.
+        settings = self.parts.order_settings() if state.get("samples") == self._identity[1] else {}
         try:
-            self.session.load({k: v for k, v in state.items() if k != "order"})
+            self.session.load(state, settings)
         except SpecError as error:
+            if str(error).startswith(DAMAGED):
+                raise
             self.cannot_resume(str(error))
             return
-        self.loaded_order, self.latest = dict(state.get("order", {})), None
+        self.loaded_order, self.latest = order, None
+        if self.seed_claim is not None:
+            self.seed_claim.has_a_state = True
+            self.seed_claim.seeds.note_use(
+                self.seed_claim, self.parts, state["seed"], state["epoch"]
+            )
         if state["samples"] != self._identity[1]:
             logger.warning(
                 "the state was saved with %d samples; epoch %d starts with %d",
@@ -262,7 +306,7 @@ class Guard:
     def cannot_resume(self, reason: str) -> None:
         if not self.resumes_roughly:
             raise SpecError(reason) from None
-        logger.warning("the epoch goes on in a new order, as it would with no guard: %s", reason)
+        logger.warning("the epoch starts afresh, as it would with no guard: %s", reason)
 
     def set_epoch(self, epoch: int) -> None:
         self.session.set_epoch(epoch)
@@ -275,15 +319,36 @@ class Guard:
         if epoch > self.session.next_epoch():
             self.session.set_epoch(epoch)
 
-    def note_epoch_served(self) -> None:
-        session = self.session
-        if self.shared_seed is not None and self.options.seeded and not self.parts.goes_in_order:
-            self.shared_seed.note_pass(
-                self, *self._identity, session.next_epoch(), not (session.passes or session.chosen)
-            )
+    def seed(self) -> int:
+        """Under `install`, the seed may change until the first pass."""
+        session, claim = self.session, self.seed_claim
+        if claim is not None:
+            epoch = session.next_epoch() if session.chosen or claim.follows_a_trainer else None
+            session.reseed(claim.seeds.seed_for(claim, self.parts, epoch))
+        with session.core() as ledger:
+            return ledger.seed
 
-    def _goes_in_order(self) -> bool:
-        return self.parts.goes_in_order or (self.latest is not None and self.latest.order.ascends())
+    def take_seed(self) -> None:
+        """For a pass that is about to begin."""
+        if (claim := self.seed_claim) is not None:
+            claim.seeds.note_use(claim, self.parts, self.seed(), self.session.next_epoch())
+
+    def take_logged_seed(self, run: str | None) -> None:
+        """For a replay, whose script need not build the loaders that the run had."""
+        own, claim, log = self.seed(), self.seed_claim, self.session.log
+        if claim is None or claim.seed is not None or not os.path.exists(log):
+            return
+        possible = claim.seeds.possible()
+        logged = [
+            record["seed"]
+            for record in read_log(log)
+            if record["event"] == "start"
+            and (record["dataset"], record["samples"]) == self._identity
+            and run in (None, record["run"])
+            and record["seed"] in possible
+        ]
+        if logged and own not in logged:
+            self.session.reseed(logged[-1])
 
     def stats(self) -> Stats:
         return dataclasses.replace(self.session.stats(), **self.waits)  # type: ignore[arg-type]

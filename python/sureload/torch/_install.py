@@ -11,6 +11,7 @@ from typing import Any, ParamSpec
 
 from sureload import _native
 from sureload._findings import logger
+from sureload._fixed_order import has_fixed_order
 from sureload._fork import Origin
 from sureload._manifest import Manifest, as_manifest
 from sureload._reports import BatchInfo, Explanation, Stats
@@ -20,16 +21,16 @@ from sureload._spec import Path, PolicyLike, to_json
 from sureload._watch import library_folders
 from sureload.torch import _arguments, _stock_loaders
 from sureload.torch._arguments import DEFAULTS, Arguments
-from sureload.torch._attachment import KEY
+from sureload.torch._attachment import KEY, Attachment
 from sureload.torch._checks import Checks
 from sureload.torch._guard import Guard
+from sureload.torch._loader_seeds import LoaderSeeds, SeedClaim
 from sureload.torch._options import parse_policy
-from sureload.torch._shared_seed import SharedSeed
 from sureload.torch._stock_loaders import StockAttachment
 
-_ADVICE = (
-    "This loader goes in order, so it has the policy for evaluation. To go on past bad samples, "
-    'give install() evaluation="skip", or `sureload run` --evaluation skip.'
+_HOW_TO_GO_ON = (
+    'give install() evaluation="skip", or evaluation="replace" if it trains; under `sureload run`, '
+    "--evaluation skip or --evaluation replace"
 )
 
 _P = ParamSpec("_P")
@@ -73,13 +74,43 @@ class _InstalledAttachment(StockAttachment):
         super().__init__(loader, *arguments)
         self._installation = _installations.get(self.arguments["installation"])
         self._remains = DroppedLoader()
+        self._seed: int | None = self.arguments["seed"]
+        """For a copy in another process, where there is no installation to ask."""
+        self._claim: SeedClaim | None = None
         if self._installation is not None:
             self._installation._loaders.append((weakref.ref(loader), self._remains))
+            if self._seed is not None:
+                self._claim = self._installation._seeds.new_claim()
+                self._claim.attachments.append(weakref.ref(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), {"_seed": self.guard.seed() if self._claim else self._seed}
+
+    def _stand_for(self, other: Attachment) -> None:
+        claim = other._claim if isinstance(other, _InstalledAttachment) else None
+        if self._claim and claim and claim is not self._claim and claim.seeds is self._claim.seeds:
+            self._claim.attachments.clear()
+            self._claim = claim
+            claim.attachments.append(weakref.ref(self))
+
+    def note_lightning(self, trains: bool) -> None:
+        super().note_lightning(trains)
+        self.guard.resumes_roughly |= trains and self._seed is None
+        if self._claim is not None:
+            self._claim.follows_a_trainer = True
+            self._claim.validates = not trains and (
+                self._claim.validates or self._claim.seed is None
+            )
 
     def _make_guard(self) -> Guard:
-        parts, arguments = self.parts(), dict(self.arguments)
+        parts, arguments = self.parts(), self.arguments | {"seed": self._seed}
         evaluation = arguments.pop("evaluation")
-        if parts.goes_in_order:
+        # A policy's rules are applied as samples load, so this cannot wait for a rejection.
+        if (
+            evaluation is not None
+            and not parts.streams
+            and has_fixed_order(parts.indices, parts.dataset)
+        ):
             arguments["policy"] = evaluation
         if arguments["sample_timeout"] is not None and not parts.workers:
             name = type(parts.dataset).__name__
@@ -87,10 +118,9 @@ class _InstalledAttachment(StockAttachment):
             arguments["sample_timeout"] = None
         guard = _arguments.make_guard(parts, arguments)
         guard.follows_sampler = True
-        guard.advice = _ADVICE if parts.goes_in_order and evaluation == "fail" else ""
-        guard.resumes_roughly = arguments["seed"] is None
+        guard.how_to_go_on = _HOW_TO_GO_ON
+        guard.seed_claim = self._claim
         if self._installation is not None:
-            guard.shared_seed = self._installation._shared_seed
             self._remains._follow(guard)
         return guard
 
@@ -102,7 +132,7 @@ class Installation:
         self._arguments = arguments | {"installation": uuid.uuid4().hex}
         _installations[self._arguments["installation"]] = self
         self._loaders: list[tuple[weakref.ref[Any], DroppedLoader]] = []
-        self._shared_seed = SharedSeed()
+        self._seeds = LoaderSeeds(int(arguments["seed"] or 0))
         _stock_loaders.hook_torch()
         _stock_loaders.hook_frameworks()
         _stock_loaders.installed.append(self._attach)
@@ -112,10 +142,11 @@ class Installation:
                 to_json(arguments["io"] or {}),
                 arguments["manifest"]._native,
                 list(library_folders()),
-                parse_policy(to_json(arguments["policy"])),
+                parse_policy(_arguments.policy_json(arguments)),
             )
 
     def _attach(self, loader: Any) -> StockAttachment:
+        _arguments.check_classes(loader.dataset, self._arguments)
         return _InstalledAttachment(loader, self._arguments)
 
     @property
@@ -164,8 +195,8 @@ def _after_run_options(function: Callable[_P, Installation]) -> Callable[_P, Ins
 def install(
     *,
     checks: Checks = DEFAULTS["checks"],
-    policy: PolicyLike = DEFAULTS["policy"],
-    evaluation: PolicyLike = "fail",
+    policy: PolicyLike | None = DEFAULTS["policy"],
+    evaluation: PolicyLike | None = None,
     log: Path | None = DEFAULTS["log"],
     manifest: Manifest | Path | None = DEFAULTS["manifest"],
     seed: int | None = DEFAULTS["seed"],
@@ -175,8 +206,8 @@ def install(
 ) -> Installation:
     """Guards each torch DataLoader that is built or iterated from now on, whatever its class.
 
-    The arguments are the guarded DataLoader's. `evaluation` is the policy of loaders that go in
-    order. docs/frameworks.md has the rest.
+    The arguments are the guarded DataLoader's. `evaluation` takes the place of `policy` for
+    loaders with a fixed order. docs/frameworks.md has the rest.
     """
     arguments = {
         "checks": checks,

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from sureload._findings import logger
 from sureload.torch._attachment import KEY, Attachment
 
 _FIT_LOOPS = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
@@ -23,11 +22,7 @@ def hook(attachment_of: Finder) -> None:
         names[KEY] = True
         if hasattr(names["_FitLoop"], "on_advance_start") and "_process_dataloader" in names:
             _hook_fit_loop(names, attachment_of)
-        else:
-            logger.warning(
-                "this Lightning cannot tell the guard its epoch; with seed=, call the loader's "
-                "set_epoch(trainer.current_epoch) in on_train_epoch_start"
-            )
+            _hook_validation(vars(sys.modules[name.replace("fit_", "evaluation_")]), attachment_of)
 
 
 def _epoch(trainer: Any) -> int:
@@ -51,6 +46,18 @@ def _is_back_in_a_finished_epoch(loop: Any) -> bool:
     return bool(all_taken and getattr(loop, "restarted_on_epoch_end", False))
 
 
+def _hook_validation(names: dict[str, Any], attachment_of: Finder) -> None:
+    process = names["_process_dataloader"]
+
+    def at_each_new_loader(trainer: Any, *arguments: Any, **options: Any) -> Any:
+        loader = process(trainer, *arguments, **options)
+        if trainer.state.fn == "fit" and (attachment := attachment_of(loader)) is not None:
+            attachment.note_lightning(trains=False)
+        return loader
+
+    names["_process_dataloader"] = at_each_new_loader
+
+
 def _hook_fit_loop(names: dict[str, Any], attachment_of: Finder) -> None:
     start_epoch, process = names["_FitLoop"].on_advance_start, names["_process_dataloader"]
 
@@ -67,6 +74,7 @@ def _hook_fit_loop(names: dict[str, Any], attachment_of: Finder) -> None:
     def at_each_new_loader(trainer: Any, *arguments: Any, **options: Any) -> Any:
         loader = process(trainer, *arguments, **options)
         if (attachment := attachment_of(loader)) is not None:
+            attachment.note_lightning(trains=True)
             attachment.guard.catch_up(_epoch(trainer))
         return loader
 

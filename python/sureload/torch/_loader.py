@@ -12,7 +12,7 @@ from sureload._manifest import Manifest
 from sureload._reports import BatchInfo, Explanation, Stats
 from sureload._spec import Path, PolicyLike
 from sureload.torch import _internals, _stock_loaders
-from sureload.torch._arguments import DEFAULTS, Arguments, chosen
+from sureload.torch._arguments import DEFAULTS, Arguments, check_classes, chosen
 from sureload.torch._attachment import KEY, Attachment, Batches
 from sureload.torch._checks import Checks
 from sureload.torch._collate import GuardedCollate
@@ -40,7 +40,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         dataset: torch.utils.data.Dataset[T_co],
         *args: Any,
         checks: Checks = DEFAULTS["checks"],
-        policy: PolicyLike = DEFAULTS["policy"],
+        policy: PolicyLike | None = DEFAULTS["policy"],
         log: Path | None = DEFAULTS["log"],
         manifest: Manifest | Path | None = DEFAULTS["manifest"],
         seed: int | None = DEFAULTS["seed"],
@@ -75,6 +75,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         function = vars(self)["collate_fn"].function
         vars(self)["collate_fn"] = GuardedCollate(function, self._own, same_sizes, dataset)
         self.native = native
+        check_classes(dataset, self._own)
         self._attach()
         if inherited is not None and inherited.arguments == self._own:
             inherited.rebuilt = self._sureload.guard

@@ -13,6 +13,7 @@ from sureload._errors import bad_sample, is_no_fault_of_a_sample
 from sureload._findings import Finding, Try
 from sureload.torch import _generators, _leaves
 from sureload.torch._activity import VOTER, WHOLE_BATCH, Entry
+from sureload.torch._casting import widen_first
 from sureload.torch._census import Ballot, Census, is_split
 from sureload.torch._fetcher import BaseFetcher, scan_of
 from sureload.torch._messages import Asker, Ticket, name_of, sample_id
@@ -101,6 +102,8 @@ class MapFetcher(BaseFetcher):
         ):
             return StepFiller(self, keys, None if whole else loading).run()
         first = loading.samples[0] if loading.samples else None
+        if whole and self.collation.stacked and not self._ready_made and not scan.uniform:
+            given = widen_first(given)
         try:
             batch = self.collation.function(given if self.collation.batched else given[0])
         except Exception as error:
@@ -146,11 +149,8 @@ class MapFetcher(BaseFetcher):
         if scan.lacks_sample or (whole and (whole.failure or whole.verdicts)):
             return False
         non_finite, checker = scan.non_finite(), self.options.checker
-        by_design = self.by_design(non_finite, may_vote=True)
         policy = self.options.policy
-        if any(
-            checker.apply(sample, non_finite, by_design, policy)[1] for sample in loading.samples
-        ):
+        if any(checker.apply(sample, non_finite, policy)[1] for sample in loading.samples):
             return False
         trials = [Trial(Try(), sample) for sample in loading.samples]
         trials[0].absent = whole.absent if whole else {}
@@ -175,7 +175,7 @@ class MapFetcher(BaseFetcher):
         for _ in range(_MOST_READY_MADE):
             self.loader.announce(self.ticket.step, 0, len(keys))
             loading = self.loader.load(call[0], [keys], Loading(scan_of([]), WHOLE_BATCH))
-            trial = self.loader.judge(loading.trial(0), self, call)
+            trial = self.loader.judge(loading.trial(0), call)
             if trial.passed:
                 first.findings += [f for f in trial.tried.findings if f.event == "retried"]
                 return trial.sample
@@ -206,7 +206,7 @@ class MapFetcher(BaseFetcher):
         loaded.tried.attempt, loaded.tried.id = attempt, tried.id
         loaded.tried.name = loaded.tried.name or tried.name
         self.loader.recall_damage(loaded)
-        trial = self.loader.judge(loaded, self, call)
+        trial = self.loader.judge(loaded, call)
         self.loader.note_damage(trial)
         if trial.failure is not None and not self._any_loaded:
             self.census()
@@ -224,13 +224,7 @@ class MapFetcher(BaseFetcher):
         trial.tried.id, trial.tried.name = sample_id(key), trial.tried.name or name_of(key)
         self.loader.recall_damage(trial)
         self.loader.note_damage(trial)
-        changed = []
-        # Bad pages in the cache must not get NaN voted in.
-        if trial.loading_fault() is None and (fields := self.ballot(trial).non_finite):
-            symptom = Finding("non_finite", "holds NaN or Inf", min(fields))
-            if changed := self.loader.doubt(trial, symptom):
-                trial = self.loader.reload(trial, *call)
-        self.note_recoveries(trial.tried, trial.tried.findings or changed)
+        self.note_recoveries(trial.tried, trial.tried.findings)
         return trial
 
     def _hold_vote(self) -> Census:

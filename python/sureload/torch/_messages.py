@@ -63,6 +63,8 @@ class Report:
     notes: list[Try] = dataclasses.field(default_factory=list)
     """Findings that belong to no slot."""
     warning: str = ""
+    outsider: str = ""
+    """A file that was read outside the manifest's root."""
 
 
 class Asker(Protocol):

@@ -9,11 +9,13 @@ from sureload import _native
 from sureload._errors import SpecError, is_no_fault_of_a_sample
 from sureload._findings import Finding
 from sureload.torch import _leaves
+from sureload.torch._casting import families, family
 from sureload.torch._census import Census
 from sureload.torch._leaves import Form, Forms, Keys, field_name
 from sureload.torch._options import Collation
 from sureload.torch._trial import OPENED, Failure, Trial
 from sureload.torch._undo import Snapshot
+from sureload.torch._varying_rows import varying_rows
 
 _RECENT_BATCHES = 8
 _LEAST_VOTERS = 10
@@ -26,6 +28,8 @@ class Misfit:
     fault: Finding
     keys: Keys | None = None
     """Of the leaf at fault."""
+    wanted: Forms | None = None
+    """What the default collate function needs of it, if that is its fault."""
 
     @property
     def leaf(self) -> Any:
@@ -52,14 +56,13 @@ def _other_leaves(trial: Trial, wanted: list[Keys]) -> Misfit:
     return Misfit(trial, Finding("shape", message, field_name((lacks or extra)[0])))
 
 
-def _compare(
-    trial: Trial, wanted: Forms, fits: Callable[[Keys, Form, Form], bool]
-) -> Misfit | None:
+def _compare(trial: Trial, wanted: Forms) -> Misfit | None:
     if trial.forms.keys() != wanted.keys():
-        return _other_leaves(trial, list(wanted))
+        return dataclasses.replace(_other_leaves(trial, list(wanted)), wanted=wanted)
     for keys, form in trial.forms.items():
-        if form != wanted[keys] and not fits(keys, form, wanted[keys]):
-            return _differs(trial, keys, wanted[keys], "the others in its batch")
+        if family(form) != family(wanted[keys]):
+            misfit = _differs(trial, keys, wanted[keys], "the others in its batch")
+            return dataclasses.replace(misfit, wanted=wanted)
     return None
 
 
@@ -104,6 +107,19 @@ class MisfitFinder:
             and votes > 1
             and not _native.has_quorum(vote.total - votes, vote.total)
         )
+
+    def varying_rows(self, misfit: Misfit) -> str | None:
+        """The table or list in whose number of rows alone the sample differs from its batch."""
+
+        def usual(keys: Keys) -> Form | None:
+            vote = self._census().fields.get(keys)
+            return vote.commonest[0][0] if vote else None
+
+        if misfit.wanted is None:
+            return None
+        trial = misfit.trial
+        keys = varying_rows(_leaves.TYPES.leaves(trial.sample), trial.forms, misfit.wanted, usual)
+        return None if keys is None else field_name(keys)
 
     def find(self, trials: list[Trial], fixed: list[Trial]) -> list[Misfit]:
         """Of samples that passed by themselves. Those in `fixed` have their places already."""
@@ -150,7 +166,7 @@ class MisfitFinder:
     def _majority(self, trials: list[Trial]) -> tuple[Forms, bool]:
         factions: dict[frozenset[Any], list[Trial]] = collections.defaultdict(list)
         for trial in trials:
-            factions[frozenset(trial.forms.items())].append(trial)
+            factions[frozenset(families(trial.forms).items())].append(trial)
         members = list(factions.values())
         counts = [
             (len(each), sum(bool(t.absent) for t in each), self._recent.count(each[0].forms))
@@ -164,18 +180,11 @@ class MisfitFinder:
             )
         return members[winner][0].forms, split
 
-    def _promotes(self, keys: Keys, found: Form, wanted: Form) -> bool:
-        """torch casts numbers of mixed types. That is a fault only where one type is the rule."""
-        if found[1] != wanted[1] or "text" in found[0] + wanted[0]:
-            return False
-        vote = self._census().fields.get(keys)
-        return vote is not None and not vote.steady_type
-
     def _outvoted(self, trials: list[Trial], fixed: list[Trial]) -> list[Misfit]:
         if not trials or all(trial.forms == trials[0].forms for trial in (*trials, *fixed)):
             return []
         wanted, split = (fixed[0].forms, False) if fixed else self._majority(trials)
-        found = [m for trial in trials if (m := _compare(trial, wanted, self._promotes))]
+        found = [m for trial in trials if (m := _compare(trial, wanted))]
         self._split_batches += split and bool(found)
         if split and found and 2 * self._split_batches > self._batches + 1:
             self._refuse_if_varying(found[0])

@@ -18,6 +18,7 @@ from sureload._reports import BatchInfo, Explanation, Stats
 from sureload._spec import Source, to_json
 from sureload.torch._arguments import Arguments
 from sureload.torch._attachment import Attachment
+from sureload.torch._classes import unwrap_subsets
 from sureload.torch._native_steps import Obstacle, field_for
 
 _WHOLE_ORDERS = (data.SequentialSampler, data.RandomSampler)
@@ -25,11 +26,7 @@ _WHOLE_ORDERS = (data.SequentialSampler, data.RandomSampler)
 
 def _folder_of(dataset: Any) -> tuple[Any, Sequence[int] | None]:
     """The ImageFolder, and which of its samples a Subset takes."""
-    indices = None
-    while type(dataset) is data.Subset:
-        own = dataset.indices
-        indices = [int(own[i]) for i in (range(len(own)) if indices is None else indices)]
-        dataset = dataset.dataset
+    dataset, indices = unwrap_subsets(dataset)
     module = sys.modules.get("torchvision.datasets.folder")
     kind = type(dataset)
     if module is None or not isinstance(dataset, module.DatasetFolder):
@@ -68,7 +65,7 @@ def _spec_for(folder: Any, arguments: Arguments) -> tuple[dict[str, Any], str]:
                 f"the manifest describes {root}; for a copy, use sureload.Manifest(path, root=...)"
             )
     fields = {
-        "0": {"path": "{path}"} | field_for(folder.transform),
+        "0": {"path": "{path}", "role": "image"} | field_for(folder.transform),
         "1": {"value": "{label}", "dtype": "int64"},
     }
     spec = {"root": root, "manifest": manifest and manifest._path, "io": arguments["io"]}
@@ -135,6 +132,7 @@ class NativeRun:
             policy=self._arguments["policy"],
             log=self._arguments["log"],
         )
+        loader._ranks_may_overlap = True  # As under stock torch.
         if self._built_for:
             loader._take_over(self._loader)
         self._loader: Loader = loader

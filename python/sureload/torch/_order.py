@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 
-from sureload._order_check import ascends
 from sureload.torch._messages import sample_id
 from sureload.torch._parts import Parts
 
@@ -21,7 +20,6 @@ _POOL_IF_SIZED = 1 << 21
 _POOL_IF_ENDLESS = 1 << 14
 _DIGESTED = 1024
 _WATCHED_READS = 64
-_FEWEST_ASCENDING = 8
 
 
 class Order:
@@ -144,12 +142,6 @@ class Order:
                 return f"{self._held}:{self._digest_of(self._held)}"
             self._digest = self._digest or self._digest_of(_DIGESTED)
             return self._digest
-
-    def ascends(self) -> bool:
-        """Whether enough indices have been read to tell that it does."""
-        with self._lock:
-            keys = list(itertools.islice(itertools.chain.from_iterable(self._head), _DIGESTED))
-        return len(keys) >= _FEWEST_ASCENDING and ascends(keys)
 
     def matches(self, digest: str) -> bool:
         count, _, text = digest.rpartition(":")

@@ -2,6 +2,9 @@
 
 import base64
 import contextlib
+import hashlib
+import json
+import re
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +12,8 @@ from typing import Any
 import torch
 
 from sureload import _native
+from sureload._errors import SpecError
+from sureload._saved_state import DAMAGED
 from sureload.torch import _generators
 from sureload.torch._messages import PassInfo
 from sureload.torch._order import Order
@@ -23,6 +28,49 @@ def _pack(state: torch.Tensor) -> str:
 
 def _unpack(text: str) -> torch.Tensor:
     return torch.frombuffer(bytearray(zlib.decompress(base64.b64decode(text))), dtype=torch.uint8)
+
+
+def _checksum(order: Mapping[str, Any]) -> str:
+    return hashlib.blake2b(json.dumps(order, sort_keys=True).encode(), digest_size=4).hexdigest()
+
+
+def seal(order: Mapping[str, Any]) -> dict[str, Any]:
+    """With a checksum, since a key that is lost would resume in another order with no sign."""
+    return {**order, "checksum": _checksum(order)}
+
+
+def _is_generator(text: Any) -> bool:
+    try:
+        return bool(zlib.decompress(base64.b64decode(text)))
+    except (TypeError, ValueError, zlib.error):
+        return False
+
+
+def _is_valid(name: str, value: Any) -> bool:
+    match name:
+        case "order" | "left_off":
+            return isinstance(value, dict) and all(_is_valid(*item) for item in value.items())
+        case "generators":
+            return isinstance(value, dict) and all(map(_is_generator, value.values()))
+        case "generator":
+            return _is_generator(value)
+        case "sampler_epoch" | "ended_sampler_epoch":
+            return value is None or type(value) is int
+        case "digest":
+            return isinstance(value, str) and bool(re.fullmatch(r"(\d+:)?[0-9a-f]{16}", value))
+    return name in ("workers_stay", "workers_wait") and isinstance(value, bool)
+
+
+def unseal(state: Mapping[str, Any], streams: bool) -> dict[str, Any]:
+    """The state's order. Raises if that is damaged, or lost from a state that was not edited."""
+    order = state.get("order", {})
+    if isinstance(order, dict):
+        stored, order = order.get("checksum"), {k: v for k, v in order.items() if k != "checksum"}
+        needed = state.get("position") and "checksum" in state and not streams
+        whole = stored in (None, _checksum(order)) and ("sampler_epoch" in order or not needed)
+        if whole and _is_valid("order", order):
+            return order
+    raise SpecError(f'{DAMAGED}, or is not of a guarded loader: it has no valid "order"')
 
 
 def save_generators(parts: Parts, workers_stay: bool) -> dict[str, Any]:

@@ -2,19 +2,16 @@
 
 import contextlib
 import dataclasses
-import re
 import weakref
 from collections.abc import Sized
 from typing import Any
 
 import torch
 
-from sureload._order_check import ascends
+from sureload._saved_state import OrderSettings
 from sureload.torch import _internals
 from sureload.torch._collate import GuardedCollate
 from sureload.torch._options import Collation
-
-_ORDERED_SAMPLER = re.compile("Sequential|Ordered|Inference")
 
 _had_no_generator: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
@@ -49,8 +46,6 @@ class Parts:
     """Steps that each pass leaves out at its start."""
     period: int = 0
     """The steps of an epoch, if the indices go on from one epoch to the next."""
-    evaluates: bool = False
-    """A framework built it for evaluation."""
 
     @property
     def streams(self) -> bool:
@@ -71,20 +66,20 @@ class Parts:
         return _chain(self.indices)
 
     @property
-    def goes_in_order(self) -> bool:
-        """Whether the sampler says so. To run it would use up its random draws."""
-        if self.evaluates or self.streams:
-            return self.evaluates
-        sampler = self.samplers()[-1]
-        # Lightning shards a sampler by making it the dataset of a DistributedSampler.
-        if (wrapped := getattr(getattr(sampler, "dataset", None), "_sampler", None)) is not None:
-            sampler = sampler if getattr(sampler, "shuffle", False) else wrapped
-        if isinstance(sampler, range | list | tuple):
-            return ascends(sampler)
-        shuffle = getattr(sampler, "shuffle", None)
-        if isinstance(shuffle, bool):
-            return not shuffle
-        return any(_ORDERED_SAMPLER.search(kind.__name__) for kind in type(sampler).__mro__)
+    def is_sharded(self) -> bool:
+        """Whether the sampler says that it gives each of several ranks a part."""
+        names = ("num_replicas", "num_processes", "world_size")
+        counts = (getattr(sampler, name, None) for sampler in self.samplers() for name in names)
+        return any(isinstance(count, int) and count > 1 for count in counts)
+
+    def order_settings(self) -> OrderSettings:
+        """As far as the samplers declare them. A lone process also compares the order."""
+        samplers, data = self.samplers(), torch.utils.data
+        drops = any(getattr(sampler, "drop_last", None) is True for sampler in samplers)
+        shuffle = getattr(samplers[-1], "shuffle", None)
+        if isinstance(samplers[-1], data.RandomSampler | data.SequentialSampler):
+            shuffle = isinstance(samplers[-1], data.RandomSampler)
+        return {"drop_last": drops} | ({"shuffle": shuffle} if isinstance(shuffle, bool) else {})
 
     @property
     def generator_is_lent(self) -> bool:
@@ -152,7 +147,7 @@ def _period(loader: Any, indices: Any) -> int:
         return 0
 
 
-def parts_of(loader: Any, same_sizes: bool, evaluates: bool) -> Parts:
+def parts_of(loader: Any, same_sizes: bool) -> Parts:
     """As they are now. `same_sizes` is what is known from the loader that this one was made of."""
     note_samplers(loader)
     dataset, (indices, skipped) = loader.dataset, skipping(loader)
@@ -174,5 +169,4 @@ def parts_of(loader: Any, same_sizes: bool, evaluates: bool) -> Parts:
         _internals.settings_of(loader),
         skipped or 0,
         0 if streams else _period(loader, indices),
-        evaluates,
     )

@@ -4,8 +4,9 @@ import threading
 import time
 from typing import Any
 
-from sureload._errors import Error, PolicyError
+from sureload._errors import Error
 from sureload._findings import add_reads, logger
+from sureload._saved_state import START_AFRESH
 from sureload.torch import _order_plan
 from sureload.torch._feed import Feed
 from sureload.torch._guard import Guard, Progress
@@ -31,7 +32,11 @@ class Pass:
         self._interruptions = guard.session.interruptions
         self._epoch_told = guard.epochs_told
         if not guard.options.seeded and not guard.session.resuming:
-            self._start_as_stock()
+            try:
+                self._start_as_stock()
+            except Exception as error:
+                guard.session.note_stop(error, guard.start_log)
+                raise
 
     def _start_as_stock(self) -> None:
         guard, parts = self._guard, self._guard.parts
@@ -64,12 +69,14 @@ class Pass:
         if guard.follows_sampler and not session.chosen:
             guard.catch_up(parts.sampler_epoch() or 0)
         guard.settle()
-        guard.note_epoch_served()
+        guard.take_seed()
         session.begin_pass(alone=not guard.under_way)
         with session.core() as ledger:
             epoch, (skip, rest) = ledger.epoch, divmod(ledger.position * resuming, guard.stride)
             if rest:
-                guard.cannot_resume("the state was saved mid-epoch with another batch size")
+                guard.cannot_resume(
+                    f"the state was saved mid-epoch with another batch size; {START_AFRESH}"
+                )
                 saved = {}
             ledger.note_order("")
             guard.start_log(ledger)
@@ -117,19 +124,29 @@ class Pass:
             )
 
     def __next__(self) -> Any:
-        guard, began = self._guard, time.perf_counter()
+        guard = self._guard
         if self._over:
             raise StopIteration
+        if self._progress is not None and self._interruptions != guard.session.interruptions:
+            self._over = True
+            raise RuntimeError("this iterator has ended, as its loader was closed or given a state")
+        try:
+            return self._advance()
+        except StopIteration:
+            raise
+        except Exception as error:
+            if isinstance(error, Error):
+                self._end()
+            guard.session.note_stop(error, guard.start_log)
+            raise
+
+    def _advance(self) -> Any:
+        guard, began = self._guard, time.perf_counter()
         try:
             if self._progress is None:
                 if self._has_nothing_left():
                     raise StopIteration
                 self._progress = self._begin()
-            elif self._interruptions != guard.session.interruptions:
-                self._over = True
-                raise RuntimeError(
-                    "this iterator has ended, as its loader was closed or given a state"
-                )
             else:
                 guard.waits["consumer_wait"] += began - self._since
             assert self._pool is not None
@@ -146,12 +163,9 @@ class Pass:
         except StopIteration:
             if self._progress is not None:
                 guard.end_loop(self._progress)
+                if not guard.options.chooses_budget:
+                    self._progress.non_finite.stop_if_common()
             self._end()
-            raise
-        except Error as error:
-            self._end()
-            if isinstance(error, PolicyError) and guard.advice:
-                error.args = (f"{error}\n{guard.advice}",)
             raise
 
     def close(self) -> None:
@@ -185,6 +199,9 @@ class Pass:
                 progress.epoch,
             )
             guard.take_note(ledger, report)
+            guard.note_outsider(report)
+            if report.eventful:
+                guard.fail_if_order_is_fixed(ledger, report, feed.order)
             position = first * info.world_size + info.rank
             ledger.commit(
                 step,
@@ -195,6 +212,7 @@ class Pass:
                 report.eventful,
                 report.reads,
             )
+        progress.non_finite.add(report)
         progress.steps = step + (delivers or not streams)
         feed.census = guard.census
         if delivers:

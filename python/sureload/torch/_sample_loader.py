@@ -7,8 +7,8 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Callable, Set
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
 from sureload import _decoders, _findings, _native, _watch
 from sureload._errors import is_no_fault_of_a_sample
@@ -29,11 +29,6 @@ _MOST_FALSE_ALARMS = 3
 _CUT_OR_BLANK = ("truncated", "empty", "wrong_format")
 
 Get = Callable[[Any], Any]
-
-
-class Votes(Protocol):
-    def by_design(self, non_finite: list[str], may_vote: bool) -> Set[str]:
-        """Which of a sample's fields that are not finite may be so."""
 
 
 @dataclasses.dataclass
@@ -73,6 +68,8 @@ class SampleLoader:
         self.attempt = 0
         self.unseen = 0
         """Calls whose reads could not be watched, since this was last reset."""
+        self.outsider = ""
+        """The first file outside the manifest's root, since this was last reset."""
 
     def announce(self, step: int, attempt: int, samples: int = 1) -> None:
         self.attempt = attempt
@@ -165,8 +162,7 @@ class SampleLoader:
         trial.absent, trial.used_aside = outcome.absent, outcome.used_aside
         trial.written, trial.verdicts = outcome.written, outcome.verdicts
         trial.disturbance, trial.crowded = outcome.disturbance, outcome.crowded
-        if outcome.outsider and self._options.files and self._options.files.manifest:
-            self._options.files.manifest._warn_of_outsider(outcome.outsider)
+        self.outsider = self.outsider or outcome.outsider
         if outcome.failed_a_read:
             empty_hdf5_buffers(outcome.verdicts)
         for verdict in outcome.verdicts[:] if trial.sample is not None else ():
@@ -242,35 +238,29 @@ class SampleLoader:
             message = "does not exist, and the dataset gave another sample in its place"
             trial.verdicts.append(Finding("missing", message, path=name, reads=2))
 
-    def _rule_on(self, trial: Trial, votes: Votes, may_vote: bool) -> tuple[Any, list[Ruling]]:
+    def _rule_on(self, trial: Trial) -> tuple[Any, list[Ruling]]:
         policy = self._options.policy
         if fault := trial.loading_fault():
             others = [verdict for verdict in trial.verdicts[1:] if verdict.path != fault.path]
             return None, [(policy.judge(each, False), None) for each in (fault, *others)]
         scan = _native.Scan(_leaves.TYPES)
         scan.add(trial.sample)
-        non_finite = scan.non_finite()
-        return self._options.checker.apply(
-            trial.sample, non_finite, votes.by_design(non_finite, may_vote), policy
-        )
+        return self._options.checker.apply(trial.sample, scan.non_finite(), policy)
 
-    def judge(self, trial: Trial, votes: Votes, again: tuple[Get, Any, int] | None) -> Trial:
+    def judge(self, trial: Trial, again: tuple[Get, Any, int] | None) -> Trial:
         """Checks the sample, and gives the trial that counts. `again` is what it takes to load it a
         second time: the function, its item and the slot."""
         if again is not None and trial.absent:
             self._object_to_swap(trial, *again)
-        sample, rulings = self._rule_on(trial, votes, may_vote=False)
-        changed = self.doubt(trial, _deciding(rulings)[0]) if rulings else []
-        # Only NaN that the storage stands by is worth a vote.
-        if not (changed and again) and any(f.reason == "non_finite" for f, _ in rulings):
-            sample, rulings = self._rule_on(trial, votes, may_vote=True)
+        sample, rulings = self._rule_on(trial)
         if not rulings:
             return trial
         symptom, symptom_leaf = _deciding(rulings)
+        changed = self.doubt(trial, symptom)
         if again is not None and (changed or _deserves_second_try(trial, symptom)):
             first, trial = trial, self.reload(trial, *again)
             first_sample, first_rulings = sample, rulings
-            sample, rulings = self._rule_on(trial, votes, may_vote=True)
+            sample, rulings = self._rule_on(trial)
             if all(finding.event != "rejected" for finding, _ in rulings):
                 named = blame(first, symptom, symptom_leaf, self._often_absent)
                 if not changed and _has_only_avoided(named.path, first, trial):

@@ -23,6 +23,7 @@ def replay(guard: Guard, epoch: int, step: int, run: str | None) -> Any:
         raise SpecError("replay needs a map-style dataset, and a loader with a seed=")
     if parts.period:
         raise SpecError("a loader that keeps one endless iterator cannot replay a step")
+    guard.take_logged_seed(run)
     past = guard.session.find_step("torch", epoch, step, run)
     info = guard.pass_info(epoch)
 

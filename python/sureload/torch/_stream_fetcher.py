@@ -39,12 +39,10 @@ class StreamFetcher(BaseFetcher):
         self._items = items
         self._taken = 0
         self._ended = False
-        # Items that are yet to be judged; the one being judged; and those that passed.
+        # Items that are yet to be judged, and those that passed.
         self._ahead: collections.deque[Trial] = collections.deque()
-        self._judged: list[Trial] = []
         self._batch: list[Trial] = []
         self._dropped: list[Try] = []
-        self._delivered = 0
         self._last_files: list[str] = []
         self._failures_in_a_row = 0
         self._fatal: tuple[Trial, str] | None = None
@@ -99,9 +97,9 @@ class StreamFetcher(BaseFetcher):
 
     def _hold_vote(self) -> Census:
         self._look_ahead(len(self._ahead) + _native.voting_rounds[-1] - self._taken)
-        trials = [*self._batch, *self._judged, *self._ahead]
+        trials = [*self._batch, *self._ahead]
         ballots = [self.ballot(trial) for trial in trials if trial.loading_fault() is None]
-        return Census.of(ballots, self._delivered)
+        return Census.of(ballots)
 
     def _step(self, ticket: Ticket) -> list[Any]:
         self._ticket, size = ticket, len(ticket.keys)
@@ -129,14 +127,13 @@ class StreamFetcher(BaseFetcher):
         try:
             # A stream cannot be read again, so the user's function must leave the samples whole.
             given = samples if self.collation.stacked else _leaves.copy_containers(samples, 2)
-            batch = self.collation.apply(given)
+            batch = self.collation.apply(given, uniform=True)
         except Exception as error:
             if is_no_fault_of_a_sample(error):
                 raise
             return []
         self.report.slots = len(samples)
         self.report.keys = [self._id_of(n) for n in range(self._taken - len(samples), self._taken)]
-        self._delivered += len(samples)
         self._failures_in_a_row = 0
         if loading.plain:
             loading.trial(max(loading.plain))  # `deliver` takes the last files from a trial.
@@ -166,10 +163,8 @@ class StreamFetcher(BaseFetcher):
 
     def _judge(self, trial: Trial) -> None:
         trial.tried.name = trial.tried.name or str(trial.tried.id)
-        self._judged = [trial]
         self._split_off_skipped_files(trial)
-        self.loader.judge(trial, self, None)
-        self._judged = []
+        self.loader.judge(trial, None)
         self._failures_in_a_row = self._failures_in_a_row + 1 if trial.failure else 0
         if trial.passed:
             self._batch.append(trial)
@@ -208,7 +203,7 @@ class StreamFetcher(BaseFetcher):
         if usual and _endings(sound) >= usual:
             tried = Try(0, trial.tried.id, trial.tried.name)
             skipped = Trial(tried, watch=trial.watch, verdicts=trial.verdicts)
-            self._drop(self.loader.judge(skipped, self, None))
+            self._drop(self.loader.judge(skipped, None))
             trial.verdicts, trial.tried.files = [], sound
 
     def deliver(self, trials: dict[int, Trial], scan: _native.Scan, first_sample: Any) -> None:
@@ -258,7 +253,6 @@ class StreamFetcher(BaseFetcher):
             slot: [tried] for slot, tried in enumerate(tries) if tried.findings or tried.rejections
         }
         report.keys = [trial.tried.id for trial in delivered]
-        self._delivered += len(delivered)
         if delivered:
             samples = [trial.sample for trial in delivered]
             self.deliver(dict(enumerate(delivered)), scan_of(samples), samples[0])
