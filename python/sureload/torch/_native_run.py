@@ -65,7 +65,7 @@ def _spec_for(folder: Any, arguments: Arguments) -> tuple[dict[str, Any], str]:
                 f"the manifest describes {root}; for a copy, use sureload.Manifest(path, root=...)"
             )
     fields = {
-        "0": {"path": "{path}", "role": "image"} | field_for(folder.transform),
+        "0": {"path": "{path}", "role": "image", "pages": 0} | field_for(folder.transform),
         "1": {"value": "{label}", "dtype": "int64"},
     }
     spec = {"root": root, "manifest": manifest and manifest._path, "io": arguments["io"]}
