@@ -78,8 +78,10 @@ MapVotes::Tally MapVotes::Conclude() const {
   Mapping& map = *dataset_.map;
   if (voters_ == 0) {
     map.hopeless = failed_;
-    throw Error(Printable(fmt::format("no sample that was tried came through map: {}",
-                                      Describe(rejection_.value()))));
+    const std::string message = Printable(
+        fmt::format("no sample that was tried came through map: {}", Describe(rejection_.value())));
+    if (failed_) throw MapStopped(message);
+    throw Error(message);
   }
   Tally tally;
   const KeyVote& usual = std::ranges::max_element(keys_, {}, [](const auto& entry) {

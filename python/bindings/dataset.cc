@@ -8,7 +8,6 @@
 #include "loader/pipeline/admission.h"
 #include "loader/pipeline/engine.h"
 #include "loader/pipeline/sample_stream.h"
-#include "loader/samples/class_numbers.h"
 #include "loader/samples/windows.h"
 #include "loader/spec/describe.h"
 #include "loader/spec/implied.h"
@@ -163,12 +162,6 @@ void BindDataset(nb::module_& module) {
       .def(nb::init<std::shared_ptr<Dataset>>())
       .def("prepare", &Fetcher::Prepare)
       .def("fetch", &Fetcher::Fetch);
-
-  module.def("agree_on_classes", [](nb::handle source, nb::handle names, nb::handle remedy) {
-    if (const auto clash = RegisterNumbering({ToText(source), {ToTexts(names)}}))
-      throw SpecError(
-          fmt::format("{}: {}; {}", ToText(source), clash->description, ToText(remedy)));
-  });
 
   module.def("read_yaml", [](nb::handle name, nb::handle text) {
     Origin origin{.file = "--" + ToText(name)};

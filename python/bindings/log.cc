@@ -3,6 +3,7 @@
 #include <string>
 
 #include "loader/log/log_reader.h"
+#include "loader/log/secrets.h"
 #include "loader/pipeline/replay.h"
 #include "python/bindings/convert.h"
 
@@ -52,6 +53,8 @@ void BindLog(nb::module_& module) {
         }
         return rejections;
       });
+  module.def("without_secrets",
+             [](nb::handle text) { return ToPython(TextWithoutSecrets(ToText(text))); });
   module.def("read_log", ReadLog);
   module.def("find_step", FindOwnStep);
 }

@@ -9,6 +9,15 @@ from sureload import _native
 logger = logging.getLogger("sureload")
 
 
+def _hide_secrets(record: logging.LogRecord) -> bool:
+    """A message may quote an exception of the user's, and that a signed URL."""
+    record.msg, record.args = _native.without_secrets(record.getMessage()), ()
+    return True
+
+
+logger.addFilter(_hide_secrets)
+
+
 @dataclasses.dataclass
 class Finding:
     """A fault, where it was, and what was done. The bindings rely on the order of the fields."""

@@ -193,7 +193,10 @@ def test_a_value_that_a_later_step_refuses_is_found_in_a_shrunk_entry():
     np.save("a.npy", depth)
     np.save("b.npy", depth * 0)
     steps = [{"resize": 20}, {"random_crop": 8}]
-    spec = {"fields": {"x": {"path": "{n}.npy", "role": "image", "transform": steps}}, "policy": "skip"}
+    spec = {
+        "fields": {"x": {"path": "{n}.npy", "role": "image", "transform": steps}},
+        "policy": "skip",
+    }
     assert assert_cache_changes_nothing(spec).stats.rejected == 0
     steps.append({"cast": "uint8"})
     assert assert_cache_changes_nothing(spec).stats.reasons == {"overflow": 2}

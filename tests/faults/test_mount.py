@@ -81,7 +81,7 @@ def test_a_passing_fault_is_recovered(mount, make, fault, reason):
 @pytest.mark.parametrize(("fault", "reason"), FAULTS)
 def test_a_lasting_fault_costs_one_sample(mount, make, fault, reason):
     mounted = mount(f"{fault}:999:07.bin")
-    assert delivers_the_truth(make())
+    assert delivers_the_truth(make(policy="replace"))
     assert (mounted.fired(), events()) == ([(fault, "07.bin")], [("rejected", reason, "07.bin")])
 
 
@@ -115,7 +115,7 @@ def test_a_hung_read_is_abandoned_and_the_loader_closes(mount, make):
 @pytest.mark.parametrize(("opens", "event"), [(1, "recovered"), (999, "rejected")])
 def test_a_read_that_outlasts_sample_timeout_gets_one_more_worker(mount, opens, event):
     mounted = mount(f"hang:{opens}:07.bin")
-    assert delivers_the_truth(guarded(num_workers=1, sample_timeout=1))
+    assert delivers_the_truth(guarded(num_workers=1, sample_timeout=1, policy="replace"))
     assert (mounted.fired(), events()) == ([("hang", "07.bin")], [(event, "timeout", "07.bin")])
 
 

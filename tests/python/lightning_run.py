@@ -23,9 +23,11 @@ def make_loader(shuffle):
     if sys.argv[1] == "guarded":
         from sureload.torch import DataLoader
 
-        return DataLoader(Points(), batch_size=2, shuffle=shuffle)
+        return DataLoader(Points(), batch_size=2, shuffle=shuffle, policy="replace")
     field = {"path": "points/{n}.bin", "format": "raw", "dtype": "float32"}
-    return sureload.Loader({"fields": {"p": field}}, 2, shuffle=shuffle, output="torch")
+    return sureload.Loader(
+        {"fields": {"p": field}}, 2, shuffle=shuffle, output="torch", policy="replace"
+    )
 
 
 class Model(lightning.LightningModule):

@@ -95,7 +95,9 @@ def test_rank_is_found_late_from_the_launcher(points, monkeypatch):
 
 
 def test_substitutes_come_only_from_the_sampler(points):
-    loader = sureload.Loader(points(30, bad=[2]), batch_size=3, sampler=[2, 9, 2, 2, 11])
+    loader = sureload.Loader(
+        points(30, bad=[2]), batch_size=3, sampler=[2, 9, 2, 2, 11], policy="replace"
+    )
     assert len(loader) == 2
     for _ in range(3):
         assert set(values(loader)) == {9, 11}

@@ -1,6 +1,5 @@
 """Fields with roles stay together, whatever is drawn."""
 
-
 import numpy as np
 import pytest
 import sureload

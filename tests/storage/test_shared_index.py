@@ -52,6 +52,7 @@ def spec():
     }
     policy = {"rules": [{"reason": "missing", "action": "fill", "value": 0}]}
     choice = {"exclude": "bad.txt", "split": {"part": [0, 0.9]}, "weights": {"balance": "label"}}
+    choice |= {"listing": "manifest", "io": {"retries": 0}}
     return {"root": "data", "manifest": "manifest", "fields": fields, "policy": policy} | choice
 
 

@@ -75,6 +75,7 @@ void SampleCache::Recall(Sample& sample, bool urgent, std::weak_ptr<const void> 
     if (!measure && !wanted.expired()) cache->Recall(*parts, key);
   };
   const auto then = [this, &sample, parts](bool well) {
+    if (sample.voter) return;
     if (well) sample.cached = std::move(*parts);
     SpareFiles(sample);
     for (std::size_t file = 0; file < sample.files.size(); ++file) {
