@@ -18,7 +18,7 @@ constexpr std::size_t kMostLeftOut = 100'000;
 // The same for endings that one field could well have a mix of, and empty for an unknown one.
 std::string KindOfEnding(std::string_view path) {
   const std::string_view plain = WithoutCompression(path);
-  const std::string ending = EndingOf(plain);
+  std::string ending = EndingOf(plain);
   const FileCodec* codec = CodecNamedBy(plain);
   if ((codec != nullptr && codec->image) || ListsWord("heic heif jfif jp2 jxl", ending))
     return "image";

@@ -35,6 +35,14 @@ bool IsBlank(Cell cell) {
          (cell.kind == CellKind::kText && Trim(cell.text).empty());
 }
 
+// Text, bool, or int64 for any numbers.
+DType KindOfCell(const std::string& json) {
+  if (ParseNumber(json)) return DType::kInt64;
+  const Result<Array> value = DecodeJson(json, "", std::nullopt);
+  if (!value.ok()) return value.fault().reason == Reason::kAmbiguous ? DType::kInt64 : DType::kText;
+  return value.value().dtype() == DType::kFloat64 ? DType::kInt64 : value.value().dtype();
+}
+
 // The items of a cell that holds a JSON list.
 std::optional<std::vector<std::string>> ListItems(Cell cell) {
   if (cell.kind == CellKind::kText || !cell.text.starts_with('[')) return std::nullopt;
@@ -170,16 +178,7 @@ void Source::LearnType(std::span<const std::uint32_t> rows) {
     if (cell.kind == CellKind::kArray) return;
     if (cell.kind == CellKind::kAbsent) continue;
     const std::string json = AsJson(cell);
-    DType dtype = DType::kText;
-    if (cell.kind != CellKind::kText && ParseNumber(json)) {
-      dtype = DType::kInt64;
-    } else if (const auto value = cell.kind == CellKind::kText ? TextArray("")
-                                                               : DecodeJson(json, "", std::nullopt);
-               value.ok()) {
-      dtype = value.value().dtype() == DType::kFloat64 ? DType::kInt64 : value.value().dtype();
-    } else if (value.fault().reason == Reason::kAmbiguous) {
-      dtype = DType::kInt64;
-    }
+    const DType dtype = cell.kind == CellKind::kText ? DType::kText : KindOfCell(json);
     ++votes[dtype];
     negative |= json.starts_with('-');
     if (const std::string_view digits =
