@@ -29,4 +29,14 @@ int CountFewValues(const Array& image) {
   return static_cast<int>(seen.size());
 }
 
+bool HasHoles(const Array& image) {
+  if (image.shape().size() < 2 || SizeOf(image.dtype()) == 1 || IsComplex(image.dtype()))
+    return false;
+  return VisitScalar(image.dtype(), [&]<typename T>(T) {
+    const auto zeros =
+        std::ranges::count_if(Scalars<T>(image), [](T value) { return Widen(value) == 0; });
+    return 50 * zeros > std::ssize(Scalars<T>(image)) && zeros < std::ssize(Scalars<T>(image));
+  });
+}
+
 }  // namespace sureload

@@ -23,11 +23,15 @@ struct Traits {
   std::int64_t rate = 0;
   /// The first three rows of the map from a volume's voxels to space.
   std::optional<std::array<double, 12>> affine;
-  /// As CountFewValues gives it, where the loader has looked.
+  /// As CountFewValues and HasHoles give them, where the loader has looked.
   std::optional<int> few_values;
+  bool holes = false;
 };
 
 /// How many distinct pixels an image has, if they are as few as a mask's; otherwise 0.
 int CountFewValues(const Array& image);
+
+/// Whether it has more than 8 bits, and many zeros, as a depth map has where there was no reading.
+bool HasHoles(const Array& image);
 
 }  // namespace sureload

@@ -172,6 +172,7 @@ std::vector<Refusal> Dataset::Refusals() const {
   if (spec.origin.logged) return {};
   std::vector<Refusal> refusals = ListingRefusals();
   std::ranges::copy(index.refusals(), std::back_inserter(refusals));
+  std::ranges::move(FindStackedRows(spec, augmentation), std::back_inserter(refusals));
   std::ranges::move(FindLeftCoordinates(spec, augmentation), std::back_inserter(refusals));
   return refusals;
 }

@@ -1,6 +1,7 @@
 #include "loader/pipeline/field_evidence.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "values/elements.h"
 
@@ -10,9 +11,11 @@ namespace {
 // Whether two columns side by side could be x and y. A sweep, a sound and an embedding have too
 // many negative values for that, and a list of yes and no has no others than 0 and 1.
 bool LiesInImage(const Array& array, std::int64_t longest_side) {
+  if (array.size() == 0) return false;
   const std::size_t width = array.shape().size() > 1 ? array.shape().back() : 1;
   std::vector<std::size_t> inside(width);
   bool only_flags = true;
+  double sum = 0;
   VisitScalar(array.dtype(), [&]<typename T>(T) {
     std::size_t i = 0;
     for (const T scalar : Scalars<T>(array)) {
@@ -22,14 +25,36 @@ bool LiesInImage(const Array& array, std::int64_t longest_side) {
           (value < 0 && value != -1) || value > 2 * static_cast<double>(longest_side);
       inside[i++ % width] += outside ? 0 : 1;
       only_flags &= value == 0 || value == 1;
+      sum += value;
     }
   });
   const auto fits = [&](std::size_t count) { return 4 * count >= 3 * (array.size() / width); };
-  if (only_flags || array.shape().size() == 1)
-    return !only_flags && array.size() > 1 && fits(inside[0]);
+  if (only_flags) return false;
+  if (array.shape().size() == 1) {
+    // A flat list of places has them in pairs, or in threes with a flag. Probabilities add up to 1.
+    const bool groups = array.size() % 2 == 0 || (array.size() % 3 == 0 && array.size() > 3);
+    return groups && fits(inside[0]) && std::fabs(sum - 1) > 1e-4;
+  }
   return std::ranges::adjacent_find(inside, [&](std::size_t x, std::size_t y) {
            return fits(x) && fits(y);
          }) != inside.end();
+}
+
+// Whole numbers beside them may be classes, but only in one column.
+bool HasOnlyShares(const Array& array) {
+  const std::size_t width = array.shape().back();
+  std::vector<bool> beyond(width);
+  bool fractions = false;
+  VisitScalar(array.dtype(), [&]<typename T>(T) {
+    std::size_t i = 0;
+    for (const T scalar : Scalars<T>(array)) {
+      const auto value = static_cast<double>(Widen(scalar));
+      if (value > 1) beyond[i % width] = true;
+      fractions |= value > 0 && value < 1;
+      ++i;
+    }
+  });
+  return fractions && std::count(beyond.begin(), beyond.end(), true) <= (width > 4 ? 1 : 0);
 }
 
 }  // namespace
@@ -43,19 +68,28 @@ void FieldEvidence::Add(const Sample::FieldState& state, std::int64_t longest_si
   ++decoded_;
   const Traits& traits = state.traits;
   pictures_ += traits.picture ? 1 : 0;
+  palettes_ += traits.palette ? 1 : 0;
+  holes_ += traits.holes ? 1 : 0;
   vectors_ |= traits.vectors;
   if (traits.palette || traits.few_values > 1) {
     ++few_values_;
   } else if (traits.few_values != 1) {
     ++many_values_;
   }
-  if (!state.value || traits.picture || field_.role || IsText(state.value->dtype) ||
-      IsComplex(state.value->dtype))
+  const Shape& shape = state.decoded->shape;
+  const DType dtype = state.decoded->dtype;
+  if (traits.picture || field_.role || IsText(dtype) || IsComplex(dtype) || shape.empty() ||
+      std::ranges::count(shape, 0) > 0)
     return;
-  const Shape& shape = state.value->shape;
-  if (shape.empty() || std::ranges::count(shape, 0) > 0) return;
   const bool small = shape.size() <= 3 && shape[0] <= kMostRows && shape.back() <= kWidestRow;
-  ++(small && LiesInImage(state.value->Whole(), longest_side) ? within_image_ : beyond_image_);
+  const bool within = small && state.annotation && LiesInImage(*state.annotation, longest_side);
+  ++(within ? within_image_ : beyond_image_);
+  in_shares_ += within && sureload::IsFloat(dtype) && HasOnlyShares(*state.annotation) ? 1 : 0;
+}
+
+std::optional<DType> FieldEvidence::dtype() const {
+  const auto first = std::ranges::find_if(layouts_, &std::optional<Layout>::has_value);
+  return first == layouts_.end() ? std::nullopt : std::optional((*first)->dtype);
 }
 
 bool FieldEvidence::IsArray() const {

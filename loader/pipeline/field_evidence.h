@@ -24,6 +24,12 @@ class FieldEvidence {
   [[nodiscard]] bool IsPictureFile() const;
   /// It is a palette image, or a lossless one of few values.
   [[nodiscard]] bool HasFewValues() const;
+  [[nodiscard]] bool HasPalette() const { return 2 * palettes_ > decoded_; }
+  [[nodiscard]] bool HasHoles() const { return 2 * holes_ > decoded_; }
+  /// Of the first voter that gave one.
+  [[nodiscard]] std::optional<DType> dtype() const;
+  /// None of its fractions is over 1, so resizing would not change what they point at.
+  [[nodiscard]] bool IsInShares() const { return in_shares_ > 0 && in_shares_ == within_image_; }
   [[nodiscard]] bool HoldsVectors() const { return vectors_; }
   /// Each row is a few points, as the keypoints of one person are.
   [[nodiscard]] bool IsGroupsOfPoints() const;
@@ -50,12 +56,15 @@ class FieldEvidence {
   std::vector<std::optional<Layout>> layouts_;
   std::int64_t decoded_ = 0;
   std::int64_t pictures_ = 0;
+  std::int64_t palettes_ = 0;
+  std::int64_t holes_ = 0;
   bool vectors_ = false;
   // Voters for and against. Those that are empty or of one value show nothing.
   std::int64_t few_values_ = 0;
   std::int64_t many_values_ = 0;
   std::int64_t within_image_ = 0;
   std::int64_t beyond_image_ = 0;
+  std::int64_t in_shares_ = 0;
 };
 
 }  // namespace sureload

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "loader/policy/vote.h"
 #include "values/elements.h"
@@ -21,10 +23,45 @@ bool DropsRows(const Policy& policy, const Field& field) {
   });
 }
 
+// As the pairs of super-resolution are.
+bool AreScaledCopies(Sides a, Sides b) {
+  if (a.height < b.height) std::swap(a, b);
+  const std::int64_t factor = a.height / b.height;
+  return factor > 1 && a == Sides{b.height * factor, b.width * factor};
+}
+
+// `normalize` divides integers by their type's maximum, and takes floats as they are.
+std::string FindWrongUnits(const Chain& chain, DType decoded) {
+  bool integers = IsInteger(decoded);
+  bool rescaled = false;
+  for (const Link& link : chain) {
+    const ValueStep* step = link.step->by_value();
+    if (link.type == &kNormalizeStep) {
+      if (integers && std::fabs(step->Undo(0, 0)) > 1)
+        return "`normalize` divides its integers by their type's maximum first, but the mean is "
+               "over 1; put "
+               "`{cast: float32}` before it, to keep their units";
+      if (!integers && !rescaled && decoded == DType::kUint8 && step->Undo(1, 0) < 1)
+        return "`cast` leaves its values from 0 to 255, but `normalize` is for 0 to 1; remove the "
+               "cast, or "
+               "put `{scale: 1}` after it if that is meant";
+      return "";
+    }
+    if (step == nullptr) continue;
+    rescaled |= link.type == &kScaleStep || link.type == &kLutStep;
+    integers =
+        !step->gives_floats() && (integers || link.type == &kCastStep) && link.type != &kLutStep;
+  }
+  return "";
+}
+
 }  // namespace
 
 RoleVotes::RoleVotes(Dataset& dataset) : dataset_(dataset), fields_(dataset.spec.fields) {
-  for (const Field& field : fields_) evidence_.emplace_back(field);
+  for (const Field& field : fields_) {
+    evidence_.emplace_back(field);
+    columns_.emplace_back(dataset.spec, field);
+  }
 }
 
 bool RoleVotes::wanted() const {
@@ -41,7 +78,10 @@ void RoleVotes::Add(const Sample& sample) {
     if (layout && !layout->shape.empty() && !FirstMove(ChainAt(i)).empty())
       longest_side = std::max(longest_side, std::ranges::max(layout->shape));
   }
-  for (std::size_t i = 0; i < fields_.size(); ++i) evidence_[i].Add(sample.fields[i], longest_side);
+  for (std::size_t i = 0; i < fields_.size(); ++i) {
+    evidence_[i].Add(sample.fields[i], longest_side);
+    if (const auto& annotation = sample.fields[i].annotation) columns_[i].Add(*annotation);
+  }
 }
 
 bool RoleVotes::IsTable(std::size_t index) const {
@@ -122,7 +162,7 @@ bool RoleVotes::MovesWith(std::size_t index, std::size_t other) const {
     const auto others_sides = SidesBeforeSteps(other, voter);
     const auto own_sides = SidesBeforeSteps(index, voter);
     if (!others_sides) continue;
-    const bool as_stored = labels && own_sides;
+    const bool as_stored = own_sides && (labels || AreScaledCopies(*own_sides, *others_sides));
     // Steps that differ in their odds alone take many draws to tell apart.
     const int draws = ++tried == 1 ? 32 * kDraws : kDraws;
     if (MoveAlike(own, as_stored ? *own_sides : *others_sides, others, *others_sides,
@@ -191,6 +231,19 @@ std::string RoleVotes::FindUnturnedVectors(std::size_t index) const {
       field.name);
 }
 
+std::string RoleVotes::FindMisreadValues(std::size_t index) const {
+  const Field& field = fields_[index];
+  const FieldEvidence& evidence = evidence_[index];
+  if (evidence.HasPalette() && field.color == Color::kGray &&
+      (!field.role || field.role == Role::kMask))
+    return "`color: gray` would give the brightness of its palette's colours, and not its ids; "
+           "give it "
+           "`color: stored`, or `role: image` if it is a picture";
+  const auto dtype = evidence.dtype();
+  const std::string units = dtype ? FindWrongUnits(ChainAt(index), *dtype) : "";
+  return units.empty() ? columns_[index].FindMisreading() : units;
+}
+
 std::string RoleVotes::FindLostRows(std::size_t index) const {
   const Field& field = fields_[index];
   const bool may_follow =
@@ -253,6 +306,12 @@ std::string RoleVotes::FindLeftRows(std::size_t index) const {
   for (std::size_t other = 0; other < fields_.size(); ++other) {
     const std::string_view random = FirstRandomMove(ChainAt(other));
     const std::string_view step = random.empty() ? FirstMove(ChainAt(other)) : random;
+    const auto only_resizes = [](const Link* link) {
+      return link->type == &kResizeStep || link->step->geometric() == nullptr;
+    };
+    if (random.empty() && evidence.IsInShares() &&
+        std::ranges::all_of(Flatten(ChainAt(other)), only_resizes))
+      continue;
     if (step.empty() || !IsPicture(other) ||
         !(coco_boxes || evidence.MayBeCoordinates(random.empty())))
       continue;
@@ -269,9 +328,15 @@ std::string RoleVotes::FindLeftRows(std::size_t index) const {
 
 std::string RoleVotes::FindBlending(std::size_t index) const {
   const Field& field = fields_[index];
-  if (field.role || field.color == Color::kStored || !evidence_[index].HasFewValues() ||
-      !Interpolates(ChainAt(index)))
-    return "";
+  if (field.role || field.color == Color::kStored || !Interpolates(ChainAt(index))) return "";
+  const auto is_photo = [](const FieldEvidence& other) {
+    return other.IsPictureFile() && other.dtype() == DType::kUint8 && !other.HasFewValues();
+  };
+  if (evidence_[index].HasHoles() && std::ranges::any_of(evidence_, is_photo))
+    return "it has many zeros, as a depth map has where there was no reading, and its steps would "
+           "blend "
+           "them into its values; give it `role: mask`, or `role: image` if it is a picture";
+  if (!evidence_[index].HasFewValues()) return "";
   return "it has a palette or few values, as a mask does, and its steps would blend them; give it "
          "`role: mask`, or `role: image` if it is a picture";
 }
@@ -281,9 +346,9 @@ std::vector<Refusal> RoleVotes::Conclude() const {
   dataset_.ties.clear();
   for (std::size_t index = 0; index < fields_.size(); ++index) {
     for (const auto find :
-         {&RoleVotes::FindScrambledRows, &RoleVotes::FindWrongAxes, &RoleVotes::FindUnturnedVectors,
-          &RoleVotes::FindLostRows, &RoleVotes::FindLackOfRole, &RoleVotes::FindLeftPicture,
-          &RoleVotes::FindLeftRows, &RoleVotes::FindBlending}) {
+         {&RoleVotes::FindScrambledRows, &RoleVotes::FindMisreadValues, &RoleVotes::FindWrongAxes,
+          &RoleVotes::FindUnturnedVectors, &RoleVotes::FindLostRows, &RoleVotes::FindLackOfRole,
+          &RoleVotes::FindLeftPicture, &RoleVotes::FindLeftRows, &RoleVotes::FindBlending}) {
       std::string cause = (this->*find)(index);
       if (cause.empty()) continue;
       refusals.push_back({"fields." + fields_[index].name, std::move(cause)});

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/pipeline/column_evidence.h"
 #include "loader/pipeline/dataset.h"
 #include "loader/pipeline/field_evidence.h"
 
@@ -17,7 +18,7 @@ class RoleVotes {
 
   /// Whether the spec has any step or repair that could do such harm.
   [[nodiscard]] bool wanted() const;
-  /// The sample must still have its values.
+
   void Add(const Sample& sample);
   /// At most one for each field. Gives the dataset its ties.
   [[nodiscard]] std::vector<Refusal> Conclude() const;
@@ -40,6 +41,7 @@ class RoleVotes {
   [[nodiscard]] std::string FindScrambledRows(std::size_t index) const;
   [[nodiscard]] std::string FindWrongAxes(std::size_t index) const;
   [[nodiscard]] std::string FindUnturnedVectors(std::size_t index) const;
+  [[nodiscard]] std::string FindMisreadValues(std::size_t index) const;
   [[nodiscard]] std::string FindLostRows(std::size_t index) const;
   [[nodiscard]] std::string FindLackOfRole(std::size_t index) const;
   [[nodiscard]] std::string FindLeftPicture(std::size_t index) const;
@@ -49,6 +51,7 @@ class RoleVotes {
   Dataset& dataset_;
   const std::vector<Field>& fields_;
   std::vector<FieldEvidence> evidence_;
+  std::vector<ColumnEvidence> columns_;
 };
 
 }  // namespace sureload

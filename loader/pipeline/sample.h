@@ -51,6 +51,8 @@ struct Sample {
     std::optional<Layout> decoded;
     /// Of its first file.
     Traits traits;
+    /// For a voter, that file's array if it is small enough to be an annotation.
+    std::optional<Array> annotation;
     /// Where in the batch the value belongs, if that is known beforehand.
     std::optional<Array> destination;
   };

@@ -49,7 +49,7 @@ void SampleStream::Push(Candidate candidate, std::uint64_t key) {
       file.read.ranges.reset();
     }
     for (Sample::FieldState& field : sample.fields) {
-      if (field.value && keep == Keep::kVerdicts) field.value->parts.clear();
+      if (field.value && keep != Keep::kValues) field.value->parts.clear();
     }
     target->sample = std::move(sample);
     target->error = error;

@@ -16,10 +16,10 @@ class SampleStream {
  public:
   enum class Keep : std::uint8_t {
     kValues,
-    /// The same, for voters. See Sample::voter.
-    kEvidence,
     /// Free the bytes and arrays at once; only verdicts, hashes, dtypes and shapes are wanted.
     kVerdicts,
+    /// The same, for voters. See Sample::voter.
+    kEvidence,
   };
 
   /// Both must outlive it.

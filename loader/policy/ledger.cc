@@ -120,8 +120,9 @@ std::optional<std::string> Ledger::CommitSlot(const StepPlan& step, const SlotOu
     record.also.assign(tried.rejections.begin() + 1, tried.rejections.end());
     if (record.action == Action::kFail) {
       // Only where the user has not asked for the stop is there anything to advise.
-      const std::string allow =
-          advice_at_fail_.empty() ? "" : HowToAllow({record}, options_.syntax);
+      const std::string allow = advice_at_fail_.empty() || record.fault.reason != Reason::kNonFinite
+                                    ? ""
+                                    : HowToAllow({record}, options_.syntax);
       return fmt::format("stopped by the action `fail`: {}{}{}{}", Describe(record, ""),
                          advice_at_fail_.empty() ? "" : "\n", advice_at_fail_, allow);
     }

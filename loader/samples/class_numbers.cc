@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "os/fork.h"
+#include "values/encoding.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -23,15 +24,22 @@ struct Overlap {
   bool agrees = true;
   // Otherwise, the numbers that one name has in each.
   std::pair<std::size_t, std::size_t> differing;
+  bool spelt_alike = true;
 };
 
 Overlap FindOverlap(const ClassNames& own, const ClassNames& other) {
-  std::map<std::string_view, std::size_t> numbers;
-  for (const std::string& name : other) numbers.emplace(name, numbers.size());
+  std::map<std::string, std::size_t> numbers;
+  for (std::size_t number = 0; number < other.size(); ++number)
+    numbers.emplace(other[number], number);
+  // A name that is just the same goes first.
+  for (std::size_t number = 0; number < other.size(); ++number)
+    numbers.emplace(LooseClassName(other[number]), number);
   Overlap overlap;
   for (std::size_t number = 0; number < own.size(); ++number) {
-    const auto found = numbers.find(own[number]);
+    auto found = numbers.find(own[number]);
+    if (found == numbers.end()) found = numbers.find(LooseClassName(own[number]));
     if (found == numbers.end()) continue;
+    overlap.spelt_alike &= other[found->second] == own[number];
     ++overlap.shared;
     if (found->second != number && std::exchange(overlap.agrees, false))
       overlap.differing = {number, found->second};
@@ -55,8 +63,9 @@ std::optional<NumberingClash> FindClash(const ClassNames& own, const Numbering& 
   NumberingClash clash{.description = fmt::format(
                            "the class \"{}\" has the number {} here, but {} in the loader of {}",
                            PrintableLine(own[best.differing.first]), best.differing.first,
-                           best.differing.second, PrintableLine(earlier.source)),
-                       .both = *twin};
+                           best.differing.second, PrintableLine(earlier.source))};
+  if (!best.spelt_alike) return clash;
+  clash.both = *twin;
   const std::set<std::string_view> known(twin->begin(), twin->end());
   std::ranges::copy_if(own, std::back_inserter(clash.both),
                        [&](const std::string& name) { return !known.contains(name); });
@@ -64,6 +73,13 @@ std::optional<NumberingClash> FindClash(const ClassNames& own, const Numbering& 
 }
 
 }  // namespace
+
+std::string LooseClassName(std::string_view name) {
+  name = Trim(name);
+  // A data frame turns a column of whole numbers into floats as soon as one is blank.
+  if (name.ends_with(".0") && ParseInteger(name.substr(0, name.size() - 2))) name.remove_suffix(2);
+  return Folded(name);
+}
 
 std::optional<NumberingClash> RegisterNumbering(Numbering numbering) {
   // A sweep that runs its trials in one process gives each a working directory of its own.

@@ -2,12 +2,16 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // Keeps the loaders of a process from giving one class two numbers, as those of a training and a
 // validation folder do if one of them lacks a class.
 
 namespace sureload {
+
+/// The same for names that are surely of one class: "Cat" and "cat ", or "1" and "1.0".
+std::string LooseClassName(std::string_view name);
 
 struct Numbering {
   /// Tells the data from other data. It is shown to the user.
@@ -24,7 +28,8 @@ struct NumberingClash {
   /// An index into Numbering::fields.
   std::size_t field = 0;
   std::string description;
-  /// The earlier loader's names, and then those that it lacks.
+  /// The earlier loader's names, and then those that it lacks. Empty if the two spell a class
+  /// differently, which no one list mends.
   std::vector<std::string> both;
 };
 

@@ -93,11 +93,15 @@ class Finder {
       found_.rows.reserve(listing_.manifest->size());
     }
     std::vector<LeftOut> left_out;
-    for (const Pattern& pattern : patterns_)
+    for (const Pattern& pattern : patterns_) {
+      const std::size_t before = table().rows;
       Collect(pattern, left_out.emplace_back(spec_, pattern));
+      if (table().rows == before) found_.omissions.push_back(left_out.back().DescribeNoMatch());
+    }
     if (found_.rows.empty()) FailEmpty();
     for (LeftOut& each : left_out) {
       each.AddClassFolders(found_.class_folders);
+      if (auto omission = each.FindNestedFiles()) found_.omissions.push_back(std::move(*omission));
       if (auto omission = each.FindOtherEndings(table()))
         found_.omissions.push_back(std::move(*omission));
     }
@@ -117,7 +121,9 @@ class Finder {
     Walk(
         file_system_, spec_.root, pattern != nullptr ? pattern->Folder() : "", spec_.io,
         [&](std::string_view folder) {
-          const bool enter = pattern != nullptr ? pattern->MayMatchBelow(folder) : ++folders < 200;
+          const bool enter =
+              (pattern != nullptr ? pattern->MayMatchBelow(folder) : ++folders < 200) ||
+              (left_out != nullptr && left_out->LooksInto(folder));
           if (left_out != nullptr) left_out->SeeFolder(folder, enter);
           return enter;
         },

@@ -50,7 +50,34 @@ LeftOut::LeftOut(const Spec& spec, const Pattern& pattern)
       continue;
     levels_.push_back(
         {Pattern(field.class_of).names()[0], static_cast<std::size_t>(level - levels.begin())});
+    const std::size_t close = text.find('}', text.rfind('/'));
+    if (level == levels.end() - 2 && levels.back().starts_with('{') &&
+        !levels.back().starts_with("{{") && text.find("**") == std::string::npos &&
+        !extension_.empty())
+      nested_pattern_.emplace(text.substr(0, close) + "**" + text.substr(close));
   }
+}
+
+bool LeftOut::LooksInto(std::string_view folder) const {
+  // What lies far below, as in a virtual environment beside the classes, is hardly theirs.
+  constexpr std::ptrdiff_t kDeepest = 2;
+  return nested_pattern_ && nested_pattern_->MayMatchBelow(folder) &&
+         std::ranges::count(folder, '/') <= std::ranges::count(pattern_.text(), '/') + kDeepest;
+}
+
+std::optional<Refusal> LeftOut::FindNestedFiles() const {
+  if (nested_ == 0) return std::nullopt;
+  return Refusal{key_,
+                 fmt::format("\"{}\" leaves out {} in deeper folders, such as {}; write `path: "
+                             "\"{}\"` to take them, or add `listing: found` to leave them out",
+                             pattern_.text(), Count(nested_, "file"), PrintableLine(first_nested_),
+                             nested_pattern_.value().text())};
+}
+
+Refusal LeftOut::DescribeNoMatch() const {
+  return {key_, fmt::format("no file matches \"{}\"; mend the path, or add `listing: found` if "
+                            "every sample is to lack it",
+                            pattern_.text())};
 }
 
 void LeftOut::SeeForeign(std::string_view path) {
@@ -73,6 +100,11 @@ void LeftOut::SeeFolder(std::string_view folder, bool entered) {
 }
 
 void LeftOut::SeeUnmatched(std::string_view path) {
+  if (std::vector<std::string_view> values;
+      nested_pattern_ && nested_pattern_->Match(path, values)) {
+    if (nested_++ == 0) first_nested_ = path;
+    return;
+  }
   const std::string_view ending = WholeEnding(path);
   if (!extension_.empty() && !ending.empty() && KindOfEnding(path) == KindOfEnding(extension_)) {
     std::string renamed = std::string(path.substr(0, path.size() - ending.size())) + extension_;

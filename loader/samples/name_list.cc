@@ -78,6 +78,10 @@ std::optional<std::string> NameList::FindNearMiss(std::string_view name,
     const auto miss =
         unmatched_->find(WithoutEnding(Folded(Relative(i < files.size() ? files[i] : name))));
     if (miss != unmatched_->end()) return miss->second;
+    if (i == files.size()) break;
+    const auto bare =
+        unmatched_->find(WithoutEnding(Folded(files[i].substr(files[i].rfind('/') + 1))));
+    if (bare != unmatched_->end()) return bare->second;
   }
   return std::nullopt;
 }

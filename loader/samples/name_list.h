@@ -17,7 +17,7 @@ class NameList {
   bool Lists(std::string_view name, std::span<const std::string> files);
   [[nodiscard]] bool matches_nothing() const;
   /// Call it once all samples have been offered to Lists. Gives a line that has matched nothing,
-  /// but for its case, its ending or the root's name would match this sample.
+  /// but for its case, its ending or its folders would match this sample.
   std::optional<std::string> FindNearMiss(std::string_view name,
                                           std::span<const std::string> files);
   /// Of the lines that no call has matched, as in `no sample or file matches 2 lines, such as "a"`.

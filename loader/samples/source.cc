@@ -9,11 +9,11 @@
 #include "codecs/formats/json.h"
 #include "codecs/formats/json_tree.h"
 #include "loader/log/json_line.h"
+#include "loader/samples/class_numbers.h"
 #include "loader/spec/validate.h"
 #include "loader/syntax/text_file.h"
 #include "sureload/errors.h"
 #include "values/elements.h"
-#include "values/encoding.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -133,11 +133,12 @@ std::optional<Refusal> Source::FindTwinClasses() const {
   std::map<std::string, std::string_view> folded;
   for (const std::string& name :
        field_->classes.empty() ? std::span(classes_) : std::span<const std::string>()) {
-    const auto [twin, added] = folded.emplace(Folded(Trim(name)), name);
+    const auto [twin, added] = folded.emplace(LooseClassName(name), name);
     if (added) continue;
     return Refusal{
         "fields." + field_->name,
-        fmt::format("the classes \"{}\" and \"{}\" differ only in case, spaces or Unicode form; "
+        fmt::format("the classes \"{}\" and \"{}\" differ only in case, spaces or the way they are "
+                    "written; "
                     "give them one name or, "
                     "if they are two classes, give the field `classes: {}`",
                     PrintableLine(twin->second), PrintableLine(name), JsonLine(classes_))};

@@ -69,8 +69,7 @@ void ValidateLinks(const Spec& spec, const Field& field, const Scope& scope) {
                 "matrix", "takes no role, rows_of, channels or shape");
 }
 
-void ValidateRole(const Spec& spec, const Field& field, const Augmentation& augmentation,
-                  const Scope& scope) {
+void ValidateRole(const Field& field, const Augmentation& augmentation, const Scope& scope) {
   const Chain chain = ChainOf(field);
   if (HoldsRows(field) || !field.rows_of.empty()) {
     const auto for_images = [](const Step& step) { return step.by_value() == nullptr; };
@@ -80,12 +79,6 @@ void ValidateRole(const Spec& spec, const Field& field, const Augmentation& augm
     scope.Require(field.paths.empty() || field.join == Join::kConcat, "paths",
                   "rows from several files need `join: concat`");
     scope.Require(field.channels == ChannelAxis::kLast, "channels", "goes only with images");
-    const Field& leader =
-        field.rows_of.empty() ? field : spec.fields[FindField(spec, field.rows_of).value()];
-    scope.Require(
-        field.collate.value_or(Collate::kStack) != Collate::kStack ||
-            !LosesRows(leader, augmentation),
-        "", "`augment` may drop some of its rows, so it needs `collate: pad`, `concat` or `list`");
   }
   scope.Require(!HoldsRows(field) || LiesIn3d(field) || augmentation.frame, "role",
                 "needs its image's size, so some field must have `role: image`");
@@ -199,13 +192,12 @@ void ValidateRoles(const Spec& spec) {
               "has steps in 2D, but no field has `role: image` or `mask`");
   top.Require(!augmentation.in_3d || std::ranges::any_of(spec.fields, LiesIn3d), "augment",
               "has steps in 3D, but no field has `role: points` or `boxes3d`");
-  for (const Field& field : spec.fields) {
-    const Scope scope{spec.origin, "fields." + field.name};
+  ValidateEachField(spec, [&](const Field& field, const Scope& scope) {
     ValidateCoordinates(field, scope);
     ValidateLinks(spec, field, scope);
-    ValidateRole(spec, field, augmentation, scope);
+    ValidateRole(field, augmentation, scope);
     if (!spec.origin.logged) ValidateBackground(field, augmentation, scope);
-  }
+  });
 }
 
 bool LosesRows(const Field& field, const Augmentation& augmentation) {
@@ -218,6 +210,20 @@ bool LosesRows(const Field& field, const Augmentation& augmentation) {
           (loses || step->drops_rows()) && !(step->counts_points() && field.role == Role::kPoints);
   }
   return loses;
+}
+
+std::vector<Refusal> FindStackedRows(const Spec& spec, const Augmentation& augmentation) {
+  std::vector<Refusal> refusals;
+  for (const Field& field : spec.fields) {
+    const Field& leader =
+        field.rows_of.empty() ? field : spec.fields[FindField(spec, field.rows_of).value()];
+    if (field.collate.value_or(Collate::kStack) == Collate::kStack &&
+        LosesRows(leader, augmentation))
+      refusals.push_back(
+          {"fields." + field.name,
+           "`augment` may drop some of its rows, so it needs `collate: pad`, `concat` or `list`"});
+  }
+  return refusals;
 }
 
 }  // namespace sureload

@@ -64,4 +64,7 @@ void ValidateRoles(const Spec& spec);
 /// Whether the draws or the data decide how many of the field's rows `augment` leaves.
 bool LosesRows(const Field& field, const Augmentation& augmentation);
 
+/// For each field that is stacked, though the draws decide how many rows it has.
+std::vector<Refusal> FindStackedRows(const Spec& spec, const Augmentation& augmentation);
+
 }  // namespace sureload

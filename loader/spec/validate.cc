@@ -225,8 +225,7 @@ void Validate(const Spec& spec) {
               R"(a spec needs at least one, as in `fields: {image: {path: "{name}.jpg"}}`)");
   std::set<std::string> outputs;
   std::vector<std::string_view> names;
-  for (const Field& field : spec.fields) {
-    const Scope scope{spec.origin, "fields." + field.name};
+  ValidateEachField(spec, [&](const Field& field, const Scope& scope) {
     scope.Require(!field.name.empty(), "", "a field needs a name");
     ValidateSource(field, scope);
     ValidateFormat(field, scope);
@@ -237,7 +236,7 @@ void Validate(const Spec& spec) {
       scope.Require(outputs.insert(name).second, "",
                     fmt::format("the batch would hold \"{}\" twice; rename a field", name));
     }
-  }
+  });
   ValidateRoles(spec);
   ValidateSampling(spec, top);
   Validate(spec.policy, spec.origin);

@@ -47,4 +47,17 @@ void Scope::Require(bool holds, std::string_view key, std::string_view cause) co
     FailAt(origin, prefix + (prefix.empty() || key.empty() ? "" : ".") + std::string(key), cause);
 }
 
+void ValidateEachField(const Spec& spec,
+                       const std::function<void(const Field&, const Scope&)>& validate) {
+  std::string lines;
+  for (const Field& field : spec.fields) {
+    try {
+      validate(field, {spec.origin, "fields." + field.name});
+    } catch (const SpecError& mistake) {
+      lines += fmt::format("{}{}", lines.empty() ? "" : "\n", mistake.what());
+    }
+  }
+  if (!lines.empty()) throw SpecError(lines);
+}
+
 }  // namespace sureload

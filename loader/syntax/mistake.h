@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -32,5 +33,9 @@ std::string Describe(const Origin& origin, std::span<const Refusal> refusals);
 
 /// Throws one SpecError for all of them, if there are any.
 void Refuse(const Origin& origin, std::span<const Refusal> refusals);
+
+/// Calls `validate` for each field, and throws one SpecError for all that it throws.
+void ValidateEachField(const Spec& spec,
+                       const std::function<void(const Field&, const Scope&)>& validate);
 
 }  // namespace sureload

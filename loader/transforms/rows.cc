@@ -35,7 +35,8 @@ Result<Array> AsCoordinates(const Field& field, const Array& array) {
       std::max(std::ranges::max(CoordinateColumns(field)), coordinates.visibility.value_or(0));
   const bool has_axes = shape.size() == 2 || (field.role == Role::kKeypoints && shape.size() > 2);
   if (shape.empty() || (shape[0] > 0 && (!has_axes || shape.back() <= last)))
-    return WrongShape(array, fmt::format("`role: {}` needs rows with a column {}", role, last));
+    return WrongShape(array, fmt::format("`role: {}` needs rows with a column {}, as in [N, {}]",
+                                         role, last, last + 1));
   if (!coordinates.mirrored.empty() && shape[0] > 0 &&
       shape[shape.size() - 2] != std::ssize(coordinates.mirrored))
     return WrongShape(array,

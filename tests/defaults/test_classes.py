@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import sureload
+import sureload.torch
+import torch
 import torchvision
 from saving import batches, noise, put, refusal, rejections
 
@@ -46,6 +48,30 @@ def test_two_loaders_may_not_number_a_class_differently(make):
     make(folders("plants", ["ash", "birch", "elm", "fox"]))
 
 
+@pytest.mark.parametrize(("train", "val"), [([1.0, 2.0, 3.0], [2, 3]), (["Cat", "Dog"], ["dog"])])
+def test_another_spelling_does_not_hide_another_number(train, val):
+    spec = {"fields": {"label": {"class": "{kind}"}}}
+    sureload.Loader(spec, samples=[{"kind": kind} for kind in train])
+    assert "writes its name differently" in refusal(spec, samples=[{"kind": kind} for kind in val])
+
+
+def test_files_deeper_in_a_classs_folder_are_not_left_out():
+    spec = folders("data", ["ant", "fox"])
+    put("data/cat/more/0.png", noise(4, 4))
+    assert '`path: "{kind}/{n**}.png"`' in refusal(spec)
+    assert batches(spec | {"listing": "found"})[0]["label"].tolist() == [0, 2]
+    spec["fields"]["image"]["path"] = "{kind}/{n**}.png"
+    assert batches(spec)[0]["label"].tolist() == torchvision.datasets.ImageFolder("data").targets
+
+
+def test_the_guard_compares_the_folders_of_a_concatenation():
+    folders("train", ["cat", "dog", "fox"])
+    folders("val", ["cat", "fox"])
+    both = torch.utils.data.ConcatDataset(map(torchvision.datasets.ImageFolder, ["train", "val"]))
+    with pytest.raises(sureload.SpecError, match='"fox" has the number 1'):
+        next(iter(sureload.torch.DataLoader(both, collate_fn=list)))
+
+
 def test_pinning_the_classes_of_one_loader_alone_is_not_enough():
     sureload.Loader(folders("val", ["cat", "fox"]))
     train = folders("train", ["cat", "dog", "fox"], classes=["cat", "dog", "fox"])
@@ -54,7 +80,9 @@ def test_pinning_the_classes_of_one_loader_alone_is_not_enough():
     assert len(batches(train)) == 1
 
 
-@pytest.mark.parametrize("twins", [("Cat", "cat"), ("caf\u00e9", "cafe\u0301"), ("Ärger", "ärger")])
+@pytest.mark.parametrize(
+    "twins", [("Cat", "cat"), ("caf\u00e9", "cafe\u0301"), ("Ärger", "ärger"), ("1", "1.0")]
+)
 def test_names_that_differ_only_in_case_or_form_are_refused(twins):
     assert "differ only in case" in refusal(folders("data", twins))
     assert batches(folders("data", twins, classes=twins))[0]["label"].sum() == 1

@@ -65,7 +65,9 @@ def test_a_few_flat_pictures_among_photos_raise_no_doubt():
     [
         np.random.default_rng(0).normal(size=512),
         np.random.default_rng(0).normal(size=(900, 4)),
-        np.array([0, 1, 1, 0, 0]),
+        np.array([0, 1, 1, 0]),
+        np.array([0.1, 0.2, 0.3, 0.4]),
+        np.array([3.0, 7, 9]),
         np.array(3.5),
     ],
 )
@@ -117,6 +119,92 @@ def test_boxes_within_0_to_1_need_normalized_though_most_photos_have_none():
     for normalized, left in ((True, 0.5), (False, 31.5)):
         spec["fields"]["boxes"]["coordinates"] = {"normalized": normalized}
         assert batches(spec)[0]["boxes"][0, 0, 0] == left
+
+
+@pytest.mark.parametrize(
+    ("row", "advice", "coordinates", "flipped"),
+    [
+        (
+            "0 .75 .5 .25 .25",
+            "like YOLO's",
+            {"format": "cxcywh", "normalized": True, "columns": "1..4"},
+            [0, 0.25, 0.5, 0.25, 0.25],
+        ),
+        ("1 10 5 20 15", 'columns: "1..4"', {"columns": "1..4"}, [1, 12, 5, 22, 15]),
+        ("20 10 5 5", "format: xywh", {"format": "xywh"}, [7, 10, 5, 5]),
+    ],
+)
+def test_boxes_that_the_default_columns_would_misread_are_refused(
+    row, advice, coordinates, flipped
+):
+    spec = shares([row] * 4)
+    assert advice in refusal(spec)
+    spec["fields"]["boxes"]["coordinates"] = coordinates
+    same(batches(spec)[0]["boxes"][0], [flipped])
+
+
+def test_a_box_with_its_class_last_needs_no_columns():
+    same(batches(shares(["10 5 20 15 1"] * 4))[0]["boxes"][0], [[12, 5, 22, 15, 1]])
+
+
+def test_a_row_of_several_keypoints_is_refused():
+    spec = shares(["10 10 20 10 30 5"])
+    spec["fields"]["boxes"]["role"] = "keypoints"
+    assert "one point in each row" in refusal(spec)
+
+
+def test_shares_need_no_role_beside_a_plain_resize():
+    put("0.jpg", noise())
+    put("0.txt", "3 0.5 0.5 0.2 0.2")
+    fields = {"boxes": {"path": "{n}.txt", "format": "table"}}
+    fields["image"] = {"path": "{n}.jpg", "transform": [{"resize": [8, 8]}]}
+    assert len(batches({"fields": fields})) == 1
+    put("0.txt", "3 5 5 9 9")
+    assert "`role: boxes`" in refusal({"fields": fields})
+
+
+def test_the_holes_of_a_depth_map_are_not_blended():
+    depth = np.random.default_rng(0).integers(1000, 9000, (24, 32), np.uint16)
+    depth[::2] = 0
+    put("0.jpg", noise())
+    put("0.png", depth)
+    fields = {n: {"path": "{n}." + n, "transform": [{"resize": 9}]} for n in ("jpg", "png")}
+    assert "fields.png: it has many zeros" in refusal({"fields": fields})
+    fields["png"]["role"] = "mask"
+    assert set(np.unique(batches({"fields": fields})[0]["png"])) <= set(np.unique(depth))
+
+
+def test_one_crop_does_not_suit_a_photo_and_its_small_copy():
+    put("0.png", noise(64, 64))
+    put("0.bmp", noise(16, 16))
+    fields = {n: {"path": "{n}." + n, "transform": [{"random_crop": 8}]} for n in ("png", "bmp")}
+    assert "steps or sizes differ" in refusal({"fields": fields})
+
+
+def test_gray_is_not_taken_for_a_palettes_ids():
+    put("0.png", palette_photo())
+    field = {"path": "{n}.png", "role": "mask", "color": "gray"}
+    assert "`color: stored`" in refusal({"fields": {"y": field}})
+
+
+def test_normalize_is_refused_in_the_wrong_units():
+    put("0.png", noise())
+
+    def spec(*steps):
+        return {"fields": {"x": {"path": "{n}.png", "transform": steps}}}
+
+    in_levels, cast = {"normalize": {"mean": 128, "std": 64}}, {"cast": "float32"}
+    assert "`{cast: float32}`" in refusal(spec(in_levels))
+    same(batches(spec(cast, in_levels))[0]["x"][0], (noise() - 128.0) / 64)
+    assert "remove the cast" in refusal(spec(cast, {"normalize": "imagenet"}))
+
+
+def test_a_mistake_in_each_field_is_named():
+    fields = {"a": {"path": "a", "views": 2}, "b": {"path": "b", "rows_of": "c"}}
+    assert [line[:8] for line in refusal({"fields": fields}).splitlines()] == [
+        "fields.a",
+        "fields.b",
+    ]
 
 
 def test_one_sample_of_shares_among_pixels_is_rejected():

@@ -46,7 +46,14 @@ def test_files_of_another_ending_are_refused_until_the_spec_decides(other, cli, 
 
 @pytest.mark.parametrize(
     "lines",
-    ["data/r0/01.npy", "01", "r0/00\nR0/01.NPY", "r0/00\nr0/01.png", "r0/00\ndata/r0/01.npy"],
+    [
+        "data/r0/01.npy",
+        "01",
+        "r0/00\nR0/01.NPY",
+        "r0/00\nr0/01.png",
+        "r0/00\n01.npy",
+        "r0/00\ndata/r0/01.npy",
+    ],
 )
 def test_an_exclude_list_that_misses_what_it_means_is_refused(lines):
     put("held.txt", lines)
@@ -57,6 +64,14 @@ def test_an_exclude_list_that_misses_what_it_means_is_refused(lines):
 def test_an_exclude_list_may_be_empty_or_name_files_that_have_gone(lines):
     put("held.txt", lines)
     assert len(values(exclude="held.txt")) == 60 - lines.count("r0")
+
+
+def test_a_path_that_matches_no_file_is_refused_though_a_rule_would_fill_it():
+    fields = FIELDS | {"y": {"path": "{route}/lables/{frame}.txt", "format": "table", "columns": 5}}
+    rules = [{"reason": "missing", "action": "fill", "value": 0}]
+    spec = {"root": "data", "fields": fields, "policy": {"rules": rules}}
+    assert "fields.y: no file matches" in refusal(spec)
+    assert len(batches(spec | {"listing": "found"})) == 15
 
 
 def test_the_parts_of_a_split_may_share_an_exclude_list():

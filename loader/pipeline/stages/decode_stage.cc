@@ -62,8 +62,10 @@ class SharedDecodes {
       CachedPart* cached = sample_.CachedOf(field, file);
       if (cached != nullptr && plan.weighs_exif && traits.orientation != 1)
         cached->use = CacheUse::kMiss;
-      if (sample_.voter && !own.role && !traits.lossy && arrays[0].ok())
+      if (sample_.voter && !own.role && !traits.lossy && arrays[0].ok()) {
         traits.few_values = CountFewValues(arrays[0].value());
+        traits.holes = HasHoles(arrays[0].value());
+      }
       Offer(cached, arrays[0], nullptr, decoded.scrutiny, traits);
     }
     const auto sound = [](const Result<Array>& array) {
@@ -142,6 +144,12 @@ class FieldDecoder {
     }
     state.traits = decoded_.parts.empty() ? Traits() : decoded_.parts[0].traits;
     state.decoded = MatchEmptyLists();
+    constexpr std::size_t kLargestAnnotation = 1 << 16;
+    state.annotation.reset();
+    if (sample_.voter && state.decoded && !state.traits.picture &&
+        !decoded_.IsAbsent(decoded_.parts[0]) &&
+        decoded_.parts[0].array.size() <= kLargestAnnotation)
+      state.annotation = CopyOf(decoded_.parts[0].array);
     return std::move(decoded_);
   }
 

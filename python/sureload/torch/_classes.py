@@ -77,6 +77,9 @@ def require_same_numbers(dataset: Any) -> None:
     module = sys.modules.get("torchvision.datasets.folder")
     while type(dataset) is torch.utils.data.Subset:
         dataset = dataset.dataset
+    if type(dataset) is torch.utils.data.ConcatDataset:
+        for part in dataset.datasets:
+            require_same_numbers(part)
     if module is None or not isinstance(dataset, module.DatasetFolder):
         return
     if type(dataset).__getitem__ is not module.DatasetFolder.__getitem__:

@@ -18,6 +18,8 @@ Lines DraftRoles(std::vector<FieldDraft>& drafts, const std::vector<bool>& shari
     if (role == Role::kBoxes && has_photo) {
       lines.emplace_back("role: boxes  # guess: YOLO's rows of a class and a box");
       lines.emplace_back(R"(coordinates: {format: cxcywh, normalized: true, columns: "1..4"})");
+      lines.push_back("# If photos with no objects have no file, add the rule {field: " +
+                      drafts[i].name + ", reason: missing, action: fill, value: 0}");
     }
     if (role != Role::kMask) continue;
     const bool fits =

@@ -35,9 +35,9 @@ bool HoldsSplits(const std::vector<FileName>& files, std::size_t level) {
 }  // namespace
 
 std::string_view SplitNamedBy(std::string_view name) {
-  if (HasWord(name, {"train", "training"})) return "train";
+  if (HasWord(name, {"train", "training", "tr"})) return "train";
   if (HasWord(name, {"val", "valid", "validation", "dev", "eval"})) return "val";
-  return HasWord(name, {"test", "testing"}) ? "test" : "";
+  return HasWord(name, {"test", "testing", "ts"}) ? "test" : "";
 }
 
 std::map<std::string, std::vector<FileName>> DivideIntoSplits(const std::vector<FileName>& files) {
