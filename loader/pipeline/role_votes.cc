@@ -37,7 +37,8 @@ std::string FindWrongUnits(const Chain& chain, DType decoded) {
   for (const Link& link : chain) {
     const ValueStep* step = link.step->by_value();
     if (link.type == &kNormalizeStep) {
-      if (integers && std::fabs(step->Undo(0, 0)) > 1)
+      const double mean = step->Undo(0, 0);
+      if (integers && std::fabs(mean) > 1 && step->Undo(1, 0) - mean > 1)
         return "`normalize` divides its integers by their type's maximum first, but the mean is "
                "over 1; put "
                "`{cast: float32}` before it, to keep their units";
@@ -234,8 +235,12 @@ std::string RoleVotes::FindUnturnedVectors(std::size_t index) const {
 std::string RoleVotes::FindMisreadValues(std::size_t index) const {
   const Field& field = fields_[index];
   const FieldEvidence& evidence = evidence_[index];
-  if (evidence.HasPalette() && field.color == Color::kGray &&
-      (!field.role || field.role == Role::kMask))
+  const auto is_other_picture = [&](const FieldEvidence& other) {
+    return &other != &evidence && other.IsPictureFile();
+  };
+  const bool may_be_mask =
+      field.role ? field.role == Role::kMask : std::ranges::any_of(evidence_, is_other_picture);
+  if (evidence.HasPalette() && field.color == Color::kGray && may_be_mask)
     return "`color: gray` would give the brightness of its palette's colours, and not its ids; "
            "give it "
            "`color: stored`, or `role: image` if it is a picture";

@@ -93,11 +93,18 @@ class Finder {
       found_.rows.reserve(listing_.manifest->size());
     }
     std::vector<LeftOut> left_out;
+    std::vector<Refusal> unmatched;
     for (const Pattern& pattern : patterns_) {
       const std::size_t before = table().rows;
       Collect(pattern, left_out.emplace_back(spec_, pattern));
-      if (table().rows == before) found_.omissions.push_back(left_out.back().DescribeNoMatch());
+      if (table().rows == before) unmatched.push_back(left_out.back().DescribeNoMatch());
     }
+    // Without a rule that fills them, samples that lack a file stop the run by themselves. And a
+    // few may all lack an optional one by chance.
+    constexpr std::size_t kLeastSamples = 16;
+    if (found_.rows.size() >= kLeastSamples &&
+        std::ranges::count(spec_.policy.rules, Action::kFill, &Rule::action) > 0)
+      found_.omissions = std::move(unmatched);
     if (found_.rows.empty()) FailEmpty();
     for (LeftOut& each : left_out) {
       each.AddClassFolders(found_.class_folders);

@@ -103,6 +103,7 @@ class ModelTest : public LoaderFixture {
       yaml += "  photo: {path: photo.jpg, transform: [{random_resized_crop: 8}]}\n";
     Spec spec = Parse(yaml);
     spec.policy = world.policy;
+    spec.listing = ListingRule::kFound;
     // Their rows are unrelated, however many they have.
     for (Field& field : spec.fields) field.role = Role::kNone;
     spec.io = {.backoff = 0, .concurrency = Pick({1, 3, 64})};

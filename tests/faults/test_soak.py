@@ -35,7 +35,7 @@ def test_no_wrong_byte_no_lost_record_and_flat_memory(mount, cli, capfd):
     # With a sampler, nothing is read beyond the last epoch, so each fault has its step.
     order = list(range(FILES))
     memory = []
-    with sureload.Loader(spec, 50, sampler=order) as loader, capfd.disabled():
+    with sureload.Loader(spec, 50, sampler=order, policy="replace") as loader, capfd.disabled():
         for _ in range(SAMPLES // FILES):
             faulthandler.dump_traceback_later(120, exit=True, file=2)
             rng.shuffle(order)

@@ -48,7 +48,7 @@ def test_lightnings_callback_takes_native_loaders(points):
             return torch.optim.SGD(self.parameters(), 0.01)
 
     spec, logger = points(8, bad=[2]), lightning.pytorch.loggers.CSVLogger("csv", "", "")
-    loaders = {name: sureload.Loader(spec, 2, output="torch") for name in "ab"}
+    loaders = {name: sureload.Loader(spec, 2, output="torch", policy="replace") for name in "ab"}
     trainer = lightning.Trainer(
         accelerator="cpu", max_epochs=1, logger=logger, callbacks=sureload.lightning.Callback()
     )

@@ -219,7 +219,13 @@ def test_a_hang_costs_a_sample_only_if_it_repeats(points, hangs):
         return sample
 
     with sureload.Loader(
-        points(40), 8, threads=1, map=function, sample_timeout=0.5, sampler=range(8)
+        points(40),
+        8,
+        threads=1,
+        map=function,
+        policy="replace",
+        sample_timeout=0.5,
+        sampler=range(8),
     ) as loader:
         list(loader)
         left[0] = hangs

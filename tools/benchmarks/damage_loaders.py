@@ -37,9 +37,14 @@ def _sureload(job: Job, verified: bool) -> Iterator[Any]:
 
     raw = {"format": "raw", "dtype": "float32", "columns": 5, "collate": "list"}
     fields = {"x": {"path": "{file}"} | (raw if job.raw else {})}
-    spec = {"root": job.root, "manifest": job.manifest if verified else None, "fields": fields}
+    spec: dict[str, Any] = {
+        "root": job.root,
+        "manifest": job.manifest if verified else None,
+        "fields": fields,
+    }
     rows = [{"file": name} for name in job.names]
-    for batch in sureload.Loader(spec | {"io": {"timeout": 2}}, BATCH_SIZE, samples=rows, log=None):
+    spec |= {"io": {"timeout": 2}, "policy": "replace"}
+    for batch in sureload.Loader(spec, BATCH_SIZE, samples=rows, log=None):
         yield batch["x"]
 
 
@@ -85,7 +90,13 @@ def _image_folder(job: Job, verified: bool) -> Iterator[Any]:
     dataset = Listed(job.root, np.array, **({"loader": _sweep} if job.raw else {}))
     manifest = sureload.Manifest(job.manifest, root=job.root) if verified else None
     for batch in sureload.torch.DataLoader(
-        dataset, BATCH_SIZE, collate_fn=list, manifest=manifest, io={"timeout": 2}, log=None
+        dataset,
+        BATCH_SIZE,
+        collate_fn=list,
+        manifest=manifest,
+        io={"timeout": 2},
+        policy="replace",
+        log=None,
     ):
         yield [sample for sample, _ in batch]
 
