@@ -83,15 +83,18 @@ Source::Source(const Spec& spec, const Field& field, const Table& table,
     : Source(spec, field, table, key) {
   if (!field.class_of.empty()) LearnClasses(rows);
   if (field.value.empty() || (dtype_ && IsText(*dtype_))) return;
+  // A log must give the values that its run had, and one without `listing` read all cells as
+  // numbers.
+  const bool exact = !dtype_ && (!spec.origin.logged || spec.origin.lines.contains("listing"));
   if (patterns_[0].pattern.bare() && !table.lines.empty()) {
-    if (!dtype_ && NumberStyle::HoldsLists(table, patterns_[0].columns[0])) {
+    if (exact && NumberStyle::HoldsLists(table, patterns_[0].columns[0])) {
       dtype_ = DType::kText;
       return;
     }
     style_ = NumberStyle::Of(table, patterns_[0].columns[0]);
-    if (!dtype_ && table.commas) style_ = {.stray_commas = false};
+    if (exact && table.commas) style_ = {.stray_commas = false};
   }
-  if (!dtype_) LearnType(rows);
+  if (!dtype_) LearnType(rows, exact);
 }
 
 void Source::Transfer(Snapshot& snapshot) {
@@ -163,7 +166,7 @@ std::vector<std::int64_t> Source::CountClasses(std::span<const std::uint32_t> ro
 }
 
 // The majority decides between numbers and text, so that one "n/a" is one bad sample.
-void Source::LearnType(std::span<const std::uint32_t> rows) {
+void Source::LearnType(std::span<const std::uint32_t> rows, bool exact) {
   if (!patterns_[0].pattern.bare()) {
     dtype_ = DType::kText;
     return;
@@ -195,7 +198,7 @@ void Source::LearnType(std::span<const std::uint32_t> rows) {
       std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
   dtype_ = most == votes.end() ? DType::kText : most->first;
   if (dtype_ != DType::kInt64) return;
-  if (fractions) {
+  if (fractions || (unsigned_only && !exact)) {
     dtype_ = DType::kFloat64;
   } else if (unsigned_only) {
     dtype_ = too_long || negative ? DType::kText : DType::kUint64;

@@ -59,7 +59,8 @@ class Source {
   [[nodiscard]] std::string AsJson(Cell cell) const;
   void NumberClasses();
   void LearnClasses(std::span<const std::uint32_t> rows);
-  void LearnType(std::span<const std::uint32_t> rows);
+  /// With `exact`, whole numbers get a type that holds them.
+  void LearnType(std::span<const std::uint32_t> rows, bool exact);
 
   const Field* field_;
   const Table* table_;
