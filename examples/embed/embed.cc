@@ -1,5 +1,5 @@
-// Loads one epoch of a spec with the fields `points` and `rgb`. It adds a check of its own, two
-// steps and a log callback.
+// Loads one epoch of a spec with the fields `points`, `rgb` and `mask`. It adds a check of its own,
+// two steps and a log callback.
 
 #include <sureload/sureload.h>
 
@@ -15,10 +15,18 @@ std::optional<sureload::Fault> RejectTinySweeps(const sureload::Array& points) {
 void Train(const char* spec_file) {
   sureload::Spec spec = sureload::Spec::FromFile(spec_file);
   for (sureload::Field& field : spec.fields) {
-    if (field.name == "points") field.check.custom.emplace_back(RejectTinySweeps);
-    // Any step is written as in a spec.
-    if (field.name == "rgb") field.transform = {"{letterbox: [48, 96]}", "chw"};
+    if (field.name == "points") {
+      field.check.custom.emplace_back(RejectTinySweeps);
+      field.role = sureload::Role::kPoints;
+    } else if (field.name == "rgb") {
+      field.role = sureload::Role::kImage;
+      field.transform = {"chw"};
+    } else if (field.name == "mask") {
+      field.role = sureload::Role::kMask;
+    }
   }
+  // Any step is written as in a spec. The roles have this one move the mask with its photo.
+  spec.augment = {"{letterbox: [48, 96]}"};
   const auto alert = [](const sureload::Record& record) {
     std::cout << Name(record.event) << ' ' << record.path << ": " << record.fault.message << '\n';
   };
