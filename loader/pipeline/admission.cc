@@ -37,11 +37,10 @@ std::optional<Refusal> FindClassClash(const Dataset& dataset) {
   const auto clash = names.empty() ? std::nullopt : RegisterNumbering(std::move(numbering));
   if (!clash) return std::nullopt;
   if (clash->both.empty()) {
-    return Refusal{
-        "fields." + names[clash->field],
-        clash->description +
-            ", which writes its name differently; write the names alike, or give "
-            "each loader `classes` in its own spelling, with each class in the same place"};
+    return Refusal{"fields." + names[clash->field],
+                   clash->description +
+                       ", which writes its name differently; write the names alike, or give each "
+                       "loader `classes` in its own spelling, with each class in the same place"};
   }
   return Refusal{"fields." + names[clash->field],
                  fmt::format("{}; give the field `classes: {}` in both, or in each a list of its "

@@ -95,12 +95,10 @@ void Engine::ChooseDefaultAction(bool in_order) {
     dataset_->policy.on_bad = action;
   }
   ledger_.OfferAtFail(
-      stops
-          ? "This loader goes in order, so it stops at a bad sample: its outputs would no longer "
-            "match the "
-            "dataset by position. To go on, choose policy=\"skip\" and match them by their ids, or "
-            "policy=\"replace\"; in a spec, `policy: skip` or `policy: replace`."
-          : "");
+      stops ? "This loader goes in order, so it stops at a bad sample: its outputs would no longer "
+              "match the dataset by position. To go on, choose policy=\"skip\" and match them by "
+              "their ids, or policy=\"replace\"; in a spec, `policy: skip` or `policy: replace`."
+            : "");
 }
 
 Engine::~Engine() {

@@ -40,12 +40,10 @@ std::string FindWrongUnits(const Chain& chain, DType decoded) {
       const double mean = step->Undo(0, 0);
       if (integers && std::fabs(mean) > 1 && step->Undo(1, 0) - mean > 1)
         return "`normalize` divides its integers by their type's maximum first, but the mean is "
-               "over 1; put "
-               "`{cast: float32}` before it, to keep their units";
+               "over 1; put `{cast: float32}` before it, to keep their units";
       if (!integers && !rescaled && decoded == DType::kUint8 && step->Undo(1, 0) < 1)
         return "`cast` leaves its values from 0 to 255, but `normalize` is for 0 to 1; remove the "
-               "cast, or "
-               "put `{scale: 1}` after it if that is meant";
+               "cast, or put `{scale: 1}` after it if that is meant";
       return "";
     }
     if (step == nullptr) continue;
@@ -199,8 +197,7 @@ std::string RoleVotes::FindScrambledRows(std::size_t index) const {
   return fmt::format(
       "it is a table, such as {}, and {} would move its rows and columns as if they were pixels; "
       "give it `role: boxes`, `role: keypoints` or `role: points`, and move such steps to "
-      "`augment`; "
-      "or, if it is a picture, give it `role: image`",
+      "`augment`; or, if it is a picture, give it `role: image`",
       ToString(evidence_[index].example()), step);
 }
 
@@ -242,8 +239,7 @@ std::string RoleVotes::FindMisreadValues(std::size_t index) const {
       field.role ? field.role == Role::kMask : std::ranges::any_of(evidence_, is_other_picture);
   if (evidence.HasPalette() && field.color == Color::kGray && may_be_mask)
     return "`color: gray` would give the brightness of its palette's colours, and not its ids; "
-           "give it "
-           "`color: stored`, or `role: image` if it is a picture";
+           "give it `color: stored`, or `role: image` if it is a picture";
   const auto dtype = evidence.dtype();
   const std::string units = dtype ? FindWrongUnits(ChainAt(index), *dtype) : "";
   return units.empty() ? columns_[index].FindMisreading() : units;
@@ -322,10 +318,8 @@ std::string RoleVotes::FindLeftRows(std::size_t index) const {
       continue;
     return fmt::format(
         "its values could be places in {0}, whose {1} would leave them behind; give it `role: "
-        "boxes` "
-        "or `role: keypoints`, give {0} `role: image`, and move the geometric steps to `augment`; "
-        "or "
-        "give it `role: none` if it is to stay as it is",
+        "boxes` or `role: keypoints`, give {0} `role: image`, and move the geometric steps to "
+        "`augment`; or give it `role: none` if it is to stay as it is",
         fields_[other].name, step);
   }
   return "";
@@ -339,8 +333,7 @@ std::string RoleVotes::FindBlending(std::size_t index) const {
   };
   if (evidence_[index].HasHoles() && std::ranges::any_of(evidence_, is_photo))
     return "it has many zeros, as a depth map has where there was no reading, and its steps would "
-           "blend "
-           "them into its values; give it `role: mask`, or `role: image` if it is a picture";
+           "blend them into its values; give it `role: mask`, or `role: image` if it is a picture";
   if (!evidence_[index].HasFewValues()) return "";
   return "it has a palette or few values, as a mask does, and its steps would blend them; give it "
          "`role: mask`, or `role: image` if it is a picture";

@@ -139,13 +139,12 @@ std::optional<Refusal> LeftOut::FindOtherEndings(const Table& table) {
   }
   if (others_.empty()) return std::nullopt;
   const std::string& text = pattern_.text();
-  return Refusal{key_,
-                 fmt::format("\"{}\" leaves out {}{} with another ending, such as {}; write `path: "
-                             "\"{}.{{ext}}\"` to take "
-                             "any, or add `listing: found` to leave them out",
-                             text, more ? "at least " : "", Count(std::ssize(others_), "file"),
-                             PrintableLine(others_.begin()->second),
-                             text.substr(0, text.size() - extension_.size()))};
+  return Refusal{
+      key_, fmt::format("\"{}\" leaves out {}{} with another ending, such as {}; write `path: "
+                        "\"{}.{{ext}}\"` to take any, or add `listing: found` to leave them out",
+                        text, more ? "at least " : "", Count(std::ssize(others_), "file"),
+                        PrintableLine(others_.begin()->second),
+                        text.substr(0, text.size() - extension_.size()))};
 }
 
 }  // namespace sureload

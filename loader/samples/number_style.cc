@@ -87,8 +87,7 @@ NumberStyle NumberStyle::Of(const Table& table, int column) {
   if (doubtful && (outweighed || ((cause || commas > 0) && (commas > 0) == (points > 0)))) {
     throw SpecError(fmt::format(
         "{}: \"{}\" in the column \"{}\" may have a decimal mark or a thousands mark; save numbers "
-        "with no "
-        "thousands marks and one kind of decimal mark, or set `dtype: text`",
+        "with no thousands marks and one kind of decimal mark, or set `dtype: text`",
         table.Where(*doubtful), table.columns[column][*doubtful].text, table.columns[column].name));
   }
   return {commas > points};

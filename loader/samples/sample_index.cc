@@ -286,11 +286,10 @@ void SampleIndex::KeepPart(const Spec& spec, std::size_t own_columns) {
                  : fmt::format("give it `by: \"{}\"`", by))});
   } else if (spec.split->by.empty() && name_columns_.empty() && size() < std::ssize(all)) {
     refusals_.push_back(
-        {"split",
-         fmt::format("the samples have no names, so it would go by row numbers, and one row more "
-                     "or less would mix the "
-                     "parts; give it a column that stays with each sample, as in `by: \"{{{}}}\"`",
-                     table_.columns.empty() ? "id" : table_.columns[0].name)});
+        {"split", fmt::format("the samples have no names, so it would go by row numbers, and one "
+                              "row more or less would mix the parts; give it a column that stays "
+                              "with each sample, as in `by: \"{{{}}}\"`",
+                              table_.columns.empty() ? "id" : table_.columns[0].name)});
   }
 }
 

@@ -140,11 +140,10 @@ std::optional<Refusal> Source::FindTwinClasses() const {
     if (added) continue;
     return Refusal{
         "fields." + field_->name,
-        fmt::format("the classes \"{}\" and \"{}\" differ only in case, spaces or the way they are "
-                    "written; "
-                    "give them one name or, "
-                    "if they are two classes, give the field `classes: {}`",
-                    PrintableLine(twin->second), PrintableLine(name), JsonLine(classes_))};
+        fmt::format(
+            "the classes \"{}\" and \"{}\" differ only in case, spaces or the way they are "
+            "written; give them one name or, if they are two classes, give the field `classes: {}`",
+            PrintableLine(twin->second), PrintableLine(name), JsonLine(classes_))};
   }
   return std::nullopt;
 }

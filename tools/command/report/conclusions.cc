@@ -300,8 +300,7 @@ Section SuggestNextSteps(const Summary& summary, const std::string& log) {
       "bytes are right. A manifest from `sureload index` would.");
   say(any({"ambiguous"}),
       "The `ambiguous` files are sound, but the spec leaves open how to read them. Set the key "
-      "that "
-      "their message names.");
+      "that their message names.");
   say(any({"unsupported"}),
       "The `unsupported` files may be sound. Convert them, or read them with `format: bytes`.");
   say(!losses.unfit.empty(),
