@@ -83,7 +83,13 @@ def _types() -> tuple[Any, Any]:
         def __init__(self, loader: Any) -> None:
             ours[id(self)] = self
             self.while_waiting = loader.while_waiting
-            super().__init__(loader)
+            try:
+                super().__init__(loader)
+            finally:
+                # Collected in one cycle with their iterator, the queues' pipes would be closed
+                # before its shutdown writes to them and closes their numbers again.
+                queues = [vars(self).get("_index_queues"), vars(self).get("_worker_result_queue")]
+                weakref.finalize(self, queues.clear)
 
         def _try_get_data(self, timeout: float = _LONGEST_WAIT) -> tuple[bool, Any]:
             # A killed worker stays alive for as long as the kernel holds one of its reads.
