@@ -175,10 +175,7 @@ bool FieldEvidence::HasRowsOf(const FieldEvidence& other) const {
 
 std::optional<Sides> FieldEvidence::SidesIn(std::size_t voter) const {
   const std::optional<Layout>& layout = layouts_[voter];
-  if (!layout || FindNoImage(layout->shape)) return std::nullopt;
-  const Shape& shape = layout->shape;
-  const std::size_t first = field_.channels == ChannelAxis::kFirst ? shape.size() - 2 : 0;
-  return Sides{shape[first], shape[first + 1]};
+  return layout ? StoredSides(field_, layout->shape) : std::nullopt;
 }
 
 Shape FieldEvidence::example() const {

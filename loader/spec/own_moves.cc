@@ -6,8 +6,9 @@
 #include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <optional>
 #include <tuple>
+
+#include "loader/transforms/transformer.h"
 
 namespace sureload {
 namespace {
@@ -34,6 +35,12 @@ std::optional<std::array<Point, 4>> CornersShown(const Chain& chain, Sides sides
 }
 
 }  // namespace
+
+std::optional<Sides> StoredSides(const Field& field, const Shape& shape) {
+  if (FindNoImage(shape)) return std::nullopt;
+  const std::size_t first = field.channels == ChannelAxis::kFirst ? shape.size() - 2 : 0;
+  return Sides{shape[first], shape[first + 1]};
+}
 
 std::string_view FirstMove(const Chain& chain) {
   for (const Link* link : Flatten(chain)) {

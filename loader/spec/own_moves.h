@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -16,6 +17,9 @@ struct Sides {
 
   bool operator==(const Sides&) const = default;
 };
+
+/// Of an image as the field stores it. Unset for a shape that no image has.
+std::optional<Sides> StoredSides(const Field& field, const Shape& shape);
 
 /// The name of the first step that moves pixels, or of the first that does so at random, as
 /// RandAugment does too. Empty if there is none.

@@ -13,10 +13,7 @@ namespace {
 
 // Unset for what is no image.
 std::optional<Sides> SidesOf(const Field& field, const Part& part) {
-  const Shape& shape = part.shape();
-  if (IsText(part.dtype()) || FindNoImage(shape)) return std::nullopt;
-  const std::size_t first = field.channels == ChannelAxis::kFirst ? shape.size() - 2 : 0;
-  return Sides{shape[first], shape[first + 1]};
+  return IsText(part.dtype()) ? std::nullopt : StoredSides(field, part.shape());
 }
 
 // Whether one could be the other resized, give or take a pixel of the smaller and some cropping.
