@@ -37,16 +37,6 @@ include(cmake/Dependencies.cmake)
 include(cmake/OptionalLibraries.cmake)
 include(cmake/Layers.cmake)
 
-add_library(sureload_opencv MODULE codecs/opencv_plugin.cc)
-list(APPEND plugins sureload_opencv)
-target_include_directories(sureload_opencv PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(sureload_opencv PRIVATE deps::opencv)
-target_link_options(sureload_opencv PRIVATE -Wl,--exclude-libs,ALL)
-# clang leaves a sanitizer's runtime to the program.
-if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
-  target_link_options(sureload_opencv PRIVATE -Wl,--no-undefined)
-endif()
-
 sureload_layer(os ON deps::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(sureload_os PUBLIC include)
 target_compile_definitions(sureload_os
@@ -54,7 +44,7 @@ target_compile_definitions(sureload_os
 sureload_layer(values ON sureload_os deps::unicode deps::xxhash)
 target_compile_definitions(sureload_values PRIVATE $<$<BOOL:${SURELOAD_XXH_DISPATCH}>:SURELOAD_XXH_DISPATCH>)
 file(GLOB_RECURSE versioned CONFIGURE_DEPENDS codecs/* include/* loader/* values/*)
-foreach(library jpeg avif webp tiff sndfile)
+foreach(library jpeg avif webp tiff sndfile openjp2 OpenEXR dcmjpeg)
   if(${library}_LIBRARY)
     list(APPEND versioned ${${library}_LIBRARY})
   endif()
@@ -67,7 +57,7 @@ add_custom_command(OUTPUT ${code_version} DEPENDS ${versioned}
     -P ${PROJECT_SOURCE_DIR}/cmake/CodeVersion.cmake)
 target_sources(sureload_values PRIVATE ${code_version})
 set_source_files_properties(${code_version} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-sureload_layer(codecs EXCEPT "opencv_plugin${absent_readers}" APART formats ON sureload_values
+sureload_layer(codecs EXCEPT "codecs/plugins/${absent_readers}" APART formats ON sureload_values
   deps::asio deps::deflate deps::highway deps::jpeg deps::json deps::lzf deps::png deps::rapidjson
   deps::zlib deps::zstd)
 target_link_libraries(sureload_codecs PRIVATE sureload_optional)

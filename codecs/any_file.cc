@@ -2,6 +2,7 @@
 
 #include "codecs/compression.h"
 #include "codecs/decode.h"
+#include "codecs/failed_download.h"
 #include "codecs/file_name.h"
 #include "codecs/registry.h"
 #include "codecs/structure.h"
@@ -31,8 +32,11 @@ std::optional<Decoded> DecodeIfAble(const Array& file, const DecodeRequest& requ
 
 Decoded DecodeAnyFile(FileBytes& file, const DecodeRequest& request) {
   const bool promised = NamesDecodableFile(request.path);
+  const Array stored = file.Whole();
+  Probe start(stored.bytes());
+  if (auto fault = FindFailedDownload(start, request.path)) return Decoded::Only(*fault);
   if (NamesRawFile(request.path)) return {.scrutiny = Scrutiny::kNone};
-  const Result<Array> plain = Unwrap(file.Whole(), request.limits);
+  const Result<Array> plain = Unwrap(stored, request.limits);
   if (!plain.ok()) {
     // Containers, such as Zarr's shards, may begin with frames and end with an index of them.
     const bool container = plain.fault().range && !NamesCompressedFile(request.path);

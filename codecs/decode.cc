@@ -57,6 +57,46 @@ Fault DescribeUndecoded(Bytes bytes, std::string_view path) {
   return {Reason::kUnsupported, fmt::format("has no signature to go by; {}", advice)};
 }
 
+// What the field asks for that the file's codec would pass over.
+std::optional<Fault> FindUnheeded(const FileCodec& codec, const Field& field,
+                                  const Result<Array>& array) {
+  if (!field.key.empty() && !ListsWord(codec.options, "key")) {
+    return Fault{
+        Reason::kMissing,
+        fmt::format("is a {} file, which holds one array and so no \"{}\"; leave `key` out",
+                    codec.name, field.key)};
+  }
+  const bool converts = field.color == Color::kGray || field.color == Color::kBgr;
+  if (converts && !ListsWord(codec.options, "color") && array.ok() &&
+      array.value().shape().size() > 2) {
+    return Fault{
+        Reason::kUnsupported,
+        fmt::format("is a {} file, whose values come as stored; leave `color` out", codec.name)};
+  }
+  return std::nullopt;
+}
+
+// Runs a codec that the content or the name has picked, so the spec could not be held to its
+// options.
+Decoded RunCodec(const FileCodec& codec, FileBytes& file, const DecodeRequest& request) {
+  const Limits limits = LimitsForFile(request.limits, file.size());
+  Decoded decoded = codec.decode(file, {request.path, request.fields, limits, request.every_key});
+  for (NamedArray& named : decoded.arrays) {
+    if (!named.array.ok() && named.array.fault().reason == Reason::kTooLarge &&
+        limits.decoded_bytes < request.limits.decoded_bytes &&
+        named.array.fault().message.find("decoded_bytes") != std::string::npos)
+      named.array.fault().message +=
+          fmt::format(" (a file of only {} may use just a part of that)", ByteCount(file.size()));
+  }
+  for (std::size_t i = 0; i < request.fields.size() && !request.every_key; ++i) {
+    auto fault = FindUnheeded(codec, *request.fields[i], decoded.For(i));
+    if (!fault) continue;
+    decoded.arrays.resize(request.fields.size(), NamedArray(decoded.arrays[0]));
+    decoded.arrays[i] = {request.fields[i]->key, std::move(*fault)};
+  }
+  return decoded;
+}
+
 }  // namespace
 
 Decoded DecodeByContent(FileBytes& file, const DecodeRequest& request) {
@@ -70,7 +110,7 @@ Decoded DecodeByContent(FileBytes& file, const DecodeRequest& request) {
                                            codec->image ? "of which only `pages: 0` can be read"
                                                         : "which `pages` does not apply to")});
   }
-  Decoded decoded = codec->decode(file, request);
+  Decoded decoded = RunCodec(*codec, file, request);
   AddImageTraits(*codec, whole.bytes(), decoded.traits);
   return decoded;
 }
@@ -83,12 +123,17 @@ Traits PeekTraits(Bytes file) {
 
 Decoded Decode(FileBytes& file, const DecodeRequest& request) {
   // This comes first, so that a file with two signatures decodes alike whole and in ranges.
-  if (const FileCodec* codec = GatheringCodec(file, request)) return codec->decode(file, request);
+  if (const FileCodec* codec = GatheringCodec(file, request))
+    return RunCodec(*codec, file, request);
   const Array stored = file.Whole();
   if (const Codec& own = request.field().codec)
     return Decoded::Only(own(stored.bytes(), request.limits), Scrutiny::kNone);
   const FileCodec* codec = PresetCodec(request);
-  const auto decode = codec != nullptr ? codec->decode : DecodeByContent;
+  const auto decode = [codec](FileBytes& content, const DecodeRequest& asked) {
+    if (codec == nullptr) return DecodeByContent(content, asked);
+    return codec->format == Format::kAuto ? RunCodec(*codec, content, asked)
+                                          : codec->decode(content, asked);
+  };
   const bool opaque = codec != nullptr && codec->opaque;
   if (opaque && !NamesCompressedFile(request.path)) return decode(file, request);
   if (CompressionOf(stored.bytes()) == Compression::kNone) {
@@ -124,12 +169,13 @@ bool Gather(FileBytes& file, const DecodeRequest& request) {
 std::optional<ImagePart> DecodePart(Bytes file, const Field& field, const Limits& limits,
                                     const std::function<PartRequest(const Shape&)>& choose) {
   if (field.format != Format::kAuto || field.codec || field.exif == Exif::kApply ||
-      field.pages.value_or(0) != 0)
+      field.pages.value_or(0) != 0 || !field.key.empty())
     return std::nullopt;
   const FileCodec* codec = Sniff(file);
   if (codec == nullptr || !codec->image || codec->image->decode_part == nullptr)
     return std::nullopt;
-  Result<ImagePart> part = codec->image->decode_part(file, {field.color, limits}, choose);
+  Result<ImagePart> part =
+      codec->image->decode_part(file, {field.color, LimitsForFile(limits, file.size())}, choose);
   return part.ok() ? std::optional(std::move(part.value())) : std::nullopt;
 }
 

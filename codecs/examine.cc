@@ -2,17 +2,12 @@
 
 #include "codecs/any_file.h"
 #include "codecs/compression.h"
+#include "codecs/failed_download.h"
 #include "codecs/file_name.h"
 #include "codecs/registry.h"
-#include "codecs/wrong_file.h"
-#include "values/text.h"
 
 namespace sureload {
 namespace {
-
-bool IsBlank(Bytes bytes) {
-  return AsText(bytes).find_first_not_of('\0') == std::string_view::npos;
-}
 
 // The codec with a word of its own on a suspect: by content, or else the one for the name's format.
 const FileCodec* JudgeOfSuspect(Bytes bytes, std::string_view path) {
@@ -28,7 +23,8 @@ const FileCodec* JudgeOfSuspect(Bytes bytes, std::string_view path) {
 
 Examination Examine(const Array& file, std::string_view path) {
   const Bytes bytes = file.bytes();
-  if (auto fault = FindPointer(bytes)) return {true, fault};
+  Probe probe(bytes);
+  if (auto fault = FindFailedDownload(probe, path)) return {true, fault};
   if (NamesRawFile(path)) return {};
   if (CompressionOf(bytes) != Compression::kNone && NamesCompressedFile(path)) {
     const std::string_view inner = WithoutCompression(path);
@@ -41,11 +37,7 @@ Examination Examine(const Array& file, std::string_view path) {
     Examination verdict = codec->examine(bytes, promised || EndingOf(path).empty());
     if (verdict.known) return verdict;
   }
-  Probe probe(bytes);
-  Examination examination = ExamineStructure(probe, path);
-  if (!examination.known && promised && (IsBlank(bytes) || FindPlaceholder(bytes)))
-    return {true, DescribeWrongFile(bytes, "")};
-  return examination;
+  return ExamineStructure(probe, path);
 }
 
 Examination ExamineValues(const Array& file, std::string_view path, const Examination& quick) {

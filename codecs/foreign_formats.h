@@ -6,7 +6,7 @@
 
 namespace sureload {
 
-/// As in "a DICOM file", for the formats that we know and do not decode. Empty for others.
+/// As in "a FITS file", for the formats that we know and do not decode. Empty for others.
 std::string_view NameForeignFormat(Bytes bytes);
 
 }  // namespace sureload

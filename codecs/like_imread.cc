@@ -3,16 +3,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "codecs/decode.h"
 #include "codecs/exif.h"
 #include "codecs/formats/jpeg.h"
+#include "codecs/formats/jpeg2000.h"
 #include "codecs/formats/png.h"
+#include "codecs/libraries/readers.h"
 #include "codecs/opencv_image.h"
 #include "codecs/pixels.h"
 #include "codecs/registry.h"
+#include "codecs/structure.h"
 #include "codecs/wrong_file.h"
 #include "values/elements.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -68,6 +73,21 @@ Result<Array> ReadJpeg(Bytes bytes, int flags, const Limits& limits) {
   return components == 4 ? FromInk(part.value().pixels, gray) : part.value().pixels;
 }
 
+Array ToEightBits(const Array& image, int bits) {
+  const Array narrow(DType::kUint8, image.shape());
+  VisitScalar(image.dtype(), [&]<typename T>(T) {
+    std::ranges::transform(
+        Scalars<T>(image), narrow.values<std::uint8_t>().begin(), [&](T value) -> std::uint8_t {
+          if constexpr (std::is_integral_v<T>) {
+            return value >> std::max(bits - 8, 0);
+          } else {
+            return Widen(value) > 0 ? std::min<long double>(std::nearbyint(Widen(value)), 255) : 0;
+          }
+        });
+  });
+  return narrow;
+}
+
 Result<Array> ReadPng(Bytes bytes, int flags, const Limits& limits) {
   const bool gray = (flags & (kColor | kAnyColor)) == 0;
   auto result =
@@ -85,11 +105,115 @@ Result<Array> ReadPng(Bytes bytes, int flags, const Limits& limits) {
         gray || (channels == 1 && (flags == kImreadUnchanged || (flags & kColor) == 0));
     image = ConvertColor(image, stays_gray ? Color::kGray : Color::kBgr);
   }
-  if ((flags & kAnyDepth) != 0 || image.dtype() == DType::kUint8) return image;
-  Array narrow(DType::kUint8, image.shape());
-  std::ranges::transform(image.values<std::uint16_t>(), narrow.values<std::uint8_t>().begin(),
-                         [](int value) { return value >> 8; });
-  return narrow;
+  return (flags & kAnyDepth) != 0 || image.dtype() == DType::kUint8 ? image
+                                                                    : ToEightBits(image, 16);
+}
+
+// The formats below are missing from some builds of OpenCV, so we do what it would.
+
+Array FloatsOfHalves(const Array& halves) {
+  const Array floats(DType::kFloat32, halves.shape());
+  std::ranges::transform(Scalars<Half>(halves), floats.values<float>().begin(), Widen<Half>);
+  return floats;
+}
+
+struct PlainImage {
+  /// Gray or RGB, perhaps with alpha.
+  Array pixels;
+  int bits = 0;
+  int orientation = 1;
+};
+
+// OpenCV shows the background through transparent pixels.
+Result<PlainImage> ReadPlainGif(Bytes file, const Limits& limits) {
+  if (auto fault = FindBrokenStructure(kGifCodec, file)) return *fault;
+  const Result<GifFrame> read = ReadGif(file, limits);
+  if (!read.ok()) return read.fault();
+  const auto& [ids, palette, region, transparent, background] = read.value();
+  const Array colors =
+      palette.empty() ? ConvertColor(ids, Color::kRgb) : ApplyPalette(ids, palette);
+  const Array image =
+      Pick(colors, transparent < 0 ? std::vector{0, 1, 2} : std::vector{0, 1, 2, 0});
+  std::uint8_t* to = image.values<std::uint8_t>().data();
+  const std::span<std::uint8_t> from = ids.values<std::uint8_t>();
+  for (std::int64_t i = 0; i < std::ssize(from); ++i, to += image.shape()[2]) {
+    const auto [y, x] = std::div(i, ids.shape()[1]);
+    const bool shown = from[i] != transparent && y >= region.top &&
+                       y < region.top + region.height && x >= region.left &&
+                       x < region.left + region.width;
+    if (!shown) std::ranges::copy(background, to);
+    if (transparent >= 0) to[3] = shown ? 255 : 0;
+  }
+  return PlainImage{image};
+}
+
+Result<PlainImage> ReadPlainJpeg2000(Bytes file, const Limits& limits) {
+  const Result<Jpeg2000Image> read = ReadJpeg2000(file, false, limits);
+  if (!read.ok()) return read.fault();
+  const Jpeg2000Image& image = read.value();
+  if (image.cmyk)
+    return Fault{Reason::kUnsupported, "JPEG 2000 is in CMYK, which OpenCV does not decode"};
+  if (image.ycc) YccToRgb(image.pixels, image.bits);
+  return PlainImage{image.pixels, image.bits};
+}
+
+Result<PlainImage> ReadPlainImage(const FileCodec& codec, const Array& file, const Limits& limits) {
+  if (&codec == &kGifCodec) return ReadPlainGif(file.bytes(), LimitsForFile(limits, file.size()));
+  if (&codec == &kJpeg2000Codec)
+    return ReadPlainJpeg2000(file.bytes(), LimitsForFile(limits, file.size()));
+  Field field{.color = Color::kStored};
+  if (codec.image) field.pages = 0;
+  const Field* const fields = &field;
+  FileBytes bytes(file);
+  const Decoded decoded = DecodeByContent(bytes, {"", {&fields, 1}, limits});
+  if (const Fault* fault = decoded.FirstFault()) return Fault{fault->reason, fault->message};
+  if (decoded.traits.palette)
+    return Fault{Reason::kUnsupported, "has a palette that we do not apply"};
+  Array pixels = decoded.For(0).value();
+  if (pixels.dtype() == DType::kFloat16) pixels = FloatsOfHalves(pixels);
+  // OpenCV divides by the scale in a PFM's header.
+  if (&codec == &kPfmCodec) {
+    const auto scale =
+        static_cast<float>(ParseNumber(Words(file.text().substr(0, 256))[3]).value());
+    for (float& value : pixels.values<float>()) value *= 1 / std::fabs(scale);
+  }
+  return PlainImage{pixels, decoded.bits, decoded.traits.orientation};
+}
+
+Array GrayLikeOpenCv(const Array& bgr) {
+  const Array gray(bgr.dtype(), {bgr.shape()[0], bgr.shape()[1]});
+  VisitScalar(bgr.dtype(), [&]<typename T>(T) {
+    const T* from = Scalars<T>(bgr).data();
+    for (T& level : Scalars<T>(gray)) {
+      const double exact =
+          (3735.0 * Widen(from[0]) + 19235.0 * Widen(from[1]) + 9798.0 * Widen(from[2])) / 32768;
+      level = Narrow<T>(std::is_integral_v<T> ? std::floor(exact + 0.5) : exact);
+      from += 3;
+    }
+  });
+  return gray;
+}
+
+Result<Array> ReadWithoutOpenCv(const FileCodec& codec, const Array& file, int flags,
+                                const Limits& limits) {
+  const Result<PlainImage> read = ReadPlainImage(codec, file, limits);
+  if (!read.ok()) return read.fault();
+  auto [image, bits, orientation] = read.value();
+  const std::int64_t channels = image.shape().size() == 3 ? image.shape()[2] : 1;
+  if (flags == kImreadUnchanged && channels % 2 == 0)
+    return Pick(image, channels == 2 ? std::vector{0, 0, 0, 1} : std::vector{2, 1, 0, 3});
+  if ((flags & kAnyDepth) == 0 && image.dtype() != DType::kUint8) {
+    if (&codec != &kPfmCodec && (bits == 0 || image.dtype() != DType::kUint16)) {
+      return Fault{Reason::kUnsupported,
+                   fmt::format("holds {}, which has no form in 8 bits; pass cv2.IMREAD_UNCHANGED",
+                               Name(image.dtype()))};
+    }
+    image = ToEightBits(image, bits);
+  }
+  const bool color = flags != kImreadUnchanged && (flags & kColor) != 0;
+  if (channels > 1 || color) image = ConvertColor(image, Color::kBgr);
+  if (channels > 1 && (flags & (kColor | kAnyColor)) == 0) image = GrayLikeOpenCv(image);
+  return Orient(image, (flags & kIgnoreOrientation) != 0 ? 1 : orientation);
 }
 
 // OpenCV passes over damage, so our own decoder has the first word.
@@ -107,10 +231,15 @@ Result<Array> ReadThroughOpenCv(const FileCodec& codec, const Array& file, int f
 
 Result<Array> DecodeLikeImread(const Array& file, int flags, const Limits& limits) {
   const Bytes bytes = file.bytes();
-  if (!IsImage(bytes)) return DescribeWrongFile(bytes, "an image");
+  if (!IsImage(bytes) && Sniff(bytes) != &kPfmCodec) return DescribeWrongFile(bytes, "an image");
   const FileCodec& codec = *Sniff(bytes);
   const bool rgb = flags != kImreadUnchanged && (flags & kRgb) != 0;
   if (rgb) flags |= kColor;
+  const bool in_every_opencv = ListsWord("BMP JPEG PNG PNM TIFF", codec.name);
+  if (!in_every_opencv) {
+    const Result<Array> own = ReadWithoutOpenCv(codec, file, flags, limits);
+    return own.ok() && rgb ? Pick(own.value(), {2, 1, 0}) : own;
+  }
   const int upright_as_stored =
       flags == kImreadUnchanged ? flags
                                 : (flags & (kColor | kAnyDepth | kAnyColor)) | kIgnoreOrientation;

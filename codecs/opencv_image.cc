@@ -1,47 +1,36 @@
 #include "codecs/opencv_image.h"
 
-#include <array>
-#include <cstring>
 #include <limits>
 
-#include "codecs/opencv_plugin.h"
-#include "os/optional_library.h"
+#include "codecs/run_plugin.h"
 
 namespace sureload {
 namespace {
 
-void TakeImage(void* context, int height, int width, int channels, int depth, const void* data) {
-  constexpr std::array kDepths = {DType::kUint8, DType::kInt8,    DType::kUint16,  DType::kInt16,
-                                  DType::kInt32, DType::kFloat32, DType::kFloat64, DType::kFloat16};
-  const Array image(kDepths.at(depth),
-                    channels == 1 ? Shape{height, width} : Shape{height, width, channels});
-  std::memcpy(image.bytes().data(), data, image.bytes().size());
-  *static_cast<std::optional<Array>*>(context) = image;
+constexpr LibraryName kOpenCvLibrary{"opencv",
+                                     "this needs libsureload_opencv.so beside sureload, and OpenCV",
+                                     "libopencv-imgcodecs-dev"};
+
+std::optional<Array> CallOpenCv(Bytes bytes, int flags) {
+  const auto output = RunPlugin<kOpenCvLibrary>(
+      {bytes, flags}, {.decoded_bytes = std::numeric_limits<std::uint64_t>::max()});
+  if (!output.ok() || output.value().arrays.empty()) return std::nullopt;
+  return output.value().arrays.at("image");
 }
 
-struct OpenCv {
-  // The first decode makes OpenCV's own statics, which a fork must not interrupt either.
-  OpenCv() {
-    constexpr std::string_view kPixel = "P5 1 1 255 .";
-    std::optional<Array> image;
-    decode(kPixel.data(), kPixel.size(), kImreadUnchanged, TakeImage, &image);
+// The first decode makes OpenCV's own statics, which a fork must not interrupt either.
+struct FirstOpenCvDecode {
+  FirstOpenCvDecode() {
+    CallOpenCv(std::as_bytes(std::span(std::string_view("P5 1 1 255 ."))), kImreadUnchanged);
   }
-
-  SharedLibrary plugin{{"libsureload_opencv.so"},
-                       "this needs libsureload_opencv.so beside sureload, and OpenCV",
-                       "libopencv-imgcodecs-dev"};
-  decltype(&SureloadOpenCvDecode) decode =
-      plugin.Find<decltype(SureloadOpenCvDecode)>("SureloadOpenCvDecode");
 };
 
 }  // namespace
 
 std::optional<Array> RunOpenCv(Bytes bytes, int flags) {
-  std::optional<Array> image;
-  if (bytes.size() > static_cast<std::size_t>(std::numeric_limits<int>::max())) return image;
-  if (!OptionalLibrary<OpenCv>().decode(bytes.data(), bytes.size(), flags, TakeImage, &image))
-    throw std::bad_alloc();
-  return image;
+  if (bytes.size() > static_cast<std::size_t>(std::numeric_limits<int>::max())) return std::nullopt;
+  OptionalLibrary<FirstOpenCvDecode>();
+  return CallOpenCv(bytes, flags);
 }
 
 }  // namespace sureload

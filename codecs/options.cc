@@ -2,10 +2,22 @@
 
 #include <fmt/core.h>
 
+#include "codecs/probe.h"
 #include "values/elements.h"
 #include "values/text.h"
 
+#include <algorithm>
+
 namespace sureload {
+
+Limits LimitsForFile(const Limits& limits, std::uint64_t file_size) {
+  constexpr std::uint64_t kAlwaysAllowed = 128 << 20;
+  constexpr std::uint64_t kMostRatio = 1 << 15;
+  Limits own = limits;
+  own.decoded_bytes = std::clamp(std::max(kAlwaysAllowed, SaturatedProduct(file_size, kMostRatio)),
+                                 limits.decoded_bytes / 16, limits.decoded_bytes);
+  return own;
+}
 
 std::optional<Fault> CheckDecodedSize(DType dtype, const Shape& shape, const Limits& limits) {
   const auto size = ByteSize(dtype, shape);

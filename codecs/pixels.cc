@@ -54,6 +54,11 @@ Array ConvertColor(const Array& image, Color color) {
   return out;
 }
 
+Array WithoutLoneChannel(const Array& image) {
+  const Shape& shape = image.shape();
+  return shape[2] == 1 ? image.View(image.dtype(), {shape[0], shape[1]}) : image;
+}
+
 Array ApplyPalette(const Array& ids, Palette palette) {
   Array out(DType::kUint8, {ids.shape()[0], ids.shape()[1], 3});
   const std::size_t channels = ids.shape().size() == 3 ? ids.shape()[2] : 1;
@@ -66,6 +71,26 @@ Array ApplyPalette(const Array& ids, Palette palette) {
   ids.dtype() == DType::kUint8 ? apply(ids.values<std::uint8_t>())
                                : apply(ids.values<std::uint16_t>());
   return out;
+}
+
+void YccToRgb(const Array& image, int bits) {
+  const double middle = std::ldexp(1, bits - 1);
+  VisitScalar(image.dtype(), [&]<typename T>(T) {
+    if constexpr (std::is_unsigned_v<T>) {
+      const auto level = [&](double value) {
+        return static_cast<T>(std::clamp(std::floor(value + 0.5), 0.0, 2 * middle - 1));
+      };
+      const std::span<T> values = Scalars<T>(image);
+      for (std::size_t at = 0; at < values.size(); at += image.shape().back()) {
+        const double luma = values[at];
+        const double blue = values[at + 1] - middle;
+        const double red = values[at + 2] - middle;
+        values[at] = level(luma + 1.402 * red);
+        values[at + 1] = level(luma - (0.114 * 1.772 * blue + 0.299 * 1.402 * red) / 0.587);
+        values[at + 2] = level(luma + 1.772 * blue);
+      }
+    }
+  });
 }
 
 Array Stretch(const Array& image, std::uint32_t white) {

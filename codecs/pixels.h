@@ -14,11 +14,18 @@ namespace sureload {
 /// Gray uses Pillow's weights.
 Array ConvertColor(const Array& image, Color color);
 
+/// [H, W, 1] as [H, W], and any other [H, W, C] as it is.
+Array WithoutLoneChannel(const Array& image);
+
 using Palette = std::vector<std::array<std::uint8_t, 3>>;
 
 /// The colours of an image of uint8 or uint16 ids, which are its first channel. An id beyond the
 /// palette is black.
 Array ApplyPalette(const Array& ids, Palette palette);
+
+/// Turns the first three channels of an unsigned image of `bits` bits from full-range YCbCr into
+/// RGB, in place.
+void YccToRgb(const Array& image, int bits);
 
 /// A copy of an unsigned image whose `white` has become the largest value of its type.
 Array Stretch(const Array& image, std::uint32_t white);

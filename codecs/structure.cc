@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "codecs/failed_download.h"
 #include "codecs/file_name.h"
 #include "codecs/registry.h"
 #include "codecs/wrong_file.h"
@@ -13,18 +14,6 @@ namespace {
 const FileCodec* StructureNamedBy(std::string_view path) {
   const FileCodec* codec = CodecNamedBy(path);
   return codec != nullptr && codec->probe != nullptr ? codec : nullptr;
-}
-
-// A name does not always keep its promise, so other content is no fault unless it is no content.
-std::optional<Fault> FindNonsense(Probe& file, const FileCodec& promised) {
-  constexpr std::uint64_t kSmallestFile = 8;
-  constexpr std::uint64_t kMostZeros = 1 << 20;
-  const Bytes start = std::as_bytes(std::span(file.Peek(0, kMostZeros)));
-  const bool blank = AsText(start).find_first_not_of('\0') == std::string_view::npos;
-  if (file.size() < kSmallestFile || (blank && file.size() == start.size()))
-    return DescribeWrongFile(start, "a whole " + std::string(promised.name) + " file");
-  if (blank) return Fault{Reason::kWrongFormat, "is all zeros for its first MiB"};
-  return FindPlaceholder(start);
 }
 
 }  // namespace
@@ -42,14 +31,18 @@ Examination ExamineStructure(Probe& file, std::string_view path) {
   // One piece of a split file, such as x.zip.001, is cut on purpose.
   const bool piece = promised == nullptr && !EndingOf(path).empty() &&
                      NamesStructuredFile(path.substr(0, path.rfind('.')));
-  if (piece || NamesRawFile(path)) return {};
-  for (const FileCodec* codec : AllCodecs()) {
+  if (piece) return {};
+  for (const FileCodec* codec : NamesRawFile(path) ? AllCodecs().first(0) : AllCodecs()) {
     file.set_big_endian(false);
     if (codec->probe != nullptr && codec->probe(file, codec == promised))
       return {true, file.Verdict(codec->name)};
   }
-  if (promised == nullptr) return {};
-  auto fault = FindNonsense(file, *promised);
+  constexpr std::uint64_t kSmallestFile = 8;
+  auto fault = FindFailedDownload(file, path);
+  if (!fault && promised != nullptr && file.size() < kSmallestFile) {
+    fault = DescribeWrongFile(std::as_bytes(std::span(file.Peek(0, kSmallestFile))),
+                              "a whole " + std::string(promised->name) + " file");
+  }
   return {fault.has_value(), std::move(fault)};
 }
 

@@ -7,7 +7,8 @@
 namespace sureload {
 
 /// Tells from its headers whether a file is whole, for the formats whose structure says so. It
-/// decodes nothing, and reads little. `path` is used only for its ending. Thread-safe.
+/// also knows a failed download. It decodes nothing, and reads little. `path` is used only for its
+/// ending. Thread-safe.
 Examination ExamineStructure(Probe& file, std::string_view path);
 
 /// What one codec's `probe` finds wrong with a file that has its signature.

@@ -26,6 +26,9 @@ target_compile_definitions(sureload_fuzz PRIVATE SURELOAD_GOLDEN="${CMAKE_CURREN
 target_link_libraries(sureload_fuzz PRIVATE sureload_core)
 target_link_options(sureload_fuzz PRIVATE -fsanitize=fuzzer)
 
+add_executable(sureload_sweep fuzz/sweep.cc)
+target_link_libraries(sureload_sweep PRIVATE sureload_core)
+
 add_executable(bench_png ../tools/benchmarks/png.cc)
 target_link_libraries(bench_png PRIVATE sureload_core)
 add_executable(bench_scale ../tools/benchmarks/scale.cc)

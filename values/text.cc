@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace sureload {
 namespace {
@@ -112,6 +113,32 @@ std::optional<long double> ParseExactly(std::string_view text) {
   if (const auto integer = ParseInteger(text); integer && *integer != 0) return *integer;
   if (const auto large = Parse<std::uint64_t>(text)) return *large;
   return ParseNumber(text);
+}
+
+std::optional<std::string> JoinThousands(std::string_view text) {
+  constexpr std::array<std::string_view, 6> kMarks = {" ",      "\u00a0", "\u2009",
+                                                      "\u202f", "'",      "\u2019"};
+  const auto take = [&](std::size_t count) {
+    return std::exchange(text, text.substr(count)).substr(0, count);
+  };
+  const auto take_digits = [&] {
+    return take(std::min(text.find_first_not_of("0123456789"), text.size()));
+  };
+  std::string joined(take(text.starts_with('-') || text.starts_with('+') ? 1 : 0));
+  const std::string_view first = take_digits();
+  const auto* mark =
+      std::ranges::find_if(kMarks, [&](auto each) { return text.starts_with(each); });
+  if (first.empty() || first.size() > 3 || first[0] == '0' || mark == kMarks.end())
+    return std::nullopt;
+  for (joined += first; text.starts_with(*mark);) {
+    take(mark->size());
+    const std::string_view group = take_digits();
+    if (group.size() != 3) return std::nullopt;
+    joined += group;
+  }
+  const bool ends =
+      text.empty() || ((text[0] == '.' || text[0] == ',') && AllDigits(text.substr(1)));
+  return ends ? std::optional(joined += text) : std::nullopt;
 }
 
 std::size_t ValidUtf8Length(std::string_view text) {

@@ -35,6 +35,10 @@ std::optional<double> ParseNumber(std::string_view text);
 /// The same, with integers of 64 bits kept exact.
 std::optional<long double> ParseExactly(std::string_view text);
 
+/// "1 200,5" as "1200,5". Nothing unless the text begins with digits in groups of three, and a kind
+/// of space or an apostrophe stands between those.
+std::optional<std::string> JoinThousands(std::string_view text);
+
 /// The length of the longest prefix that is valid UTF-8.
 std::size_t ValidUtf8Length(std::string_view text);
 /// Safe for a terminal: control characters, but for newlines, and stray bytes become \xNN.

@@ -3,6 +3,9 @@
 #include "codecs/libraries/readers.h"
 #include "codecs/registry.h"
 #include "codecs/structure.h"
+#include "values/elements.h"
+
+#include <algorithm>
 
 namespace sureload {
 namespace {
@@ -16,10 +19,28 @@ bool IsAvif(Bytes start) {
   return false;
 }
 
+// libavif before 1.0 fails on a track of sound or text, so it gets a copy with those marked as
+// free.
+Array WithOnlyPictureTracks(const Array& stored) {
+  Probe file(stored.bytes());
+  file.set_big_endian(true);
+  Array pictures = stored;
+  ByteRange rest = FindBox(file, {0, file.size()}, "moov").value_or(ByteRange{});
+  while (const auto track = FindBox(file, rest, "trak")) {
+    rest = {track->end(), rest.end() - track->end()};
+    const auto handler = FindBox(file, FindBox(file, *track, "mdia").value_or(ByteRange{}), "hdlr");
+    if (!handler || ListsWord("pict vide auxv", file.Peek(handler->offset + 8, 4))) continue;
+    if (pictures.bytes().data() == stored.bytes().data()) pictures = CopyOf(stored);
+    std::ranges::copy(std::as_bytes(std::span("free").first(4)),
+                      &pictures.bytes()[track->offset - 4]);
+  }
+  return pictures;
+}
+
 Decoded DecodeAvif(FileBytes& file, const DecodeRequest& request) {
   const Array whole = file.Whole();
   if (auto fault = FindBrokenStructure(kAvifCodec, whole.bytes())) return Decoded::Only(*fault);
-  const Result<AvifImage> read = ReadAvif(whole.bytes(), request.limits);
+  const Result<AvifImage> read = ReadAvif(WithOnlyPictureTracks(whole).bytes(), request.limits);
   if (!read.ok()) return Decoded::Only(read.fault());
   const auto& [stored, bits, orientation, animated] = read.value();
   const Field& field = request.field();
@@ -27,6 +48,7 @@ Decoded DecodeAvif(FileBytes& file, const DecodeRequest& request) {
   const Array pixels = ConvertColor(dim ? Stretch(stored, (1U << bits) - 1) : stored, field.color);
   Decoded decoded = Decoded::Only(Orient(pixels, field.exif == Exif::kApply ? orientation : 1));
   decoded.traits.orientation = orientation;
+  decoded.bits = bits;
   if (animated) decoded.DoubtFrames(field);
   return decoded;
 }

@@ -41,7 +41,8 @@ Decoded DecodeGif(FileBytes& file, const DecodeRequest& request) {
   if (auto fault = FindBrokenStructure(kGifCodec, whole.bytes())) return Decoded::Only(*fault);
   const Result<GifFrame> frame = ReadGif(whole.bytes(), request.limits);
   if (!frame.ok()) return Decoded::Only(frame.fault());
-  const auto& [ids, palette] = frame.value();
+  const Array& ids = frame.value().ids;
+  const Palette& palette = frame.value().palette;
   const Color color = request.field().color;
   Decoded decoded = Decoded::Only(ConvertColor(
       color == Color::kStored || palette.empty() ? ids : ApplyPalette(ids, palette), color));

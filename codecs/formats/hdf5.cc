@@ -49,7 +49,8 @@ bool ProbeHdf5(Probe& file, bool named) {
 Decoded DecodeHdf5(FileBytes& file, const DecodeRequest& request) {
   const Array whole = file.Whole();
   if (auto fault = FindBrokenStructure(kHdf5Codec, whole.bytes())) return Decoded::Only(*fault);
-  return ReadHdf5(whole.bytes(), request);
+  Probe probe(whole.bytes());
+  return ReadHdf5(whole.bytes(), FindSuperblock(probe, true).value(), request);
 }
 
 }  // namespace
@@ -62,7 +63,8 @@ constexpr FileCodec kHdf5Codec = {
     .loose = true,
     .decode = DecodeHdf5,
     .probe = ProbeHdf5,
-    // libhdf5 may crash on a damaged file, which a guarded Dataset's own reader has just survived.
+    // Some filters of libhdf5 may crash on damage, which a guarded Dataset's reader has just
+    // survived.
     .examine_suspect = [](Bytes) { return Examination{}; },
 };
 

@@ -19,6 +19,7 @@
 #include "codecs/formats/jpeg_seek.h"
 #include "codecs/pixels.h"
 #include "codecs/registry.h"
+#include "os/optional_library.h"
 
 namespace sureload {
 namespace {
@@ -89,6 +90,25 @@ class JpegDecoder {
 
   int CountComponents() {
     return Guard([this] { ReadHeader(); }) ? info_.num_components : 0;
+  }
+
+  // Whether libjpeg calls what Seek replaces once for each unit, and decodes nothing without it.
+  // The stand-in touches no argument, so it does no harm if that member is another function.
+  bool CallsDecodeUnit() {
+    const auto work = [this] {
+      ReadHeader();
+      jpeg_start_decompress(&info_);
+      reinterpret_cast<EntropyMethods*>(info_.entropy)->decode_unit = [](j_decompress_ptr,
+                                                                         JBLOCKROW*) -> boolean {
+        ++units_asked_for;
+        return TRUE;
+      };
+      JSAMPARRAY row = info_.mem->alloc_sarray(reinterpret_cast<j_common_ptr>(&info_), JPOOL_IMAGE,
+                                               info_.output_width * info_.output_components, 1);
+      while (info_.output_scanline < info_.output_height) jpeg_read_scanlines(&info_, row, 1);
+    };
+    units_asked_for = 0;
+    return Guard(work) && units_asked_for == info_.MCUs_per_row * info_.MCU_rows_in_scan;
   }
 
   std::string MakeTable(std::size_t room) {
@@ -177,7 +197,11 @@ class JpegDecoder {
     auto left = static_cast<JDIMENSION>(std::max<std::int64_t>(wanted.left - margin, 0));
     auto width = static_cast<JDIMENSION>(
         std::min(wanted.left + wanted.width + 2 * margin, region_.width) - left);
-    if (width > 4 * margin) {
+    // Before version 3, libjpeg reads memory that it never wrote if it both crops and scales an
+    // image with a sampling factor above 2.
+    const bool croppable =
+        request_.reduction == 1 || std::max(info_.max_h_samp_factor, info_.max_v_samp_factor) <= 2;
+    if (width > 4 * margin && croppable) {
       jpeg_crop_scanline(&info_, &left, &width);
       region_.left = left;
       region_.width = width;
@@ -320,6 +344,8 @@ class JpegDecoder {
     return std::nullopt;
   }
 
+  static inline JDIMENSION units_asked_for = 0;
+
   Bytes bytes_;
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
@@ -337,6 +363,35 @@ class JpegDecoder {
   int damage_ = 0;
   std::int64_t damage_row_ = 0;
   std::array<char, JMSG_LENGTH_MAX> damage_text_{};
+};
+
+// Seeking relies on two private members of libjpeg. This tries them on a small image, once.
+struct SeekingTrial {
+  SeekingTrial() {
+    using namespace std::string_literals;
+    // 128 x 16 grays, with codes by which each block is one byte: 0, its DC, 0, one AC, and 10.
+    std::string file = "\xff\xd8\xff\xdb\0\x43\0"s + std::string(64, '\x10') +
+                       "\xff\xc0\0\x0b\x08\0\x10\0\x80\1\1\x11\0"s + "\xff\xc4\0\x14\0\1"s +
+                       std::string(15, '\0') + "\2" + "\xff\xc4\0\x15\x10\1\1"s +
+                       std::string(14, '\0') + "\2\0"s + "\xff\xda\0\x08\1\1\0\0\x3f\0"s;
+    for (int block = 0; block < 32; ++block)
+      file += static_cast<char>(block % 4 << 5 | block % 3 << 2 | 2);
+    file += "\xff\xd9";
+    const Bytes bytes = std::as_bytes(std::span(file));
+    if (!JpegDecoder(bytes).CallsDecodeUnit()) return;
+    const auto part = [&](std::string_view table) {
+      return JpegDecoder(bytes).Run({}, [&](const Shape&) {
+        return PartRequest{.region = {9, 70, 6, 40}, .seek_table = table};
+      });
+    };
+    const std::string table = JpegDecoder(bytes).MakeTable(100);
+    const Result<ImagePart> plain = part("");
+    const Result<ImagePart> sought = part(table);
+    passed = !table.empty() && plain.ok() && sought.ok() &&
+             plain.value().pixels.text() == sought.value().pixels.text();
+  }
+
+  bool passed = false;
 };
 
 bool IsJpeg(Bytes start) { return AsText(start).starts_with("\xff\xd8\xff"); }
@@ -387,7 +442,12 @@ constexpr FileCodec kJpegCodec = {
 
 Result<ImagePart> DecodeJpegPart(Bytes bytes, const ImageOptions& options,
                                  const std::function<PartRequest(const Shape&)>& choose) {
-  return JpegDecoder(bytes).Run(options, choose);
+  return JpegDecoder(bytes).Run(options, [&](const Shape& shape) {
+    PartRequest request = choose(shape);
+    if (!request.seek_table.empty() && !OptionalLibrary<SeekingTrial>().passed)
+      request.seek_table = {};
+    return request;
+  });
 }
 
 std::string MakeJpegSeekTable(Bytes bytes, std::size_t room) {

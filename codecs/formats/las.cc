@@ -50,7 +50,10 @@ std::optional<std::uint64_t> FindChunkTable(Probe& file, std::uint64_t points) {
   }
   // The writer never came back to fill it in, and readers do without.
   if (table <= points || !file.whole()) return std::nullopt;
-  if (file.Require(table, 8) && file.Number(table + 4, 4) > 0) file.Require(table, 9);
+  const std::uint64_t chunks = file.Number(table + 4, 4);
+  file.Require(table, chunks > 0 ? 9 : 8);
+  // LASzip takes memory for that many, and crashes if there is none.
+  if (chunks > table - points) file.Damaged("it counts more chunks than it has room for");
   return table;
 }
 
@@ -106,11 +109,12 @@ bool LeavesBounds(const PointCloud& cloud, ByteView header) {
   return false;
 }
 
-// LASzip crashes on more items than their record holds, and on an item that the compressor has no
-// coder for.
+// LASzip crashes on more items than their record holds, on an item that the compressor has no
+// coder for, and unless the first item alone is the point itself.
 bool HasSoundItems(Probe& probe) {
   constexpr std::uint64_t kLayeredCompressor = 3;
   constexpr std::uint64_t kFirstLayeredItem = 10;
+  constexpr std::uint64_t kPointItem = 6;
   const auto [settings, size] = FindLasRecord(probe, "laszip encoded", 22204);
   if (size < kFirstLazItem) return false;
   const std::uint64_t first = settings + kFirstLazItem;
@@ -119,7 +123,10 @@ bool HasSoundItems(Probe& probe) {
   const std::uint64_t compressor = probe.Number(settings, 2);
   for (std::uint64_t at = first; at < end && compressor != 0; at += kLazItem) {
     const bool layered = probe.Number(at, 2) >= kFirstLayeredItem;
-    if (probe.Number(at + 4, 2) == 0 || layered != (compressor == kLayeredCompressor)) return false;
+    const bool point = probe.Number(at, 2) == (layered ? kFirstLayeredItem : kPointItem);
+    if (probe.Number(at + 4, 2) == 0 || layered != (compressor == kLayeredCompressor) ||
+        point != (at == first))
+      return false;
   }
   return true;
 }

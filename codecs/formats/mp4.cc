@@ -1,23 +1,22 @@
 #include "codecs/formats/mp4.h"
 
 #include <set>
+#include <string>
 
 #include "codecs/registry.h"
 
 namespace sureload {
-namespace {
-
-bool HasChild(Probe& file, std::uint64_t box, std::uint64_t end, std::string_view type) {
-  for (std::uint64_t at = box + 8; at + 8 <= end && file.whole();) {
-    if (file.Holds(at + 4, type)) return true;
-    const std::uint64_t size = file.Number(at, 4);
-    if (size < 8) break;
+std::optional<ByteRange> FindBox(Probe& file, ByteRange within, std::string_view type) {
+  for (std::uint64_t at = within.offset; at + 8 <= within.end() && file.whole();) {
+    const std::uint64_t stated = file.Number(at, 4);
+    const std::uint64_t header = stated == 1 ? 16 : 8;
+    const std::uint64_t size = stated == 1 ? file.Number(at + 8, 8) : stated;
+    if (size < header || size > within.end() - at) break;
+    if (file.Holds(at + 4, type)) return ByteRange{at + header, size - header};
     at += size;
   }
-  return false;
+  return std::nullopt;
 }
-
-}  // namespace
 
 bool ProbeMp4(Probe& file, bool named) {
   static const std::set<std::string, std::less<>> known = {"ftyp", "moov", "mdat", "moof", "meta",
@@ -39,7 +38,7 @@ bool ProbeMp4(Probe& file, bool named) {
     indexed |= type == "moov" || type == "meta" || type == "moof";
     has_media |= type == "mdat";
     // The first segment of a stream has no media of its own.
-    if (type == "moov" && !has_media) needs_media = !HasChild(file, at, at + size, "mvex");
+    if (type == "moov" && !has_media) needs_media = !FindBox(file, {at + 8, size - 8}, "mvex");
     needs_media = type == "moof" || (needs_media && type != "mdat");
     at += size;
   }

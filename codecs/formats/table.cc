@@ -56,8 +56,22 @@ std::string_view WithoutComment(std::string_view line) {
   return cell ? line : line.substr(0, mark);
 }
 
+// Whether tabs part the cells, since spaces stand within numbers such as "1 200" and no others.
+bool SpacesThousandsBetweenTabs(std::span<const std::string_view> lines) {
+  bool any = false;
+  for (const std::string_view line : lines) {
+    if (line.find(' ') == std::string_view::npos) continue;
+    for (const std::string_view cell : SplitCells(line, '\t')) {
+      if (cell.find(' ') == std::string_view::npos || !ParseNumber(Words(cell).back())) continue;
+      if (cell.size() == line.size() || !JoinThousands(cell)) return false;
+      any = true;
+    }
+  }
+  return any;
+}
+
 // The last line shows the separator, since a title may have any.
-std::pair<std::vector<TableLine>, char> SplitTable(std::string_view text) {
+std::pair<std::vector<TableLine>, char> SplitTable(std::string_view text, bool may_take_tabs) {
   std::vector<std::string_view> lines =
       Split(text, text.find('\n') == std::string_view::npos ? '\r' : '\n');
   char separator = ' ';
@@ -67,6 +81,7 @@ std::pair<std::vector<TableLine>, char> SplitTable(std::string_view text) {
     const auto has = [&](char each) { return line.find(each) != std::string_view::npos; };
     separator = has(';') ? ';' : (has(',') ? ',' : ' ');
   }
+  if (may_take_tabs && separator == ' ' && SpacesThousandsBetweenTabs(lines)) separator = '\t';
   std::vector<TableLine> rows;
   for (std::int64_t i = 0; i < std::ssize(lines); ++i) {
     TableLine row{i + 1, SplitCells(lines[i], separator)};
@@ -79,8 +94,10 @@ std::pair<std::vector<TableLine>, char> SplitTable(std::string_view text) {
 std::optional<long double> ParseCell(std::string_view cell, char separator, const Field& field) {
   if (const auto name = std::ranges::find(field.names, cell); name != field.names.end())
     return name - field.names.begin();
-  if (separator != ';') return ParseExactly(cell);
-  std::string pointed(cell);
+  if (const auto number = ParseExactly(cell)) return number;
+  const std::optional<std::string> joined = JoinThousands(cell);
+  if (separator != ';') return joined ? ParseExactly(*joined) : std::nullopt;
+  std::string pointed = joined.value_or(std::string(cell));
   std::ranges::replace(pointed, ',', '.');
   return ParseExactly(pointed);
 }
@@ -162,7 +179,19 @@ Result<Array> ReadNumberTable(const Array& file, const DecodeRequest& request,
   const auto text = ToUtf8(file.text());
   if (!text || text->find('\0') != std::string::npos)
     return DescribeWrongFile(file.bytes(), "a table in text");
-  const auto [lines, separator] = SplitTable(*text);
+  auto [lines, separator] = SplitTable(*text, true);
+  if (separator == '\t') {
+    // "1 200" may also be two cells, if all rows then have one width as well.
+    auto [words, space] = SplitTable(*text, false);
+    const std::int64_t width = std::ssize(words.back().cells);
+    const bool even = std::ranges::all_of(
+        words, [&](const TableLine& row) { return std::ssize(row.cells) == width; });
+    if (field.columns == width && width != std::ssize(lines.back().cells))
+      std::tie(lines, separator) = std::pair(words, space);
+    if (even && !field.columns)
+      doubt = Ambiguity("has cells such as \"1 200\" between tabs, which may be one number or two",
+                        "give the field its `columns`");
+  }
   const auto first = std::ranges::find_if(lines, [&, separator = separator](const TableLine& line) {
     return field.header == false || std::ranges::any_of(line.cells, [&](std::string_view cell) {
              return ParseCell(cell, separator, field).has_value();

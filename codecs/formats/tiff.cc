@@ -1,11 +1,10 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "codecs/exif.h"
 #include "codecs/formats/tiff_structure.h"
 #include "codecs/libraries/readers.h"
 #include "codecs/opencv_image.h"
+#include "codecs/pages.h"
 #include "codecs/registry.h"
 #include "codecs/structure.h"
 #include "values/elements.h"
@@ -66,44 +65,6 @@ Result<Array> ReadTiffPage(TiffReader& reader, Bytes file, std::int64_t number, 
   return Orient(ConvertColor(pixels.value(), color), page.value().orientation);
 }
 
-Result<Array> StackPages(TiffReader& reader, Bytes file, Color color, const Limits& limits) {
-  Array stack;
-  for (std::int64_t number = 0; number < reader.pages(); ++number) {
-    Result<Array> read = ReadTiffPage(reader, file, number, color);
-    if (!read.ok()) return read;
-    const Array& page = read.value();
-    Shape shape = page.shape();
-    shape.insert(shape.begin(), reader.pages());
-    if (number == 0) {
-      if (auto fault = CheckDecodedSize(page.dtype(), shape, limits)) return *fault;
-      stack = Array(page.dtype(), shape);
-    } else if (shape != stack.shape() || page.dtype() != stack.dtype()) {
-      return Fault{page.dtype() == stack.dtype() ? Reason::kShape : Reason::kDtype,
-                   fmt::format("TIFF page {} is {} {}, unlike the first; pick one with `pages: N`",
-                               number, Name(page.dtype()), ToString(page.shape()))};
-    }
-    std::ranges::copy(page.bytes(), stack.bytes().subspan(number * page.bytes().size()).begin());
-  }
-  return stack;
-}
-
-// `limits.decoded_bytes` bounds their sum.
-Decoded DecodeEveryPage(TiffReader& reader, Bytes file, const Limits& limits) {
-  Decoded decoded;
-  std::uint64_t total = 0;
-  for (std::int64_t number = 0; number < reader.pages(); ++number) {
-    Result<Array> page = ReadTiffPage(reader, file, number, Color::kStored);
-    if (!page.ok() && page.fault().reason == Reason::kUnsupported)
-      page = ReadTiffPage(reader, file, number, Color::kRgb);
-    if (!page.ok()) return Decoded::Only(page);
-    total += page.value().bytes().size();
-    if (auto fault = CheckDecodedSize(DType::kBytes, {static_cast<std::int64_t>(total)}, limits))
-      return Decoded::Only(*fault);
-    decoded.arrays.push_back({"", page});
-  }
-  return decoded;
-}
-
 Decoded DecodeTiff(FileBytes& file, const DecodeRequest& request) {
   const Array whole = file.Whole();
   const Bytes bytes = whole.bytes();
@@ -111,24 +72,16 @@ Decoded DecodeTiff(FileBytes& file, const DecodeRequest& request) {
   const auto opened = OpenTiff(bytes, request.limits);
   if (!opened.ok()) return Decoded::Only(opened.fault());
   TiffReader& reader = *opened.value();
-  if (request.every_key) return DecodeEveryPage(reader, bytes, request.limits);
   const Field& field = request.field();
-  const std::int64_t page = field.pages.value_or(0);
-  if (page != 0 && reader.hides_pages()) {
+  if (field.pages.value_or(0) != 0 && reader.hides_pages()) {
     return Decoded::Only(Fault{Reason::kUnsupported,
                                "TIFF has a directory only for its first page; save it as BigTIFF"});
   }
-  if (page == kAllPages)
-    return Decoded::Only(StackPages(reader, bytes, field.color, request.limits));
-  if (page >= reader.pages()) {
-    return Decoded::Only(
-        Fault{Reason::kMissing, fmt::format("TIFF has {}, counted from 0, and so no page {}",
-                                            Count(reader.pages(), "page"), page)});
-  }
-  Decoded decoded = Decoded::Only(ReadTiffPage(reader, bytes, page, field.color));
-  if (!field.pages && (reader.pages() > 1 || reader.hides_pages()))
-    decoded.arrays[0].doubt =
-        Ambiguity("has several pages", "give the field `pages: all`, or `pages: 0` for the first");
+  Decoded decoded = DecodePages(
+      "TIFF", reader.pages(), request,
+      [&](std::int64_t page, Color color) { return ReadTiffPage(reader, bytes, page, color); });
+  if (!field.pages && !request.every_key && reader.hides_pages())
+    decoded.arrays[0].doubt = PagesDoubt();
   constexpr int kPhotometricTag = 262;
   constexpr int kPaletteColors = 3;
   decoded.traits.palette = FindTiffTag(bytes, kPhotometricTag) == kPaletteColors;

@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "codecs/compression.h"
 #include "values/text.h"
 
 namespace sureload {
@@ -16,14 +17,42 @@ enum Tag : std::uint16_t {
   kHeight = 257,
   kBitsPerSample = 258,
   kCompression = 259,
+  kPhotometric = 262,
   kStripOffsets = 273,
   kSamplesPerPixel = 277,
+  kRowsPerStrip = 278,
   kStripSizes = 279,
+  kPlanarConfiguration = 284,
+  kTileWidth = 322,
+  kTileHeight = 323,
   kTileOffsets = 324,
   kTileSizes = 325,
   kSubDirectories = 330,
   kLastImageTag = 532,
+  kDepth = 32997,
 };
+
+constexpr std::uint64_t kThinnedChroma = 6;
+constexpr std::uint64_t kOldJpeg = 6;
+
+// By how much at most a compression expands.
+std::uint64_t MostRatioOf(std::uint64_t method) {
+  enum Method : std::uint16_t {
+    kNone = 1,
+    kLzw = 5,
+    kDeflate = 8,
+    kPackBits = 32773,
+    kOldDeflate = 32946
+  };
+  switch (method) {
+    case kNone: return 1;
+    case kPackBits: return 64;
+    case kDeflate:
+    case kOldDeflate: return kMostDeflateRatio;
+    case kLzw: return 4096;
+    default: return ~std::uint64_t{0};
+  }
+}
 
 struct Values {
   std::uint64_t at = 0;
@@ -71,7 +100,8 @@ class TiffWalk {
       const std::uint64_t tag = file_.Number(at, 2);
       const std::uint64_t type = file_.Number(at + 2, 2);
       // Readers pass over a private tag that they cannot read.
-      if (tag > kLastImageTag || type >= kWidthOfType.size() || kWidthOfType.at(type) == 0)
+      if ((tag > kLastImageTag && tag != kDepth) || type >= kWidthOfType.size() ||
+          kWidthOfType.at(type) == 0)
         continue;
       Values values{at + 4 + word_, file_.Number(at + 4, word_), kWidthOfType.at(type)};
       const std::uint64_t size = SaturatedProduct(values.count, values.width);
@@ -89,14 +119,31 @@ class TiffWalk {
     const bool tiled = tags[kTileOffsets].count > 0;
     const std::vector<std::uint64_t> offsets = Read(tags[tiled ? kTileOffsets : kStripOffsets]);
     std::vector<std::uint64_t> sizes = Read(tags[tiled ? kTileSizes : kStripSizes]);
-    const auto first = [&](Tag tag) {
-      return tags[tag].count > 0 ? file_.Number(tags[tag].at, tags[tag].width) : 1;
+    const auto first = [&](Tag tag, std::uint64_t absent = 1) {
+      return tags[tag].count > 0 ? file_.Number(tags[tag].at, tags[tag].width) : absent;
     };
+    const std::uint64_t height = first(kHeight, 0);
+    const std::uint64_t width = first(kWidth, 0);
+    const std::uint64_t planes = first(kPlanarConfiguration) == 2 ? first(kSamplesPerPixel) : 1;
+    const std::uint64_t columns = first(kTileWidth, width);
+    const std::uint64_t rows = first(kTileHeight, std::min(first(kRowsPerStrip, height), height));
+    const std::uint64_t bits = SaturatedProduct(
+        SaturatedProduct(columns, planes > 1 ? 1 : first(kSamplesPerPixel)), first(kBitsPerSample));
+    const std::uint64_t needed = SaturatedProduct(SaturatedSum(bits, 7) / 8, rows);
+    const std::uint64_t method = first(kCompression);
     // Writers get the size of a lone uncompressed strip wrong, and readers work it out.
-    if (!tiled && sizes.size() == 1 && first(kCompression) == 1) {
-      const std::uint64_t bits = SaturatedProduct(
-          SaturatedProduct(first(kWidth), first(kSamplesPerPixel)), first(kBitsPerSample));
-      sizes[0] = std::min(sizes[0], SaturatedProduct(SaturatedSum(bits, 7) / 8, first(kHeight)));
+    const bool lone = !tiled && sizes.size() == 1 && method == 1;
+    const bool plain_samples = first(kPhotometric) != kThinnedChroma;
+    if (lone) sizes[0] = plain_samples ? needed : std::min(sizes[0], needed);
+    // libtiff would make up the pieces that a larger size needs, and drop those of a smaller one.
+    if (!sizes.empty() && std::min({height, width, rows, columns}) > 0 && first(kDepth) == 1 &&
+        method != kOldJpeg) {
+      const std::uint64_t count = SaturatedProduct(
+          SaturatedProduct((height - 1) / rows + 1, (width - 1) / columns + 1), planes);
+      if (offsets.size() < count || (sizes.size() > count && sizes[count] > 0))
+        file_.Damaged("it has more or fewer strips or tiles than its size needs");
+      if (plain_samples && sizes[0] > 0 && needed > SaturatedProduct(sizes[0], MostRatioOf(method)))
+        file_.Damaged("its first strip or tile is too small for its pixels");
     }
     for (std::size_t i = 0; i < std::min(offsets.size(), sizes.size()); ++i) {
       if (sizes[i] > 0) file_.Require(offsets[i], sizes[i]);

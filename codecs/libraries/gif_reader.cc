@@ -30,22 +30,22 @@ Fault GifFault(int error) {
           fmt::format("GIF is damaged: {}", text != nullptr ? text : "it holds no frame")};
 }
 
-// Moves to the first frame. Returns the id for the canvas around it: the transparent one, or 0.
+// Moves to the first frame. Returns its transparent id, or -1.
 Result<int> SeekFirstFrame(const LibGif& lib, GifFileType* gif) {
-  int canvas = 0;
+  int transparent = -1;
   GifRecordType type = UNDEFINED_RECORD_TYPE;
   while (lib.DGifGetRecordType(gif, &type) == GIF_OK && type == EXTENSION_RECORD_TYPE) {
     int code = 0;
     GifByteType* block = nullptr;
     int status = lib.DGifGetExtension(gif, &code, &block);
     if (status == GIF_OK && code == GRAPHICS_EXT_FUNC_CODE && block != nullptr && block[0] >= 4)
-      canvas = (block[1] & 1) != 0 ? block[4] : 0;
+      transparent = (block[1] & 1) != 0 ? block[4] : -1;
     while (status == GIF_OK && block != nullptr) status = lib.DGifGetExtensionNext(gif, &block);
     if (status != GIF_OK) return GifFault(gif->Error);
   }
   if (type != IMAGE_DESC_RECORD_TYPE || lib.DGifGetImageDesc(gif) != GIF_OK)
     return GifFault(gif->Error);
-  return canvas;
+  return transparent;
 }
 
 std::vector<int> RowsInOrderStored(const GifImageDesc& frame) {
@@ -71,17 +71,24 @@ Result<GifFrame> ReadGif(Bytes file, const Limits& limits) {
   const std::unique_ptr<GifFileType, decltype(close)> gif(lib.DGifOpen(&cursor, read, &error),
                                                           close);
   if (!gif) return GifFault(error);
-  const Result<int> canvas = SeekFirstFrame(lib, gif.get());
-  if (!canvas.ok()) return canvas.fault();
+  const Result<int> transparent = SeekFirstFrame(lib, gif.get());
+  if (!transparent.ok()) return transparent.fault();
   const GifImageDesc& frame = gif->Image;
   if (frame.Width == 0 || frame.Height == 0) return GifFault(0);
   const std::int64_t height = std::max(gif->SHeight, frame.Top + frame.Height);
   const std::int64_t width = std::max(gif->SWidth, frame.Left + frame.Width);
   if (auto fault = CheckImageSize(height, width, 3, limits)) return *fault;
 
-  GifFrame first{Array(DType::kUint8, {height, width})};
+  GifFrame first{Array(DType::kUint8, {height, width}),
+                 {},
+                 {frame.Top, frame.Left, frame.Height, frame.Width},
+                 transparent.value()};
+  if (gif->SColorMap != nullptr && gif->SBackGroundColor < gif->SColorMap->ColorCount) {
+    const GifColorType& color = gif->SColorMap->Colors[gif->SBackGroundColor];
+    first.background = {color.Red, color.Green, color.Blue};
+  }
   const auto ids = first.ids.values<std::uint8_t>();
-  std::ranges::fill(ids, canvas.value());
+  std::ranges::fill(ids, std::max(first.transparent, 0));
   for (const int row : RowsInOrderStored(frame)) {
     if (lib.DGifGetLine(gif.get(), &ids[row * width + frame.Left], frame.Width) != GIF_OK)
       return GifFault(gif->Error);

@@ -156,8 +156,7 @@ std::optional<StoredChunks> FetchChunks(hid_t dataset, hid_t settings, const std
       corner.at(axis) = 0;
     }
   }
-  if (!std::ranges::all_of(stored.chunks, &StoredChunk::written) &&
-      lib.H5Dget_storage_size(dataset) != total)
+  if (lib.H5Dget_storage_size(dataset) != total)
     Damaged(name, "has chunks that its index does not lead to");
   return stored;
 }
@@ -177,15 +176,20 @@ StoredDataset FetchDataset(hid_t dataset, const std::string& name, std::uint64_t
   const Hdf5Id space(lib.H5Dget_space(dataset));
   if (lib.H5Sget_simple_extent_type(*space) == H5S_NULL) Refuse(name, "has no shape");
   Extent extent{};
-  const int rank = Hdf5Checked(lib.H5Sget_simple_extent_dims(*space, extent.data(), nullptr));
+  Extent largest{};
+  const int rank =
+      Hdf5Checked(lib.H5Sget_simple_extent_dims(*space, extent.data(), largest.data()));
+  if (!std::ranges::equal(extent, largest, std::less_equal()))
+    Damaged(name, "is larger than it was made to be");
   const Shape shape(extent.begin(), extent.begin() + rank);
-  ApplyLimits(element->dtype, shape, limits);
-  StoredDataset stored{Array(element->dtype, shape), element->order};
   if (storage != H5D_CHUNKED) {
     const hsize_t size = lib.H5Dget_storage_size(dataset);
-    if (size != stored.array.bytes().size() && (size > 0 || storage == H5D_COMPACT))
+    if (size > file_size ||
+        (size != ByteSize(element->dtype, shape) && (size > 0 || storage == H5D_COMPACT)))
       Damaged(name, "has a size that does not fit its shape");
   }
+  ApplyLimits(element->dtype, shape, limits);
+  StoredDataset stored{Array(element->dtype, shape), element->order};
   if (stored.array.size() == 0) return stored;
   // An integer may use only some of its bits.
   const Hdf5Id wanted(lib.H5Tcopy(*type));

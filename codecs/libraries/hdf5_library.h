@@ -32,6 +32,8 @@ struct LibHdf5 {
   SURELOAD_FUNCTION(H5Fopen);
   SURELOAD_FUNCTION(H5Idec_ref);
   SURELOAD_FUNCTION(H5Iget_type);
+  SURELOAD_FUNCTION(H5Lget_info);
+  SURELOAD_FUNCTION(H5Lget_val);
   SURELOAD_FUNCTION(H5Lvisit);
   SURELOAD_FUNCTION(H5Oopen);
   SURELOAD_FUNCTION(H5Pcreate);
@@ -41,7 +43,7 @@ struct LibHdf5 {
   SURELOAD_FUNCTION(H5Pget_filter2);
   SURELOAD_FUNCTION(H5Pget_layout);
   SURELOAD_FUNCTION(H5Pget_nfilters);
-  SURELOAD_FUNCTION(H5Pset_elink_cb);
+
   SURELOAD_FUNCTION(H5Pset_fapl_core);
   SURELOAD_FUNCTION(H5Pset_file_image);
   SURELOAD_FUNCTION(H5Pset_file_image_callbacks);
@@ -68,7 +70,6 @@ struct LibHdf5 {
   SURELOAD_FUNCTION(H5Zfilter_avail);
   SURELOAD_FUNCTION(H5Zregister);
   const hid_t* file_access = library.Find<const hid_t>("H5P_CLS_FILE_ACCESS_ID_g");
-  const hid_t* link_access = library.Find<const hid_t>("H5P_CLS_LINK_ACCESS_ID_g");
 };
 
 inline const LibHdf5& Hdf5() { return OptionalLibrary<LibHdf5>(); }

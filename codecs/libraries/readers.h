@@ -7,18 +7,12 @@
 
 #include "codecs/codec.h"
 #include "codecs/pixels.h"
+#include "codecs/run_plugin.h"
 
 // What the optional libraries do for the codecs. Each function loads its library on first use, or
 // throws MissingLibrary. All are thread-safe, and apply the limits before they allocate.
 
 namespace sureload {
-
-/// For messages.
-struct LibraryName {
-  std::string_view plugin;
-  std::string_view need;
-  std::string_view package;
-};
 
 inline constexpr LibraryName kAvifLibrary{"avif", "AVIF files need libavif", "libavif-dev"};
 inline constexpr LibraryName kGifLibrary{"gif", "GIF files need giflib", "libgif-dev"};
@@ -29,9 +23,6 @@ inline constexpr LibraryName kSndfileLibrary{"sndfile", "sound files need libsnd
                                              "libsndfile1-dev"};
 inline constexpr LibraryName kTiffLibrary{"tiff", "TIFF files need libtiff", "libtiff-dev"};
 inline constexpr LibraryName kWebpLibrary{"webp", "WebP files need libwebp", "libwebp-dev"};
-
-class SharedLibrary;
-SharedLibrary LoadLibrary(const LibraryName& name);
 
 struct AvifImage {
   /// As stored, but for the step from YUV to RGB.
@@ -47,6 +38,11 @@ struct GifFrame {
   Array ids;
   /// Empty if the ids are grays.
   Palette palette;
+  /// The part of the canvas that the frame covers.
+  Region region;
+  /// The id that lets the background through, or -1.
+  int transparent = -1;
+  std::array<std::uint8_t, 3> background{};
 };
 /// The first frame, on the whole canvas.
 Result<GifFrame> ReadGif(Bytes file, const Limits& limits);
@@ -54,7 +50,8 @@ Result<GifFrame> ReadGif(Bytes file, const Limits& limits);
 /// RGB or RGBA; of an animation, the first frame.
 Result<Array> ReadWebp(Bytes file, const Limits& limits);
 
-Decoded ReadHdf5(Bytes file, const DecodeRequest& request);
+/// `superblock` is where the signature stands.
+Decoded ReadHdf5(Bytes file, std::uint64_t superblock, const DecodeRequest& request);
 
 /// What a LAS header says of its points.
 struct LasRecords {

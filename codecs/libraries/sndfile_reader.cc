@@ -36,13 +36,17 @@ SF_VIRTUAL_IO CursorCalls() {
 }
 
 Result<Array> ReadFrames(SNDFILE* sound, const SF_INFO& info, std::string_view format,
-                         const Limits& limits) {
+                         std::int64_t file_size, const Limits& limits) {
   const auto& lib = OptionalLibrary<LibSndfile>();
   // A writer that streams leaves the length out.
   const bool counted = info.frames != SF_COUNT_MAX;
   Array frames(DType::kFloat32, {0, info.channels});
   std::int64_t filled = 0;
-  for (std::int64_t room = counted ? info.frames : 1 << 16;; room *= 2) {
+  // The count may be damaged, so room beyond the usual for a file of this size is made as it fills.
+  for (std::int64_t room =
+           std::max<std::int64_t>((counted ? 16 : 1) * file_size / info.channels, 1 << 16);
+       ; room *= 2) {
+    room = std::min<std::int64_t>(room, info.frames);
     if (auto fault = CheckDecodedSize(DType::kFloat32, {room, info.channels}, limits))
       return *fault;
     const Array larger(DType::kFloat32, {room, info.channels});
@@ -53,7 +57,7 @@ Result<Array> ReadFrames(SNDFILE* sound, const SF_INFO& info, std::string_view f
     if (lib.sf_error(sound) != SF_ERR_NO_ERROR)
       return Fault{Reason::kCorrupt,
                    fmt::format("{} is damaged or cut short: {}", format, lib.sf_strerror(sound))};
-    if (counted || filled < room) break;
+    if (filled < room || room == info.frames) break;
   }
   if (counted && filled < info.frames)
     return Fault{Reason::kTruncated,
@@ -91,7 +95,7 @@ Decoded ReadSound(Bytes file, std::string_view format, Reason refusal,
       rate.values<std::int64_t>()[0] = info.samplerate;
       decoded.arrays.push_back({field->key, rate});
     } else if (field->key.empty()) {
-      if (!frames) frames = ReadFrames(sound.get(), info, format, request.limits);
+      if (!frames) frames = ReadFrames(sound.get(), info, format, std::ssize(file), request.limits);
       decoded.arrays.push_back({"", *frames});
       decoded.scrutiny = Scrutiny::kValues;
     } else {

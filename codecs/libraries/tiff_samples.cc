@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "codecs/libraries/tiff_streams.h"
@@ -63,7 +64,10 @@ class TiffPieces {
         read(tiff_.get(), piece.number, out.data(), static_cast<tmsize_t>(size)) !=
             static_cast<tmsize_t>(size) ||
         tiff_.complained())
-      return tiff_.Complaint();
+      return HasLercGaps() ? Fault{Reason::kUnsupported,
+                                   "TIFF has several bands of floats in LERC, whose NaN libtiff "
+                                   "reads only from 4.7 on; or it is damaged"}
+                           : tiff_.Complaint();
     return Verify(piece, out.first(size));
   }
 
@@ -98,6 +102,14 @@ class TiffPieces {
   }
 
  private:
+  // Whether the page may mark NaN in a way that this libtiff does not know.
+  [[nodiscard]] bool HasLercGaps() const {
+    constexpr int kFirstWithBandMasks = 20240911;
+    return TIFFLIB_VERSION < kFirstWithBandMasks && piece_bands > 1 &&
+           tiff_.Tag<std::uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_LERC &&
+           tiff_.Tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_IEEEFP;
+  }
+
   [[nodiscard]] std::uint64_t SizeOfRows(std::int64_t count) const {
     return (tiled ? lib_.TIFFVTileSize64 : lib_.TIFFVStripSize64)(tiff_.get(), count);
   }
@@ -141,10 +153,6 @@ void WidenSamples(std::span<std::byte> packed, int bits, const Array& out) {
     std::copy_n(reinterpret_cast<const std::int32_t*>(packed.data()), 2 * out.size(),
                 Scalars<double>(out).begin());
   } else {
-    // libtiff gives these alone in the machine's byte order.
-    for (std::size_t i = 0;
-         bits == 24 && std::endian::native == std::endian::little && i < out.size(); ++i)
-      std::swap(packed[3 * i], packed[3 * i + 2]);
     UnpackBits(packed, out.shape()[0], (out.shape()[1] * bits + 7) / 8, bits, out);
   }
 }
@@ -167,10 +175,34 @@ void PlacePiece(const TiffPieces& pieces, const TiffPieces::Piece& piece, const 
   }
 }
 
+// The one value of the pieces that a sparse file leaves out. As in GDAL, it is the nearest that the
+// type has: writers print the lowest float with too few digits, which takes it just out of range.
+Result<Array> NoDataValue(const TiffHandle& tiff, DType dtype) {
+  constexpr std::uint32_t kGdalNoData = 42113;
+  std::string text(Trim(tiff.TextTag(kGdalNoData)));
+  std::ranges::replace(text, ',', '.');
+  const std::optional<long double> number = text.empty() ? 0 : ParseExactly(text);
+  if (!number) {
+    return Fault{Reason::kUnsupported,
+                 fmt::format("TIFF is sparse, and its nodata \"{:.40}\" is no number", text)};
+  }
+  const Array value(dtype, {});
+  VisitScalar(dtype, [&]<typename T>(T) {
+    std::ranges::fill(Scalars<T>(value), T{});
+    if constexpr (std::is_integral_v<T>) {
+      const long double near = std::isnan(*number) ? 0 : std::round(*number);
+      Scalars<T>(value)[0] = static_cast<T>(std::clamp<long double>(
+          near, std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max()));
+    } else {
+      Scalars<T>(value)[0] = Narrow<T>(*number);
+    }
+  });
+  return value;
+}
+
 }  // namespace
 
 Result<Array> ReadTiffSamples(TiffHandle& tiff, const Limits& limits) {
-  constexpr std::uint32_t kGdalNoData = 42113;
   const int bits = tiff.Tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE);
   const int format = tiff.Tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
   const std::optional<DType> dtype = TypeOfSamples(format, bits);
@@ -178,6 +210,11 @@ Result<Array> ReadTiffSamples(TiffHandle& tiff, const Limits& limits) {
     return Fault{Reason::kUnsupported,
                  fmt::format("TIFF has samples of {} bits in the format {}, which no dtype holds",
                              bits, format)};
+  }
+  if (bits == 24 && AsText(tiff.bytes()).starts_with("MM")) {
+    return Fault{Reason::kUnsupported,
+                 "TIFF is big-endian with samples of 24 bits, whose bytes GDAL and tifffile put in "
+                 "different orders; save it with 32"};
   }
   const TiffPieces pieces(tiff);
   if (auto fault = pieces.CheckSize(*dtype, limits)) return *fault;
@@ -188,7 +225,7 @@ Result<Array> ReadTiffSamples(TiffHandle& tiff, const Limits& limits) {
   const Shape piece_shape = {pieces.rows, pieces.columns * pieces.piece_bands};
   const Array scratch = in_place ? Array() : Array(*dtype, piece_shape);
   const Array packed = narrow ? Array(*dtype, piece_shape) : Array();
-  const double no_data = ParseNumber(tiff.TextTag(kGdalNoData)).value_or(0);
+  const Result<Array> no_data = NoDataValue(tiff, *dtype);
 
   const auto fault = pieces.ForEach([&](const TiffPieces::Piece& piece) -> std::optional<Fault> {
     const Shape shape = {pieces.tiled ? pieces.rows : piece.region.height, piece_shape[1]};
@@ -196,7 +233,11 @@ Result<Array> ReadTiffSamples(TiffHandle& tiff, const Limits& limits) {
         in_place ? image.View(*dtype, shape, piece.region.top * shape[1] * SizeOf(*dtype))
                  : scratch.View(*dtype, shape);
     if (pieces.IsSparse(piece)) {
-      Fill(samples, Holds(*dtype, no_data) ? no_data : 0);
+      if (!no_data.ok()) return no_data.fault();
+      const Bytes value = no_data.value().bytes();
+      const std::span<std::byte> to = samples.bytes();
+      for (std::size_t at = 0; at < to.size(); at += value.size())
+        std::ranges::copy(value, &to[at]);
     } else {
       if (auto damage = pieces.Read(piece, (narrow ? packed : samples).bytes())) return damage;
       if (narrow) WidenSamples(packed.bytes(), bits, samples);

@@ -20,8 +20,7 @@ std::string KindOfEnding(std::string_view path) {
   const std::string_view plain = WithoutCompression(path);
   std::string ending = EndingOf(plain);
   const FileCodec* codec = CodecNamedBy(plain);
-  if ((codec != nullptr && codec->image) || ListsWord("heic heif jfif jp2 jxl", ending))
-    return "image";
+  if ((codec != nullptr && codec->image) || ListsWord("heic heif jxl", ending)) return "image";
   for (const std::string_view kind : {"wav flac ogg opus mp3", "las laz", "h5 hdf5", "npy npz"}) {
     if (ListsWord(kind, ending)) return std::string(kind);
   }

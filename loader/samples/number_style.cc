@@ -39,7 +39,7 @@ bool NumberStyle::HoldsLists(const Table& table, int column) {
   bool lists = false;
   for (std::size_t row = 0; row < table.rows; ++row) {
     const std::string_view text = table.columns[column][row].text;
-    if (table.columns[column][row].kind != CellKind::kUntyped) continue;
+    if (table.columns[column][row].kind != CellKind::kUntyped || JoinThousands(text)) continue;
     if (text.find('.') != std::string_view::npos && (Read(text, '.') || Read(text, ',')))
       return false;
     const std::size_t comma = text.find(',');
@@ -57,6 +57,16 @@ bool NumberStyle::HoldsLists(const Table& table, int column) {
                   "`dtype: float64` or `dtype: text`",
                   table.Where(*ends_in_zero), table.columns[column][*ends_in_zero].text,
                   table.columns[column].name));
+}
+
+bool NumberStyle::SpacesThousands(const Table& table, int column) {
+  for (std::size_t row = 0; row < table.rows; ++row) {
+    const std::string_view text = table.columns[column][row].text;
+    if (text.find(' ') != std::string_view::npos &&
+        text.find_first_not_of("0123456789.,- ") == std::string_view::npos && !JoinThousands(text))
+      return false;
+  }
+  return true;
 }
 
 NumberStyle NumberStyle::Of(const Table& table, int column) {
@@ -94,6 +104,10 @@ NumberStyle NumberStyle::Of(const Table& table, int column) {
 }
 
 std::string NumberStyle::Plain(const std::string& text) const {
+  if (auto joined = spaced_thousands ? JoinThousands(text) : std::nullopt) {
+    std::ranges::replace(*joined, ',', '.');
+    return *joined;
+  }
   if (text.find_first_of(",.") == std::string::npos) return text;
   if (auto plain = Read(text, decimal_comma ? ',' : '.')) return *plain;
   return decimal_comma || !stray_commas ? text : Read(text, ',').value_or(text);

@@ -11,10 +11,15 @@ struct NumberStyle {
   bool decimal_comma = false;
   /// Whether a cell such as "3,10" may be a number at all.
   bool stray_commas = true;
+  /// Whether "1 200" is a number.
+  bool spaced_thousands = false;
 
   /// Whether the column has cells such as "3,10" that are lists of whole numbers rather than
   /// fractions. Throws SpecError if they could be either.
   static bool HoldsLists(const Table& table, int column);
+
+  /// False if the column has cells such as "1 20", beside which "1 200" is a list too.
+  static bool SpacesThousands(const Table& table, int column);
 
   /// Goes by the cells that can be read in one way only. Throws SpecError if there are none such
   /// and a cell like "1,234" depends on it, or if they disagree and one does.

@@ -83,9 +83,10 @@ Source::Source(const Spec& spec, const Field& field, const Table& table,
     : Source(spec, field, table, key) {
   if (!field.class_of.empty()) LearnClasses(rows);
   if (field.value.empty() || (dtype_ && IsText(*dtype_))) return;
-  // A log must give the values that its run had, and one without `listing` read all cells as
-  // numbers.
-  const bool exact = !dtype_ && (!spec.origin.logged || spec.origin.lines.contains("listing"));
+  // A log must give the values that its run had, and one without `listing` read "3,10" as a number
+  // and "1 200" as text.
+  const bool current = !spec.origin.logged || spec.origin.lines.contains("listing");
+  const bool exact = !dtype_ && current;
   if (patterns_[0].pattern.bare() && !table.lines.empty()) {
     if (exact && NumberStyle::HoldsLists(table, patterns_[0].columns[0])) {
       dtype_ = DType::kText;
@@ -93,6 +94,8 @@ Source::Source(const Spec& spec, const Field& field, const Table& table,
     }
     style_ = NumberStyle::Of(table, patterns_[0].columns[0]);
     if (exact && table.commas) style_ = {.stray_commas = false};
+    style_.spaced_thousands =
+        current && NumberStyle::SpacesThousands(table, patterns_[0].columns[0]);
   }
   if (!dtype_) LearnType(rows, exact);
 }

@@ -41,7 +41,7 @@ std::string Digits(const std::string& bytes) {
 }  // namespace
 
 std::vector<std::string> SignForS3(const std::string& url, const AwsSettings& settings,
-                                   bool requester_pays) {
+                                   bool requester_pays, bool head) {
   const std::size_t host = url.find("://") + 3;
   const std::size_t path = url.find('/', host);
   const std::size_t query = std::min(url.find('?'), url.size());
@@ -56,7 +56,7 @@ std::vector<std::string> SignForS3(const std::string& url, const AwsSettings& se
   for (const std::string& header : headers)
     names += (names.empty() ? "" : ";") + header.substr(0, header.find(':'));
   const std::string request = fmt::format(
-      "GET\n{}\n{}\n{}\n\n{}\n{}", url.substr(path, query - path),
+      "{}\n{}\n{}\n{}\n\n{}\n{}", head ? "HEAD" : "GET", url.substr(path, query - path),
       url.substr(std::min(query + 1, url.size())), fmt::join(headers, "\n"), names, body);
   const std::array<std::string, 4> parts = {time.substr(0, 8), settings.region, "s3",
                                             "aws4_request"};

@@ -12,6 +12,6 @@ namespace sureload {
 /// its query encoded and in order. libcurl can sign too, but the release in Debian 13 gets some
 /// listings wrong.
 std::vector<std::string> SignForS3(const std::string& url, const AwsSettings& settings,
-                                   bool requester_pays);
+                                   bool requester_pays, bool head = false);
 
 }  // namespace sureload

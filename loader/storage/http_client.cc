@@ -48,7 +48,10 @@ struct Transfer {
 
   void TakeHeader(std::string_view line) {
     // A proxy's headers come before those of the reply.
-    if (line.starts_with("HTTP/")) reply.headers.clear();
+    if (line.starts_with("HTTP/")) {
+      reply.headers.clear();
+      reply.open_ended = line.starts_with("HTTP/1");
+    }
     const std::size_t colon = line.find(':');
     if (colon != std::string_view::npos)
       reply.headers[Lower(line.substr(0, colon))] = Trim(line.substr(colon + 1));
@@ -180,6 +183,9 @@ HttpReply HttpClient::Send(const HttpRequest& request) {
       curl.get(handle.get(), CURLINFO_REDIRECT_URL, &location) == CURLE_OK && location != nullptr)
     transfer.reply.location = location;
   ReadTimes(transfer.reply);
+  if (ParseInteger(transfer.reply.Header("content-length")) ||
+      Lower(transfer.reply.Header("transfer-encoding")).ends_with("chunked"))
+    transfer.reply.open_ended = false;
 
   curl.reset(handle.get());
   const std::scoped_lock lock(pool.mutex);

@@ -35,6 +35,8 @@ struct HttpReply {
   int status = 0;
   std::string body;
   bool cut = false;
+  /// Only the end of the connection has ended the body, so it may be short with no sign of that.
+  bool open_ended = false;
   /// Where a redirect leads, as a whole URL.
   std::string location;
   /// By their names in lower case.

@@ -115,6 +115,8 @@ std::unique_ptr<File> HttpFileSystem::OpenRemote(RemotePlace place) {
   place.limits = limits_;
   place.may_be_mirrored = may_be_mirrored();
   const auto send = [this, path = place.path](const HttpRequest& request) {
+    // Many servers refuse HEAD, which says nothing of the file.
+    if (request.head) return AskForStoredBytes(path, request, /*past_caches=*/false);
     HttpReply reply = Send(path, request);
     if (reply.status == 412 || reply.status == 416) return reply;
     if (reply.status == 403) {

@@ -14,10 +14,6 @@ namespace {
 
 constexpr int kMostRedirects = 8;
 
-std::string OriginOf(const std::string& url) {
-  return Lower(url.substr(0, url.find_first_of("/?#", url.find("://") + 3)));
-}
-
 // Signed addresses seldom say how long they last, but they fail once they have expired.
 std::chrono::seconds LifetimeOf(const HttpReply& redirect) {
   std::int64_t seconds = redirect.status == 301 || redirect.status == 308 ? 86400 : 300;
@@ -31,6 +27,21 @@ std::chrono::seconds LifetimeOf(const HttpReply& redirect) {
 }
 
 }  // namespace
+
+std::string OriginOf(const std::string& url) {
+  return Lower(url.substr(0, url.find_first_of("/?#", url.find("://") + 3)));
+}
+
+const std::string& TargetOf(const HttpReply& redirect, const std::string& first,
+                            const std::string& url, int hops) {
+  const std::string next = OriginOf(redirect.location);
+  if (hops == kMostRedirects)
+    throw OutageError(fmt::format("{} is redirected over {} times", first, hops));
+  if (!next.starts_with("https://") &&
+      !(next.starts_with("http://") && OriginOf(url).starts_with("http://")))
+    throw OutageError(fmt::format("{} is redirected to a less safe protocol", first));
+  return redirect.location;
+}
 
 class Redirects::Memory {
  public:
@@ -86,14 +97,8 @@ HttpReply Redirects::Send(HttpClient& client, const HttpRequest& request) {
       if (hops > 0 && reply.status < 300) memory.Set(request.url, url, lifetime);
       return reply;
     }
-    const std::string next = OriginOf(reply.location);
-    if (hops == kMostRedirects)
-      throw OutageError(fmt::format("{} is redirected over {} times", request.url, hops));
-    if (!next.starts_with("https://") &&
-        !(next.starts_with("http://") && OriginOf(url).starts_with("http://")))
-      throw OutageError(fmt::format("{} is redirected to a less safe protocol", request.url));
     lifetime = std::min(lifetime, LifetimeOf(reply));
-    url = reply.location;
+    url = TargetOf(reply, request.url, url, hops);
   }
 }
 

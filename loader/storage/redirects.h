@@ -8,6 +8,14 @@
 
 namespace sureload {
 
+/// The scheme, host and port, in lower case.
+std::string OriginOf(const std::string& url);
+
+/// Where a redirect from `url` leads. Throws OutageError if it must not be followed, as after too
+/// many `hops` from `first`.
+const std::string& TargetOf(const HttpReply& redirect, const std::string& first,
+                            const std::string& url, int hops);
+
 /// Follows redirects, and remembers where they led. Thread-safe, and usable after fork().
 class Redirects {
  public:

@@ -125,6 +125,22 @@ class RemoteFile : public File {
     window_ = std::move(reply.body);
   }
 
+  // The server's word on the size decides whether such a body is whole, or else a second reply.
+  void RequireWhole(const HttpReply& reply, std::uint64_t most) {
+    const HttpReply head = send_({.head = true, .past_caches = true});
+    const auto stated = head.status == 200 && CodingsOf(head) == CodingsOf(reply)
+                            ? ParseInteger(head.Header("content-length"))
+                            : std::nullopt;
+    // Some servers give every HEAD a length of 0.
+    const std::int64_t size =
+        stated > 0 ? *stated : std::ssize(Ask({.most_bytes = most, .new_connection = true}).body);
+    if (size == std::ssize(reply.body)) return;
+    throw StorageError(
+        EIO, fmt::format(
+                 "a reply with no stated length was cut short: {} bytes came of at least {}",
+                 std::min(size, std::ssize(reply.body)), std::max(size, std::ssize(reply.body))));
+  }
+
   // A file such as x.json.gz is often served as "encoded", and those bytes are its own.
   [[nodiscard]] std::vector<std::string> CodingsToUndo(const HttpReply& reply) const {
     std::vector<std::string> codings = CodingsOf(reply);
@@ -150,6 +166,7 @@ class RemoteFile : public File {
       size_ = 0;
       return;
     }
+    if (reply.status == 200 && reply.open_ended && !reply.cut) RequireWhole(reply, most);
     const std::vector<std::string> codings = CodingsToUndo(reply);
     reply.status == 206 ? TakeRange(std::move(reply), 0) : TakeWhole(std::move(reply));
     if (!size_ || !codings.empty()) FetchRest(codings);

@@ -21,6 +21,13 @@ constexpr std::chrono::minutes kRefreshEvery(1);
 constexpr std::chrono::seconds kDoubtEvery(10);
 constexpr int kMostRenewals = 3;
 
+// The codes that botocore tries again, whatever status they come with.
+constexpr std::string_view kTransientCodes =
+    "BandwidthLimitExceeded EC2ThrottledException LimitExceededException PriorRequestNotComplete "
+    "ProvisionedThroughputExceededException RequestLimitExceeded RequestThrottled "
+    "RequestThrottledException RequestTimeout RequestTimeoutException SlowDown ThrottledException "
+    "Throttling ThrottlingException TooManyRequestsException TransactionInProgressException";
+
 // Empty if the text is no XML. A key may be nothing but spaces.
 pugi::xml_document ParseXml(const std::string& text) {
   pugi::xml_document document;
@@ -49,6 +56,13 @@ std::string RegionNamedBy(const HttpReply& reply) {
 bool DeniesAccess(const HttpReply& reply) {
   const std::string code = ErrorPart(reply, "Code");
   return reply.status == 403 && (code == "AccessDenied" || code.empty());
+}
+
+// `target` is an encoded key, a query, or nothing.
+std::string UrlOf(const AwsSettings& settings, const std::string& target) {
+  const std::string& base = settings.bucket_url;
+  const bool has_path = base.find('/', base.find("://") + 3) != std::string::npos;
+  return base + (has_path && (target.empty() || target.starts_with('?')) ? "" : "/") + target;
 }
 
 std::string BucketOf(const std::string& root) {
@@ -105,21 +119,51 @@ void S3FileSystem::RefreshIfDue() {
   }
 }
 
+HttpReply S3FileSystem::SendTo(const std::string& url, HttpRequest request,
+                               const AwsSettings& settings) {
+  // The login goes only to the store itself, and not with an address that has its own signature.
+  const std::string origin = OriginOf(url);
+  const std::string own = OriginOf(settings.bucket_url);
+  const bool trusted =
+      origin == own || (origin.ends_with(".amazonaws.com") && own.ends_with(".amazonaws.com"));
+  request.url = url;
+  request.authorities = settings.authorities;
+  if (!settings.key.empty() && trusted && url.find("Signature=") == std::string::npos)
+    std::ranges::copy(SignForS3(url, settings, io_.requester_pays, request.head),
+                      std::back_inserter(request.headers));
+  return client.Send(request);
+}
+
+// A new bucket may redirect without saying where it is. As botocore does, this then asks the
+// bucket. If that names no other region, the redirect is followed.
+HttpReply S3FileSystem::Resolve(HttpReply reply, const std::string& first,
+                                const HttpRequest& request, const AwsSettings& settings) {
+  if (reply.status / 100 != 3 || !RegionNamedBy(reply).empty()) return reply;
+  if (stays_in_region_ != &settings) {
+    const std::string region = RegionNamedBy(SendTo(UrlOf(settings, ""), {.head = true}, settings));
+    if (!region.empty() && region != settings.region) {
+      reply.headers["x-amz-bucket-region"] = region;
+      return reply;
+    }
+    if (!region.empty()) stays_in_region_ = &settings;
+  }
+  std::string url = first;
+  for (int hops = 0; !reply.location.empty(); ++hops) {
+    url = TargetOf(reply, first, url, hops);
+    reply = SendTo(url, request, settings);
+  }
+  return reply;
+}
+
 HttpReply S3FileSystem::SendSigned(const std::string& target, const HttpRequest& request) {
   RefreshIfDue();
   for (int renewals = 0;; ++renewals) {
     const AwsSettings& settings = *settings_;
-    const std::string& base = settings.bucket_url;
-    const bool has_path = base.find('/', base.find("://") + 3) != std::string::npos;
-    HttpRequest each = request;
-    each.url = fmt::format("{}{}{}", base, has_path && target.starts_with('?') ? "" : "/", target);
-    each.authorities = settings.authorities;
-    if (!settings.key.empty())
-      std::ranges::copy(SignForS3(each.url, settings, io_.requester_pays),
-                        std::back_inserter(each.headers));
-    HttpReply reply = client.Send(each);
+    const std::string url = UrlOf(settings, target);
+    HttpReply reply = Resolve(SendTo(url, request, settings), url, request, settings);
     const std::string code = ErrorPart(reply, "Code");
-    if (code == "RequestTimeout") reply.status = 408;
+    if (ListsWord(kTransientCodes, code) && reply.status < 500)
+      reply.status = code.starts_with("RequestTimeout") ? 408 : 429;
     if (reply.status < 300 || reply.status > 403 || renewals == kMostRenewals) return reply;
     const std::string region = RegionNamedBy(reply);
     const bool moved = !region.empty() && region != settings.region;

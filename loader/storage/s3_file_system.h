@@ -31,6 +31,9 @@ class S3FileSystem : public HttpFileSystem {
   [[nodiscard]] std::string DescribeRefusal(const std::string& path) const override;
 
   [[nodiscard]] std::string KeyOf(std::string_view path) const;
+  HttpReply SendTo(const std::string& url, HttpRequest request, const AwsSettings& settings);
+  HttpReply Resolve(HttpReply reply, const std::string& first, const HttpRequest& request,
+                    const AwsSettings& settings);
   /// `target` is the encoded key, or a query.
   HttpReply SendSigned(const std::string& target, const HttpRequest& request);
   /// Asks the source again, unless another thread has since `used` was taken. Returns whether the
@@ -49,6 +52,8 @@ class S3FileSystem : public HttpFileSystem {
   // All that were ever in use stay, so that readers need no lock, which a fork could leave held.
   std::list<AwsSettings> known_;
   std::atomic<const AwsSettings*> settings_;
+  // Those under which the bucket has confirmed its region.
+  std::atomic<const AwsSettings*> stays_in_region_ = nullptr;
   std::atomic<Clock::time_point> asked_at_ = Clock::now();
   std::atomic<Clock::time_point> doubted_at_ = Clock::time_point::min();
   PerProcess<std::mutex> renewing_;

@@ -109,10 +109,13 @@ def imread(
 
     def decode(reading: _native.Reading) -> npt.NDArray[Any]:
         image = unless_fault(reading.imread(flags))
-        if flags > 0 and flags & 0x70 and reading.buffer()[0] != 0xFF:
+        if flags > 0 and flags & 0x70 and bytes(reading.buffer()[:2]) != b"\xff\xd8":
             import cv2
 
-            image = np.asarray(cv2.imdecode(reading.buffer(), flags))
+            reduced = cv2.imdecode(reading.buffer(), flags)
+            if reduced is None:
+                raise SpecError(f"{filename}: this OpenCV cannot read it, and so not reduce it")
+            image = np.asarray(reduced)
         _apply(schema, image)
         return image
 
