@@ -8,13 +8,11 @@
 #include "codecs/decode.h"
 #include "codecs/exif.h"
 #include "codecs/formats/jpeg.h"
-#include "codecs/formats/jpeg2000.h"
 #include "codecs/formats/png.h"
-#include "codecs/libraries/readers.h"
 #include "codecs/opencv_image.h"
 #include "codecs/pixels.h"
+#include "codecs/plain_image.h"
 #include "codecs/registry.h"
-#include "codecs/structure.h"
 #include "codecs/wrong_file.h"
 #include "values/elements.h"
 #include "values/text.h"
@@ -28,20 +26,6 @@ constexpr int kAnyDepth = 2;
 constexpr int kAnyColor = 4;
 constexpr int kIgnoreOrientation = 128;
 constexpr int kRgb = 256;
-
-// Copies the given channels, in the given order.
-Array Pick(const Array& image, const std::vector<int>& channels) {
-  const Shape& shape = image.shape();
-  Array out(image.dtype(), {shape[0], shape[1], std::ssize(channels)});
-  VisitScalar(image.dtype(), [&]<typename T>(T) {
-    const std::span<T> from = Scalars<T>(image);
-    T* to = Scalars<T>(out).data();
-    for (std::size_t at = 0; at < from.size(); at += shape[2]) {
-      for (const int channel : channels) *to++ = from[at + channel];
-    }
-  });
-  return out;
-}
 
 // OpenCV rounds differently from Pillow, and goes to gray with its own weights.
 Array FromInk(const Array& cmyk, bool gray) {
@@ -99,7 +83,7 @@ Result<Array> ReadPng(Bytes bytes, int flags, const Limits& limits) {
   Array image = result.value();
   const std::int64_t channels = image.shape().size() == 3 ? image.shape()[2] : 1;
   if (flags == kImreadUnchanged && channels % 2 == 0) {
-    image = Pick(image, channels == 2 ? std::vector{0, 0, 0, 1} : std::vector{2, 1, 0, 3});
+    image = PickChannels(image, channels == 2 ? std::vector{0, 0, 0, 1} : std::vector{2, 1, 0, 3});
   } else {
     const bool stays_gray =
         gray || (channels == 1 && (flags == kImreadUnchanged || (flags & kColor) == 0));
@@ -109,77 +93,7 @@ Result<Array> ReadPng(Bytes bytes, int flags, const Limits& limits) {
                                                                     : ToEightBits(image, 16);
 }
 
-// The formats below are missing from some builds of OpenCV, so we do what it would.
-
-Array FloatsOfHalves(const Array& halves) {
-  const Array floats(DType::kFloat32, halves.shape());
-  std::ranges::transform(Scalars<Half>(halves), floats.values<float>().begin(), Widen<Half>);
-  return floats;
-}
-
-struct PlainImage {
-  /// Gray or RGB, perhaps with alpha.
-  Array pixels;
-  int bits = 0;
-  int orientation = 1;
-};
-
-// OpenCV shows the background through transparent pixels.
-Result<PlainImage> ReadPlainGif(Bytes file, const Limits& limits) {
-  if (auto fault = FindBrokenStructure(kGifCodec, file)) return *fault;
-  const Result<GifFrame> read = ReadGif(file, limits);
-  if (!read.ok()) return read.fault();
-  const auto& [ids, palette, region, transparent, background] = read.value();
-  const Array colors =
-      palette.empty() ? ConvertColor(ids, Color::kRgb) : ApplyPalette(ids, palette);
-  const Array image =
-      Pick(colors, transparent < 0 ? std::vector{0, 1, 2} : std::vector{0, 1, 2, 0});
-  std::uint8_t* to = image.values<std::uint8_t>().data();
-  const std::span<std::uint8_t> from = ids.values<std::uint8_t>();
-  for (std::int64_t i = 0; i < std::ssize(from); ++i, to += image.shape()[2]) {
-    const auto [y, x] = std::div(i, ids.shape()[1]);
-    const bool shown = from[i] != transparent && y >= region.top &&
-                       y < region.top + region.height && x >= region.left &&
-                       x < region.left + region.width;
-    if (!shown) std::ranges::copy(background, to);
-    if (transparent >= 0) to[3] = shown ? 255 : 0;
-  }
-  return PlainImage{image};
-}
-
-Result<PlainImage> ReadPlainJpeg2000(Bytes file, const Limits& limits) {
-  const Result<Jpeg2000Image> read = ReadJpeg2000(file, false, limits);
-  if (!read.ok()) return read.fault();
-  const Jpeg2000Image& image = read.value();
-  if (image.cmyk)
-    return Fault{Reason::kUnsupported, "JPEG 2000 is in CMYK, which OpenCV does not decode"};
-  if (image.ycc) YccToRgb(image.pixels, image.bits);
-  return PlainImage{image.pixels, image.bits};
-}
-
-Result<PlainImage> ReadPlainImage(const FileCodec& codec, const Array& file, const Limits& limits) {
-  if (&codec == &kGifCodec) return ReadPlainGif(file.bytes(), LimitsForFile(limits, file.size()));
-  if (&codec == &kJpeg2000Codec)
-    return ReadPlainJpeg2000(file.bytes(), LimitsForFile(limits, file.size()));
-  Field field{.color = Color::kStored};
-  if (codec.image) field.pages = 0;
-  const Field* const fields = &field;
-  FileBytes bytes(file);
-  const Decoded decoded = DecodeByContent(bytes, {"", {&fields, 1}, limits});
-  if (const Fault* fault = decoded.FirstFault()) return Fault{fault->reason, fault->message};
-  if (decoded.traits.palette)
-    return Fault{Reason::kUnsupported, "has a palette that we do not apply"};
-  Array pixels = decoded.For(0).value();
-  if (pixels.dtype() == DType::kFloat16) pixels = FloatsOfHalves(pixels);
-  // OpenCV divides by the scale in a PFM's header.
-  if (&codec == &kPfmCodec) {
-    const auto scale =
-        static_cast<float>(ParseNumber(Words(file.text().substr(0, 256))[3]).value());
-    for (float& value : pixels.values<float>()) value *= 1 / std::fabs(scale);
-  }
-  return PlainImage{pixels, decoded.bits, decoded.traits.orientation};
-}
-
+// The weights are OpenCV's.
 Array GrayLikeOpenCv(const Array& bgr) {
   const Array gray(bgr.dtype(), {bgr.shape()[0], bgr.shape()[1]});
   VisitScalar(bgr.dtype(), [&]<typename T>(T) {
@@ -194,6 +108,7 @@ Array GrayLikeOpenCv(const Array& bgr) {
   return gray;
 }
 
+// For the formats that some builds of OpenCV lack, we do what it would.
 Result<Array> ReadWithoutOpenCv(const FileCodec& codec, const Array& file, int flags,
                                 const Limits& limits) {
   const Result<PlainImage> read = ReadPlainImage(codec, file, limits);
@@ -201,7 +116,7 @@ Result<Array> ReadWithoutOpenCv(const FileCodec& codec, const Array& file, int f
   auto [image, bits, orientation] = read.value();
   const std::int64_t channels = image.shape().size() == 3 ? image.shape()[2] : 1;
   if (flags == kImreadUnchanged && channels % 2 == 0)
-    return Pick(image, channels == 2 ? std::vector{0, 0, 0, 1} : std::vector{2, 1, 0, 3});
+    return PickChannels(image, channels == 2 ? std::vector{0, 0, 0, 1} : std::vector{2, 1, 0, 3});
   if ((flags & kAnyDepth) == 0 && image.dtype() != DType::kUint8) {
     if (&codec != &kPfmCodec && (bits == 0 || image.dtype() != DType::kUint16)) {
       return Fault{Reason::kUnsupported,
@@ -238,7 +153,7 @@ Result<Array> DecodeLikeImread(const Array& file, int flags, const Limits& limit
   const bool in_every_opencv = ListsWord("BMP JPEG PNG PNM TIFF", codec.name);
   if (!in_every_opencv) {
     const Result<Array> own = ReadWithoutOpenCv(codec, file, flags, limits);
-    return own.ok() && rgb ? Pick(own.value(), {2, 1, 0}) : own;
+    return own.ok() && rgb ? PickChannels(own.value(), {2, 1, 0}) : own;
   }
   const int upright_as_stored =
       flags == kImreadUnchanged ? flags
@@ -248,7 +163,7 @@ Result<Array> DecodeLikeImread(const Array& file, int flags, const Limits& limit
                              ? ReadPng(bytes, flags, limits)
                              : ReadThroughOpenCv(codec, file, upright_as_stored, limits);
   if (!result.ok()) return result;
-  const Array image = rgb ? Pick(result.value(), {2, 1, 0}) : result.value();
+  const Array image = rgb ? PickChannels(result.value(), {2, 1, 0}) : result.value();
   return (flags & kIgnoreOrientation) != 0 ? image : Orient(image, ReadOrientation(codec, bytes));
 }
 

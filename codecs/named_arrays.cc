@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 #include "values/text.h"
@@ -28,8 +29,13 @@ Decoded DecodeArrays(std::string_view format, std::span<const std::string> names
                      const DecodeRequest& request, const ArrayReader& read) {
   Decoded decoded;
   if (!request.every_key) {
+    std::map<std::string_view, std::size_t> places;
+    for (std::size_t i = 0; i < names.size() && request.fields.size() > 1; ++i)
+      places.try_emplace(names[i], i);
     for (const Field* field : request.fields) {
-      const Result<std::size_t> place = FindArray(format, names, field->key);
+      const auto known = places.find(field->key);
+      const Result<std::size_t> place =
+          known != places.end() ? known->second : FindArray(format, names, field->key);
       decoded.arrays.push_back(
           {field->key, place.ok() ? read(place.value(), request.limits) : place.fault()});
     }

@@ -54,6 +54,19 @@ Array ConvertColor(const Array& image, Color color) {
   return out;
 }
 
+Array PickChannels(const Array& image, const std::vector<int>& channels) {
+  const Shape& shape = image.shape();
+  Array out(image.dtype(), {shape[0], shape[1], std::ssize(channels)});
+  VisitScalar(image.dtype(), [&]<typename T>(T) {
+    const std::span<T> from = Scalars<T>(image);
+    T* to = Scalars<T>(out).data();
+    for (std::size_t at = 0; at < from.size(); at += shape[2]) {
+      for (const int channel : channels) *to++ = from[at + channel];
+    }
+  });
+  return out;
+}
+
 Array WithoutLoneChannel(const Array& image) {
   const Shape& shape = image.shape();
   return shape[2] == 1 ? image.View(image.dtype(), {shape[0], shape[1]}) : image;

@@ -14,6 +14,9 @@ namespace sureload {
 /// Gray uses Pillow's weights.
 Array ConvertColor(const Array& image, Color color);
 
+/// A copy of the given channels of [H, W, C], in the given order.
+Array PickChannels(const Array& image, const std::vector<int>& channels);
+
 /// [H, W, 1] as [H, W], and any other [H, W, C] as it is.
 Array WithoutLoneChannel(const Array& image);
 

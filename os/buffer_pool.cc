@@ -57,7 +57,13 @@ class Pool {
       }
       ++stats_.allocations;
     }
-    return AllocateAligned(capacity);
+    try {
+      return AllocateAligned(capacity);
+    } catch (const std::bad_alloc&) {
+      // Under a cap on memory, idle buffers of other sizes may be all that is in the way.
+      Trim();
+      return AllocateAligned(capacity);
+    }
   }
 
   void Return(std::byte* buffer, std::size_t capacity) {

@@ -26,6 +26,9 @@ target_compile_definitions(sureload_fuzz PRIVATE SURELOAD_GOLDEN="${CMAKE_CURREN
 target_link_libraries(sureload_fuzz PRIVATE sureload_core)
 target_link_options(sureload_fuzz PRIVATE -fsanitize=fuzzer)
 
+add_library(other_libjpeg MODULE cache/other_libjpeg.cc)
+target_compile_definitions(other_libjpeg PRIVATE SURELOAD_LIBJPEG="${jpeg_LIBRARY}")
+
 add_executable(sureload_sweep fuzz/sweep.cc)
 target_link_libraries(sureload_sweep PRIVATE sureload_core)
 

@@ -56,7 +56,9 @@ Result<AvifImage> ReadAvif(Bytes file, const Limits& limits) {
   // Many writers break rules that do not bear on the pixels.
   decoder->strictFlags = AVIF_STRICT_DISABLED;
   decoder->ignoreExif = decoder->ignoreXMP = AVIF_TRUE;
-  decoder->imageDimensionLimit = 0;
+  // It would scale a frame to any size that the container claims, and it aborts if memory runs out.
+  constexpr std::uint32_t kLongestAv1Side = 1 << 16;
+  decoder->imageDimensionLimit = kLongestAv1Side;
   avifResult result = lib.avifDecoderSetIOMemory(
       decoder.get(), reinterpret_cast<const std::uint8_t*>(file.data()), file.size());
   if (result == AVIF_RESULT_OK) result = lib.avifDecoderParse(decoder.get());

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "codecs/compression.h"
 #include "codecs/formats/npy.h"
 #include "codecs/stored_array.h"
 #include "values/elements.h"
@@ -79,14 +80,23 @@ std::optional<StoredLayout> ElementType(hid_t type) {
 }
 
 // Nothing if there is one that only libhdf5 can undo.
-std::optional<std::vector<ChunkFilter>> OwnFilters(hid_t settings, const std::string& name) {
+std::optional<std::vector<ChunkFilter>> OwnFilters(hid_t settings, const std::string& name,
+                                                   DType dtype, const Shape& chunk) {
   const LibHdf5& lib = Hdf5();
   std::vector<ChunkFilter> filters;
   const int count = Hdf5Checked(lib.H5Pget_nfilters(settings));
   for (int i = 0; i < count; ++i) {
     std::array<char, 64> label{};
-    const H5Z_filter_t id = Hdf5Checked(lib.H5Pget_filter2(
-        settings, i, nullptr, nullptr, nullptr, label.size() - 1, label.data(), nullptr));
+    std::array<unsigned, 8> values{};
+    std::size_t value_count = values.size();
+    const H5Z_filter_t id =
+        Hdf5Checked(lib.H5Pget_filter2(settings, i, nullptr, &value_count, values.data(),
+                                       label.size() - 1, label.data(), nullptr));
+    // These two have their own word on a chunk's count of values, and on the size of one.
+    if ((id == H5Z_FILTER_NBIT || id == H5Z_FILTER_SCALEOFFSET) && !IsComplex(dtype) &&
+        (values[4] != SizeOf(dtype) ||
+         std::uint64_t{values[2]} * values[4] != ByteSize(dtype, chunk)))
+      Damaged(name, "has a filter that does not fit its chunks");
     if ((id >= H5Z_FILTER_DEFLATE && id <= H5Z_FILTER_FLETCHER32) ||
         id == static_cast<int>(ChunkFilter::kLzf)) {
       filters.push_back(static_cast<ChunkFilter>(id));
@@ -116,8 +126,8 @@ Array FillValue(hid_t dataset, const Extent& corner, DType dtype) {
 
 // Nothing if libhdf5 has to read them.
 std::optional<StoredChunks> FetchChunks(hid_t dataset, hid_t settings, const std::string& name,
-                                        const Array& array, std::uint64_t file_size,
-                                        const Limits& limits) {
+                                        const Array& array, const Extent& largest,
+                                        std::uint64_t file_size, const Limits& limits) {
   // About what libhdf5 allocates to keep track of one.
   constexpr std::int64_t kBytesPerChunk = 1024;
   const LibHdf5& lib = Hdf5();
@@ -131,8 +141,16 @@ std::optional<StoredChunks> FetchChunks(hid_t dataset, hid_t settings, const std
   std::int64_t count = 1;
   for (int axis = 0; axis < rank; ++axis) count *= (shape[axis] - 1) / stored.shape[axis] + 1;
   ApplyLimits(DType::kBytes, {count, kBytesPerChunk}, limits);
-  const auto filters = OwnFilters(settings, name);
+  const auto filters = OwnFilters(settings, name, array.dtype(), stored.shape);
+  // libhdf5 does not compare what a filter gives with the size of a chunk.
+  if (!filters && !std::ranges::equal(extent, largest, std::less_equal()))
+    Damaged(name, "has chunks that are larger than it can be");
   if (!filters) return std::nullopt;
+  std::uint64_t most_ratio = 1;
+  for (const ChunkFilter filter : *filters) {
+    if (filter == ChunkFilter::kDeflate || filter == ChunkFilter::kLzf)
+      most_ratio = SaturatedProduct(most_ratio, kMostDeflateRatio);
+  }
   stored.filters = *filters;
   Extent corner{};
   std::uint64_t total = 0;
@@ -142,6 +160,8 @@ std::optional<StoredChunks> FetchChunks(hid_t dataset, hid_t settings, const std
     chunk.written = lib.H5Dget_chunk_storage_size(dataset, corner.data(), &size) >= 0 && size > 0;
     if (chunk.written) {
       if (size > file_size - total) Damaged(name, "has chunks that are larger than the file");
+      if (SaturatedProduct(size, most_ratio) < ByteSize(array.dtype(), stored.shape))
+        Damaged(name, "has chunks that are too small for their shape");
       total += size;
       chunk.bytes = Array(DType::kBytes, {static_cast<std::int64_t>(size)});
       Hdf5Checked(lib.H5Dread_chunk(dataset, H5P_DEFAULT, corner.data(), &chunk.skipped,
@@ -201,7 +221,7 @@ StoredDataset FetchDataset(hid_t dataset, const std::string& name, std::uint64_t
     Hdf5Checked(lib.H5Tset_precision(*wanted, 8 * SizeOf(element->dtype)));
   }
   if (storage == H5D_CHUNKED)
-    stored.chunks = FetchChunks(dataset, *settings, name, stored.array, file_size, limits);
+    stored.chunks = FetchChunks(dataset, *settings, name, stored.array, largest, file_size, limits);
   if (stored.chunks && lib.H5Tequal(*type, *wanted) > 0) return stored;
   stored.chunks.reset();
   // Where nothing was written and no fill value is set, libhdf5 leaves the buffer as it is.

@@ -64,10 +64,11 @@ class TiffPieces {
         read(tiff_.get(), piece.number, out.data(), static_cast<tmsize_t>(size)) !=
             static_cast<tmsize_t>(size) ||
         tiff_.complained())
-      return HasLercGaps() ? Fault{Reason::kUnsupported,
-                                   "TIFF has several bands of floats in LERC, whose NaN libtiff "
-                                   "reads only from 4.7 on; or it is damaged"}
-                           : tiff_.Complaint();
+      return HasLercGaps()
+                 ? Fault{Reason::kUnsupported,
+                         "TIFF has several bands of floats in LERC that this libtiff cannot "
+                         "decode; it reads NaN among those only from version 4.7 on"}
+                 : tiff_.Complaint();
     return Verify(piece, out.first(size));
   }
 

@@ -87,6 +87,8 @@ __attribute__((constructor)) void SetUp() {
   DJDecoderRegistration::registerCodecs();
   DJLSDecoderRegistration::registerCodecs();
   DcmRLEDecoderRegistration::registerCodecs();
+  // Some writers name a syntax with types, and leave the types out.
+  dcmAcceptUnexpectedImplicitEncoding.set(OFTrue);
   // This reads the dictionary of tags.
   dcmDataDict.isDictionaryLoaded();
 }

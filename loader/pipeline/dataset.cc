@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <string>
 
 #include "codecs/any_file.h"
@@ -35,9 +36,12 @@ std::string_view WhyNeverCached(const Field& field, const FieldPlan& plan) {
   return {};
 }
 
-bool WeighsExif(const Spec& spec, const Field& photo) {
-  if (photo.exif || photo.format != Format::kAuto || photo.role == Role::kNone || HoldsRows(photo))
-    return false;
+bool MayWeighExif(const Field& photo) {
+  return !photo.exif && photo.format == Format::kAuto && photo.role != Role::kNone &&
+         !HoldsRows(photo);
+}
+
+bool HasLabelsOnPhotos(const Spec& spec) {
   return std::ranges::any_of(spec.fields, [&](const Field& field) {
     return HoldsLabels(field) || field.role == Role::kBoxes || field.role == Role::kKeypoints ||
            IsCocoColumn(spec, field, "{boxes}");
@@ -58,25 +62,31 @@ std::vector<FieldPlan> PlanFields(const Spec& spec, const Augmentation& augmenta
              .decode = DecodeAnyFile,
              .takes_every_array = true}};
   }
+  std::set<std::string_view> followed;
+  for (const Field& field : spec.fields) followed.insert(field.rows_of);
+  const bool labelled = HasLabelsOnPhotos(spec);
   std::vector<FieldPlan> plans;
+  std::vector<std::size_t> groups;
   for (const Field& field : spec.fields) {
-    std::size_t group = 0;
-    while (group < plans.size() && !SharesDecode(spec.fields[group], field)) ++group;
+    const auto shared = std::ranges::find_if(
+        groups, [&](std::size_t first) { return SharesDecode(spec.fields[first], field); });
+    const std::size_t group = shared != groups.end() ? *shared : groups.emplace_back(plans.size());
     plans.push_back({.label = field.name,
                      .decoding = Decoding(field),
                      .decode_group = group,
                      .chain = ChainOf(field)});
     FieldPlan& plan = plans.back();
+    plan.followed = followed.contains(field.name);
     plan.reshaped = !plan.chain.empty() || field.channels == ChannelAxis::kFirst ||
                     (HoldsPixels(field) && augmentation.in_2d);
-    plan.altered = plan.reshaped || HoldsRows(field) || !field.rows_of.empty() ||
-                   IsFollowed(spec, field) || !field.matrix.empty();
-    plan.weighs_exif = WeighsExif(spec, field);
+    plan.altered = plan.reshaped || HoldsRows(field) || !field.rows_of.empty() || plan.followed ||
+                   !field.matrix.empty();
+    plan.weighs_exif = labelled && MayWeighExif(field);
     plan.takes_crops =
         plan.reshaped && field.channels == ChannelAxis::kLast && field.check.custom.empty();
     // The augment stage comes before the steps, and needs these fields as they were decoded.
     if (plan.takes_crops && !augmentation.Moves(field) && !HoldsRows(field) &&
-        field.rows_of.empty() && !IsFollowed(spec, field))
+        field.rows_of.empty() && !plan.followed)
       plan.leading_steps = CountLeadingSteps(plan.chain);
     plan.cached = spec.cache.store == CacheStore::kDecoded && !PathPatterns(field).empty() &&
                   WhyNeverCached(field, plan).empty();

@@ -61,6 +61,8 @@ struct FieldPlan {
   Chain chain;
   /// Its files' arrays may leave in another shape than they came, and each on its own.
   bool reshaped = false;
+  /// Some field has `rows_of` this one.
+  bool followed = false;
   /// In any way at all, the batch may not hold what was decoded.
   bool altered = false;
   /// Its transforms may be given only the pixels that they read, if no check needs the others.

@@ -1,6 +1,7 @@
 #include "loader/pipeline/evaluate.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "codecs/decode.h"
 #include "loader/pipeline/stages/stages.h"
@@ -21,8 +22,7 @@ void AllowRanges(const Dataset& dataset, Sample& sample, std::size_t file) {
   std::vector<const Field*> fields;
   std::string selection;
   std::optional<std::size_t> group;
-  for (std::size_t index = 0; index < sample.fields.size(); ++index) {
-    if (std::ranges::count(sample.fields[index].files, file) == 0) continue;
+  for (const std::size_t index : sample.files[file].users) {
     const Field& field = dataset.spec.fields[index];
     const std::size_t own_group = dataset.plans[index].decode_group;
     if (field.key.empty() || group.value_or(own_group) != own_group) return;
@@ -41,6 +41,7 @@ void AllowRanges(const Dataset& dataset, Sample& sample, std::size_t file) {
 Sample PrepareSample(const Dataset& dataset, Candidate candidate) {
   Sample sample{.outcome = {candidate}};
   sample.fields.resize(dataset.spec.fields.size());
+  std::unordered_map<std::string, std::size_t> places;
   for (std::size_t field = 0; field < sample.fields.size(); ++field) {
     if (!dataset.index.source(field).reads_files()) continue;
     auto paths = dataset.index.Paths(field, candidate.id);
@@ -49,14 +50,18 @@ Sample PrepareSample(const Dataset& dataset, Candidate candidate) {
       continue;
     }
     for (const std::string& path : paths.value()) {
-      const auto known = std::ranges::find_if(
-          sample.files, [&](const auto& file) { return file.read.path == path; });
-      sample.fields[field].files.push_back(known - sample.files.begin());
-      if (known != sample.files.end()) continue;
+      const auto [known, fresh] = places.try_emplace(path, sample.files.size());
+      sample.fields[field].files.push_back(known->second);
+      if (!fresh) {
+        std::vector<std::size_t>& users = sample.files[known->second].users;
+        if (users.back() != field) users.push_back(field);
+        continue;
+      }
       const FieldPlan& plan = dataset.plans[field];
       sample.files.push_back(
           {{.path = path, .expected = dataset.Expected(path), .may_stream = plan.takes_every_array},
-           plan.label});
+           plan.label,
+           {field}});
       FileRead& read = sample.files.back().read;
       read.may_remember = dataset.memory != nullptr && !read.expected;
       if (read.expected) read.blocks = BlockSums::Listed(dataset.block_file, *read.expected);
@@ -70,7 +75,7 @@ void Evaluate(const Dataset& dataset, Sample& sample) {
   sample.outcome.findings.clear();
   sample.outcome.rejections.clear();
   for (Sample::FileState& file : sample.files)
-    file = {std::move(file.read), std::move(file.field), file.spared};
+    file = {std::move(file.read), std::move(file.field), std::move(file.users), file.spared};
   std::vector<FieldVerdict> verdicts;
   verdicts.reserve(sample.fields.size());
   for (std::size_t field = 0; field < sample.fields.size(); ++field) {

@@ -1,6 +1,7 @@
 #include "loader/pipeline/role_votes.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +9,7 @@
 
 #include "loader/policy/vote.h"
 #include "values/elements.h"
+#include "values/names.h"
 
 namespace sureload {
 namespace {
@@ -88,26 +90,50 @@ bool RoleVotes::IsTable(std::size_t index) const {
   const FieldEvidence& evidence = evidence_[index];
   if (field.role || field.color == Color::kStored) return false;
   if (field.format == Format::kTable) return true;
-  const bool beside_picture = std::ranges::any_of(evidence_, [&](const FieldEvidence& other) {
-    return other.IsPictureFile() && !evidence.HasSizeOf(other);
-  });
-  if (evidence.IsGroupsOfPoints()) return beside_picture;
+  const auto beside_picture = [&] {
+    return std::ranges::any_of(
+        picture_files_, [&](std::size_t other) { return !evidence.HasSizeOf(evidence_[other]); });
+  };
+  if (evidence.IsGroupsOfPoints()) return beside_picture();
   return evidence.IsNarrow() && (field.format == Format::kJson || !field.value.empty() ||
-                                 evidence.IsFloat() || evidence.RowsVary() || beside_picture);
+                                 evidence.IsFloat() || evidence.RowsVary() || beside_picture());
 }
 
-bool RoleVotes::IsPicture(std::size_t index) const {
-  const Field& field = fields_[index];
-  if (!IsUnexplained(field)) return HoldsPixels(field);
-  const auto shows = [&](std::size_t i) {
-    return HoldsPixels(fields_[i]) || evidence_[i].IsPictureFile() ||
-           (!IsTable(i) && (fields_[i].color == Color::kStored || !FirstMove(ChainAt(i)).empty()));
-  };
-  for (std::size_t other = 0; other < fields_.size(); ++other) {
-    if (shows(other) && (other == index || evidence_[index].HasSizeOf(evidence_[other])))
-      return true;
+void RoleVotes::SortFields() {
+  for (std::size_t i = 0; i < fields_.size(); ++i) {
+    if (evidence_[i].IsPictureFile()) picture_files_.push_back(i);
+    if (MayLoseRows(i)) losers_of_rows_.push_back(i);
   }
-  return false;
+  std::vector<std::size_t> shown;
+  for (std::size_t i = 0; i < fields_.size(); ++i) {
+    if (HoldsPixels(fields_[i]) || evidence_[i].IsPictureFile() ||
+        ((fields_[i].color == Color::kStored || !FirstMove(ChainAt(i)).empty()) && !IsTable(i)))
+      shown.push_back(i);
+  }
+  std::map<std::string, std::size_t> kinds;
+  first_alike_.resize(fields_.size());
+  for (std::size_t i = 0; i < fields_.size(); ++i) {
+    const Field& field = fields_[i];
+    const auto has_its_size = [&](std::size_t other) {
+      return evidence_[i].HasSizeOf(evidence_[other]);
+    };
+    is_picture_.push_back(IsUnexplained(field) ? std::ranges::binary_search(shown, i) ||
+                                                     std::ranges::any_of(shown, has_its_size)
+                                               : HoldsPixels(field));
+    if (!IsPicture(i)) continue;
+    if (!first_photo_ && !IsLabels(i)) first_photo_ = i;
+    std::string kind = fmt::format("{} {} {} {}", field.role ? Spell(*field.role) : "", IsLabels(i),
+                                   field.views.value_or(0), fmt::join(field.transform, "\n"));
+    for (std::size_t voter = 0; voter < evidence_[i].voters(); ++voter) {
+      const Sides sides = evidence_[i].SidesIn(voter).value_or(Sides{-1});
+      kind += fmt::format(" {}x{}", sides.height, sides.width);
+    }
+    first_alike_[i] = kinds.try_emplace(std::move(kind), i).first->second;
+    if (first_alike_[i] != i && i != dataset_.augmentation.frame) continue;
+    distinct_pictures_.push_back(i);
+    if (!FirstMove(ChainAt(i)).empty() || !FirstRandomMove(ChainAt(i)).empty())
+      moved_pictures_.push_back(i);
+  }
 }
 
 bool RoleVotes::IsLabels(std::size_t index) const {
@@ -130,11 +156,7 @@ bool RoleVotes::MustMoveWith(std::size_t index, std::size_t other) const {
   if (!IsLabels(index)) return others_random && !fields_[index].role;
   if (own_random || others_random) return true;
   // Further photos may be cut as the user likes, as long as nothing is left to chance.
-  for (std::size_t first = 0; first < fields_.size(); ++first) {
-    if (IsPicture(first) && !IsLabels(first))
-      return other == dataset_.augmentation.frame.value_or(first);
-  }
-  return true;
+  return !first_photo_ || other == dataset_.augmentation.frame.value_or(*first_photo_);
 }
 
 std::optional<Sides> RoleVotes::SidesBeforeSteps(std::size_t index, std::size_t voter) const {
@@ -146,6 +168,13 @@ std::optional<Sides> RoleVotes::SidesBeforeSteps(std::size_t index, std::size_t 
 }
 
 bool RoleVotes::MovesWith(std::size_t index, std::size_t other) const {
+  const auto [entry, fresh] =
+      compared_moves_.try_emplace({first_alike_[index], first_alike_[other]});
+  if (fresh) entry->second = CompareMoves(index, other);
+  return entry->second;
+}
+
+bool RoleVotes::CompareMoves(std::size_t index, std::size_t other) const {
   const Chain& own = ChainAt(index);
   const Chain& others = ChainAt(other);
   const bool random = !FirstRandomMove(own).empty() || !FirstRandomMove(others).empty();
@@ -175,11 +204,8 @@ bool RoleVotes::MovesWith(std::size_t index, std::size_t other) const {
 }
 
 std::string RoleVotes::SuggestRole(std::size_t index) const {
-  bool beside_photo = false;
-  for (std::size_t other = 0; other < fields_.size(); ++other)
-    beside_photo |= IsPicture(other) && !IsLabels(other);
   if (IsPicture(index))
-    return IsLabels(index) && beside_photo ? "`role: mask`" : "`role: image` or `role: mask`";
+    return IsLabels(index) && first_photo_ ? "`role: mask`" : "`role: image` or `role: mask`";
   for (std::size_t other = 0; other < fields_.size(); ++other) {
     const Shape own = evidence_[index].example();
     const Shape others = evidence_[other].example();
@@ -217,6 +243,7 @@ std::string RoleVotes::FindWrongAxes(std::size_t index) const {
 std::string RoleVotes::FindUnturnedVectors(std::size_t index) const {
   const Field& field = fields_[index];
   const bool delivers_map =
+      evidence_[index].HoldsVectors() &&
       std::ranges::any_of(fields_, [](const Field& other) { return !other.matrix.empty(); });
   const bool in_augment =
       dataset_.augmentation.Moves(field) && Reorients(dataset_.augmentation.chain) && !delivers_map;
@@ -232,11 +259,9 @@ std::string RoleVotes::FindUnturnedVectors(std::size_t index) const {
 std::string RoleVotes::FindMisreadValues(std::size_t index) const {
   const Field& field = fields_[index];
   const FieldEvidence& evidence = evidence_[index];
-  const auto is_other_picture = [&](const FieldEvidence& other) {
-    return &other != &evidence && other.IsPictureFile();
-  };
-  const bool may_be_mask =
-      field.role ? field.role == Role::kMask : std::ranges::any_of(evidence_, is_other_picture);
+  const bool may_be_mask = field.role
+                               ? field.role == Role::kMask
+                               : picture_files_.size() > (evidence.IsPictureFile() ? 1U : 0U);
   if (evidence.HasPalette() && field.color == Color::kGray && may_be_mask)
     return "`color: gray` would give the brightness of its palette's colours, and not its ids; "
            "give it `color: stored`, or `role: image` if it is a picture";
@@ -249,11 +274,10 @@ std::string RoleVotes::FindLostRows(std::size_t index) const {
   const Field& field = fields_[index];
   const bool may_follow =
       IsUnexplained(field) || (field.role == Role::kKeypoints && field.rows_of.empty());
-  if (!may_follow || IsFollowed(dataset_.spec, field)) return "";
-  for (std::size_t leader = 0; leader < fields_.size(); ++leader) {
+  if (!may_follow || dataset_.plans[index].followed) return "";
+  for (const std::size_t leader : losers_of_rows_) {
     // Of two fields that may both lose rows, the later one is to follow.
-    if (leader == index || !MayLoseRows(leader) ||
-        (leader > index && MayLoseRows(index) && !fields_[leader].role) ||
+    if (leader == index || (leader > index && MayLoseRows(index) && !fields_[leader].role) ||
         !evidence_[index].HasRowsOf(evidence_[leader]) || evidence_[leader].IsPictureFile())
       continue;
     return fmt::format(
@@ -277,7 +301,8 @@ std::string RoleVotes::FindLackOfRole(std::size_t index) const {
 }
 
 std::string RoleVotes::FindLeftPicture(std::size_t index) const {
-  for (std::size_t other = 0; other < fields_.size(); ++other) {
+  if (!IsPicture(index)) return "";
+  for (const std::size_t other : distinct_pictures_) {
     if (!MustMoveWith(index, other) || MovesWith(index, other)) continue;
     const std::string& name = fields_[other].name;
     if (!HiddenMoves(ChainAt(other)).empty() && IsLabels(index)) {
@@ -304,7 +329,7 @@ std::string RoleVotes::FindLeftRows(std::size_t index) const {
   if (!IsUnexplained(field) || !evidence.IsArray() || IsPicture(index) ||
       (!coco_boxes && dataset_.spec.samples_kind == SamplesKind::kCoco && !field.value.empty()))
     return "";
-  for (std::size_t other = 0; other < fields_.size(); ++other) {
+  for (const std::size_t other : moved_pictures_) {
     const std::string_view random = FirstRandomMove(ChainAt(other));
     const std::string_view step = random.empty() ? FirstMove(ChainAt(other)) : random;
     const auto only_resizes = [](const Link* link) {
@@ -313,9 +338,7 @@ std::string RoleVotes::FindLeftRows(std::size_t index) const {
     if (random.empty() && evidence.IsInShares() &&
         std::ranges::all_of(Flatten(ChainAt(other)), only_resizes))
       continue;
-    if (step.empty() || !IsPicture(other) ||
-        !(coco_boxes || evidence.MayBeCoordinates(random.empty())))
-      continue;
+    if (!(coco_boxes || evidence.MayBeCoordinates(random.empty()))) continue;
     return fmt::format(
         "its values could be places in {0}, whose {1} would leave them behind; give it `role: "
         "boxes` or `role: keypoints`, give {0} `role: image`, and move the geometric steps to "
@@ -339,7 +362,8 @@ std::string RoleVotes::FindBlending(std::size_t index) const {
          "`role: mask`, or `role: image` if it is a picture";
 }
 
-std::vector<Refusal> RoleVotes::Conclude() const {
+std::vector<Refusal> RoleVotes::Conclude() {
+  SortFields();
   std::vector<Refusal> refusals;
   dataset_.ties.clear();
   for (std::size_t index = 0; index < fields_.size(); ++index) {
@@ -352,9 +376,9 @@ std::vector<Refusal> RoleVotes::Conclude() const {
       refusals.push_back({"fields." + fields_[index].name, std::move(cause)});
       break;
     }
+    if (!IsLabels(index) || FirstMove(ChainAt(index)).empty()) continue;
     for (std::size_t other = 0; other < fields_.size(); ++other) {
-      if (IsLabels(index) && MustMoveWith(index, other) && !FirstMove(ChainAt(index)).empty() &&
-          MovesWith(index, other))
+      if (MustMoveWith(index, other) && MovesWith(index, other))
         dataset_.ties.emplace_back(other, index);
     }
   }

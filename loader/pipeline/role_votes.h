@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,19 +21,21 @@ class RoleVotes {
   [[nodiscard]] bool wanted() const;
 
   void Add(const Sample& sample);
-  /// At most one for each field. Gives the dataset its ties.
-  [[nodiscard]] std::vector<Refusal> Conclude() const;
+  /// At most one for each field. Gives the dataset its ties. Call it once, after the last Add.
+  [[nodiscard]] std::vector<Refusal> Conclude();
 
  private:
   [[nodiscard]] const Chain& ChainAt(std::size_t index) const {
     return dataset_.plans[index].chain;
   }
+  void SortFields();
   [[nodiscard]] bool IsTable(std::size_t index) const;
-  [[nodiscard]] bool IsPicture(std::size_t index) const;
+  [[nodiscard]] bool IsPicture(std::size_t index) const { return is_picture_[index]; }
   [[nodiscard]] bool IsLabels(std::size_t index) const;
   [[nodiscard]] bool MayLoseRows(std::size_t index) const;
   [[nodiscard]] bool MustMoveWith(std::size_t index, std::size_t other) const;
   [[nodiscard]] bool MovesWith(std::size_t index, std::size_t other) const;
+  [[nodiscard]] bool CompareMoves(std::size_t index, std::size_t other) const;
   /// As the field's own steps get that voter's image.
   [[nodiscard]] std::optional<Sides> SidesBeforeSteps(std::size_t index, std::size_t voter) const;
   [[nodiscard]] std::string SuggestRole(std::size_t index) const;
@@ -52,6 +55,19 @@ class RoleVotes {
   const std::vector<Field>& fields_;
   std::vector<FieldEvidence> evidence_;
   std::vector<ColumnEvidence> columns_;
+
+  // SortFields fills these in, so that no question about one field has to go through all the
+  // others.
+  std::vector<std::size_t> picture_files_;
+  std::vector<bool> is_picture_;
+  // Pictures whose own steps move them, and fields that may lose rows.
+  std::vector<std::size_t> moved_pictures_;
+  std::vector<std::size_t> losers_of_rows_;
+  std::optional<std::size_t> first_photo_;
+  // For each picture, the first that has the same steps, role and sizes; and a list of those.
+  std::vector<std::size_t> first_alike_;
+  std::vector<std::size_t> distinct_pictures_;
+  mutable std::map<std::pair<std::size_t, std::size_t>, bool> compared_moves_;
 };
 
 }  // namespace sureload

@@ -61,6 +61,8 @@ struct Sample {
     FileRead read;
     /// The first field that names it.
     std::string field;
+    /// All that name it, in order.
+    std::vector<std::size_t> users;
     /// It is not read, since the decoded cache has what the manifest's bytes gave.
     bool spared = false;
     /// A fault that these bytes gave.
@@ -84,13 +86,17 @@ struct Sample {
   /// What the user's function made of the fields, if there is one.
   std::vector<NamedValue> mapped;
   bool failed_in_map = false;
-  /// Empty without a decoded cache.
+  /// In the order of the fields. Empty without a decoded cache.
   std::vector<CachedPart> cached;
 
   [[nodiscard]] CachedPart* CachedOf(std::size_t field, std::size_t file) {
-    const auto found = std::ranges::find_if(
-        cached, [&](const CachedPart& part) { return part.field == field && part.file == file; });
-    return found != cached.end() ? &*found : nullptr;
+    const auto own = std::ranges::equal_range(cached, field, {}, &CachedPart::field);
+    // A field's files are numbered in a row, unless an earlier field names some of them too.
+    if (const std::size_t guess = own.empty() ? 0 : file - own[0].file;
+        guess < own.size() && own[guess].file == file)
+      return &own[guess];
+    const auto found = std::ranges::find(own, file, &CachedPart::file);
+    return found != own.end() ? &*found : nullptr;
   }
   [[nodiscard]] bool passed() const { return outcome.rejections.empty(); }
 };

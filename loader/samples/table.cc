@@ -8,6 +8,15 @@
 #include "values/text.h"
 
 namespace sureload {
+namespace {
+
+std::string PlainHeader(std::string_view name) {
+  std::string text = Lower(Trim(name));
+  std::erase_if(text, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  return text;
+}
+
+}  // namespace
 
 int Table::Find(std::string_view name) const {
   const auto found = std::ranges::find(columns, name, &Column::name);
@@ -19,17 +28,17 @@ std::string Table::Where(std::size_t row) const {
                        : fmt::format("{}:{}", source, lines[row]);
 }
 
-std::optional<std::size_t> MatchColumn(std::span<const std::string> headers,
-                                       std::string_view wanted) {
-  const auto plain = [](std::string_view name) {
-    std::string text = Lower(Trim(name));
-    std::erase_if(text, [](char c) { return c == ' ' || c == '_' || c == '-'; });
-    return text;
-  };
-  auto found = std::ranges::find(headers, wanted);
-  if (found == headers.end()) found = std::ranges::find(headers, plain(wanted), plain);
-  if (found == headers.end()) return std::nullopt;
-  return found - headers.begin();
+HeaderIndex::HeaderIndex(std::span<const std::string> headers) {
+  for (std::size_t i = 0; i < headers.size(); ++i) {
+    exact_.emplace(headers[i], i);
+    plain_.try_emplace(PlainHeader(headers[i]), i);
+  }
+}
+
+std::optional<std::size_t> HeaderIndex::Find(const std::string& wanted) const {
+  if (exact_.contains(wanted)) return exact_.lower_bound(wanted)->second;
+  const auto found = plain_.find(PlainHeader(wanted));
+  return found == plain_.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::string PackArray(const Array& array) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -80,9 +81,19 @@ inline constexpr std::string_view kNotUtf8 =
     "the sample table is not UTF-8; save it as UTF-8, or name its encoding in the spec, as in "
     "`encoding: windows-1252`";
 
-/// The wanted name that a header stands for, whatever its case and spacing.
-std::optional<std::size_t> MatchColumn(std::span<const std::string> headers,
-                                       std::string_view wanted);
+/// Finds columns by the names that a spec uses, whatever their headers' case and spacing.
+class HeaderIndex {
+ public:
+  explicit HeaderIndex(std::span<const std::string> headers);
+
+  /// The first header that is just that name, or else the first that stands for it.
+  [[nodiscard]] std::optional<std::size_t> Find(const std::string& wanted) const;
+  [[nodiscard]] bool Repeats(const std::string& header) const { return exact_.count(header) > 1; }
+
+ private:
+  std::multimap<std::string, std::size_t> exact_;
+  std::map<std::string, std::size_t> plain_;
+};
 
 /// An array as the text of a kArray cell, and back.
 std::string PackArray(const Array& array);

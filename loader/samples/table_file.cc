@@ -81,9 +81,9 @@ CsvRows FindHeader(std::string_view text, std::span<const std::string> wanted) {
   for (const char delimiter : {',', '\t', ';', '|'}) {
     CsvRows rows(text, delimiter);
     for (int i = 0; i < kMostRowsAboveHeader && rows.Next(); ++i) {
-      const auto found = std::ranges::count_if(wanted, [&](const std::string& name) {
-        return MatchColumn(rows.cells(), name).has_value();
-      });
+      const HeaderIndex headers(rows.cells());
+      const auto found = std::ranges::count_if(
+          wanted, [&](const std::string& name) { return headers.Find(name).has_value(); });
       const std::pair score = {found, rows.cells().size() > 1 && (found == 0 || wanted.size() > 1)};
       if (score <= best_score) continue;
       best_score = score;
@@ -98,10 +98,11 @@ void ReadCsv(std::string_view text, std::span<const std::string> wanted, Table& 
   const std::vector<std::string> header = rows.cells();
   table.semicolons = rows.delimiter() == ';';
   table.commas = rows.delimiter() == ',';
+  const HeaderIndex headers(header);
   std::vector<std::size_t> sources;
   std::vector<Column> columns;
   for (const Column& column : table.columns) {
-    const auto source = MatchColumn(header, column.name);
+    const auto source = headers.Find(column.name);
     if (!source && std::ranges::count(wanted, column.name) == 0) continue;
     if (!source) {
       const std::vector<std::string_view> names(header.begin(), header.end());
@@ -109,7 +110,7 @@ void ReadCsv(std::string_view text, std::span<const std::string> wanted, Table& 
            fmt::format("the spec uses {{{}}}, but the header has no such column; {}", column.name,
                        Suggest(column.name, names)));
     }
-    if (std::ranges::count(header, header[*source]) > 1)
+    if (headers.Repeats(header[*source]))
       Fail(table, rows.line(), fmt::format("two columns are named \"{}\"", column.name));
     sources.push_back(*source);
     columns.push_back(column);
@@ -156,9 +157,15 @@ void ReadJsonLines(std::string_view text, std::span<const std::string> wanted, T
     const nlohmann::json& row = parsed.value();
     keys.clear();
     for (const auto& item : row.items()) keys.push_back(item.key());
+    std::optional<HeaderIndex> headers;
     for (std::size_t i = 0; i < seen.size(); ++i) {
       Column& column = table.columns[i];
-      const auto key = MatchColumn(keys, column.name);
+      // Most rows spell their keys as the spec does, and need no index.
+      const bool exact = row.contains(column.name);
+      if (!exact && !headers) headers.emplace(keys);
+      const auto key = exact ? std::optional<std::size_t>(
+                                   std::ranges::lower_bound(keys, column.name) - keys.begin())
+                             : headers->Find(column.name);
       seen[i] = seen[i] || key;
       if (!key || row[keys[*key]].is_null()) {
         column.Add({});

@@ -44,6 +44,7 @@ void ValidateCoordinates(const Field& field, const Scope& scope) {
 }
 
 void ValidateLinks(const Spec& spec, const Field& field, const Scope& scope) {
+  if (field.rows_of.empty() && field.matrix.empty()) return;
   std::vector<std::string_view> names;
   for (const Field& other : spec.fields) names.push_back(other.name);
   const auto named = [&](std::string_view key, const std::string& name) -> const Field& {
@@ -134,10 +135,6 @@ std::optional<std::size_t> FindField(const Spec& spec, const std::string& name) 
   const auto found = std::ranges::find(spec.fields, name, &Field::name);
   return found == spec.fields.end() ? std::nullopt
                                     : std::optional<std::size_t>(found - spec.fields.begin());
-}
-
-bool IsFollowed(const Spec& spec, const Field& field) {
-  return std::ranges::count(spec.fields, field.name, &Field::rows_of) > 0;
 }
 
 bool IsCocoColumn(const Spec& spec, const Field& field, std::string_view column) {

@@ -26,8 +26,6 @@ inline bool LiesIn3d(const Field& field) {
 
 /// The field's place in the spec.
 std::optional<std::size_t> FindField(const Spec& spec, const std::string& name);
-/// Whether some field has `rows_of` this one.
-bool IsFollowed(const Spec& spec, const Field& field);
 /// Whether it is that column of COCO annotations, as in "{boxes}".
 bool IsCocoColumn(const Spec& spec, const Field& field, std::string_view column);
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 from epochs import assert_same, run
+from PIL import Image
+from real_formats import picture
 
 TABLES = Path("data.manifest.seek")
 
@@ -97,3 +99,19 @@ def test_tables_among_the_data_are_no_sample(photos, cli):
     for _ in range(2):
         assert "with 12 files" in cli("index", "data", "--manifest", "data/manifest").stdout
     assert Path("data/manifest.seek").exists()
+
+
+def test_a_libjpeg_that_fails_the_trial_is_not_sought_in(cli, build, write_spec, monkeypatch):
+    Path("data").mkdir()
+    Image.fromarray(picture(0, 300)).save("data/a.jpg", quality=95)
+    field = {"path": "{n}.jpg", "transform": [{"center_crop": 64}]}
+    spec = write_spec(root="data", manifest="a.manifest", fields={"image": field})
+    cli("index", spec)
+    monkeypatch.setenv("LD_PRELOAD", str(build / "lib/libother_libjpeg.so"))
+    usual = cli("load", spec, "--json")
+    monkeypatch.setenv("OTHER_LIBJPEG", "1")
+    other = cli("load", spec, "--json")
+    assert "changed at width 300" in usual.stderr
+    # The trial's own image is 128 wide.
+    assert (other.stderr.count("changed at"), other.stderr.count("width 128")) == (1, 1)
+    assert other.lines[0]["digest"] == usual.lines[0]["digest"]

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <filesystem>
 
 #include "codecs/decode.h"
@@ -53,6 +55,34 @@ TEST(SeekTest, GivesLibjpegsPixelsForAnySamplingRestartsAndRegion) {
     ASSERT_FALSE(table.empty());
     ASSERT_LE(table.size(), room);
     ASSERT_NO_FATAL_FAILURE(ExpectSeekingChangesNothing(file, table, 12));
+  }
+}
+
+TEST(SeekTest, ACropEqualsThatPartOfTheWholeForEverySamplingAndReduction) {
+  const Array picture = Picture(200, 520, 3);
+  for (int sampling = 0; sampling < 16; ++sampling) {
+    const JpegStyle style{.across = 1 + sampling / 4, .down = 1 + sampling % 4};
+    // A unit holds at most ten blocks.
+    if (style.across * style.down > 8) continue;
+    const Array file = FileOf(EncodeJpeg(picture, style));
+    const std::string table = MakeSeekTable(file.bytes(), 4000);
+    for (int round = 0; round < 8; ++round) {
+      const int reduction = 1 << (round / 2);
+      SCOPED_TRACE(fmt::format("{}x{} at 1/{}", style.across, style.down, reduction));
+      const auto decode = [&](Region region, std::string_view marks) {
+        return DecodeJpegPart(file.bytes(), {}, [&](const Shape&) {
+                 return PartRequest{.reduction = reduction, .region = region, .seek_table = marks};
+               }).value();
+      };
+      const Region wanted{72 / reduction, 168 / reduction, 80 / reduction, 240 / reduction};
+      const auto row = [&](const ImagePart& part, std::int64_t y) {
+        const std::int64_t first = (wanted.top + y - part.region.top) * part.region.width + wanted.left - part.region.left;
+        return part.pixels.text().substr(3 * first, 3 * wanted.width);
+      };
+      const ImagePart whole = decode({}, "");
+      const ImagePart crop = decode(wanted, round % 2 == 0 ? "" : std::string_view(table));
+      for (std::int64_t y = 0; y < wanted.height; ++y) ASSERT_TRUE(row(crop, y) == row(whole, y)) << y;
+    }
   }
 }
 

@@ -72,6 +72,16 @@ def flip_each_bit(path, places, **field):
     return rejected / (8 * len(places))
 
 
+def zero_a_page(path, share=0.5):
+    """Blanks 4 KiB, as a crash leaves them. `share` says how far into the file."""
+    data = bytearray(Path(path).read_bytes())
+    start = int(share * (len(data) - 4096))
+    assert len(data) > 8192
+    assert any(data[start : start + 4096])
+    data[start : start + 4096] = bytes(4096)
+    Path(path).write_bytes(data)
+
+
 def check(path, expected, **field):
     """The file gives `expected`. Cut at any byte, it is rejected or still gives that."""
     samples = dataset(path, **field)

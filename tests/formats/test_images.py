@@ -1,6 +1,7 @@
 import struct
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -48,6 +49,28 @@ def test_avif(seed):
     # The step from YUV to RGB is not defined to the bit.
     assert np.abs(ours.astype(int) - Image.open("a.avif").convert("RGB")).max() <= 3
     check("a.avif", ours)
+
+
+def test_an_avif_with_a_sound_track_gives_its_picture():
+    def box(data, kind):
+        start = data.index(kind) - 4
+        return data[start : start + int.from_bytes(data[start : start + 4], "big")]
+
+    first, second = (Image.fromarray(picture(seed)) for seed in (0, 1))
+    first.save("a.avif", save_all=True, append_images=[second], speed=10)
+    silent = decode("a.avif", pages=0)
+    with av.open("a.m4a", "w") as sound:
+        stream = sound.add_stream("aac", rate=8000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.zeros((1, 1024), "f4"), "fltp", "mono")
+        frame.rate = 8000
+        sound.mux([*stream.encode(frame), *stream.encode()])
+    # The old index becomes free space, so that no offset moves.
+    data = Path("a.avif").read_bytes()
+    index = box(data, b"moov")[4:] + box(Path("a.m4a").read_bytes(), b"trak")
+    data = data.replace(b"moov", b"free", 1) + (len(index) + 4).to_bytes(4, "big") + index
+    Path("a.avif").write_bytes(data)
+    assert np.abs(silent.astype(int) - Image.open("a.avif").convert("RGB")).max() <= 3
+    same(decode("a.avif", pages=0), silent)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -100,12 +123,10 @@ def test_pfm_in_either_byte_order_and_line_end(header, dtype):
 
 
 def test_what_we_do_not_decode_is_named():
-    Image.fromarray(picture(0)).save("a.jp2")
     torch.save(torch.ones(3), "a.pt")
-    Path("a.dcm").write_bytes(bytes(128) + b"DICM\2\0\0\0")
-    Path("a.exr").write_bytes(b"\x76\x2f\x31\x01\2\0\0\0")
+    Path("a.fits").write_bytes(b"SIMPLE  =                    T")
     Path("a.heic").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic\0\0\0\x08meta\0\0\0\x08mdat")
-    names = {"jp2": "JPEG 2000", "pt": "PyTorch", "dcm": "DICOM", "exr": "EXR", "heic": "HEIC"}
+    names = {"pt": "PyTorch", "fits": "FITS", "heic": "HEIC"}
     for ending, name in names.items():
         error = refusal(f"a.{ending}")
         assert (error.reason, name in str(error)) == ("unsupported", True), error

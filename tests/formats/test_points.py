@@ -131,3 +131,14 @@ def test_columns_are_never_rounded_or_shifted_silently():
     for rest in ("", "\n8 9 10 11\n"):
         Path("a.pcd").write_text(f"{PCD}0 1 2 3\n4 5 6 7{rest}")
         same(kept("a.pcd"), np.array([[0, 1, 2], [4, 5, 6]], "f4"))
+
+
+@pytest.mark.parametrize("top_byte", [0x01, 0x20, 0xF3])
+def test_a_laz_count_of_chunks_that_cannot_fit_is_rejected(top_byte):
+    write_las("a.laz", np.random.default_rng(0), 3, 500)
+    data = bytearray(Path("a.laz").read_bytes())
+    points = int.from_bytes(data[96:100], "little")
+    data[int.from_bytes(data[points : points + 8], "little") + 7] = top_byte
+    Path("a.laz").write_bytes(data)
+    error = refusal("a.laz")
+    assert (error.reason, "more chunks" in str(error)) == ("corrupt", True)

@@ -64,3 +64,19 @@ def test_a_flac_file_without_its_length_is_read_to_its_end():
     Path("a.flac").write_bytes(data)
     same(decode("a.flac"), whole)
     assert refusal("a.flac", limits={"decoded_bytes": 500_000}).reason == "too_large"
+
+
+@pytest.mark.parametrize("tags", [1, 2])
+@pytest.mark.parametrize("tail", [b"", b"TAG" + bytes(125)], ids=["bare", "ID3v1"])
+def test_id3_tags_around_a_flac_file_change_nothing(tags, tail):
+    data = write("a.flac", 5000)
+    expected = soundfile.read("a.flac", dtype="float32", always_2d=True)[0]
+    Path("a.flac").write_bytes((b"ID3\4\0\0\0\0\1\2" + b"\xff" * 130) * tags + data + tail)
+    check("a.flac", expected)
+
+
+def test_a_flac_count_of_billions_takes_no_memory_for_them():
+    data = write("a.flac", 5000)
+    data[22] ^= 0x80
+    Path("a.flac").write_bytes(data)
+    assert refusal("a.flac").reason == "truncated"

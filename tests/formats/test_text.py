@@ -178,3 +178,36 @@ def test_a_name_in_another_unicode_form_is_told(stored, asked):
     error = refusal(unicodedata.normalize(asked, "café.npy"))
     assert (error.reason, f"Unicode form ({stored})" in str(error)) == ("missing", True)
     assert "Unicode" not in str(refusal("thé.npy"))
+
+
+@pytest.mark.parametrize("mark", [" ", "\u00a0", "\u202f", "'"])
+@pytest.mark.parametrize(("separator", "point"), [(";", ","), (",", "."), ("\t", ".")])
+def test_a_space_between_thousands_is_part_of_the_number(mark, separator, point):
+    text = "x|y\n1_200|3\n-45_000.5|1_234_567\n"
+    marks = {ord("|"): separator, ord("_"): mark, ord("."): point}
+    Path("a.txt").write_text(text.translate(marks))
+    same(decode("a.txt", format="table"), [[1200, 3], [-45000.5, 1234567]])
+
+
+def test_spaces_between_tabs_that_could_part_cells_need_columns():
+    Path("a.txt").write_text("1 200\t3\n4 500\t6\n")
+    with pytest.raises(sureload.SpecError, match="columns"):
+        decode("a.txt", format="table")
+    same(decode("a.txt", format="table", columns=2), [[1200.0, 3], [4500, 6]])
+    same(decode("a.txt", format="table", columns=3), [[1.0, 200, 3], [4, 500, 6]])
+    Path("a.txt").write_text("1 200\t3\n4 50\t6\n")
+    same(decode("a.txt", format="table"), [[1.0, 200, 3], [4, 50, 6]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1 200", "3", "-45 000"], [1200, 3, -45000]),
+        (["1\u202f200,5", "3,25", "7"], [1200.5, 3.25, 7]),
+        (["1 200", "3 14", "7 8 9"], ["1 200", "3 14", "7 8 9"]),
+    ],
+)
+def test_thousands_in_a_table_of_samples(cells, expected):
+    Path("t.csv").write_text("n;count\n" + "".join(f"a{i};{c}\n" for i, c in enumerate(cells)))
+    samples = sureload.Dataset({"samples": "t.csv", "fields": {"c": {"value": "{count}"}}})
+    assert [samples[i]["c"] for i in range(3)] == expected

@@ -1,4 +1,5 @@
 import itertools
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -47,11 +48,11 @@ def test_all_70_kinds_of_geotiff(tiled, compress):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bits", [1, 2, 3, 4, 7, 10, 12, 14])
+@pytest.mark.parametrize("bits", [1, 2, 3, 4, 7, 10, 12, 14, 20, 24, 28])
 @pytest.mark.parametrize("interleave", ["pixel", "band"])
 def test_odd_depths_keep_their_values(bits, interleave):
     values = np.random.default_rng(bits).integers(0, 2**bits, (2, 9, 13))
-    write_geotiff(values.astype("u1" if bits < 8 else "u2"), nbits=bits, interleave=interleave)
+    write_geotiff(values.astype(np.min_scalar_type(2**bits - 1)), nbits=bits, interleave=interleave)
     check("a.tif", read_geotiff(), color="stored")
 
 
@@ -148,3 +149,74 @@ def test_limits_hold():
         refusal("a.tif", limits={"decoded_bytes": 8_000_000}, color="stored", pages="all").reason
         == "too_large"
     )
+
+
+def test_24_bits_that_readers_disagree_on_are_unsupported():
+    write_geotiff(np.arange(16, dtype="u4").reshape(1, 4, 4), nbits=24, endianness="big")
+    assert (read_geotiff() != tifffile.imread("a.tif")).any()
+    assert refusal("a.tif", color="stored").reason == "unsupported"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text"),
+    [
+        *(("float32", text) for text in ("-3.40282346638529e+38", "3.4028235e38", "nan", "-inf", "-9999,5")),
+        ("float64", "-1.7976931348623157e+308"),
+        ("int64", "-9223372036854775807"),
+        ("uint64", "18446744073709551615"),
+        ("int16", "-32768"),
+        ("uint8", "-9999"),
+        ("uint8", "300"),
+        ("int16", "2.6"),
+    ],
+)
+def test_what_a_sparse_file_leaves_out_equals_rasterios(dtype, text):
+    bands = np.zeros((1, 32, 32), dtype)
+    bands[0, 0, 0] = 5
+    write_geotiff(bands, sparse_ok=True, tiled=True, blockxsize=16, blockysize=16, nodata=0)
+    with tifffile.TiffFile("a.tif", mode="r+") as file:
+        assert file.pages[0].databytecounts.count(0) == 3
+        file.pages[0].tags["GDAL_NODATA"].overwrite(text)
+    same(decode("a.tif", color="stored"), read_geotiff())
+
+
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+@pytest.mark.parametrize("gaps", [np.s_[:, :8], np.s_[0, :8]])
+def test_lerc_with_nan_loads_or_is_unsupported(interleave, gaps):
+    bands = noise(np.random.default_rng(0), (3, 32, 32), "f4")
+    bands[gaps] = np.nan
+    write_geotiff(bands, compress="lerc", interleave=interleave)
+    try:
+        same(decode("a.tif", color="stored"), read_geotiff())
+    except sureload.BadSample as error:
+        assert (error.reason, "4.7" in str(error), interleave) == ("unsupported", True, "pixel")
+
+
+@pytest.mark.parametrize("layout", [{"tile": (16, 16)}, {"rowsperstrip": 8}, {}], ids=str)
+@pytest.mark.parametrize("compression", [None, "zlib", "lzw"])
+@pytest.mark.parametrize(("tag", "size"), [(257, 40 + 1024), (256, 48 + 1024), (257, 40 + 2**24), (277, 2**15 + 1)])
+def test_a_size_that_the_file_cannot_hold_is_rejected(cli, layout, compression, tag, size):
+    tifffile.imwrite("a.tif", np.ones((40, 48), "u2"), compression=compression, **layout)
+    with tifffile.TiffFile("a.tif") as file:
+        place = file.pages[0].tags[tag].valueoffset
+    data = bytearray(Path("a.tif").read_bytes())
+    struct.pack_into("<I", data, place, size)
+    Path("a.tif").write_bytes(data)
+    assert refusal("a.tif", color="stored").reason in ("corrupt", "truncated")
+    assert "a.tif" in cli("check", ".", status=1).stdout
+
+
+def test_a_height_that_leaves_strips_over_is_rejected():
+    tifffile.imwrite("a.tif", np.ones((40, 48), "u2"), rowsperstrip=8)
+    with tifffile.TiffFile("a.tif", mode="r+") as file:
+        file.pages[0].tags["ImageLength"].overwrite(8)
+    assert refusal("a.tif", color="stored").reason == "corrupt"
+
+
+def test_a_tiny_file_gets_gigabytes_only_from_a_raised_limit():
+    place = {"transform": rasterio.Affine(1, 0, 10, 0, -1, 50), "sparse_ok": True}
+    tiles = {"tiled": True, "blockxsize": 2048, "blockysize": 2048}
+    rasterio.open("a.tif", "w", "GTiff", 6144, 6144, 1, dtype="float32", **place, **tiles).close()
+    error = refusal("a.tif", color="stored")
+    assert (error.reason, "a file of only" in str(error)) == ("too_large", True)
+    assert decode("a.tif", color="stored", limits={"decoded_bytes": "16GiB"}).shape == (6144, 6144)

@@ -61,6 +61,14 @@ def compact_hdf5(path):
     hdf5(DEPTH[:4, :4] > 1000, dcpl=settings)(path)
 
 
+def nbit_hdf5(path):
+    settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    settings.set_filter(h5py.h5z.FILTER_NBIT)
+    narrow = h5py.h5t.STD_U16LE.copy()
+    narrow.set_precision(12)
+    hdf5(chunks=(4, 6), dtype=h5py.Datatype(narrow), dcpl=settings)(path)
+
+
 def las(version, point_format):
     def write(path):
         cloud = laspy.create(point_format=point_format, file_version=version)
@@ -189,6 +197,8 @@ SMALL_FILES = {
     "chunked.h5": (hdf5(**CHUNKED, shuffle=True, fletcher32=True, fillvalue=7), KEYED),
     "growing.h5": (hdf5(chunks=(4, 6), maxshape=(None, 6), compression="lzf"), KEYED),
     "scaled.h5": (hdf5(chunks=(4, 6), scaleoffset=0), KEYED),
+    "szip.h5": (hdf5(chunks=(4, 6), compression="szip"), KEYED),
+    "nbit.h5": (nbit_hdf5, KEYED),
     "ordered.h5": (hdf5(file_options={"track_order": True}, members=9), KEYED),
     "newer.h5": (hdf5(file_options={"libver": ("v110", "v110")}, **CHUNKED), KEYED),
     "old.las": (las("1.2", 3), {}),

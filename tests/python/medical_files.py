@@ -38,6 +38,8 @@ def write_dicom(path, pixels, syntax=uid.ExplicitVRLittleEndian, *, bits=None, f
     if syntax == uid.RLELossless:
         data.compress(syntax, encoding_plugin="pydicom")
     if syntax in ENCODERS:
+        if syntax != uid.JPEG2000Lossless:
+            pixels = pixels.view(f"u{pixels.itemsize}")
         frames = [ENCODERS[syntax](np.ascontiguousarray(frame), bits) for frame in pixels]
         data.PixelData = encapsulate(frames, fragments, has_bot=False)
         data["PixelData"].VR, data["PixelData"].is_undefined_length = "OB", True

@@ -28,7 +28,7 @@ def signature_by_botocore(request, secret):
     key, _, region, *_ = scope.split("/")
     headers = {name: request.headers[name] for name in names.split(";")}
     signed = botocore.awsrequest.AWSRequest(
-        "GET", f"http://{headers['host']}{request.path}", headers
+        request.command, f"http://{headers['host']}{request.path}", headers
     )
     signed.context["timestamp"] = headers["x-amz-date"]
     signer = botocore.auth.S3SigV4Auth(botocore.credentials.Credentials(key, secret), "s3", region)

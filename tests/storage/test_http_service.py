@@ -248,3 +248,30 @@ def test_a_forbidden_file_is_missing_while_others_answer(serve):
     loader = sureload.Loader(spec, samples=[{"n": "absent"}, {"n": "good"}], policy="skip")
     assert len(list(loader)) == 1
     assert loader.stats.reasons == {"missing": 1}
+
+
+def without_length(cuts, head):
+    """Ends each body by closing, after as many bytes as the next of `cuts` says."""
+
+    def script(request):
+        if request.command == "HEAD":
+            return request.reply(head, body=CONTENT)
+        request.close_connection = True
+        return request.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n" + CONTENT[: next(cuts, None)])
+
+    return Scripted(script)
+
+
+@pytest.mark.parametrize("head", [200, 403, 501])
+@pytest.mark.parametrize("cuts", [[], [1000], [0], [1000, 2000, 3000]], ids=str)
+def test_a_cut_body_of_no_stated_length_is_fetched_again(serve, head, cuts):
+    cuts = iter(cuts)
+    assert fetch(serve(without_length(cuts, head)), io={"backoff": 0.001, "retries": 3}) == CONTENT
+    assert next(cuts, None) is None
+
+
+@pytest.mark.parametrize(("head", "cuts"), [(200, [1000]), (501, [1000, 2000, 3000])])
+def test_one_that_is_always_cut_is_rejected(serve, head, cuts):
+    with pytest.raises(sureload.BadSample, match="cut short") as caught:
+        fetch(serve(without_length(itertools.cycle(cuts), head)), io={"backoff": 0.001})
+    assert caught.value.reason == "unreadable"

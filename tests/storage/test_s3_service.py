@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import botocore.retries.standard
 import botocore.session
 import pytest
 import sureload
@@ -258,3 +259,48 @@ def test_the_endpoint_is_the_one_that_botocore_takes(bucket, load, config, monke
     client = botocore.session.Session().create_client("s3", "us-east-1")
     assert client.meta.endpoint_url == bucket.url
     assert "300 delivered" in load()
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_all_that_botocore_takes_for_throttling_is_tried_again(bucket, status):
+    codes = [
+        *botocore.retries.standard.ThrottledRetryableChecker._THROTTLED_ERROR_CODES,
+        *botocore.retries.standard.TransientRetryableChecker._TRANSIENT_ERROR_CODES,
+    ]
+    left = {f"/data/{n:04}.cls": code for n, code in enumerate(codes)}
+
+    def throttle(request):
+        code = left.pop(request.path, None)
+        return code and (refuse(request, status, code) or True)
+
+    bucket.first = throttle
+    labels, stats = epoch(io={"backoff": 0.001})
+    assert (labels, stats.rejected, stats.recovered, left) == (list(range(300)), 0, len(codes), {})
+
+
+def test_a_redirect_that_names_no_region_has_the_bucket_asked_for_it(bucket):
+    bucket.region, redirected = "eu-west-1", []
+
+    def redirect(request):
+        if request.command == "HEAD" or bucket.region in request.headers["Authorization"]:
+            return False
+        redirected.append(request.path)
+        return refuse(request, 307, "TemporaryRedirect") or True
+
+    bucket.first = redirect
+    assert (epoch()[0], len(redirected)) == (list(range(300)), 1)
+
+
+def test_a_redirect_within_the_region_is_followed_and_no_other_host_gets_the_login(bucket, serve):
+    other = serve(Scripted(lambda request: request.reply_in_ranges(b"7")))
+    targets = {"/data/0007.cls": f"{other.url}/copy?X-Amz-Signature=1", "/data/0008.cls": f"{bucket.url}/data/new", "/data/0009.cls": f"{other.url}/bare"}
+    bucket.objects["new"] = b"8"
+
+    def redirect(request):
+        target = targets.get(request.path)
+        return target and (refuse(request, 307, "TemporaryRedirect", {"Location": target}) or True)
+
+    bucket.first = redirect
+    assert epoch(samples=rows(10))[0] == [*range(9), 7]
+    assert len(other.requests) == 2
+    assert not any("Authorization" in headers for _, headers in other.requests)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "loader/io/stamp.h"
 #include "loader/spec/describe.h"
@@ -69,8 +70,9 @@ std::vector<CachedPart> DecodedCache::PartsOf(const Sample& sample) const {
   std::vector<CachedPart> parts;
   for (std::size_t field = 0; field < fields_.size(); ++field) {
     const std::vector<std::size_t>& files = sample.fields[field].files;
+    std::set<std::size_t> seen;
     for (auto file = files.begin(); file != files.end(); ++file) {
-      if (std::find(files.begin(), file, *file) != file) continue;
+      if (files.size() > 1 && !seen.insert(*file).second) continue;
       CachedPart& part = parts.emplace_back(CachedPart{field, *file, file == files.begin()});
       if (const FileRead& read = sample.files[*file].read; fields_[field].set && !read.fault)
         SetKey(part, read);

@@ -89,7 +89,9 @@ class Comparer {
     const auto is_boxes = [&](const Field& each) {
       return IsCocoColumn(dataset_.spec, each, "{boxes}");
     };
-    if (!IsPhoto(field) || std::ranges::none_of(fields_, is_boxes)) return std::nullopt;
+    if (dataset_.spec.samples_kind != SamplesKind::kCoco || !IsPhoto(field) ||
+        std::ranges::none_of(fields_, is_boxes))
+      return std::nullopt;
     const auto first =
         std::ranges::find_if(fields_, [](const Field& each) { return !each.path.empty(); });
     const std::size_t photo = dataset_.augmentation.frame.value_or(first - fields_.begin());

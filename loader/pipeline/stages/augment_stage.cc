@@ -44,6 +44,7 @@ class Augmenter {
   Augmenter(const Dataset& dataset, CheckedSample& checked, std::uint64_t key,
             std::span<FieldVerdict> verdicts)
       : spec_(dataset.spec),
+        plans_(dataset.plans),
         augmentation_(dataset.augmentation),
         key_(key),
         verdicts_(verdicts),
@@ -64,14 +65,18 @@ class Augmenter {
             &Augmenter::MovePixels);
     ForEach(
         [&](const Field& field) {
-          return HoldsRows(field) || !field.rows_of.empty() || IsFollowed(spec_, field);
+          return HoldsRows(field) || !field.rows_of.empty() || IsFollowed(field);
         },
         &Augmenter::JoinRows);
     ForEach([](const Field& field) { return !field.rows_of.empty(); }, &Augmenter::CountRows);
-    ForEach([&](const Field& field) { return IsFollowed(spec_, field); }, &Augmenter::AlignRows);
+    ForEach([&](const Field& field) { return IsFollowed(field); }, &Augmenter::AlignRows);
     ForEach(HoldsRows, &Augmenter::MoveRows);
     ForEach([](const Field& field) { return !field.rows_of.empty(); }, &Augmenter::FollowsLeader);
     ForEach([](const Field& field) { return !field.matrix.empty(); }, &Augmenter::GiveMatrix);
+  }
+
+  [[nodiscard]] bool IsFollowed(const Field& field) const {
+    return plans_[&field - spec_.fields.data()].followed;
   }
 
   [[nodiscard]] bool Dropped(const CheckedField& field) const {
@@ -134,7 +139,7 @@ class Augmenter {
     const Result<Array> rows =
         HoldsRows(field) ? AsCoordinates(field, joined->Whole()) : joined->Whole();
     if (!rows.ok()) return Refuse(index, rows.fault());
-    if (!field.rows_of.empty() || IsFollowed(spec_, field)) {
+    if (!field.rows_of.empty() || IsFollowed(field)) {
       std::vector<bool>& left = rows_left_[index];
       for (const Part& part : checked.parts) {
         left.insert(left.end(), part.rows_left.begin(), part.rows_left.end());
@@ -263,6 +268,7 @@ class Augmenter {
   }
 
   const Spec& spec_;
+  const std::vector<FieldPlan>& plans_;
   const Augmentation& augmentation_;
   std::uint64_t key_;
   std::span<FieldVerdict> verdicts_;

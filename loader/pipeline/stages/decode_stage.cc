@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <list>
+#include <map>
 
 #include "loader/checks/value_rules.h"
 #include "loader/pipeline/stages/stages.h"
@@ -46,16 +46,15 @@ class SharedDecodes {
   // The arrays that one file gives one field.
   std::vector<Result<Array>> Take(std::size_t file, std::size_t field, Traits& traits) {
     const FieldPlan& plan = dataset_.plans[field];
-    auto shared = std::ranges::find_if(done_, [&](const Shared& each) {
-      return each.file == file && each.group == plan.decode_group;
-    });
-    if (shared == done_.end()) shared = done_.insert(done_.end(), Run(file, plan));
+    const auto [entry, fresh] = done_.try_emplace({file, plan.decode_group});
+    if (fresh) entry->second = Run(file, plan);
+    const Shared* shared = &entry->second;
     const Decoded& decoded = shared->decoded;
     std::vector<Result<Array>> arrays;
     if (plan.takes_every_array) {
       for (const NamedArray& named : decoded.arrays) arrays.push_back(named.array);
     } else {
-      const auto place = std::ranges::find(shared->fields, &dataset_.spec.fields[field]);
+      const auto place = std::ranges::lower_bound(shared->fields, &dataset_.spec.fields[field]);
       arrays.push_back(UnlessDoubted(decoded.NamedFor(place - shared->fields.begin())));
       traits = decoded.traits;
       const Field& own = dataset_.spec.fields[field];
@@ -82,17 +81,15 @@ class SharedDecodes {
 
  private:
   struct Shared {
-    std::size_t file;
-    std::size_t group;
+    // In the spec's order.
     std::vector<const Field*> fields;
     Decoded decoded;
   };
 
   [[nodiscard]] Shared Run(std::size_t file, const FieldPlan& plan) const {
-    Shared shared{file, plan.decode_group};
-    for (std::size_t field = 0; field < sample_.fields.size(); ++field) {
-      if (dataset_.plans[field].decode_group == plan.decode_group &&
-          std::ranges::count(sample_.fields[field].files, file) > 0)
+    Shared shared;
+    for (const std::size_t field : sample_.files[file].users) {
+      if (dataset_.plans[field].decode_group == plan.decode_group)
         shared.fields.push_back(&dataset_.spec.fields[field]);
     }
     const FileRead& read = sample_.files[file].read;
@@ -110,7 +107,8 @@ class SharedDecodes {
 
   const Dataset& dataset_;
   Sample& sample_;
-  std::list<Shared> done_;
+  // By the file and the decode group.
+  std::map<std::pair<std::size_t, std::size_t>, Shared> done_;
 };
 
 class FieldDecoder {
@@ -239,11 +237,8 @@ class FieldDecoder {
     const FileRead& read = sample_.files[file].read;
     std::string_view table = read.vouched() ? std::string_view(read.seek_table) : "";
     // A table makes even a whole decode faster, but not as fast as one that fields share.
-    const auto names_it = [file](const Sample::FieldState& field) {
-      return std::ranges::count(field.files, file) > 0;
-    };
-    if (!read.bytes || (!MayLeaveOutPixels() &&
-                        (table.empty() || std::ranges::count_if(sample_.fields, names_it) > 1)))
+    if (!read.bytes ||
+        (!MayLeaveOutPixels() && (table.empty() || sample_.files[file].users.size() > 1)))
       return std::nullopt;
     const Traits traits = PeekTraits(read.bytes->bytes());
     if (plan_.weighs_exif && traits.orientation != 1) return std::nullopt;
@@ -320,8 +315,8 @@ class FieldDecoder {
 }  // namespace
 
 bool DecodedField::IsAbsent(const Part& part) const {
-  return std::ranges::count(absences, static_cast<std::size_t>(&part - parts.data()),
-                            &Absence::part) > 0;
+  return std::ranges::binary_search(absences, static_cast<std::size_t>(&part - parts.data()), {},
+                                    &Absence::part);
 }
 
 DecodedSample DecodeStage(const Dataset& dataset, Sample& sample,
