@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -44,5 +45,15 @@ struct ByteView {
     return static_cast<std::int64_t>(Read(offset, size));
   }
 };
+
+inline std::size_t LongestRunOfZeros(Bytes bytes) {
+  const std::string_view text = AsText(bytes);
+  std::size_t longest = 0;
+  for (std::size_t from = 0, to = 0; (from = text.find('\0', to)) < text.size();) {
+    to = std::min(text.find_first_not_of('\0', from), text.size());
+    longest = std::max(longest, to - from);
+  }
+  return longest;
+}
 
 }  // namespace sureload

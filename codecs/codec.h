@@ -59,8 +59,6 @@ struct Decoded {
   std::vector<NamedArray> arrays;
   Scrutiny scrutiny = Scrutiny::kValues;
   Traits traits;
-  /// Of an image's stored samples, where those may fill only a part of their type; otherwise 0.
-  int bits = 0;
 
   static Decoded Only(Result<Array> array, Scrutiny scrutiny = Scrutiny::kValues) {
     Decoded decoded{.scrutiny = scrutiny};

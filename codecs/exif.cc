@@ -27,10 +27,15 @@ std::optional<std::int64_t> FindTiffTag(Bytes bytes, int tag) {
   return std::nullopt;
 }
 
-int ReadOrientation(const FileCodec& codec, Bytes file) {
-  if (!codec.image || codec.image->find_exif == nullptr) return 1;
-  const std::int64_t orientation = FindTiffTag(codec.image->find_exif(file), 274).value_or(1);
+int OrientationInExif(Bytes exif) {
+  const std::int64_t orientation = FindTiffTag(exif, 274).value_or(1);
   return orientation >= 1 && orientation <= 8 ? static_cast<int>(orientation) : 1;
+}
+
+int ReadOrientation(const FileCodec& codec, Bytes file) {
+  return codec.image && codec.image->find_exif != nullptr
+             ? OrientationInExif(codec.image->find_exif(file))
+             : 1;
 }
 
 }  // namespace sureload

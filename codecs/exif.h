@@ -16,4 +16,7 @@ std::optional<std::int64_t> FindTiffTag(Bytes bytes, int tag);
 /// The EXIF orientation of an image file, from 1 to 8; 1 if it has none.
 int ReadOrientation(const FileCodec& codec, Bytes file);
 
+/// The same for the EXIF data alone.
+int OrientationInExif(Bytes exif);
+
 }  // namespace sureload

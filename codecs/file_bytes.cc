@@ -15,15 +15,22 @@ Array FileBytes::Range(std::uint64_t offset, std::uint64_t length) {
   offset = std::min(offset, size_);
   length = std::min(length, size_ - offset);
   const Shape shape = {static_cast<std::int64_t>(length)};
-  for (const Piece& piece : pieces_) {
-    if (offset >= piece.offset && offset + length <= piece.offset + piece.bytes.bytes().size())
-      return piece.bytes.View(DType::kBytes, shape, offset - piece.offset);
+  if (!pieces_.empty() && pieces_[0].bytes.bytes().size() == size_)
+    return pieces_[0].bytes.View(DType::kBytes, shape, offset);
+  if (auto piece = outermost_.upper_bound(offset); piece != outermost_.begin()) {
+    const auto& [start, bytes] = *--piece;
+    if (offset + length <= start + bytes.size())
+      return bytes.View(DType::kBytes, shape, offset - start);
   }
   if (length == 0) return {};
   assert(fetch_ && "a codec's gather must ask for all that its decode does");
   Array bytes(DType::kBytes, shape);
   fetch_(offset, bytes.bytes());
   pieces_.push_back({offset, bytes});
+  auto inner = outermost_.lower_bound(offset);
+  while (inner != outermost_.end() && inner->first + inner->second.size() <= offset + length)
+    inner = outermost_.erase(inner);
+  outermost_.emplace(offset, bytes);
   return bytes;
 }
 

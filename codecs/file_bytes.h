@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -40,7 +41,10 @@ class FileBytes {
 
   std::uint64_t size_;
   Fetch fetch_;
+  // In the order that they were asked for.
   std::vector<Piece> pieces_;
+  // By their offsets, those that lie within no other.
+  std::map<std::uint64_t, Array> outermost_;
 };
 
 }  // namespace sureload

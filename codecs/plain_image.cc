@@ -4,10 +4,11 @@
 #include <cmath>
 
 #include "codecs/decode.h"
+#include "codecs/formats/avif.h"
+#include "codecs/formats/gif.h"
 #include "codecs/formats/jpeg2000.h"
 #include "codecs/libraries/readers.h"
 #include "codecs/registry.h"
-#include "codecs/structure.h"
 #include "values/elements.h"
 #include "values/text.h"
 
@@ -20,16 +21,17 @@ Array FloatsOfHalves(const Array& halves) {
   return floats;
 }
 
-// OpenCV shows the background through transparent pixels.
+// OpenCV shows the background through transparent pixels, and lets the last frame decide on alpha.
 Result<PlainImage> ReadPlainGif(Bytes file, const Limits& limits) {
-  if (auto fault = FindBrokenStructure(kGifCodec, file)) return *fault;
+  Probe probe(file);
+  const bool alpha = WalkGif(probe).ends_transparent;
+  if (auto fault = probe.Verdict("GIF")) return *fault;
   const Result<GifFrame> read = ReadGif(file, limits);
   if (!read.ok()) return read.fault();
   const auto& [ids, palette, region, transparent, background] = read.value();
   const Array colors =
       palette.empty() ? ConvertColor(ids, Color::kRgb) : ApplyPalette(ids, palette);
-  const Array image =
-      PickChannels(colors, transparent < 0 ? std::vector{0, 1, 2} : std::vector{0, 1, 2, 0});
+  const Array image = PickChannels(colors, !alpha ? std::vector{0, 1, 2} : std::vector{0, 1, 2, 0});
   std::uint8_t* to = image.values<std::uint8_t>().data();
   const std::span<std::uint8_t> from = ids.values<std::uint8_t>();
   for (std::int64_t i = 0; i < std::ssize(from); ++i, to += image.shape()[2]) {
@@ -38,7 +40,7 @@ Result<PlainImage> ReadPlainGif(Bytes file, const Limits& limits) {
                        y < region.top + region.height && x >= region.left &&
                        x < region.left + region.width;
     if (!shown) std::ranges::copy(background, to);
-    if (transparent >= 0) to[3] = shown ? 255 : 0;
+    if (alpha) to[3] = shown ? 255 : 0;
   }
   return PlainImage{image};
 }
@@ -59,6 +61,12 @@ Result<PlainImage> ReadPlainImage(const FileCodec& codec, const Array& file, con
   if (&codec == &kGifCodec) return ReadPlainGif(file.bytes(), LimitsForFile(limits, file.size()));
   if (&codec == &kJpeg2000Codec)
     return ReadPlainJpeg2000(file.bytes(), LimitsForFile(limits, file.size()));
+  if (&codec == &kAvifCodec) {
+    // OpenCV passes over the container's own turn.
+    const Result<AvifImage> read = ReadAvifFile(file, true, LimitsForFile(limits, file.size()));
+    if (!read.ok()) return read.fault();
+    return PlainImage{read.value().pixels, read.value().bits, read.value().exif_orientation};
+  }
   Field field{.color = Color::kStored};
   if (codec.image) field.pages = 0;
   const Field* const fields = &field;
@@ -82,7 +90,7 @@ Result<PlainImage> ReadPlainImage(const FileCodec& codec, const Array& file, con
         static_cast<float>(ParseNumber(Words(file.text().substr(0, 256))[3]).value());
     for (float& value : pixels.values<float>()) value *= 1 / std::fabs(scale);
   }
-  return PlainImage{pixels, decoded.bits, decoded.traits.orientation};
+  return PlainImage{pixels, 0, decoded.traits.orientation};
 }
 
 }  // namespace sureload

@@ -1,6 +1,7 @@
+#include "codecs/formats/avif.h"
+
 #include "codecs/byte_view.h"
 #include "codecs/formats/mp4.h"
-#include "codecs/libraries/readers.h"
 #include "codecs/registry.h"
 #include "codecs/structure.h"
 #include "values/elements.h"
@@ -38,17 +39,15 @@ Array WithOnlyPictureTracks(const Array& stored) {
 }
 
 Decoded DecodeAvif(FileBytes& file, const DecodeRequest& request) {
-  const Array whole = file.Whole();
-  if (auto fault = FindBrokenStructure(kAvifCodec, whole.bytes())) return Decoded::Only(*fault);
-  const Result<AvifImage> read = ReadAvif(WithOnlyPictureTracks(whole).bytes(), request.limits);
+  const Result<AvifImage> read = ReadAvifFile(file.Whole(), false, request.limits);
   if (!read.ok()) return Decoded::Only(read.fault());
-  const auto& [stored, bits, orientation, animated] = read.value();
+  const auto& [stored, bits, orientation, animated, exif_orientation] = read.value();
   const Field& field = request.field();
   const bool dim = bits > 8 && field.color != Color::kStored;
   const Array pixels = ConvertColor(dim ? Stretch(stored, (1U << bits) - 1) : stored, field.color);
   Decoded decoded = Decoded::Only(Orient(pixels, field.exif == Exif::kApply ? orientation : 1));
   decoded.traits.orientation = orientation;
-  decoded.bits = bits;
+
   if (animated) decoded.DoubtFrames(field);
   return decoded;
 }
@@ -64,5 +63,10 @@ constexpr FileCodec kAvifCodec = {
     .decode = DecodeAvif,
     .probe = [](Probe& file, bool named) { return file.Matches(IsAvif) && ProbeMp4(file, named); },
 };
+
+Result<AvifImage> ReadAvifFile(const Array& file, bool with_exif, const Limits& limits) {
+  if (auto fault = FindBrokenStructure(kAvifCodec, file.bytes())) return *fault;
+  return ReadAvif(WithOnlyPictureTracks(file).bytes(), with_exif, limits);
+}
 
 }  // namespace sureload

@@ -1,10 +1,12 @@
 // A DICOM file is a row of elements, each with a tag and a size, or else with a mark at its end.
 
 #include <fmt/core.h>
+#include <libdeflate.h>
 
 #include <algorithm>
 
 #include "codecs/byte_view.h"
+#include "codecs/compression.h"
 #include "codecs/formats/jpeg2000.h"
 #include "codecs/pages.h"
 #include "codecs/pixels.h"
@@ -20,6 +22,7 @@ namespace {
 constexpr LibraryName kDcmtkLibrary{"dcmtk", "DICOM files need DCMTK", "libdcmtk-dev"};
 constexpr std::uint64_t kOpenSize = 0xffffffff;
 constexpr std::uint64_t kMarkGroup = 0xfffe;
+constexpr std::string_view kDeflatedSyntax = "1.2.840.10008.1.2.1.99";
 
 struct DicomElement {
   std::uint64_t group = 0;
@@ -57,21 +60,60 @@ bool IsDicom(Bytes start) {
          third.group == first.group && third.number > second.number;
 }
 
+// What comes first says how the rest is written.
+struct DicomPreface {
+  std::string syntax;
+  std::uint64_t syntax_at = 0;
+  std::uint64_t end = 0;
+};
+
+DicomPreface ReadDicomPreface(Probe& file) {
+  DicomPreface preface{.end = file.Holds(128, "DICM") ? 132U : 0U};
+  while (file.Number(preface.end, 2) == 2 && file.whole()) {
+    const DicomElement element = ReadDicomElement(file, preface.end, true);
+    if (element.number == 0x10) {
+      preface.syntax = file.Peek(element.value_at,
+                                 std::min<std::uint64_t>(element.size, kDeflatedSyntax.size()));
+      preface.syntax_at = element.value_at;
+    }
+    preface.end = element.value_at + element.size;
+  }
+  return preface;
+}
+
+// The same file without its deflation, which DCMTK would undo with no word on a cut.
+Result<Array> InflateDicom(const Array& file, const Limits& limits) {
+  Probe probe(file.bytes());
+  const auto [syntax, syntax_at, end] = ReadDicomPreface(probe);
+  if (syntax != kDeflatedSyntax || !probe.whole()) return file;
+  const Bytes packed = file.bytes().subspan(end);
+  for (std::int64_t room = 8 * std::ssize(file.bytes());; room *= 4) {
+    const auto most = static_cast<std::int64_t>(std::max(limits.decoded_bytes, end));
+    const Array plain(DType::kBytes, {std::min(room, most)});
+    std::size_t size = 0;
+    const auto status =
+        libdeflate_deflate_decompress(Inflater(), packed.data(), packed.size(),
+                                      plain.bytes().data() + end, plain.size() - end, &size);
+    if (status == LIBDEFLATE_INSUFFICIENT_SPACE && room < most) continue;
+    if (status == LIBDEFLATE_INSUFFICIENT_SPACE)
+      return CheckDecodedSize(DType::kBytes, {most + 1}, limits).value();
+    if (status != LIBDEFLATE_SUCCESS)
+      return Fault{Reason::kCorrupt, "DICOM is cut short, or its deflated data is damaged"};
+    std::ranges::copy(file.bytes().first(end), plain.bytes().begin());
+    // Without its ".99", that names the same syntax with no deflation.
+    std::ranges::fill(plain.bytes().subspan(syntax_at + syntax.size() - 3, 3), std::byte{0});
+    return plain.View(DType::kBytes, {static_cast<std::int64_t>(end + size)});
+  }
+}
+
 bool ProbeDicom(Probe& file, bool /*named*/) {
   constexpr std::uint64_t kPixelGroup = 0x7fe0;
   constexpr std::uint64_t kItem = 0xe000;
   // DCMTK follows them by recursion.
   constexpr int kMostDepth = 128;
   if (!file.Matches(IsDicom)) return false;
-  std::uint64_t at = file.Holds(128, "DICM") ? 132 : 0;
-  std::string syntax;
-  while (file.Number(at, 2) == 2 && file.whole()) {
-    const DicomElement element = ReadDicomElement(file, at, true);
-    if (element.number == 0x10)
-      syntax = file.Peek(element.value_at, std::min<std::uint64_t>(element.size, 64)).substr(0, 22);
-    at = element.value_at + element.size;
-  }
-  if (syntax == "1.2.840.10008.1.2.1.99") return true;  // The rest is deflated.
+  auto [syntax, syntax_at, at] = ReadDicomPreface(file);
+  if (syntax == kDeflatedSyntax) return true;
   file.set_big_endian(syntax.starts_with("1.2.840.10008.1.2.2"));
   const bool typed = NamesDicomType(file, at);
   bool pixels = false;
@@ -167,7 +209,9 @@ Result<Array> FinishFrame(const PluginOutput& file, std::int64_t number, std::in
 }
 
 Decoded DecodeDicom(FileBytes& file, const DecodeRequest& request) {
-  const Array whole = file.Whole();
+  const Result<Array> plain = InflateDicom(file.Whole(), request.limits);
+  if (!plain.ok()) return Decoded::Only(plain);
+  const Array& whole = plain.value();
   if (auto fault = FindBrokenStructure(kDicomCodec, whole.bytes())) return Decoded::Only(*fault);
   const std::int64_t choice = request.every_key ? kAllPages : request.field().pages.value_or(0);
   const auto read = RunPlugin<kDcmtkLibrary>({whole.bytes(), choice}, request.limits);

@@ -23,7 +23,7 @@ namespace {
 constexpr LibraryName kOpenExrLibrary{"openexr", "EXR images need OpenEXR", "libopenexr-dev"};
 // By the number of the compression: none, RLE, ZIPS, ZIP, PIZ, PXR24, B44, B44A, DWAA and DWAB.
 constexpr std::array<std::int64_t, 10> kRowsInChunk = {1, 1, 1, 16, 32, 16, 32, 32, 32, 256};
-enum ExrCompression : std::uint8_t { kExrNone, kExrRle, kExrZips, kExrZip };
+enum ExrCompression : std::uint8_t { kExrNone, kExrRle, kExrZips, kExrZip, kExrPiz, kExrDwaa = 8 };
 enum ExrType : std::uint8_t { kExrUint, kExrHalf };
 
 struct ExrChunk {
@@ -158,6 +158,22 @@ bool ProbeExr(Probe& file, bool /*named*/) {
   return true;
 }
 
+// The Huffman codes in a chunk of PIZ or DWA. They have no checksum, but neither do they repeat the
+// code of zeros for long, since they count repeats.
+Bytes HuffmanCodesOf(ByteView chunk, std::uint64_t compression) {
+  constexpr std::uint64_t kDwaHeader = 88;
+  ByteRange codes;
+  if (compression == kExrPiz) {
+    codes.offset = 8 + std::max<std::int64_t>(chunk.U16(2) - chunk.U16(0) + 1, 0);
+    codes.length = chunk.U32(codes.offset - 4);
+  } else if (compression >= kExrDwaa && chunk.Read(80, 8) == 0) {
+    codes = {kDwaHeader + (chunk.Read(0, 8) < 2 ? 0 : chunk.U16(kDwaHeader)) + chunk.Read(16, 8),
+             chunk.Read(24, 8)};
+  }
+  return chunk.Has(codes.offset, codes.length) ? chunk.bytes.subspan(codes.offset, codes.length)
+                                               : Bytes();
+}
+
 // OpenEXR 3.1 does not compare what these compressions give with what the pixels need. Deflate
 // has a checksum, so only the header can be wrong there, and the outer chunks show that.
 bool ChunksFitPixels(Bytes file, const ExrPart& part) {
@@ -169,6 +185,9 @@ bool ChunksFitPixels(Bytes file, const ExrPart& part) {
     // What would not shrink is stored as it is.
     if (chunk.data.length >= needed || part.compression == kExrNone)
       return chunk.data.length == needed;
+    constexpr std::size_t kMostZeros = 256;
+    if (part.compression > kExrZip)
+      return LongestRunOfZeros(HuffmanCodesOf(data, part.compression)) <= kMostZeros;
     if (part.compression == kExrRle) {
       std::uint64_t size = 0;
       for (std::uint64_t at = 0; at < chunk.data.length;) {
@@ -179,7 +198,7 @@ bool ChunksFitPixels(Bytes file, const ExrPart& part) {
       return size == needed;
     }
     const bool outer = &chunk == &part.chunks.front() || &chunk == &part.chunks.back();
-    if (part.compression > kExrZip || !outer) return true;
+    if (!outer) return true;
     if (needed / kMostDeflateRatio > chunk.data.length) return false;
     const Array room(DType::kBytes, {static_cast<std::int64_t>(needed)});
     return libdeflate_zlib_decompress(Inflater(), data.bytes.data(), data.bytes.size(),
@@ -256,7 +275,7 @@ Result<Array> ReadExrPart(Bytes file, const std::vector<ExrPart>& parts, std::in
   if (auto fault = CheckImageSize(part.window.height, part.window.width, pixel, limits))
     return *fault;
   if (!ChunksFitPixels(file, part))
-    return Fault{Reason::kCorrupt, "EXR is damaged: a chunk holds more or less than its pixels"};
+    return Fault{Reason::kCorrupt, "EXR is damaged: a chunk does not hold its pixels"};
   const auto output = RunPlugin<kOpenExrLibrary>({file, number, names.value()}, limits);
   if (!output.ok()) return output.fault();
   const Array pixels = WithoutLoneChannel(output.value().arrays.at("pixels"));

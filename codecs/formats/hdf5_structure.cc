@@ -122,6 +122,8 @@ Hdf5Structure::Hdf5Structure(Bytes file, std::uint64_t superblock)
 }
 
 std::optional<Fault> Hdf5Structure::FindDamage(std::uint64_t address) try {
+  const auto sound_size = [](int size) { return size >= 2 && size <= 32; };
+  Demand(sound_size(address_size_) && sound_size(length_size_), "its addresses have no size");
   visited_.clear();
   CheckObject(address);
   return std::nullopt;

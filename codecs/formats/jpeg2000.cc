@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <set>
 
+#include "codecs/byte_view.h"
 #include "codecs/pixels.h"
 #include "codecs/registry.h"
 #include "codecs/run_plugin.h"
@@ -195,15 +196,11 @@ Result<Jpeg2000Image> ReadJpeg2000(Bytes file, bool ids, const Limits& limits) {
   const Codestream stream = WalkJpeg2000(probe);
   if (auto fault = probe.Verdict("JPEG 2000")) return *fault;
   // The format has no checksum, and OpenJPEG takes zeros for blocks without detail.
-  const std::string_view tiles = AsText(file).substr(stream.tiles.offset, stream.tiles.length);
-  for (std::size_t from = 0; (from = tiles.find('\0', from)) < tiles.size();) {
-    const std::size_t to = std::min(tiles.find_first_not_of('\0', from), tiles.size());
-    if (to - from > stream.most_zeros) {
-      return Fault{Reason::kCorrupt,
-                   fmt::format("JPEG 2000 is damaged: {} zeros stand in its coded data, at byte {}",
-                               to - from, stream.tiles.offset + from)};
-    }
-    from = to;
+  const std::size_t zeros =
+      LongestRunOfZeros(file.subspan(stream.tiles.offset, stream.tiles.length));
+  if (zeros > stream.most_zeros) {
+    return Fault{Reason::kCorrupt,
+                 fmt::format("JPEG 2000 is damaged: {} zeros stand in its coded data", zeros)};
   }
   // OpenJPEG keeps each sample in 4 bytes.
   const auto pixel = static_cast<int>(4 * std::max<std::int64_t>(stream.components, 3));

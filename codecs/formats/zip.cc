@@ -163,11 +163,9 @@ Decoded DecodeNpz(FileBytes& file, const DecodeRequest& request) {
 void GatherNpz(FileBytes& file, const DecodeRequest& request) {
   const auto members = ListMembers(file);
   if (!members.ok()) return;
-  const std::vector<std::string> keys = KeysOf(members.value());
-  for (const Field* field : request.fields) {
-    if (const auto place = FindArray("npz", keys, field->key); place.ok())
-      std::ignore = StoredBytes(file, members.value()[place.value()]);
-  }
+  DecodeArrays("npz", KeysOf(members.value()), request, [&](std::size_t place, const Limits&) {
+    return StoredBytes(file, members.value()[place]);
+  });
 }
 
 bool IsZip(Bytes start) {

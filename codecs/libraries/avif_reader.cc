@@ -4,8 +4,10 @@
 #include <array>
 #include <bit>
 
+#include "codecs/exif.h"
 #include "codecs/libraries/readers.h"
 #include "os/optional_library.h"
+#include "values/text.h"
 
 namespace sureload {
 namespace {
@@ -48,14 +50,15 @@ int OrientationOf(const avifImage& image) {
 
 }  // namespace
 
-Result<AvifImage> ReadAvif(Bytes file, const Limits& limits) {
+Result<AvifImage> ReadAvif(Bytes file, bool with_exif, const Limits& limits) {
   const auto& lib = OptionalLibrary<LibAvif>();
   const std::unique_ptr<avifDecoder, decltype(lib.avifDecoderDestroy)> decoder(
       lib.avifDecoderCreate(), lib.avifDecoderDestroy);
   if (!decoder) throw std::bad_alloc();
   // Many writers break rules that do not bear on the pixels.
   decoder->strictFlags = AVIF_STRICT_DISABLED;
-  decoder->ignoreExif = decoder->ignoreXMP = AVIF_TRUE;
+  decoder->ignoreExif = with_exif ? AVIF_FALSE : AVIF_TRUE;
+  decoder->ignoreXMP = AVIF_TRUE;
   // It would scale a frame to any size that the container claims, and it aborts if memory runs out.
   constexpr std::uint32_t kLongestAv1Side = 1 << 16;
   decoder->imageDimensionLimit = kLongestAv1Side;
@@ -83,8 +86,11 @@ Result<AvifImage> ReadAvif(Bytes file, const Limits& limits) {
   result = lib.avifImageYUVToRGB(&image, &rgb);
   if (result != AVIF_RESULT_OK) return AvifFault(result, *decoder);
   const bool gray = image.yuvFormat == AVIF_PIXEL_FORMAT_YUV400 && channels == 3;
+  Bytes exif = std::as_bytes(std::span(image.exif.data, image.exif.size));
+  if (AsText(exif).starts_with(kExifMark)) exif = exif.subspan(kExifMark.size());
   return AvifImage{gray ? ConvertColor(pixels, Color::kGray) : pixels,
-                   static_cast<int>(image.depth), OrientationOf(image), decoder->imageCount > 1};
+                   static_cast<int>(image.depth), OrientationOf(image), decoder->imageCount > 1,
+                   OrientationInExif(exif)};
 }
 
 }  // namespace sureload

@@ -5,7 +5,7 @@
 namespace sureload {
 
 #ifndef SURELOAD_HAS_AVIF
-Result<AvifImage> ReadAvif(Bytes, const Limits&) { BuiltWithout(kAvifLibrary); }
+Result<AvifImage> ReadAvif(Bytes, bool, const Limits&) { BuiltWithout(kAvifLibrary); }
 #endif
 #ifndef SURELOAD_HAS_GIF
 Result<GifFrame> ReadGif(Bytes, const Limits&) { BuiltWithout(kGifLibrary); }

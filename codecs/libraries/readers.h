@@ -28,11 +28,13 @@ struct AvifImage {
   /// As stored, but for the step from YUV to RGB.
   Array pixels;
   int bits = 8;
-  /// As in EXIF.
+  /// The container's turn and mirror, numbered as in EXIF.
   int orientation = 1;
   bool animated = false;
+  /// What the EXIF data says, if that was asked for.
+  int exif_orientation = 1;
 };
-Result<AvifImage> ReadAvif(Bytes file, const Limits& limits);
+Result<AvifImage> ReadAvif(Bytes file, bool with_exif, const Limits& limits);
 
 struct GifFrame {
   Array ids;

@@ -11,7 +11,9 @@ from sureload.torch import DataLoader
 
 LEFTOVERS = {
     "empty": b"",
-    "pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n",
+    "pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:"
+    + b"0" * 64
+    + b"\nsize 9\n",
     "page": b"\n<!doctype HTML>\n<title>Sign in</title>",
     "refusal": b'<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>',
     "zeros": bytes(70_000),
@@ -21,7 +23,11 @@ OF_LINES = "jsonl csv txt yaml"
 
 
 def rejected(cli, status=1):
-    return {line["path"] for line in cli("check", "data", "--json", status=status).lines if line["event"] == "rejected"}
+    return {
+        line["path"]
+        for line in cli("check", "data", "--json", status=status).lines
+        if line["event"] == "rejected"
+    }
 
 
 def write(name, content):
@@ -34,11 +40,16 @@ def write(name, content):
 def test_check_rejects_each_under_each_name(cli):
     names = {
         write(f"{kind}/a.{ending}", content)
-        for (kind, content), ending in itertools.product(LEFTOVERS.items(), f"{WITH_HEADER} {OF_LINES}".split())
+        for (kind, content), ending in itertools.product(
+            LEFTOVERS.items(), f"{WITH_HEADER} {OF_LINES}".split()
+        )
         if kind != "empty" or ending not in OF_LINES.split()
     }
     names |= {write(name, LEFTOVERS["pointer"]) for name in ("weights.bin", "a.unknown", "bare")}
-    names |= {write("page.bin", LEFTOVERS["page"]), write("inner.json.gz", gzip.compress(LEFTOVERS["page"]))}
+    names |= {
+        write("page.bin", LEFTOVERS["page"]),
+        write("inner.json.gz", gzip.compress(LEFTOVERS["page"])),
+    }
     assert rejected(cli) == names
 
 

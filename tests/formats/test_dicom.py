@@ -26,9 +26,13 @@ def levels(rng, shape, dtype, bits):
 def test_pydicoms_files(seed):
     rng = np.random.default_rng(seed)
     syntax = (PLAIN + LOSSLESS)[seed % 7]
-    dtype, bits, colors = pick(rng, ("u1", 8, ()), ("u1", 8, (3,)), ("u2", 12, ()), ("u2", 16, ()), ("i2", 16, ()))
+    dtype, bits, colors = pick(
+        rng, ("u1", 8, ()), ("u1", 8, (3,)), ("u2", 12, ()), ("u2", 16, ()), ("i2", 16, ())
+    )
     pixels = levels(rng, (pick(rng, 1, 3), *rng.integers(2, 30, 2), *colors), dtype, bits)
-    rescale = {} if colors else pick(rng, {}, {"RescaleSlope": "0.684", "RescaleIntercept": "-1024.1"})
+    rescale = (
+        {} if colors else pick(rng, {}, {"RescaleSlope": "0.684", "RescaleIntercept": "-1024.1"})
+    )
     write_dicom("a.dcm", pixels, syntax, bits=bits, fragments=pick(rng, 1, 2), **rescale)
     data = pydicom.dcmread("a.dcm")
     stored = pixels if syntax in BEYOND_PYDICOM else data.pixel_array.reshape(pixels.shape)
@@ -64,13 +68,17 @@ def test_the_files_that_come_with_pydicom():
     assert len(compared) > 45
 
 
-@pytest.mark.parametrize(("dtype", "bits", "total"), [("u1", 8, 255), ("u2", 12, 4095), ("i2", 14, -1)])
+@pytest.mark.parametrize(
+    ("dtype", "bits", "total"), [("u1", 8, 255), ("u2", 12, 4095), ("i2", 14, -1)]
+)
 def test_monochrome1_reads_like_monochrome2(dtype, bits, total):
     pixels = levels(np.random.default_rng(0), (1, 9, 8), dtype, bits)
     for rescale in {}, {"RescaleSlope": 2, "RescaleIntercept": -100}:
         write_dicom("two.dcm", pixels, bits=bits, **rescale)
         turned = (total - pixels.astype(int)).astype(dtype)
-        write_dicom("one.dcm", turned, bits=bits, PhotometricInterpretation="MONOCHROME1", **rescale)
+        write_dicom(
+            "one.dcm", turned, bits=bits, PhotometricInterpretation="MONOCHROME1", **rescale
+        )
         data = pydicom.dcmread("two.dcm")
         same(decode("one.dcm", color="stored"), apply_modality_lut(data.pixel_array, data))
         same(decode("one.dcm"), decode("two.dcm"))
@@ -118,7 +126,9 @@ def test_planes_bits_and_floats_equal_pydicoms():
     check("a.dcm", data.pixel_array, color="stored", pages="all")
 
 
-@pytest.mark.parametrize("syntax", [*LOSSLESS, uid.JPEGExtended12Bit], ids=lambda each: each.keyword)
+@pytest.mark.parametrize(
+    "syntax", [*LOSSLESS, uid.JPEGExtended12Bit], ids=lambda each: each.keyword
+)
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 def test_a_zeroed_page_of_a_compressed_file_is_rejected(syntax, share):
     write_dicom("a.dcm", levels(np.random.default_rng(0), (1, 150, 150), "u2", 12), syntax, bits=12)

@@ -85,7 +85,7 @@ def test_parts_are_pages_unless_the_key_tells_them_apart():
 @pytest.mark.parametrize("compression", COMPRESSIONS)
 def test_a_zeroed_page_is_rejected(compression):
     rng = np.random.default_rng(0)
-    write(part({name: noise(rng, (300, 64), "f2") for name in "RGB"}, compression))
+    write(part({name: rng.integers(0, 200, (300, 64)).astype("f2") for name in "RGB"}, compression))
     zero_a_page("a.exr")
     error = refusal("a.exr")
     assert (error.reason, "a.exr" in str(error)) == ("corrupt", True)

@@ -29,7 +29,9 @@ def test_a_damaged_count_of_rows_is_rejected(cli, chunks, rows):
 
 def test_rows_that_were_never_written_hold_the_fill_value():
     with h5py.File("a.h5", "w") as file:
-        grown = file.create_dataset("x", data=VALUES, chunks=(10, 20), maxshape=(None, 40), fillvalue=7)
+        grown = file.create_dataset(
+            "x", data=VALUES, chunks=(10, 20), maxshape=(None, 40), fillvalue=7
+        )
         grown.resize(300, 0)
         expected = grown[:]
     same(decode("a.h5"), expected)

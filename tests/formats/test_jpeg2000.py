@@ -40,7 +40,10 @@ def test_ycbcr_is_within_a_level_of_pillows():
     assert np.abs(decode("a.jp2").astype(int) - Image.open("a.jp2").convert("RGB")).max() <= 1
 
 
-@pytest.mark.parametrize(("dtype", "bits", "bands"), [("u2", 12, 1), ("i2", 14, 1), ("u2", 16, 3), ("u1", 4, 1), ("u2", 15, 7)])
+@pytest.mark.parametrize(
+    ("dtype", "bits", "bands"),
+    [("u2", 12, 1), ("i2", 14, 1), ("u2", 16, 3), ("u1", 4, 1), ("u2", 15, 7)],
+)
 def test_stored_values_keep_their_depth_and_sign(dtype, bits, bands):
     values = noise(np.random.default_rng(0), (9, 11, bands), dtype).squeeze()
     values >>= 8 * values.itemsize - bits
@@ -52,7 +55,9 @@ def test_stored_values_keep_their_depth_and_sign(dtype, bits, bands):
         assert refusal("a.jp2").reason == "unsupported"
 
 
-@pytest.mark.parametrize("options", [{}, {"tile_size": (64, 64)}, {"quality_layers": [9, 3, 1], "irreversible": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"tile_size": (64, 64)}, {"quality_layers": [9, 3, 1], "irreversible": True}]
+)
 @pytest.mark.parametrize("share", [0, 0.3, 0.6, 1])
 def test_a_zeroed_page_is_rejected(options, share):
     Image.fromarray(picture(0, 200)).save("a.jp2", **options)

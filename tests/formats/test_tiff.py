@@ -160,7 +160,10 @@ def test_24_bits_that_readers_disagree_on_are_unsupported():
 @pytest.mark.parametrize(
     ("dtype", "text"),
     [
-        *(("float32", text) for text in ("-3.40282346638529e+38", "3.4028235e38", "nan", "-inf", "-9999,5")),
+        *(
+            ("float32", text)
+            for text in ("-3.40282346638529e+38", "3.4028235e38", "nan", "-inf", "-9999,5")
+        ),
         ("float64", "-1.7976931348623157e+308"),
         ("int64", "-9223372036854775807"),
         ("uint64", "18446744073709551615"),
@@ -173,9 +176,11 @@ def test_24_bits_that_readers_disagree_on_are_unsupported():
 def test_what_a_sparse_file_leaves_out_equals_rasterios(dtype, text):
     bands = np.zeros((1, 32, 32), dtype)
     bands[0, 0, 0] = 5
-    write_geotiff(bands, sparse_ok=True, tiled=True, blockxsize=16, blockysize=16, nodata=0)
+    write_geotiff(bands, tiled=True, blockxsize=16, blockysize=16, nodata=0)
     with tifffile.TiffFile("a.tif", mode="r+") as file:
-        assert file.pages[0].databytecounts.count(0) == 3
+        for name in "TileOffsets", "TileByteCounts":
+            tag = file.pages[0].tags[name]
+            tag.overwrite((tag.value[0], 0, 0, 0))
         file.pages[0].tags["GDAL_NODATA"].overwrite(text)
     same(decode("a.tif", color="stored"), read_geotiff())
 
@@ -194,7 +199,9 @@ def test_lerc_with_nan_loads_or_is_unsupported(interleave, gaps):
 
 @pytest.mark.parametrize("layout", [{"tile": (16, 16)}, {"rowsperstrip": 8}, {}], ids=str)
 @pytest.mark.parametrize("compression", [None, "zlib", "lzw"])
-@pytest.mark.parametrize(("tag", "size"), [(257, 40 + 1024), (256, 48 + 1024), (257, 40 + 2**24), (277, 2**15 + 1)])
+@pytest.mark.parametrize(
+    ("tag", "size"), [(257, 40 + 1024), (256, 48 + 1024), (257, 40 + 2**24), (277, 2**15 + 1)]
+)
 def test_a_size_that_the_file_cannot_hold_is_rejected(cli, layout, compression, tag, size):
     tifffile.imwrite("a.tif", np.ones((40, 48), "u2"), compression=compression, **layout)
     with tifffile.TiffFile("a.tif") as file:

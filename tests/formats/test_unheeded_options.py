@@ -9,7 +9,19 @@ from decoding import decode, refusal, same
 from real_formats import picture
 from small_files import SMALL_FILES
 
-UNKEYED = ["baseline.jpg", "rgb.png", "plain.tif", "rgb.jp2", "explicit.dcm", "depth.pfm", "flow.flo", "plain.npy", "packed.npy.gz", "one.nii", "label.cls"]
+UNKEYED = [
+    "baseline.jpg",
+    "rgb.png",
+    "plain.tif",
+    "rgb.jp2",
+    "explicit.dcm",
+    "depth.pfm",
+    "flow.flo",
+    "plain.npy",
+    "packed.npy.gz",
+    "one.nii",
+    "label.cls",
+]
 
 
 @pytest.mark.parametrize("name", UNKEYED)

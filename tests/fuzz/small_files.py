@@ -31,7 +31,9 @@ POINTS = FLOATS[:12, :3].copy()
 
 def pillow(mode="RGB", frames=1, side=18, **options):
     def write(path):
-        first, *rest = (Image.fromarray(np.roll(RGB, i, 0)[:side]).convert(mode) for i in range(frames))
+        first, *rest = (
+            Image.fromarray(np.roll(RGB, i, 0)[:side]).convert(mode) for i in range(frames)
+        )
         more = {"save_all": True, "append_images": rest} if rest else {}
         first.save(path, **more, **options)
 
@@ -102,7 +104,9 @@ def exr(compression, tiled=False, parts=1):
         rows = slice(2 if compression == "NO" else None)
         OpenEXR.File(
             [
-                OpenEXR.Part(dict(header), {k: v[rows].copy() for k, v in channels.items()}, f"p{i}")
+                OpenEXR.Part(
+                    dict(header), {k: v[rows].copy() for k, v in channels.items()}, f"p{i}"
+                )
                 for i in range(parts)
             ]
         ).write(str(path))
@@ -111,7 +115,9 @@ def exr(compression, tiled=False, parts=1):
 
 
 def dicom(syntax, pixels=DEPTH[None, :8], **options):
-    return lambda path: write_dicom(path, pixels, syntax, RescaleSlope=2, RescaleIntercept=-1, **options)
+    return lambda path: write_dicom(
+        path, pixels, syntax, RescaleSlope=2, RescaleIntercept=-1, **options
+    )
 
 
 def nifti(kind):
@@ -163,7 +169,10 @@ SMALL_FILES = {
     "plain.tif": (tiff(), STORED),
     "big.tif": (tiff(bigtiff=True, byteorder=">", rowsperstrip=4, compression="lzw"), STORED),
     "tiled.tif": (tiff(DEPTH // 256, tile=(16, 16), compression="zlib", predictor=True), STORED),
-    "planes.tif": (tiff(RGB[:4].T, photometric="rgb", planarconfig="separate", compression="zstd"), {}),
+    "planes.tif": (
+        tiff(RGB[:4].T, photometric="rgb", planarconfig="separate", compression="zstd"),
+        {},
+    ),
     "pages.tif": (pillow("L", 2, side=4, compression="packbits"), {"pages": "all"}),
     "jpeg.tif": (pillow("YCbCr", compression="jpeg"), {}),
     "fax.tif": (pillow("1", compression="group4"), {}),
@@ -171,14 +180,23 @@ SMALL_FILES = {
     "palette.tif": (pillow("P", side=2), {}),
     "lerc.tif": (partial(geotiff, compress="lerc"), STORED),
     "sparse.tif": (partial(geotiff, sparse_ok=True, blockysize=4), STORED),
-    **{f"{name.lower()}.exr": (exr(name), {}) for name in ("NO", "RLE", "ZIP", "PIZ", "PXR24", "B44A", "DWAA")},
+    **{
+        f"{name.lower()}.exr": (exr(name), {})
+        for name in ("NO", "RLE", "ZIP", "PIZ", "PXR24", "B44A", "DWAA")
+    },
     "tiled.exr": (exr("ZIP", tiled=True), {}),
     "parts.exr": (exr("ZIP", parts=2), {"pages": 1}),
     "explicit.dcm": (dicom(uid.ExplicitVRLittleEndian), STORED),
-    "implicit.dcm": (dicom(uid.ImplicitVRLittleEndian, RGB[:4, :8].reshape(2, 2, 8, 3)), {"pages": "all"}),
+    "implicit.dcm": (
+        dicom(uid.ImplicitVRLittleEndian, RGB[:4, :8].reshape(2, 2, 8, 3)),
+        {"pages": "all"},
+    ),
     "deflated.dcm": (dicom(uid.DeflatedExplicitVRLittleEndian), STORED),
     "rle.dcm": (dicom(uid.RLELossless), STORED),
-    "baseline.dcm": (dicom(uid.JPEGBaseline8Bit, RGB[None, :8], PhotometricInterpretation="YBR_FULL"), {}),
+    "baseline.dcm": (
+        dicom(uid.JPEGBaseline8Bit, RGB[None, :8], PhotometricInterpretation="YBR_FULL"),
+        {},
+    ),
     "extended.dcm": (dicom(uid.JPEGExtended12Bit, bits=12), STORED),
     "lossless.dcm": (dicom(uid.JPEGLosslessSV1, fragments=2), STORED),
     "ls.dcm": (dicom(uid.JPEGLSLossless), STORED),
@@ -188,7 +206,10 @@ SMALL_FILES = {
     "packed.npy.zst": (npy_in(imagecodecs.zstd_encode), {}),
     "plain.npz": (lambda path: np.savez(path, x=DEPTH[:2], y=1), {"key": "x"}),
     "packed.npz": (lambda path: np.savez_compressed(path, x=DEPTH[:2], y=1), {"key": "x"}),
-    "two.safetensors": (lambda path: safetensors.numpy.save_file({"x": DEPTH[:2], "y": POINTS}, path), {"key": "x"}),
+    "two.safetensors": (
+        lambda path: safetensors.numpy.save_file({"x": DEPTH[:2], "y": POINTS}, path),
+        {"key": "x"},
+    ),
     "one.nii": (nifti(nibabel.Nifti1Image), {}),
     "two.nii": (nifti(nibabel.Nifti2Image), {}),
     "contiguous.h5": (hdf5(FLOATS[:4, :4], members=1), {"key": "scan/near0"}),
@@ -207,7 +228,11 @@ SMALL_FILES = {
     "new.laz": (las("1.4", 10), {}),
     "text.ply": (partial(ply, text=True), {}),
     "binary.ply": (partial(ply, text=False), {}),
-    **{f"{encoding.value}.pcd": (pcd(encoding), {}) for encoding in pypcd4.Encoding if encoding.value != "binaryscompressed"},
+    **{
+        f"{encoding.value}.pcd": (pcd(encoding), {})
+        for encoding in pypcd4.Encoding
+        if encoding.value != "binaryscompressed"
+    },
     "pcm.wav": (sound("PCM_16"), {}),
     "adpcm.wav": (sound("IMA_ADPCM"), {}),
     "wide.wav": (sound("PCM_24", format="RF64"), {}),
@@ -215,6 +240,9 @@ SMALL_FILES = {
     "vorbis.ogg": (sound(), {}),
     "opus.ogg": (sound("OPUS"), {}),
     "label.cls": (text(b"17\n"), {}),
-    "boxes.json": (text(json.dumps({"x": POINTS[:3].tolist()}).encode()), {"format": "json", "key": "x"}),
+    "boxes.json": (
+        text(json.dumps({"x": POINTS[:3].tolist()}).encode()),
+        {"format": "json", "key": "x"},
+    ),
     "boxes.txt": (text(b"x y\n1 2.5\n3 4e2\n"), {"format": "table"}),
 }

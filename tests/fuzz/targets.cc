@@ -17,6 +17,7 @@
 #include "codecs/compression.h"
 #include "codecs/decode.h"
 #include "codecs/exif.h"
+#include "codecs/formats/hdf5_structure.h"
 #include "codecs/formats/jpeg.h"
 #include "codecs/formats/png_fast.h"
 #include "codecs/registry.h"
@@ -317,6 +318,20 @@ std::string Golden(const std::string& name) {
   return ReadWholeFile(SURELOAD_GOLDEN "/" + name, "golden file");
 }
 
+// As small_files.py wrote it.
+std::string SeedFile(const std::string& name) {
+  return ReadWholeFile(SURELOAD_GOLDEN "/../fuzz/seeds/" + name, "seed file");
+}
+
+void FuzzHdf5Headers(const std::string& bytes) {
+  const Array file = FileOf(bytes);
+  Hdf5Structure structure(file.bytes(), 0);
+  std::ignore = structure.FindDamage(structure.root());
+  for (std::size_t at = 0; at < bytes.size(); at += 8) {
+    if (bytes[at] == 1 || bytes[at] == 'O') std::ignore = structure.FindDamage(at);
+  }
+}
+
 // Only the codec's own files, so that mutations do not wander off into a library.
 FuzzTarget Decoder(const char* name, const FileCodec& codec, std::vector<std::string> seeds) {
   const auto run = [&codec](const std::string& bytes) {
@@ -437,6 +452,12 @@ std::vector<FuzzTarget> MakeTargets() {
         "  b: {<<: *a, collate: pad}\nlimits: {file_bytes: 2GiB}\n"}},
   };
   std::ranges::move(DecoderTargets(), std::back_inserter(targets));
+  for (const std::string name : {"zip.exr", "tiled.j2k", "rgb.jp2", "rle.dcm"}) {
+    targets.push_back({"structure_" + name.substr(name.find('.') + 1),
+                       [name](const std::string& bytes) { FuzzStructure(bytes, name); },
+                       {SeedFile(name)}});
+  }
+  targets.push_back({"hdf5_headers", FuzzHdf5Headers, {SeedFile("chunked.h5")}});
   targets.push_back({"structure_ogg",
                      [](const std::string& bytes) { FuzzStructure(bytes, "x.ogg"); },
                      {"OggS" + std::string(22, '\0') + "\1\2ab"}});

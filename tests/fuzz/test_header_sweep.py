@@ -16,7 +16,7 @@ SEED = os.environ.get("SURELOAD_SWEEP_SEED", "0")
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SMALL_FILES)
-def test_no_damaged_byte_stops_the_run(name, build):
+def test_no_damaged_byte_stops_the_run(name, build, record_property):
     write, options = SMALL_FILES[name]
     write(name)
     size = os.path.getsize(name)
@@ -24,11 +24,11 @@ def test_no_damaged_byte_stops_the_run(name, build):
     share = max(float(SHARE), 30 / size)
     field = json.dumps({"path": name} | options)
     command = [build / "bin/sureload_sweep", name, field, str(share), SEED]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stderr
     counts = json.loads(done.stdout)
-    if report := os.environ.get("SURELOAD_SWEEP_REPORT"):
-        with open(report, "a") as file:
-            print(json.dumps({"file": name, "bytes": size} | counts), file=file)
+    record_property(
+        "sweep", counts | {"files": 1, "bytes": size, "failures": len(counts["failures"])}
+    )
     assert counts["failures"] == []
     assert counts["rejected"] > 0

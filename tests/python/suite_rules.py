@@ -1,6 +1,8 @@
-"""A pytest plugin: which tests are the quick ones, and which may be skipped in CI."""
+"""A pytest plugin: which tests are the quick ones, which may be skipped in CI, and what the sweep
+over damaged bytes has counted."""
 
 import os
+from collections import Counter
 
 import pytest
 
@@ -47,3 +49,13 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return _fail_a_skip_in_ci((yield))
+
+
+def pytest_terminal_summary(terminalreporter):
+    totals = Counter()
+    for outcome in "passed", "failed":
+        for report in terminalreporter.getreports(outcome):
+            totals.update(dict(getattr(report, "user_properties", [])).get("sweep", {}))
+    if totals:
+        counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in totals.items())
+        terminalreporter.write_line(f"Sweep over damaged bytes: {counts}")

@@ -293,7 +293,11 @@ def test_a_redirect_that_names_no_region_has_the_bucket_asked_for_it(bucket):
 
 def test_a_redirect_within_the_region_is_followed_and_no_other_host_gets_the_login(bucket, serve):
     other = serve(Scripted(lambda request: request.reply_in_ranges(b"7")))
-    targets = {"/data/0007.cls": f"{other.url}/copy?X-Amz-Signature=1", "/data/0008.cls": f"{bucket.url}/data/new", "/data/0009.cls": f"{other.url}/bare"}
+    targets = {
+        "/data/0007.cls": f"{other.url}/copy?X-Amz-Signature=1",
+        "/data/0008.cls": f"{bucket.url}/data/new",
+        "/data/0009.cls": f"{other.url}/bare",
+    }
     bucket.objects["new"] = b"8"
 
     def redirect(request):
@@ -302,5 +306,5 @@ def test_a_redirect_within_the_region_is_followed_and_no_other_host_gets_the_log
 
     bucket.first = redirect
     assert epoch(samples=rows(10))[0] == [*range(9), 7]
-    assert len(other.requests) == 2
+    assert {path for path, _ in other.requests} == {"/copy?X-Amz-Signature=1", "/bare"}
     assert not any("Authorization" in headers for _, headers in other.requests)

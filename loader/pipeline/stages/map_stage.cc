@@ -24,16 +24,18 @@ class OutputChecker {
   // Gives them in the order of the mapping's outputs.
   std::vector<NamedValue> Run(std::vector<NamedValue> given) {
     std::vector<NamedValue> ordered;
+    std::span<NamedValue> rest = given;
     for (const Field& field : map_.outputs) {
-      const auto found = std::ranges::find(given, field.name, &NamedValue::name);
-      if (found == given.end()) {
+      const auto found = std::ranges::find(rest, field.name, &NamedValue::name);
+      if (found == rest.end()) {
         Report(field.name, {Reason::kMissing, "is not among what map returned"});
         continue;
       }
       ordered.push_back(std::move(*found));
-      given.erase(found);
+      std::move_backward(rest.begin(), found, found + 1);
+      rest = rest.subspan(1);
     }
-    for (const NamedValue& extra : given)
+    for (const NamedValue& extra : rest)
       Report(extra.name, {Reason::kShape, "is among what map returned, but not for other samples"});
     for (std::size_t i = 0; i < ordered.size() && notes_.rejections.empty(); ++i)
       Check(i, ordered[i].array);
