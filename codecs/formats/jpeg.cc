@@ -192,17 +192,15 @@ class JpegDecoder {
     const Region& wanted = request_.region;
     // libjpeg cannot skip reliably in arithmetic files, or smooth blocks across a crop's edge.
     if (wanted.height == 0 || info_.arith_code != 0 || incomplete_) return;
+    // Before version 3, it crops and skips wrongly if it also scales, and a sampling factor is over 2.
+    if (request_.reduction > 1 && std::max(info_.max_h_samp_factor, info_.max_v_samp_factor) > 2) return;
     // Chroma is interpolated from its neighbours, so the pixels at a crop's very edge differ.
     const std::int64_t margin = std::int64_t{2} * info_.max_h_samp_factor;
     auto left = static_cast<JDIMENSION>(std::max<std::int64_t>(wanted.left - margin, 0));
     auto width = static_cast<JDIMENSION>(
         std::min(wanted.left + wanted.width + 2 * margin, region_.width) - left);
-    // Before version 3, libjpeg reads memory that it never wrote if it both crops and scales an
-    // image with a sampling factor above 2.
-    const bool croppable =
-        request_.reduction == 1 || std::max(info_.max_h_samp_factor, info_.max_v_samp_factor) <= 2;
-    if (width > 4 * margin && croppable) {
-      jpeg_crop_scanline(&info_, &left, &width);
+    if (width > 4 * margin) {
+jpeg_crop_scanline(&info_, &left, &width);
       region_.left = left;
       region_.width = width;
     }

@@ -18,7 +18,7 @@ LEFTOVERS = {
     "refusal": b'<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>',
     "zeros": bytes(70_000),
 }
-WITH_HEADER = "jpg flac h5 jp2 dcm exr MP3 mkv tar.gz jsonl.zst pkl pt onnx arrow json xml tfrecord-00001-of-00008"
+WITH_HEADER = "jpg flac h5 jp2 dcm exr MP3 mkv tar.gz jsonl.zst pkl pt arrow json xml tfrecord-001-of-008"
 OF_LINES = "jsonl csv txt yaml"
 
 

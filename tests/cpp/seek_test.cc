@@ -70,18 +70,22 @@ TEST(SeekTest, ACropEqualsThatPartOfTheWholeForEverySamplingAndReduction) {
       const int reduction = 1 << (round / 2);
       SCOPED_TRACE(fmt::format("{}x{} at 1/{}", style.across, style.down, reduction));
       const auto decode = [&](Region region, std::string_view marks) {
-        return DecodeJpegPart(file.bytes(), {}, [&](const Shape&) {
-                 return PartRequest{.reduction = reduction, .region = region, .seek_table = marks};
-               }).value();
+        const auto part = DecodeJpegPart(file.bytes(), {}, [&](const Shape&) {
+          return PartRequest{.reduction = reduction, .region = region, .seek_table = marks};
+        });
+        EXPECT_TRUE(part.ok()) << part.fault().message;
+        return part.value();
       };
       const Region wanted{72 / reduction, 168 / reduction, 80 / reduction, 240 / reduction};
       const auto row = [&](const ImagePart& part, std::int64_t y) {
-        const std::int64_t first = (wanted.top + y - part.region.top) * part.region.width + wanted.left - part.region.left;
+        const std::int64_t first =
+            (wanted.top + y - part.region.top) * part.region.width + wanted.left - part.region.left;
         return part.pixels.text().substr(3 * first, 3 * wanted.width);
       };
       const ImagePart whole = decode({}, "");
       const ImagePart crop = decode(wanted, round % 2 == 0 ? "" : std::string_view(table));
-      for (std::int64_t y = 0; y < wanted.height; ++y) ASSERT_TRUE(row(crop, y) == row(whole, y)) << y;
+      for (std::int64_t y = 0; y < wanted.height; ++y)
+        ASSERT_TRUE(row(crop, y) == row(whole, y)) << y;
     }
   }
 }

@@ -42,9 +42,9 @@ std::string Tiff(int word) {
     return Little(tag, 2) + Little(3, 2) + Little(count, word) + Little(value, word);
   };
   const std::string head = word == 4 ? "II*\0"s + Little(8, 4) : "II+\0\x08\0\0\0"s + Little(16, 8);
-  const std::string directory = Little(5, word == 4 ? 2 : 8) + entry(256, 1, 4) + entry(257, 1, 2) +
+  const std::string directory = Little(6, word == 4 ? 2 : 8) + entry(256, 1, 4) + entry(257, 1, 2) +
                                 entry(258, 1, 8) + entry(273, 2, 200 + (204 << 16)) +
-                                entry(279, 2, 4 + (4 << 16));
+                                entry(278, 1, 1) + entry(279, 2, 4 + (4 << 16));
   return Laid(208, {{0, head + directory}});
 }
 

@@ -1,4 +1,4 @@
-"""A small file of every format and layout that we decode, from the library that usually writes it."""
+"""A small file of every format and layout that we decode, from its usual writer."""
 
 import gzip
 import json
