@@ -23,9 +23,24 @@ T Luma(const T* rgb) {
   }
 }
 
+// Pillow has no mode for deep colours, and reads their high bytes. Deep gray it keeps, and clips.
+Array NarrowAsPillow(const Array& image) {
+  if (image.dtype() == DType::kUint8) return image;
+  const bool deep_colors = image.dtype() == DType::kUint16 && image.shape().size() == 3;
+  Array out(DType::kUint8, image.shape());
+  VisitScalar(image.dtype(), [&]<typename T>(T) {
+    std::ranges::transform(Scalars<T>(image), out.values<std::uint8_t>().begin(), [&](T value) {
+      const double level = static_cast<double>(Widen(value)) / (deep_colors ? 256 : 1);
+      return static_cast<std::uint8_t>(level > 0 ? std::min(level, 255.0) : 0);
+    });
+  });
+  return out;
+}
+
 }  // namespace
 
 Array ConvertColor(const Array& image, Color color) {
+  if (color == Color::kRgb8) return ConvertColor(NarrowAsPillow(image), Color::kRgb);
   const Shape& shape = image.shape();
   const std::int64_t channels = shape.size() == 3 ? shape[2] : 1;
   if (color == Color::kStored || (color == Color::kRgb && channels == 3) ||

@@ -11,7 +11,7 @@
 namespace sureload {
 
 /// Gives 3 channels for kRgb and kBgr and none for kGray, dropping alpha and keeping the dtype.
-/// Gray uses Pillow's weights.
+/// Gray uses Pillow's weights. kRgb8 is kRgb in uint8, as Pillow's `convert("RGB")` gives it.
 Array ConvertColor(const Array& image, Color color);
 
 /// A copy of the given channels of [H, W, C], in the given order.

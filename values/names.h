@@ -103,7 +103,7 @@ template <>
 struct Spelling<Color> {
   using enum Color;
   static constexpr auto kEntries = std::to_array<Spelt<Color>>(
-      {{kRgb, "rgb"}, {kBgr, "bgr"}, {kGray, "gray"}, {kStored, "stored"}});
+      {{kRgb, "rgb"}, {kBgr, "bgr"}, {kGray, "gray"}, {kStored, "stored"}, {kRgb8, "rgb8"}});
 };
 template <>
 struct Spelling<Exif> {

@@ -62,7 +62,7 @@ class JpegDecoder {
       return Fault{Reason::kUnsupported, fmt::format("JPEG has {} components", stored)};
     }
     Shape whole = {info_.image_height, info_.image_width};
-    if (options.color == Color::kRgb || options.color == Color::kBgr) whole.push_back(3);
+    if (options.color != Color::kGray && options.color != Color::kStored) whole.push_back(3);
     if (options.color == Color::kStored && stored > 1) whole.push_back(stored);
     request_ = choose(whole);
     ChooseColorSpace(options.color);
@@ -171,7 +171,8 @@ class JpegDecoder {
       info_.out_color_space = JCS_CMYK;
     } else if (color == Color::kBgr) {
       info_.out_color_space = JCS_EXT_BGR;
-    } else if (color != Color::kRgb && (info_.num_components == 1 || request_.gray_from_luma)) {
+    } else if ((color == Color::kGray || color == Color::kStored) &&
+               (info_.num_components == 1 || request_.gray_from_luma)) {
       info_.out_color_space = JCS_GRAYSCALE;
     } else {
       info_.out_color_space = JCS_RGB;

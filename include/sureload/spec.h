@@ -64,7 +64,7 @@ struct Limits {
 using Codec = std::function<Result<Array>(std::span<const std::byte> bytes, const Limits& limits)>;
 
 enum class Format : std::uint8_t { kAuto, kRaw, kJson, kText, kBytes, kTable };
-enum class Color : std::uint8_t { kRgb, kBgr, kGray, kStored };
+enum class Color : std::uint8_t { kRgb, kBgr, kGray, kStored, kRgb8 };
 enum class Exif : std::uint8_t { kIgnore, kApply };
 enum class Join : std::uint8_t { kStack, kConcat };
 enum class Collate : std::uint8_t { kStack, kConcat, kPad, kList };
