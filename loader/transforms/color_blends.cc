@@ -57,9 +57,13 @@ void ForEachPixel(const Array& photo, Visit visit) {
   });
 }
 
+// Pillow's weights, which add up to 1 and are exact in a float, so that gray keeps its level. Those
+// that torchvision has for tensors add up to less, and take a level off.
 Vector GrayOf(Vector red, Vector green, Vector blue) {
+  constexpr float kUnit = 1.0F / 65536;
+  const Vector rounded_red = hn::MulAdd(red, All(19595 * kUnit), All(0.5F));
   return hn::Floor(
-      hn::MulAdd(blue, All(0.114F), hn::MulAdd(green, All(0.587F), hn::Mul(red, All(0.2989F)))));
+      hn::MulAdd(blue, All(7471 * kUnit), hn::MulAdd(green, All(38470 * kUnit), rounded_red)));
 }
 
 void BlendKernel(const Array& photo, float factor, float offset) {
@@ -93,10 +97,10 @@ double SumOfGrayKernel(const Array& photo) {
 
 void SaturationKernel(const Array& photo, float factor) {
   ForEachPixel(photo, [=](Vector& red, Vector& green, Vector& blue) HWY_ATTR {
-    const Vector gray = hn::Mul(GrayOf(red, green, blue), All(1 - factor));
-    red = hn::MulAdd(red, All(factor), gray);
-    green = hn::MulAdd(green, All(factor), gray);
-    blue = hn::MulAdd(blue, All(factor), gray);
+    const Vector gray = GrayOf(red, green, blue);
+    red = hn::MulAdd(hn::Sub(red, gray), All(factor), gray);
+    green = hn::MulAdd(hn::Sub(green, gray), All(factor), gray);
+    blue = hn::MulAdd(hn::Sub(blue, gray), All(factor), gray);
   });
 }
 

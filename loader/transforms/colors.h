@@ -5,8 +5,8 @@
 
 #include "sureload/fault.h"
 
-// torchvision's adjustments of colour, as it does them to uint8 tensors. Each changes a photo in
-// place: uint8 of [H, W], [H, W, 1], or [H, W, 3] in RGB order.
+// torchvision's adjustments of colour, as it does them to uint8 tensors, but with Pillow's gray.
+// Each changes a photo in place: uint8 of [H, W], [H, W, 1], or [H, W, 3] in RGB order.
 
 namespace sureload {
 

@@ -54,6 +54,20 @@ def test_grayscale_solarize_and_blur(pixels):
         assert levels_apart(transformed(pixels, step)[0], theirs).max() <= 1, step
 
 
+@pytest.mark.parametrize(
+    "step",
+    ["grayscale", {"grayscale": {"num_output_channels": 1}}, {"color_jitter": {"saturation": 0.9}}],
+)
+def test_gray_keeps_its_levels(step):
+    ramp = np.arange(256, dtype=np.uint8).reshape(16, 16, 1)
+    for ours in transformed(ramp.repeat(3, 2), step, count=20):
+        assert (ours == ramp).all()
+
+
+def test_grayscale_is_pillows():
+    same(transformed(NOISE, "grayscale")[0][..., 0], Image.fromarray(NOISE).convert("L"))
+
+
 def test_blur_that_is_wider_than_the_image():
     (ours,) = transformed(
         np.full((1, 2, 3), 9, np.uint8), {"gaussian_blur": {"kernel_size": 23, "sigma": 2}}
