@@ -204,7 +204,7 @@ void SampleIndex::AppendName(std::uint32_t row, std::string& name) const {
 std::string SampleIndex::RowName(std::uint32_t row) const {
   std::string name;
   AppendName(row, name);
-  return table_.source.empty() ? name : NormalizePath(name);
+  return table_.source.empty() ? name : NormalizePath(name, table_.backslash_separates);
 }
 
 std::string SampleIndex::Fingerprint() const {

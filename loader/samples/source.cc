@@ -276,7 +276,8 @@ Result<std::vector<std::string>> Source::Paths(std::size_t row, std::size_t colu
     if (!expanded.ok()) return expanded;
     for (std::string& path : expanded.value()) {
       // Names that were found on disk are exact, backslashes included.
-      paths.push_back(table_->source.empty() ? std::move(path) : NormalizePath(path));
+      paths.push_back(table_->source.empty() ? std::move(path)
+                                             : NormalizePath(path, table_->backslash_separates));
     }
   }
   return paths;

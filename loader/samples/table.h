@@ -62,13 +62,15 @@ struct Table {
   bool commas = false;
   /// False if the file holds bytes that are not.
   bool utf8 = true;
+  /// False if the paths come from a listing, where a backslash is a part of a name.
+  bool backslash_separates = true;
 
   /// The column's index, or -1.
   [[nodiscard]] int Find(std::string_view name) const;
   /// As in "train.csv:17".
   [[nodiscard]] std::string Where(std::size_t row) const;
   void Transfer(auto& snapshot) {
-    snapshot(source, columns, rows, lines, semicolons, commas, utf8);
+    snapshot(source, columns, rows, lines, semicolons, commas, utf8, backslash_separates);
   }
 };
 

@@ -97,11 +97,11 @@ std::string UnquoteEntry(std::string_view line) {
   return name;
 }
 
-std::string NormalizePath(std::string_view path) {
+std::string NormalizePath(std::string_view path, bool backslash_separates) {
   std::string normal;
   normal.reserve(path.size());
   for (const char c : path) {
-    if (c != '/' && c != '\\') {
+    if (c != '/' && (c != '\\' || !backslash_separates)) {
       normal += c;
     } else if (normal == "." || normal.ends_with("/.")) {
       normal.pop_back();

@@ -26,8 +26,9 @@ std::string UnquoteEntry(std::string_view line);
 
 inline bool IsRemote(std::string_view path) { return path.find("://") != std::string_view::npos; }
 
-/// With forward slashes, and without "./" and doubled slashes.
-std::string NormalizePath(std::string_view path);
+/// With forward slashes, and without "./" and doubled slashes. Without `backslash_separates`, a
+/// backslash is a part of a name.
+std::string NormalizePath(std::string_view path, bool backslash_separates = true);
 
 /// `path` as seen from `folder`; absolute paths stay as they are.
 std::string JoinPath(std::string_view folder, std::string_view path);

@@ -23,8 +23,8 @@ namespace sureload::python {
 namespace {
 
 // `columns` maps each name to its cells, which are pairs of a CellKind and text or an array.
-Table ToTable(const nb::dict& columns, std::size_t rows) {
-  Table table{.source = "samples", .rows = rows};
+Table ToTable(const nb::dict& columns, std::size_t rows, bool listed) {
+  Table table{.source = "samples", .rows = rows, .backslash_separates = !listed};
   for (const auto [name, cells] : columns) {
     Column& column = table.columns.emplace_back(Column{ToText(name)});
     for (const nb::handle cell : cells) {
@@ -36,9 +36,9 @@ Table ToTable(const nb::dict& columns, std::size_t rows) {
 }
 
 std::shared_ptr<Dataset> Resolve(const Spec& spec, const std::optional<nb::dict>& columns,
-                                 std::size_t rows, std::shared_ptr<Mapping> map) {
+                                 std::size_t rows, bool listed, std::shared_ptr<Mapping> map) {
   DatasetOptions options{.measure = true, .map = std::move(map)};
-  if (columns) options.rows = ToTable(*columns, rows);
+  if (columns) options.rows = ToTable(*columns, rows, listed);
   std::shared_ptr<Dataset> dataset;
   WithoutGil([&] {
     dataset = std::make_shared<Dataset>(spec, std::move(options));
@@ -128,7 +128,8 @@ void BindDataset(nb::module_& module) {
       .def("offset_columns", [](const Spec& spec) { return ToPython(Placeholders(spec).offsets); });
 
   nb::class_<Dataset>(module, "Dataset")
-      .def_static("resolve", Resolve, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
+      .def_static("resolve", Resolve, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
+                  nb::arg().none())
       .def("__len__", [](const Dataset& dataset) { return dataset.index.size(); })
       .def("name",
            [](const Dataset& dataset, std::int64_t id) { return ToPython(dataset.index.Name(id)); })

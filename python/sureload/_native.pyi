@@ -110,7 +110,12 @@ class MapQueue:
 class Dataset:
     @staticmethod
     def resolve(
-        spec: Spec, columns: Mapping[str, Iterable[Any]] | None, rows: int, map: MapQueue | None, /
+        spec: Spec,
+        columns: Mapping[str, Iterable[Any]] | None,
+        rows: int,
+        listed: bool,
+        map: MapQueue | None,
+        /,
     ) -> Dataset: ...
     def __len__(self) -> int: ...
     def name(self, sample: int, /) -> str: ...

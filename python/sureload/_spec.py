@@ -19,6 +19,10 @@ Rows = Path | Iterable[Mapping[str, Any]]
 _ABSENT, _TEXT, _JSON, _ARRAY = 0, 2, 3, 4
 
 
+class ListedRows(list[Mapping[str, Any]]):
+    """Rows whose paths come from a listing of the disk, so that a backslash is a part of a name."""
+
+
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
@@ -113,4 +117,5 @@ class Source:
         self._on_s3 = spec.is_on_s3()
         self.keep_logged_in()
         columns, rows = (None, 0) if self._rows is None else _columns(spec, self._rows)
-        return _native.Dataset.resolve(spec, columns, rows, mapping)
+        listed = isinstance(self._rows, ListedRows)
+        return _native.Dataset.resolve(spec, columns, rows, listed, mapping)
