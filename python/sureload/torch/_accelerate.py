@@ -9,10 +9,12 @@ from sureload._errors import Error
 from sureload._reports import BatchInfo
 from sureload.torch._attachment import KEY, Attachment
 from sureload.torch._collate import GuardedCollate
+from sureload.torch._releases import require_resuming
 
 
 def _attachment(adapter: Any) -> Attachment | None:
-    attachment: Attachment | None = vars(adapter.base_dataloader).get(KEY)
+    # Before 0.34, the prepared loader is itself one of torch's.
+    attachment: Attachment | None = vars(getattr(adapter, "base_dataloader", adapter)).get(KEY)
     return attachment
 
 
@@ -48,6 +50,14 @@ def _set_epoch(stock: Callable[..., None], adapter: Any, epoch: int) -> None:
         attachment.guard.catch_up(epoch)
     else:
         attachment.set_epoch(epoch)
+
+
+def _iterate(stock: Callable[..., Any], adapter: Any) -> Any:
+    if (attachment := _attachment(adapter)) is not None:
+        skips = attachment.parts().skipped or adapter.skip_batches
+        if skips or attachment.guard.session.resuming:
+            require_resuming("accelerate")
+    return stock(adapter)
 
 
 def _load_state(stock: Callable[..., None], adapter: Any, state_dict: Any) -> None:
@@ -93,13 +103,14 @@ def hook() -> None:
     if module is None or not hasattr(module, "skip_first_batches") or KEY in vars(module):
         return
     vars(module)[KEY] = True
+    for kind in (module.DataLoaderShard, module.DataLoaderDispatcher):
+        _wrap(kind, "__iter__", _iterate)
+        _wrap(kind, "set_epoch", _set_epoch)
     adapter = getattr(module, "DataLoaderAdapter", None)
     if adapter is None:
-        return  # Before 0.34, where the prepared loader is itself one of torch's.
+        return  # Before 0.34.
     _wrap(adapter, "__init__", _initialise)
     _wrap(adapter, "load_state_dict", _load_state)
     _wrap(module.DataLoaderShard, "_update_state_dict", _before_reading_ahead)
     _wrap(module.DataLoaderDispatcher, "_fetch_batches", _before_reading_ahead)
     module.DataLoaderDispatcher.last = property(_last_dispatched)
-    for kind in (module.DataLoaderShard, module.DataLoaderDispatcher):
-        _wrap(kind, "set_epoch", _set_epoch)

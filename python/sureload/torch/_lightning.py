@@ -3,10 +3,11 @@
 import functools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from sureload.torch._attachment import KEY, Attachment
+from sureload.torch._releases import require_resuming
 
 _FIT_LOOPS = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
 
@@ -17,10 +18,12 @@ def hook(attachment_of: Finder) -> None:
     """Does nothing until Lightning is imported, and nothing after the first time."""
     for name in _FIT_LOOPS:
         names = getattr(sys.modules.get(name), "__dict__", {})
-        if "_FitLoop" not in names or KEY in names:
+        if not names.keys() & {"FitLoop", "_FitLoop"} or KEY in names:
             continue
         names[KEY] = True
-        if hasattr(names["_FitLoop"], "on_advance_start") and "_process_dataloader" in names:
+        if "_FitLoop" not in names:
+            _hook_old_fit_loop(names["FitLoop"], name.partition(".")[0], attachment_of)
+        elif hasattr(names["_FitLoop"], "on_advance_start") and "_process_dataloader" in names:
             _hook_fit_loop(names, attachment_of)
             _hook_validation(vars(sys.modules[name.replace("fit_", "evaluation_")]), attachment_of)
 
@@ -44,6 +47,33 @@ def _is_back_in_a_finished_epoch(loop: Any) -> bool:
     """With `max_steps`, Lightning would take one more batch for it."""
     all_taken = loop.epoch_loop.batch_progress.current.ready >= loop.max_batches
     return bool(all_taken and getattr(loop, "restarted_on_epoch_end", False))
+
+
+def _old_loaders(held: Any) -> Iterator[Any]:
+    """Lightning 1 nests them in a CombinedLoader, in lists and dicts, and in CycleIterators."""
+    if isinstance(held, Mapping | list | tuple):
+        for each in held.values() if isinstance(held, Mapping) else held:
+            yield from _old_loaders(each)
+    elif type(held).__module__.endswith(".trainer.supporters"):
+        yield from _old_loaders(held.loaders if hasattr(held, "loaders") else held.loader)
+    else:
+        yield held
+
+
+def _hook_old_fit_loop(fit_loop: Any, package: str, attachment_of: Finder) -> None:
+    """For Lightning 1, under which a run may only start from the beginning."""
+    start_epoch = fit_loop.on_advance_start
+
+    @functools.wraps(start_epoch)
+    def at_each_epoch(loop: Any) -> None:
+        start_epoch(loop)
+        for loader in _old_loaders(loop.trainer.train_dataloader):
+            if (attachment := attachment_of(loader)) is not None:
+                if loop.trainer.ckpt_path:
+                    require_resuming(package)
+                attachment.guard.catch_up(loop.trainer.current_epoch)
+
+    fit_loop.on_advance_start = at_each_epoch
 
 
 def _hook_validation(names: dict[str, Any], attachment_of: Finder) -> None:
