@@ -11,10 +11,12 @@ import numbers
 import random
 import sys
 import types
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 _COMPARED = 1 << 14
 _DEEPEST = 10
@@ -146,19 +148,23 @@ def _repeats_itself(sampler: Any, copies: list[Any]) -> bool:
 def has_fixed_order(sampler: Any, dataset: Any = None) -> bool | None:
     """Whether a sampler, or a batch sampler, gives the same order in every epoch. None if no copy
     of it can be run. The sampler itself is left as it is."""
-    if _is_list(sampler):
-        return True
+    return _is_list(sampler) or try_copy(sampler, dataset, _repeats_itself)
+
+
+def try_copy(sampler: Any, dataset: Any, trial: Callable[[Any, list[Any]], T]) -> T | None:
+    """What `trial` makes of a copy of the sampler, and of the copies of all samplers within it.
+    None if no copy can be run."""
     try:
         copier = _Copier(dataset)
         twin = copier.copy(sampler)
-        if twin is sampler:
+        if twin is sampler and not _is_list(sampler):
             return None
         with _unnoticed(), contextlib.ExitStack() as undo:
             # A sampler may pass its epoch on to something that the copy shares.
             for each in copier.samplers:
                 if hasattr(each, "set_epoch") and isinstance(getattr(each, "epoch", None), int):
                     undo.callback(each.set_epoch, each.epoch)
-            return _repeats_itself(twin, copier.samplers)
+            return trial(twin, copier.samplers)
     except Exception:
         return None
 

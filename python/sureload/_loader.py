@@ -21,6 +21,8 @@ from sureload._saved_state import DAMAGED, START_AFRESH, OrderSettings, plain_st
 from sureload._session import SamplerEpochs, Session, Settings, log_folder, whole
 from sureload._spec import Path, PolicyLike, Rows, Source, SpecLike, to_json
 
+Order = npt.NDArray[np.int64]
+
 
 def _make_engine(dataset: _native.Dataset, sampled: bool, settings: Settings) -> _native.Engine:
     engine = _native.Engine(dataset, settings)
@@ -29,8 +31,8 @@ def _make_engine(dataset: _native.Dataset, sampled: bool, settings: Settings) ->
     return engine
 
 
-def _draw(sampler: Iterable[int]) -> npt.NDArray[np.int64]:
-    order = np.array(list(sampler))
+def _as_order(indices: list[int]) -> Order:
+    order = np.array(indices)
     if order.size and (order.ndim != 1 or order.dtype.kind not in "iu"):
         raise SpecError(f"the sampler must yield single integers, not {order[0]!r}")
     return order.astype(np.int64)
@@ -54,7 +56,6 @@ class Loader:
 
     batch_sampler = None
     """Lightning reads this of whatever has a `sampler`."""
-    _ranks_may_overlap = False
 
     def __init__(
         self,
@@ -144,14 +145,6 @@ class Loader:
         self._open()
         self._session.adopt(snapshot)
 
-    def _take_over(self, other: "Loader") -> None:
-        """Goes on where a loader with other steps or samples would have."""
-        if other._session.resuming:
-            self.load_state_dict(other.state_dict())
-        elif other._session.chosen or other._session.passes:
-            self.set_epoch(other._session.next_epoch())
-        other.close()
-
     def __len__(self) -> int:
         """Steps in an epoch, on each rank."""
         if self._sampler is None:
@@ -166,21 +159,29 @@ class Loader:
         # A generator does nothing until its first `next`, which Lightning relies on.
         if self._session.skips_pass():
             return
-        pin = self._pin_memory and _tensors.can_pin()
         with self._logging_stops():
             self._source.keep_logged_in()
             number = self._begin_pass()
+        yield from self._batches(number)
+
+    def _batches(self, number: int) -> Iterator[dict[str, Any]]:
+        pin = self._pin_memory and _tensors.can_pin()
         while True:
             with self._session.core() as engine:
-                self._session.require_pass(number)
-                with self._logging_stops(), self._mapping():
-                    polled = engine.poll()
-                while polled and self._pool is not None and self._pool.at_start:
-                    engine.note_start(self._pool.at_start.pop())
+                polled = self._poll(engine, number)
             if polled == ():
                 return
             if polled is not None:
                 yield self._deliver(polled, pin)
+
+    def _poll(self, engine: _native.Engine, number: int) -> tuple[Any, ...] | None:
+        """That pass's next batch. None while it is in the making, and empty after the last."""
+        self._session.require_pass(number)
+        with self._logging_stops(), self._mapping():
+            polled = engine.poll()
+        while polled and self._pool is not None and self._pool.at_start:
+            engine.note_start(self._pool.at_start.pop())
+        return polled
 
     @contextlib.contextmanager
     def _logging_stops(self) -> Iterator[None]:
@@ -209,10 +210,9 @@ class Loader:
         number = self._session.begin_pass()
         if self._sampler is None:
             return number
-        fixed = self._has_fixed_order
         with self._session.core() as engine:
             self._sampler_epochs.tell(engine.epoch, chosen)
-            order = _draw(self._sampler)
+            order = _as_order(self._draw(engine, engine.epoch, again=engine.position > 0))
             self._require_own_part(order)
             # The state is equal on all ranks, and their orders are not.
             digest = _native.order_digest(order) if self._session.place[1] == 1 else ""
@@ -222,13 +222,22 @@ class Loader:
                     "the sampler gave another order than when the state was saved, so the epoch "
                     f"cannot be resumed. Make its order depend only on set_epoch or, {START_AFRESH}"
                 )
-            engine.set_order(order, rises(order) if fixed is None else fixed)
+            self._set_order(engine, order)
         return number
 
-    def _require_own_part(self, order: npt.NDArray[np.int64]) -> None:
+    def _draw(self, engine: _native.Engine, epoch: int, again: bool) -> list[int]:
+        """The sampler's indices. With `again`, that epoch is being resumed or replayed."""
+        assert self._sampler is not None
+        return list(self._sampler)
+
+    def _set_order(self, engine: _native.Engine, order: Order) -> None:
+        fixed = self._has_fixed_order
+        engine.set_order(order, rises(order) if fixed is None else fixed)
+
+    def _require_own_part(self, order: Order) -> None:
         ranks, samples = self._session.place[1], len(self._dataset)
         sharded = any(hasattr(self._sampler, name) for name in ("num_replicas", "rank"))
-        if ranks == 1 or sharded or self._ranks_may_overlap:
+        if ranks == 1 or sharded:
             return
         # A list that the caller has shuffled may be this rank's own order.
         if isinstance(self._sampler, list | tuple | np.ndarray) and not rises(order):
@@ -282,16 +291,16 @@ class Loader:
     def replay(self, epoch: int, step: int, *, run: str | None = None) -> dict[str, Any]:
         """That step's batch again, with the log's substitutes. `last` then describes it."""
         past = self._session.find_step("native", epoch, step, run)
-        order = None
-        if (sampler := self._sampler) is not None:
-            order = order_as_logged(
-                [sampler],
-                epoch,
-                past,
-                lambda: _draw(sampler),
-                lambda ids, logged: _native.order_digest(ids) == logged,
-            )
         with self._session.core() as engine, self._mapping():
+            order = None
+            if self._sampler is not None:
+                order = order_as_logged(
+                    [self._sampler],
+                    epoch,
+                    past,
+                    lambda: _as_order(self._draw(engine, epoch, again=True)),
+                    lambda ids, logged: _native.order_digest(ids) == logged,
+                )
             polled, changes = engine.replay(past, epoch, step, order)
         for change in changes:
             logger.warning("%s", change)

@@ -1,6 +1,8 @@
 """DataLoader(native=True), against the same loader in Python."""
 
 import copy
+import functools
+import inspect
 import pickle
 from pathlib import Path
 
@@ -147,6 +149,20 @@ def soft_labels():
     return dataset
 
 
+def having(holder, **attributes):
+    vars(holder).update(attributes)
+    return holder
+
+
+def hooked(transform):
+    transform.register_forward_hook(lambda module, given, result: result.rotate(90))
+    return transform
+
+
+def floats(*steps):
+    return folder(v1, v1.CenterCrop(9), v1.ToTensor(), *steps)
+
+
 def cropped(*steps):
     return folder(v1, v1.CenterCrop(9), *steps, v1.ToTensor())
 
@@ -171,6 +187,28 @@ def cropped(*steps):
         (soft_labels, {}, "a label that is a float"),
         (cropped, {"collate_fn": list}, "collate_fn"),
         (cropped, {"checks": None}, "`checks`"),
+        (cropped, {"checked_reads": False}, "`checked_reads`"),
+        (cropped, {"num_workers": 1, "timeout": 60}, "`timeout`"),
+        (cropped, {"num_workers": 1, "sample_timeout": 60}, "`sample_timeout`"),
+        (cropped, {"num_workers": 1, "worker_init_fn": torch.manual_seed}, "worker_init_fn"),
+        (lambda: having(cropped(), cache={}), {}, "ImageFolder has the unknown attribute `cache`"),
+        (
+            lambda: having(data.Subset(cropped(), [1]), transform=None),
+            {},
+            "Subset has the unknown attribute `transform`",
+        ),
+        (lambda: data.Subset(cropped(), []), {}, "the dataset is empty"),
+        (lambda: cropped(having(v1.Pad(1), edge=2)), {}, "Pad has the unknown attribute `edge`"),
+        (lambda: cropped(having(v2.Pad(1), forward=copy.copy)), {}, "attribute `forward`"),
+        (lambda: cropped(hooked(v1.Pad(1))), {}, "Pad has a forward hook"),
+        (
+            lambda: cropped(having(v2.RandomResizedCrop(5), ratio=(1, 1))),
+            {},
+            "RandomResizedCrop has had its ratio changed",
+        ),
+        (lambda: cropped(v1.Pad(-1)), {}, "Pad does not fit its native step"),
+        (lambda: floats(v1.Resize(5, v1.InterpolationMode.NEAREST)), {}, "use NEAREST_EXACT"),
+        (lambda: floats(v2.RandomRotation(9, fill=-1)), {}, "RandomRotation has fill=-1"),
     ],
 )
 def test_what_is_in_the_way_is_named_and_auto_falls_back(caplog, make, options, obstacle):
@@ -179,6 +217,38 @@ def test_what_is_in_the_way_is_named_and_auto_falls_back(caplog, make, options, 
     loader = DataLoader(make(), 4, native="auto", **options)
     assert len(list(loader)) == len(loader)
     assert (caplog.text.count("loading in Python, since"), obstacle in caplog.text) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "obstacle"),
+    [
+        (v1.CenterCrop, "forward", "CenterCrop has a forward of its own"),
+        (datasets.DatasetFolder, "__getitem__", "ImageFolder has a __getitem__ of its own"),
+        (datasets.folder, "pil_loader", "a loader of its own"),
+    ],
+)
+def test_a_patch_of_torchvision_itself_is_named(monkeypatch, owner, name, obstacle):
+    stock = getattr(owner, name)
+    monkeypatch.setattr(owner, name, functools.wraps(stock)(lambda *given: stock(*given)))
+    with pytest.raises(sureload.SpecError, match=obstacle):
+        DataLoader(cropped(), native=True)
+
+
+def test_an_argument_of_a_newer_torch_is_named_once_it_is_given(monkeypatch):
+    stock = data.DataLoader.__init__
+
+    def initialise(self, *arguments, echoes=1):
+        self.echoes = echoes
+        stock(self, *arguments)
+
+    added = inspect.signature(initialise).parameters["echoes"]
+    initialise.__signature__ = inspect.Signature(
+        [*inspect.signature(stock).parameters.values(), added]
+    )
+    monkeypatch.setattr(data.DataLoader, "__init__", initialise)
+    assert len(list(DataLoader(cropped(), native=True))) == 12
+    with pytest.raises(sureload.SpecError, match="`echoes` is given"):
+        DataLoader(cropped(), echoes=2, native=True)
 
 
 def test_damage_is_caught_with_the_manifest_of_a_parent_folder(cli):

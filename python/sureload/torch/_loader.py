@@ -16,8 +16,8 @@ from sureload.torch._arguments import DEFAULTS, Arguments, check_classes, chosen
 from sureload.torch._attachment import KEY, Attachment, Batches
 from sureload.torch._checks import Checks
 from sureload.torch._collate import GuardedCollate
+from sureload.torch._native_obstacles import Obstacle
 from sureload.torch._native_run import NativeRun
-from sureload.torch._native_steps import Obstacle
 from sureload.torch._parts import note_samplers
 
 T_co = TypeVar("T_co", covariant=True)

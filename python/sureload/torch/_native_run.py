@@ -1,88 +1,99 @@
 """`DataLoader(native=True)`: runs a torchvision folder of images on the native pipeline."""
 
-import os
+import inspect
 import sys
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils import data
 
 from sureload import _ranks
 from sureload._errors import SpecError
-from sureload._loader import Loader
-from sureload._manifest import as_manifest
 from sureload._reports import BatchInfo, Explanation, Stats
-from sureload._spec import Source, to_json
-from sureload.torch._arguments import Arguments
-from sureload.torch._attachment import Attachment
-from sureload.torch._classes import unwrap_subsets
-from sureload.torch._native_steps import Obstacle, field_for
+from sureload._spec import to_json
+from sureload.torch._arguments import DEFAULTS, Arguments
+from sureload.torch._attachment import KEY, Attachment
+from sureload.torch._native_files import FileScreen
+from sureload.torch._native_folder import folder_of, rows_of, spec_for
+from sureload.torch._native_loader import FolderLoader, require_whole_order
+from sureload.torch._native_obstacles import Obstacle, require_attributes
 
-_WHOLE_ORDERS = (data.SequentialSampler, data.RandomSampler)
+_UNDERSTOOD_ARGUMENTS = (
+    *("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "drop_last", "generator"),
+    *("collate_fn", "pin_memory", "worker_init_fn"),
+    # These tell workers how to work, and change no batch.
+    *(
+        "num_workers",
+        "multiprocessing_context",
+        "prefetch_factor",
+        "persistent_workers",
+        "in_order",
+    ),
+    # The guard's own.
+    *("policy", "log", "manifest", "seed", "io"),
+)
+_WHOLE_ORDERS = {
+    data.SequentialSampler: {"data_source"},
+    data.RandomSampler: {"data_source", "replacement", "_num_samples", "generator"},
+}
+_LIGHTNINGS_SEEDING = ("lightning.fabric.utilities.seed", "lightning_fabric.utilities.seed")
 
 
-def _folder_of(dataset: Any) -> tuple[Any, Sequence[int] | None]:
-    """The ImageFolder, and which of its samples a Subset takes."""
-    dataset, indices = unwrap_subsets(dataset)
-    module = sys.modules.get("torchvision.datasets.folder")
-    kind = type(dataset)
-    if module is None or not isinstance(dataset, module.DatasetFolder):
-        raise Obstacle(f"the dataset is a {kind.__name__}, and no ImageFolder or DatasetFolder")
-    for method in ("__getitem__", "__getitems__", "__len__"):
-        if getattr(kind, method, None) is not getattr(module.DatasetFolder, method, None):
-            raise Obstacle(f"{kind.__name__} has a {method} of its own")
-    if dataset.loader not in (module.default_loader, module.pil_loader):
-        raise Obstacle("the dataset has a loader of its own")
-    if dataset.target_transform is not None:
-        raise Obstacle("the dataset has a target_transform")
-    kinds = {type(label) for _, label in dataset.samples}
-    if odd := [kind for kind in kinds if kind is not int and kind is not np.int64]:
-        raise Obstacle(f"the dataset has a label that is a {odd[0].__name__}, and no int")
-    return dataset, indices
+def _only_seeds_workers(function: Any) -> bool:
+    """Lightning sets such a `worker_init_fn` of its own accord."""
+    modules = (sys.modules[name] for name in _LIGHTNINGS_SEEDING if name in sys.modules)
+    inner = getattr(function, "func", function)
+    return any(inner is module.pl_worker_init_function for module in modules)
 
 
-def _require_plain_batches(loader: Any, arguments: Arguments) -> None:
+def _require_understood_arguments(loader: Any, arguments: Arguments) -> None:
+    torchs = inspect.signature(data.DataLoader.__init__).parameters
+    given = {name: (getattr(loader, name, p.default), p.default) for name, p in torchs.items()}
+    given |= {name: (arguments[name], default) for name, default in DEFAULTS.items()}
+    for name, (value, default) in given.items():
+        if name not in _UNDERSTOOD_ARGUMENTS and value != default:
+            hint = "; a spec can hold such rules" if name == "checks" else ""
+            hint = "; io['timeout'] bounds the reads" if name.endswith("timeout") else hint
+            raise Obstacle(f"`{name}` is given{hint}")
     if loader.collate_fn.function is not data.default_collate:
         raise Obstacle("the loader has a collate_fn of its own, or batch_size=None")
     if type(loader.batch_sampler) is not data.BatchSampler:
         raise Obstacle("the loader has a batch_sampler of its own")
-    if arguments["checks"] != "auto":
-        raise Obstacle("`checks` is given; a spec can hold such rules")
+    require_attributes(loader.batch_sampler, ("sampler", "batch_size", "drop_last"))
+    start = loader.worker_init_fn
+    if start is not None and loader.num_workers and not _only_seeds_workers(start):
+        raise Obstacle("the loader has a worker_init_fn, and threads take the workers' place")
 
 
-def _spec_for(folder: Any, arguments: Arguments) -> tuple[dict[str, Any], str]:
-    """With the folder's place below the spec's root. Fields have the names that the guard gives."""
-    root = inner = os.path.abspath(folder.root)
-    manifest = as_manifest(arguments["manifest"])
-    if manifest is not None:
-        root = os.path.normpath(manifest._native.root)
-        inner = inner if f"{inner}/".startswith(f"{root}/") else os.path.realpath(inner)
-        if not f"{inner}/".startswith(f"{root}/"):
-            raise Obstacle(
-                f"the manifest describes {root}; for a copy, use sureload.Manifest(path, root=...)"
-            )
-    fields = {
-        "0": {"path": "{path}", "role": "image", "pages": 0} | field_for(folder.transform),
-        "1": {"value": "{label}", "dtype": "int64"},
-    }
-    spec = {"root": root, "manifest": manifest and manifest._path, "io": arguments["io"]}
-    return spec | {"fields": fields}, os.path.relpath(inner, root)
+def _has_our_order(loader: Any) -> bool:
+    """Whether the sampler just takes each sample once, so that our own order can stand for it. That
+    needs no pause between epochs. Any other sampler is run."""
+    sampler = loader.batch_sampler.sampler
+    return (
+        _ranks.find_place(None, None)[1] == 1
+        and type(sampler) in _WHOLE_ORDERS
+        and vars(sampler).keys() <= _WHOLE_ORDERS[type(sampler)]
+        and len(sampler) == len(sampler.data_source) == len(loader.dataset)
+        and not getattr(sampler, "replacement", False)
+        # The loader's generator has given us the seed.
+        and getattr(sampler, "generator", None) in (None, loader.generator)
+    )
 
 
-def _rows(folder: Any, indices: Sequence[int] | None, place: str) -> list[dict[str, Any]]:
-    prefix = os.path.join(folder.root, "")
+class NativeBatches(Iterator[list[torch.Tensor]]):
+    """A pass, which has a length as torch's iterators do."""
 
-    def row(path: Any, label: Any) -> dict[str, Any]:
-        name = os.fsdecode(path)
-        inside = name.startswith(prefix)
-        name = f"{place}/{name[len(prefix) :]}" if inside else os.path.abspath(name)
-        return {"path": name, "label": label}
+    def __init__(self, batches: Iterator[list[torch.Tensor]], batch_sampler: Any) -> None:
+        self._batches = batches
+        self._batch_sampler = batch_sampler
 
-    samples = folder.samples if indices is None else (folder.samples[i] for i in indices)
-    return [row(path, label) for path, label in samples]
+    def __next__(self) -> list[torch.Tensor]:
+        return next(self._batches)
+
+    def __len__(self) -> int:
+        return len(self._batch_sampler)
 
 
 class NativeRun:
@@ -92,55 +103,78 @@ class NativeRun:
     def __init__(self, loader: Any, arguments: Arguments) -> None:
         """Raises Obstacle."""
         self._owner = weakref.ref(loader)
+        self._attachment: Attachment = vars(loader)[KEY]
         self._arguments = arguments
-        self._seed = arguments["seed"]
-        if self._seed is None:
-            self._seed = int(torch.randint(2**62, (), generator=loader.generator, device="cpu"))
+        self._files = FileScreen()
+        self._loaders: weakref.WeakSet[FolderLoader] = weakref.WeakSet()
+        """The latest, and earlier ones whose iterators are still alive."""
         self._built_for: tuple[Any, ...] = ()
+        self._seed = arguments["seed"]
         self._refresh()
 
     def _refresh(self) -> None:
         owner: Any = self._owner()
-        folder, indices = _folder_of(owner.dataset)
-        _require_plain_batches(owner, self._arguments)
-        spec, place = _spec_for(folder, self._arguments)
-        batches, size = owner.batch_sampler, len(owner.dataset)
-        sampler, shuffle = batches.sampler, False
-        # Our own order needs no pause between epochs, and resumes by itself.
-        if _ranks.find_place(None, None)[1] == 1 and type(sampler) in _WHOLE_ORDERS:
-            plain = len(sampler) == size and not getattr(sampler, "replacement", False)
-            shuffle = plain and type(sampler) is data.RandomSampler
-            sampler = None if plain else sampler
-        chosen = hash(tuple(indices or ())), hash(tuple(map(tuple, folder.samples)))
-        built_for = (to_json(spec), id(sampler), batches.batch_size, chosen)
+        folder, samples = folder_of(owner.dataset)
+        _require_understood_arguments(owner, self._arguments)
+        spec, place = spec_for(folder, self._arguments)
+        batches, ours = owner.batch_sampler, _has_our_order(owner)
+        options = {
+            "batch_size": batches.batch_size,
+            "shuffle": ours and type(batches.sampler) is data.RandomSampler,
+            "drop_last": batches.drop_last,
+            "pin_memory": owner.pin_memory,
+        }
+        sampler = None if ours else batches.sampler
+        built_for = (to_json(spec), place, options, id(sampler), hash(tuple(samples)))
         if built_for == self._built_for:
             return
+        self._files.require_readable(path for path, _ in samples)
+        if sampler is not None:
+            require_whole_order(sampler, owner.dataset)
+        # It is drawn last, so that a run which loads in Python after all has stock's draws.
+        if self._seed is None:
+            self._seed = int(torch.randint(2**62, (), generator=owner.generator, device="cpu"))
         try:
-            Source(spec, None, None).spec()
+            loader = FolderLoader(
+                spec,
+                **options,
+                sampler=sampler,
+                samples=rows_of(folder, samples, place),
+                output="torch",
+                seed=self._seed,
+                seeds_sampler=self._arguments["seed"] is not None,
+                policy=self._arguments["policy"],
+                log=self._arguments["log"],
+            )
         except SpecError as error:
-            raise Obstacle(f"its steps would not do: {error}") from None
-        loader = Loader(
-            spec,
-            batches.batch_size,
-            shuffle=shuffle,
-            sampler=sampler,
-            drop_last=batches.drop_last,
-            samples=_rows(folder, indices, place),
-            output="torch",
-            pin_memory=owner.pin_memory,
-            seed=self._seed,
-            policy=self._arguments["policy"],
-            log=self._arguments["log"],
-        )
-        loader._ranks_may_overlap = True  # As under stock torch.
+            raise Obstacle(str(error)) from None
         if self._built_for:
-            loader._take_over(self._loader)
-        self._loader: Loader = loader
+            loader.take_over(self._loader)
+            self._retire()
+        self._loader: FolderLoader = loader
+        self._loaders.add(loader)
         self._built_for = built_for
 
-    def __iter__(self) -> Iterator[list[torch.Tensor]]:
+    def _retire(self) -> None:
+        """A loader that is still iterated stops once its iterators are dropped."""
+        if not self._loader.is_iterated:
+            self._loader.close()
+
+    def __iter__(self) -> NativeBatches:
         self._refresh()
-        return (list(batch.values()) for batch in self._loader)
+        owner: Any = self._owner()
+        return NativeBatches(self._batches(self._loader, self._built_for), owner.batch_sampler)
+
+    def _batches(
+        self, loader: FolderLoader, built_for: tuple[Any, ...]
+    ) -> Iterator[list[torch.Tensor]]:
+        # Lightning tells the guard its epoch, and does so after it has made the iterator.
+        told = self._attachment.guard.session
+        if told.epoch_chosen and told.next_epoch() > loader.next_epoch():
+            loader.set_epoch(told.next_epoch())
+        for batch in loader:
+            self._loader, self._built_for = loader, built_for
+            yield list(batch.values())
 
     @property
     def last(self) -> BatchInfo | None:
@@ -169,9 +203,10 @@ class NativeRun:
 
     def hand_over(self, successor: Attachment) -> None:
         """For a run that goes on in Python."""
-        epoch = self._loader._session.next_epoch()
-        self.close()
+        epoch = self._loader.next_epoch()
+        self._retire()
         successor.set_epoch(epoch)
 
     def close(self) -> None:
-        self._loader.close()
+        for loader in list(self._loaders):
+            loader.close()

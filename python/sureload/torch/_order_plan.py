@@ -22,6 +22,11 @@ from sureload.torch._parts import Parts
 _ORDER_POSITION, _WORKERS_POSITION = -1, -2
 
 
+def key_of(seed: int, epoch: int) -> int:
+    """Seeds the generators that a sampler draws that epoch's order from."""
+    return _native.random_key(seed, epoch, _ORDER_POSITION, 0)
+
+
 def _pack(state: torch.Tensor) -> str:
     return base64.b64encode(zlib.compress(state.numpy().tobytes())).decode()
 
@@ -73,6 +78,16 @@ def unseal(state: Mapping[str, Any], streams: bool) -> dict[str, Any]:
     raise SpecError(f'{DAMAGED}, or is not of a guarded loader: it has no valid "order"')
 
 
+def seal_generators(states: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+    return seal({"generators": {name: _pack(state) for name, state in states.items()}})
+
+
+def unseal_generators(sealed: Any) -> dict[str, torch.Tensor]:
+    """Raises if they are damaged."""
+    packed = unseal({"order": sealed}, streams=False).get("generators", {})
+    return {name: _unpack(text) for name, text in packed.items()}
+
+
 def save_generators(parts: Parts, workers_stay: bool) -> dict[str, Any]:
     """The loader's and the sampler's own generators, as they are."""
     states = {name: _pack(g.get_state()) for name, g in parts.own_generators().items()}
@@ -110,7 +125,7 @@ def plan_order(
     source, drawn_from = parts.generator or torch.default_generator, parts.order_generator()
     for_workers = torch.Generator(source.device)
     if seeded and (drawn_from is torch.default_generator or parts.generator_is_lent):
-        key = _native.random_key(info.seed, info.epoch, _ORDER_POSITION, 0)
+        key = key_of(info.seed, info.epoch)
         if drawn_from is not torch.default_generator:
             drawn_from.manual_seed(key)
         order = Order(parts, _generators.Private(key))
