@@ -208,6 +208,7 @@ def cropped(*steps):
         ),
         (lambda: cropped(v1.Pad(-1)), {}, "Pad does not fit its native step"),
         (lambda: floats(v1.Resize(5, v1.InterpolationMode.NEAREST)), {}, "use NEAREST_EXACT"),
+        (lambda: floats(v1.Grayscale(), v1.Grayscale(3)), {}, "v1 ignores on a gray tensor"),
         (lambda: floats(v2.RandomRotation(9, fill=-1)), {}, "RandomRotation has fill=-1"),
     ],
 )

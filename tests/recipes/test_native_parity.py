@@ -37,6 +37,15 @@ def files():
     return write_every_kind("wide/a", 20, 26) + write_every_kind("tall/a", 25, 17)
 
 
+@pytest.fixture(autouse=True)
+def on_one_thread():
+    """On such small images, torch's other threads only spin."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 def folder_of(path, transforms):
     folder = datasets.ImageFolder(path.parent.parent, v1.Compose(transforms), is_valid_file=bool)
     folder.samples = [(str(path), 0)]

@@ -187,6 +187,8 @@ class _Translator:
             step = _ON_COLORS[name](t)
         elif name == "Grayscale":
             before, self.channels = self.channels, t.num_output_channels
+            if (before, self.channels) == (1, 3) and self.is_tensor and not is_v2(t):
+                raise _refusal(t, "num_output_channels", ", which v1 ignores on a gray tensor")
             changed: Step = {"grayscale": {"num_output_channels": self.channels}}
             step = "grayscale" if self.channels == before else changed
         elif name == "RGB":
