@@ -24,13 +24,8 @@ _UNDERSTOOD_ARGUMENTS = (
     *("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "drop_last", "generator"),
     *("collate_fn", "pin_memory", "worker_init_fn"),
     # These tell workers how to work, and change no batch.
-    *(
-        "num_workers",
-        "multiprocessing_context",
-        "prefetch_factor",
-        "persistent_workers",
-        "in_order",
-    ),
+    *("num_workers", "multiprocessing_context", "prefetch_factor"),
+    *("persistent_workers", "in_order"),
     # The guard's own.
     *("policy", "log", "manifest", "seed", "io"),
 )
