@@ -55,6 +55,7 @@ class Motion {
   void Turn(const Pose& pose);
   /// The finest that any step asks for is used.
   void Prefer(Interpolation wanted) { wanted_ = std::max(wanted_.value_or(wanted), wanted); }
+  void ForgetPreference() { wanted_.reset(); }
 
   /// A region of that size, which must fit.
   Region PlaceAtRandom(std::int64_t rows, std::int64_t columns, Random& random) const;

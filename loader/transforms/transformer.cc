@@ -114,6 +114,8 @@ Result<Motion> Transformer::PlanMotion(const Shape& shape, std::size_t& next,
   for (; next < steps_.size(); ++next) {
     const GeometricStep* step = steps_[next].step->geometric();
     if (step == nullptr || (step->resamples() && (resampled || !motion.only_crops()))) break;
+    // An earlier resizing in this pass changed nothing, so its filter must not be used here.
+    if (step->resamples()) motion.ForgetPreference();
     Random random = steps_[next].random;
     if (auto fault = step->AddTo(motion, random)) return *fault;
   }

@@ -179,3 +179,11 @@ def test_random_scale_is_uniform():
         x.shape[1] for x in transformed(LABELS, {"random_scale": [0.5, 2]}, count=1000, role="mask")
     ]
     assert_alike(widths, np.random.default_rng(0).uniform(64, 256, 1000).round())
+
+
+@pytest.mark.parametrize(("idle", "own"), [("bicubic", "nearest"), ("nearest", None)])
+def test_a_resizing_that_changes_nothing_lends_the_next_step_no_filter(idle, own):
+    pixels = photo(20, 26)
+    turn = {"rotate": {"degrees": [20, 20]} | ({"interpolation": own} if own else {})}
+    resize = {"resize": {"size": 20, "interpolation": idle}}
+    same(transformed(pixels, resize, turn), transformed(pixels, turn))
