@@ -66,7 +66,7 @@ std::optional<Fault> FindUnheeded(const FileCodec& codec, const Field& field,
         fmt::format("is a {} file, which holds one array and so no \"{}\"; leave `key` out",
                     codec.name, field.key)};
   }
-  const bool converts = field.color == Color::kGray || field.color == Color::kBgr;
+  const bool converts = field.color != Color::kRgb && field.color != Color::kStored;
   if (converts && !ListsWord(codec.options, "color") && array.ok() &&
       array.value().shape().size() > 2) {
     return Fault{
