@@ -193,15 +193,17 @@ class JpegDecoder {
     const Region& wanted = request_.region;
     // libjpeg cannot skip reliably in arithmetic files, or smooth blocks across a crop's edge.
     if (wanted.height == 0 || info_.arith_code != 0 || incomplete_) return;
-    // Before version 3, it crops and skips wrongly if it also scales, and a sampling factor is over 2.
-    if (request_.reduction > 1 && std::max(info_.max_h_samp_factor, info_.max_v_samp_factor) > 2) return;
+    // Before version 3, it crops and skips wrongly if it also scales, and a sampling factor is
+    // over 2.
+    if (request_.reduction > 1 && std::max(info_.max_h_samp_factor, info_.max_v_samp_factor) > 2)
+      return;
     // Chroma is interpolated from its neighbours, so the pixels at a crop's very edge differ.
     const std::int64_t margin = std::int64_t{2} * info_.max_h_samp_factor;
     auto left = static_cast<JDIMENSION>(std::max<std::int64_t>(wanted.left - margin, 0));
     auto width = static_cast<JDIMENSION>(
         std::min(wanted.left + wanted.width + 2 * margin, region_.width) - left);
     if (width > 4 * margin) {
-jpeg_crop_scanline(&info_, &left, &width);
+      jpeg_crop_scanline(&info_, &left, &width);
       region_.left = left;
       region_.width = width;
     }
@@ -367,15 +369,7 @@ jpeg_crop_scanline(&info_, &left, &width);
 // Seeking relies on two private members of libjpeg. This tries them on a small image, once.
 struct SeekingTrial {
   SeekingTrial() {
-    using namespace std::string_literals;
-    // 128 x 16 grays, with codes by which each block is one byte: 0, its DC, 0, one AC, and 10.
-    std::string file = "\xff\xd8\xff\xdb\0\x43\0"s + std::string(64, '\x10') +
-                       "\xff\xc0\0\x0b\x08\0\x10\0\x80\1\1\x11\0"s + "\xff\xc4\0\x14\0\1"s +
-                       std::string(15, '\0') + "\2" + "\xff\xc4\0\x15\x10\1\1"s +
-                       std::string(14, '\0') + "\2\0"s + "\xff\xda\0\x08\1\1\0\0\x3f\0"s;
-    for (int block = 0; block < 32; ++block)
-      file += static_cast<char>(block % 4 << 5 | block % 3 << 2 | 2);
-    file += "\xff\xd9";
+    const std::string file = MakeTrialJpeg();
     const Bytes bytes = std::as_bytes(std::span(file));
     if (!JpegDecoder(bytes).CallsDecodeUnit()) return;
     const auto part = [&](std::string_view table) {

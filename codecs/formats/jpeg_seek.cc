@@ -162,6 +162,19 @@ std::string MakeSeekTable(const JpegScan& scan, std::size_t room) {
   return walk.at_marker() ? table : "";
 }
 
+std::string MakeTrialJpeg() {
+  using namespace std::string_literals;
+  // By its codes, each block is one byte: 0, its DC, 0, one AC, and 10.
+  std::string file = "\xff\xd8\xff\xdb\0\x43\0"s + std::string(64, '\x10') +
+                     "\xff\xc0\0\x0b\x08\0\x10\0\x80\1\1\x11\0"s + "\xff\xc4\0\x14\0\1"s +
+                     std::string(15, '\0') + "\2" + "\xff\xc4\0\x15\x10\1\1"s +
+                     std::string(14, '\0') + "\2\0"s + "\xff\xda\0\x08\1\1\0\0\x3f\0"s;
+  for (int block = 0; block < 32; ++block)
+    file += static_cast<char>(block % 4 << 5 | block % 3 << 2 | 2);
+  file += "\xff\xd9";
+  return file;
+}
+
 SeekingDecoder::SeekingDecoder(JpegScan scan, std::string_view table, const Window& window)
     : scan_(std::move(scan)), window_(window) {
   failed_ = table.size() < 2;

@@ -35,6 +35,9 @@ struct JpegScan {
 /// A table of at most `room` bytes. Empty if that is too little, or the scan is in any way odd.
 std::string MakeSeekTable(const JpegScan& scan, std::size_t room);
 
+/// A gray JPEG of 128 x 16 pixels, to try seeking on.
+std::string MakeTrialJpeg();
+
 /// Gives the coefficients of a rectangle of units, and decodes few others. No table makes it read
 /// out of bounds, but only the scan's own gives the right coefficients.
 class SeekingDecoder {

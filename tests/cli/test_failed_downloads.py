@@ -18,7 +18,9 @@ LEFTOVERS = {
     "refusal": b'<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>',
     "zeros": bytes(70_000),
 }
-WITH_HEADER = "jpg flac h5 jp2 dcm exr MP3 mkv tar.gz jsonl.zst pkl pt arrow json xml tfrecord-001-of-008"
+WITH_HEADER = (
+    "jpg flac h5 jp2 dcm exr MP3 mkv tar.gz jsonl.zst pkl pt arrow json xml tfrecord-001-of-008"
+)
 OF_LINES = "jsonl csv txt yaml"
 
 

@@ -7,13 +7,16 @@ import h5py
 import laspy
 import nibabel
 import numpy as np
+import OpenEXR
 import plyfile
 import pyarrow.parquet
+import pydicom
 import rasterio
 import safetensors.torch
 import soundfile
 import tifffile
 import torch
+from medical_files import write_dicom
 from PIL import Image
 
 # The parallel one hangs in a forked worker once its parent has used it.
@@ -58,6 +61,26 @@ def read_geotiff(path):
 
 def write_tiff(path, seed, **options):
     tifffile.imwrite(path, np.stack([values(seed)] * 5), photometric="minisblack", **options)
+
+
+def read_image(path):
+    return np.array(Image.open(path))
+
+
+def write_exr(path, seed):
+    OpenEXR.File({}, {"Z": values(seed)}).write(str(path))
+
+
+def read_exr(path):
+    return OpenEXR.File(str(path)).channels()["Z"].pixels
+
+
+def write_slice(path, seed):
+    write_dicom(path, picture(seed)[None, ..., 0], pydicom.uid.RLELossless)
+
+
+def read_slice(path):
+    return pydicom.dcmread(path).pixel_array
 
 
 def write_las(path, seed, version="1.2", point_format=3, extended=False):
