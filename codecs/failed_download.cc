@@ -1,5 +1,9 @@
 #include "codecs/failed_download.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
 #include <string>
 
 #include "codecs/file_name.h"
@@ -22,10 +26,26 @@ constexpr std::string_view kEndingsWithHeader =
     "docx epub geojson ipynb pdf pptx xls xlsx";
 // Text that may have no lines.
 constexpr std::string_view kEndingsOfLines = "csv jsonl ndjson obj srt toml tsv txt vtt yaml yml";
+constexpr std::string_view kEndingsOfJson = "geojson gltf ipynb json";
 constexpr std::string_view kEndingsOfXml = "gpx kml svg urdf xml";
 
 bool IsZeros(std::string_view bytes) {
   return bytes.find_first_not_of('\0') == std::string_view::npos;
+}
+
+// Whether it is a line of text, or a small JSON object, in the words with which servers refuse.
+bool IsErrorReply(std::string_view bytes) {
+  constexpr std::array kWords = {"error",        "not found",         "denied",     "forbidden",
+                                 "unauthorized", "too many requests", "expired",    "exceeded",
+                                 "invalid ",     "restricted",        "unavailable"};
+  const std::string text = Lower(Trim(bytes));
+  const auto printable = [](char c) {
+    return (c >= ' ' && c <= '~') || c == '\n' || c == '\r' || c == '\t';
+  };
+  return bytes.size() <= 1024 && std::ranges::all_of(text, printable) &&
+         (text.starts_with('{') || text.find('\n') == std::string::npos) &&
+         std::ranges::any_of(
+             kWords, [&](const char* word) { return text.find(word) != std::string::npos; });
 }
 
 }  // namespace
@@ -53,6 +73,10 @@ std::optional<Fault> FindFailedDownload(Probe& file, std::string_view path) {
   }
   if (ending == "txt" && IsHtmlPage(start))
     return Doubt("is an HTML page, as a failed download leaves");
+  if (!lines && !xml && !ListsWord(kEndingsOfJson, ending) && IsErrorReply(start))
+    return Fault{
+        Reason::kWrongFormat,
+        fmt::format("is a server's reply, not data: \"{:.80}\"; download it again", Trim(start))};
   const bool refusal = start.find("<Error><Code>") != std::string_view::npos;
   return (xml || ending == "txt") && !IsHtmlPage(start) && !refusal ? std::nullopt
                                                                     : FindPlaceholder(bytes);

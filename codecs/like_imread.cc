@@ -115,6 +115,9 @@ Result<Array> ReadWithoutOpenCv(const FileCodec& codec, const Array& file, int f
   if (!read.ok()) return read.fault();
   auto [image, bits, orientation] = read.value();
   const std::int64_t channels = image.shape().size() == 3 ? image.shape()[2] : 1;
+  if (channels > 4)
+    return Fault{Reason::kUnsupported,
+                 fmt::format("has {} bands, and OpenCV takes 4 at most", channels)};
   if (flags == kImreadUnchanged && channels % 2 == 0)
     return PickChannels(image, channels == 2 ? std::vector{0, 0, 0, 1} : std::vector{2, 1, 0, 3});
   if ((flags & kAnyDepth) == 0 && image.dtype() != DType::kUint8) {
@@ -151,7 +154,14 @@ Result<Array> DecodeLikeImread(const Array& file, int flags, const Limits& limit
   const bool rgb = flags != kImreadUnchanged && (flags & kRgb) != 0;
   if (rgb) flags |= kColor;
   const bool in_every_opencv = ListsWord("BMP JPEG PNG PNM TIFF", codec.name);
-  if (!in_every_opencv) {
+  // OpenCV delivers unset memory for a TIFF whose deep bands lie one after the other.
+  constexpr int kBitsTag = 258;
+  constexpr int kBandsTag = 277;
+  constexpr int kPlanarTag = 284;
+  const bool deep_planes = &codec == &kTiffCodec && (flags & kAnyDepth) != 0 &&
+                           FindTiffTag(bytes, kPlanarTag) == 2 &&
+                           FindTiffTag(bytes, kBandsTag) > 1 && FindTiffTag(bytes, kBitsTag) > 8;
+  if (!in_every_opencv || deep_planes) {
     const Result<Array> own = ReadWithoutOpenCv(codec, file, flags, limits);
     return own.ok() && rgb ? PickChannels(own.value(), {2, 1, 0}) : own;
   }

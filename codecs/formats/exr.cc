@@ -206,17 +206,19 @@ bool ChunksFitPixels(Bytes file, const ExrPart& part) {
   });
 }
 
-// Those whose names begin with `prefix`. The file sorts them by name, and we put colours first.
+// Those whose names begin with `prefix`. The file sorts them by name, and we put colours and the
+// axes of vectors first, in their usual order.
 std::vector<std::string> ChannelsUnder(const ExrPart& part, const std::string& prefix) {
   std::vector<std::string> names;
   for (const auto& [name, type] : part.channels) {
     if (name.starts_with(prefix)) names.push_back(name);
   }
-  const bool gray = names == std::vector{prefix + "A", prefix + "Y"};
+  const bool colors =
+      std::ranges::count(names, prefix + 'R') + std::ranges::count(names, prefix + 'r') > 0;
+  const std::string_view order = colors ? "rgba" : "xyzuvwa";
   std::ranges::stable_sort(names, {}, [&](const std::string& name) {
-    return name.size() == prefix.size() + 1
-               ? std::string_view(gray ? "YA" : "RGBA").find(name.back())
-               : std::string_view::npos;
+    return name.size() == prefix.size() + 1 ? order.find(Lower(name).back())
+                                            : std::string_view::npos;
   });
   return names;
 }
@@ -234,6 +236,11 @@ std::vector<std::string> ChannelsOfKey(const ExrPart& part, const std::string& k
   return names;
 }
 
+Fault LackOfChannels(const std::string& key, const std::vector<std::string>& names) {
+  return {Reason::kMissing,
+          fmt::format("EXR has no channels \"{}\"; it has {}", key, fmt::join(names, ", "))};
+}
+
 Result<std::vector<std::string>> ChooseChannels(const ExrPart& part, const std::string& key,
                                                 Color color) {
   std::vector<std::string> names = ChannelsUnder(part, "");
@@ -241,8 +248,7 @@ Result<std::vector<std::string>> ChooseChannels(const ExrPart& part, const std::
   if (!key.empty()) {
     names = ChannelsOfKey(part, key);
     if (names.empty() || std::set(names.begin(), names.end()).size() < names.size())
-      return Fault{Reason::kMissing,
-                   fmt::format("EXR has no channels \"{}\"; it has {}", key, listed)};
+      return LackOfChannels(key, ChannelsUnder(part, ""));
   } else if (color != Color::kStored && names.size() > 1) {
     const bool gray = listed == "Y, A";
     if (!gray && !(listed + ',').starts_with("R, G, B,")) {
@@ -296,7 +302,13 @@ Decoded DecodeExr(FileBytes& file, const DecodeRequest& request) {
       if (key.empty() || field->pages || !ChannelsOfKey(parts[number], key).empty())
         pages.push_back(number);
     }
-    if (pages.empty()) pages = {0};
+    if (pages.empty()) {
+      std::vector<std::string> names;
+      for (const ExrPart& part : parts)
+        std::ranges::move(ChannelsUnder(part, ""), std::back_inserter(names));
+      decoded.arrays.push_back({key, LackOfChannels(key, names)});
+      continue;
+    }
     Decoded own = DecodePages(
         "EXR", std::ssize(pages), {request.path, {&field, 1}, request.limits, request.every_key},
         [&](std::int64_t page, Color color) {

@@ -70,6 +70,16 @@ bool SpacesThousandsBetweenTabs(std::span<const std::string_view> lines) {
   return any;
 }
 
+// Whether it looks like a list of points, as in "10 200; 30 400" or "10,20 300,40".
+bool MayListPairs(const TableLine& row, char separator) {
+  const auto spaced = [](std::string_view cell) {
+    return cell.find(' ') != std::string_view::npos && JoinThousands(cell);
+  };
+  const std::span<const std::string_view> cells = row.cells;
+  const bool inner = separator == ',' && cells.size() > 2;
+  return std::ranges::all_of(inner ? cells.subspan(1, cells.size() - 2) : cells, spaced);
+}
+
 // The last line shows the separator, since a title may have any.
 std::pair<std::vector<TableLine>, char> SplitTable(std::string_view text, bool may_take_tabs) {
   std::vector<std::string_view> lines =
@@ -159,6 +169,11 @@ bool NamesColumns(const TableLine& words, const TableLine& first_row, char separ
          });
 }
 
+Fault SpacesDoubt() {
+  return Ambiguity("has cells such as \"1 200\", which may be one number or two",
+                   "give the field its `columns`");
+}
+
 Fault DoubtHeader(const TableLine& line, const Field& field) {
   return Ambiguity(
       fmt::format("line {} has only words{}, where rows should start: \"{:.60}\"", line.number,
@@ -188,9 +203,7 @@ Result<Array> ReadNumberTable(const Array& file, const DecodeRequest& request,
         words, [&](const TableLine& row) { return std::ssize(row.cells) == width; });
     if (field.columns == width && width != std::ssize(lines.back().cells))
       std::tie(lines, separator) = std::pair(words, space);
-    if (even && !field.columns)
-      doubt = Ambiguity("has cells such as \"1 200\" between tabs, which may be one number or two",
-                        "give the field its `columns`");
+    if (even && !field.columns) doubt = SpacesDoubt();
   }
   const auto first = std::ranges::find_if(lines, [&, separator = separator](const TableLine& line) {
     return field.header == false || std::ranges::any_of(line.cells, [&](std::string_view cell) {
@@ -200,6 +213,11 @@ Result<Array> ReadNumberTable(const Array& file, const DecodeRequest& request,
   if (first != lines.begin() && !field.header &&
       (first == lines.end() || !NamesColumns(*std::prev(first), *first, separator)))
     doubt = DoubtHeader(lines[0], field);
+  const auto lists_pairs = [&, separator = separator](const TableLine& row) {
+    return MayListPairs(row, separator);
+  };
+  if (first != lines.end() && !field.columns && std::all_of(first, lines.end(), lists_pairs))
+    doubt = SpacesDoubt();
   if (first != lines.end()) return ParseRows({first, lines.end()}, separator, field, doubt);
   if (lines.empty() || field.columns == std::ssize(lines.back().cells)) return NoTableRows(field);
   return Doubt("holds words and no numbers, and `columns` does not show them to be a header",

@@ -79,6 +79,21 @@ std::optional<StoredLayout> ElementType(hid_t type) {
   return layout;
 }
 
+// libhdf5's own filters believe their settings, and would divide by zero or overrun a chunk.
+bool FilterFits(H5Z_filter_t id, std::span<const unsigned> settings, DType dtype,
+                const Shape& chunk) {
+  if (id == H5Z_FILTER_SZIP) {
+    // After its flags come the values in a block, the bits in a value, and the values in a row.
+    return settings.size() == 4 && settings[1] >= 2 && settings[1] <= 32 && settings[1] % 2 == 0 &&
+           settings[2] >= 1 && settings[2] <= 8 * SizeOf(dtype) && settings[3] >= 1 &&
+           settings[3] <= 128 * settings[1];
+  }
+  if ((id != H5Z_FILTER_NBIT && id != H5Z_FILTER_SCALEOFFSET) || IsComplex(dtype)) return true;
+  // These give the count of values third, and the size of one fifth.
+  return settings.size() > 4 && settings[4] == SizeOf(dtype) &&
+         std::uint64_t{settings[2]} * settings[4] == ByteSize(dtype, chunk);
+}
+
 // Nothing if there is one that only libhdf5 can undo.
 std::optional<std::vector<ChunkFilter>> OwnFilters(hid_t settings, const std::string& name,
                                                    DType dtype, const Shape& chunk) {
@@ -92,10 +107,8 @@ std::optional<std::vector<ChunkFilter>> OwnFilters(hid_t settings, const std::st
     const H5Z_filter_t id =
         Hdf5Checked(lib.H5Pget_filter2(settings, i, nullptr, &value_count, values.data(),
                                        label.size() - 1, label.data(), nullptr));
-    // These two have their own word on a chunk's count of values, and on the size of one.
-    if ((id == H5Z_FILTER_NBIT || id == H5Z_FILTER_SCALEOFFSET) && !IsComplex(dtype) &&
-        (values[4] != SizeOf(dtype) ||
-         std::uint64_t{values[2]} * values[4] != ByteSize(dtype, chunk)))
+    if (!FilterFits(id, std::span(values).first(std::min(value_count, values.size())), dtype,
+                    chunk))
       Damaged(name, "has a filter that does not fit its chunks");
     if ((id >= H5Z_FILTER_DEFLATE && id <= H5Z_FILTER_FLETCHER32) ||
         id == static_cast<int>(ChunkFilter::kLzf)) {

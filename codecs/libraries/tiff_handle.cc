@@ -80,7 +80,7 @@ Fault TiffHandle::Complaint() const {
             "TIFF needs more memory than limits.decoded_bytes allows: " + complaint_};
   if (says("not supported") || says("cannot handle different") || says("can not handle") ||
       says("not configured") || says("not implemented") || says("precision") ||
-      says("must be 1 for"))
+      says("must be 1 for") || says("unsupported jpeg"))
     return {Reason::kUnsupported, "TIFF is of a kind that libtiff does not decode: " + complaint_};
   return {Reason::kCorrupt, "TIFF is damaged" + (complaint_.empty() ? "" : ": " + complaint_)};
 }

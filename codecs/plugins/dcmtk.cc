@@ -89,6 +89,8 @@ __attribute__((constructor)) void SetUp() {
   DcmRLEDecoderRegistration::registerCodecs();
   // Some writers name a syntax with types, and leave the types out.
   dcmAcceptUnexpectedImplicitEncoding.set(OFTrue);
+  // Others call the type of a known tag unknown.
+  dcmEnableUnknownVRConversion.set(OFTrue);
   // This reads the dictionary of tags.
   dcmDataDict.isDictionaryLoaded();
 }
@@ -310,7 +312,11 @@ void ReadRescale(DcmDataset& data, const Layout& layout, PluginJob& job) {
     for (const auto& [tag, neutral] :
          {std::pair(DCM_RescaleSlope, 1.0), std::pair(DCM_RescaleIntercept, 0.0)}) {
       OFString text;
-      item.findAndGetOFString(tag, text);
+      if (DcmElement* element = nullptr; item.findAndGetElement(tag, element).good()) {
+        // DCMTK would give the bytes of another type as digits.
+        if (!element->isaString()) Unsupported("a rescale that is not written as text");
+        element->getOFString(text, 0);
+      }
       any |= !text.empty();
       numbers.push_back(neutral);
       // DCMTK's own parser may be off by a bit, and stops at a stray letter.

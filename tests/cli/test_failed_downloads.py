@@ -55,6 +55,17 @@ def test_check_rejects_each_under_each_name(cli):
     assert rejected(cli) == names
 
 
+@pytest.mark.parametrize("reply", [b"Entry not found", b'{\n "error": "Rate limit exceeded"\n}\n'])
+def test_a_servers_words_are_rejected_where_no_text_belongs(cli, reply):
+    names = {
+        write(f"a.{ending}", reply) for ending in ("parquet", "tar.gz", "h5", "dcm", "pt", "mp3")
+    }
+    for name in "a.json", "a.txt", "a.jsonl", "a.log", "a.bin":
+        write(name, reply)
+    write("paths.pth", b"/opt/tools\n")
+    assert rejected(cli) == names
+
+
 def test_the_same_bytes_pass_where_the_name_allows_them(cli):
     for name in "a.jsonl", "a.csv", "a.txt", "a.bin", "_SUCCESS", "a.lock", "__init__.py":
         write(name, b"")

@@ -3,11 +3,15 @@ import json
 from pathlib import Path
 
 import h5py
+import imagecodecs
 import numpy as np
+import OpenEXR
 import pytest
 import real_formats
+import sureload
 import tifffile
 import yaml
+from medical_files import write_dicom
 from PIL import Image
 
 RNG = np.random.default_rng(0)
@@ -275,3 +279,25 @@ def test_hdf5_and_tiff_bands_are_drafted(infer, cli):
 def test_numbers_after_a_header_are_not_raw(infer, header):
     write("{}.ten", lambda _: header + RNG.normal(size=800).tobytes())
     assert infer()[0]["ten"]["format"] == "bytes"
+
+
+@pytest.mark.parametrize("ending", ["exr", "jp2", "dcm"])
+def test_layers_bands_and_scans_are_drafted_as_stored_images(cli, ending):
+    Path("data").mkdir()
+    bands = np.random.default_rng(0).integers(0, 4000, (3, 20, 30, 5), "u2")
+    for number, pixels in enumerate(bands):
+        path = f"data/{number}.{ending}"
+        if ending == "exr":
+            OpenEXR.File({}, {f"pass.{i}": pixels[..., i].astype("f4") for i in range(5)}).write(
+                path
+            )
+        elif ending == "jp2":
+            Path(path).write_bytes(imagecodecs.jpeg2k_encode(pixels, planar=False))
+        else:
+            write_dicom(path, pixels[None, ..., 0].copy())
+    draft = cli("infer", "data").stdout
+    assert "role: image" in draft
+    Path("spec.yaml").write_text(draft)
+    (batch,) = sureload.Loader("spec.yaml", 3, log=None)
+    (values,) = batch.values()
+    np.testing.assert_array_equal(values, bands[..., 0] if ending == "dcm" else bands)

@@ -93,6 +93,17 @@ def test_bits_above_a_samples_own_are_left_out(dtype):
     same(decode("a.dcm", color="stored"), expected)
 
 
+def test_tags_whose_type_is_called_unknown_keep_their_values():
+    pixels = noise(np.random.default_rng(0), (1, 4, 4), "u2")
+    write_dicom("a.dcm", pixels, RescaleSlope="2", RescaleIntercept="-1")
+    data = Path("a.dcm").read_bytes()
+    for tag in b"(\0R\x10DS", b"(\0S\x10DS", b"(\0\x10\0US":
+        assert data.count(tag + b"\2\0") == 1
+        data = data.replace(tag + b"\2\0", tag[:4] + b"UN\0\0\2\0\0\0")
+    Path("a.dcm").write_bytes(data)
+    same(decode("a.dcm", color="stored"), pixels[0] * 2.0 - 1)
+
+
 def test_each_frame_of_an_enhanced_image_has_its_own_rescale():
     def group(slope):
         outer, inner = pydicom.Dataset(), pydicom.Dataset()

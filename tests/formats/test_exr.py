@@ -73,12 +73,19 @@ def test_a_key_picks_channels_or_a_layer():
     assert refusal("a.exr", key="normal").reason == "missing"
 
 
+@pytest.mark.parametrize("order", ["XYZW", "UVA", "rgba", "RGBAZ"])
+def test_a_layers_channels_come_in_their_usual_order(order):
+    write(part({f"pass.{name}": np.full((2, 2), i, "f4") for i, name in enumerate(order)}))
+    assert decode("a.exr", key="pass")[0, 0].tolist() == list(range(len(order)))
+
+
 def test_parts_are_pages_unless_the_key_tells_them_apart():
     rng = np.random.default_rng(0)
     write(*(part({name: noise(rng, (5, 7), "f4")}, name=name) for name in "YZ"))
     with pytest.raises(sureload.SpecError, match="pages: all"):
         decode("a.exr")
     same(decode("a.exr", key="Z"), read("Z", 1))
+    assert "it has Y, Z" in str(refusal("a.exr", key="X"))
     check("a.exr", np.stack([read("Y"), read("Z", 1)]), color="stored", pages="all")
 
 

@@ -75,3 +75,14 @@ def test_a_file_with_every_kind_of_object_is_sound(cli, libver, options):
     for key in "records", "texts", "lists", "places", "outside", "far/away/x":
         assert refusal("a.h5", key=key).reason == "unsupported"
     assert "none rejected" in cli("check", ".").stdout
+
+
+@pytest.mark.parametrize("shape", [(8,), (3, 5), (30, 40), (5000,), (2, 9000)])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+def test_the_settings_that_libhdf5_gives_its_own_filters_pass(shape, dtype):
+    values = np.resize(VALUES % 100, shape).astype(dtype)
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("szip", data=values, chunks=shape, compression="szip")
+        file.create_dataset("scaled", data=values, chunks=shape, scaleoffset=0)
+    for key in "szip", "scaled":
+        same(decode("a.h5", key=key), values)

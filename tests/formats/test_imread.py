@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import sureload
+import tifffile
 from decoding import decode, noise, same
 from PIL import Image
 from real_formats import picture
@@ -100,3 +101,11 @@ def test_floats_come_only_with_a_flag_that_keeps_them(name):
     same(sureload.imread(name, cv2.IMREAD_UNCHANGED), expected)
     with pytest.raises(sureload.BadSample, match="IMREAD_UNCHANGED"):
         sureload.imread(name)
+
+
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+def test_a_tiff_of_deep_planes_gives_its_values_where_opencv_would_not(dtype):
+    pixels = DEEP.astype(dtype)
+    tifffile.imwrite("a.tif", pixels.transpose(2, 0, 1), photometric="rgb", planarconfig="separate")
+    for flags in cv2.IMREAD_UNCHANGED, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH:
+        same(sureload.imread("a.tif", flags), pixels[..., ::-1])

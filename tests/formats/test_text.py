@@ -189,6 +189,15 @@ def test_a_space_between_thousands_is_part_of_the_number(mark, separator, point)
     same(decode("a.txt", format="table"), [[1200, 3], [-45000.5, 1234567]])
 
 
+@pytest.mark.parametrize(
+    "text", ["100,200 300,400", "10 200, 30 400", "10 200; 30 400\n1 000;2 000"]
+)
+def test_what_may_be_a_list_of_points_is_not_taken_for_thousands(text):
+    Path("a.txt").write_text(text + "\n")
+    with pytest.raises(sureload.SpecError, match="one number or two"):
+        decode("a.txt", format="table")
+
+
 def test_spaces_between_tabs_that_could_part_cells_need_columns():
     Path("a.txt").write_text("1 200\t3\n4 500\t6\n")
     with pytest.raises(sureload.SpecError, match="columns"):

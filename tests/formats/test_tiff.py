@@ -227,3 +227,9 @@ def test_a_tiny_file_gets_gigabytes_only_from_a_raised_limit():
     error = refusal("a.tif", color="stored")
     assert (error.reason, "a file of only" in str(error)) == ("too_large", True)
     assert decode("a.tif", color="stored", limits={"decoded_bytes": "16GiB"}).shape == (6144, 6144)
+
+
+def test_lossless_jpeg_that_libjpeg_lacks_is_unsupported():
+    pixels = noise(np.random.default_rng(0), (16, 16), "u1")
+    tifffile.imwrite("a.tif", pixels, compression="jpeg", compressionargs={"lossless": True})
+    assert refusal("a.tif").reason == "unsupported"

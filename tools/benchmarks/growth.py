@@ -74,9 +74,8 @@ def main() -> None:
             files_in_one_field,
         ):
             few, many = seconds(work, count), seconds(work, 10 * count)
-            print(
-                f"{work.__name__.replace('_', ' '):28}{few:6.2f} s{many:7.2f} s{many / few:5.0f} times"
-            )
+            name = work.__name__.replace("_", " ")
+            print(f"{name:28}{few:6.2f} s{many:7.2f} s{many / few:5.0f} times")
 
 
 if __name__ == "__main__":

@@ -241,7 +241,7 @@ class _Translator:
                 if t.dtype == torch.float32 and (self.scaled or getattr(t, "scale", True)):
                     self.scaled = True
                 elif t.dtype != torch.uint8 or self.scaled:
-                    raise Obstacle(f"{name} does not scale to torch.float32")
+                    raise Obstacle(f"{name} is other than a scaling to torch.float32")
             case "Normalize" if self.scaled:
                 self.widened_by = name
                 statistics = _given(t, "mean", "std").items()

@@ -53,16 +53,19 @@ bool ShareSizes(const Family& family, const Family& other, Reader& reader) {
 }
 
 struct ImageSurvey : Survey {
-  void AddImage(const Array& image, const FileCodec* codec) {
+  void AddImage(const Array& image, const Array& file) {
+    const FileCodec* codec = Sniff(file.bytes());
     constexpr std::size_t kMostClasses = 64;
     Add(image);
     const Shape& shape = image.shape();
-    as_rgb.layouts.Add({image.dtype(), {shape[0], shape[1], 3}});
+    const bool several = shape.size() == 3 && shape[2] != 3;
+    const Result<Array> rgb = several || codec == &kExrCodec ? Decode(file, "", {}, {}) : image;
+    if (rgb.ok()) as_rgb.layouts.Add({rgb.value().dtype(), {shape[0], shape[1], 3}});
+    scans += codec == &kDicomCodec && shape.size() == 2 ? 1 : 0;
     lossy += codec != nullptr && codec->image && codec->image->lossy ? 1 : 0;
-    banded += shape.size() == 3 && codec == &kTiffCodec &&
-                      (shape[2] != 3 || image.dtype() != DType::kUint8)
-                  ? 1
-                  : 0;
+    const bool deep_bands =
+        shape.size() == 3 && codec == &kTiffCodec && (several || image.dtype() != DType::kUint8);
+    banded += deep_bands || !rgb.ok() ? 1 : 0;
     if (shape.size() != 2) return;
     VisitScalar(image.dtype(), [&]<typename T>(T) {
       const auto set =
@@ -83,6 +86,8 @@ struct ImageSurvey : Survey {
   std::int64_t lossy = 0;
   // Files whose bands are no plain colours.
   std::int64_t banded = 0;
+  // Gray DICOM images.
+  std::int64_t scans = 0;
   // Images that are nearly all zero.
   std::int64_t sparse = 0;
   // Images with few distinct values, and how many of those have each value.
@@ -138,7 +143,7 @@ void DraftImage(const Family& family, bool alone, const std::string& axes,
     FileBytes bytes(file);
     const Decoded decoded = Decode(bytes, {"", {&fields, 1}, {}});
     if (!decoded.For(0).ok() || decoded.For(0).value().shape().size() < 2) continue;
-    survey.AddImage(decoded.For(0).value(), Sniff(file.bytes()));
+    survey.AddImage(decoded.For(0).value(), file);
     paged += decoded.NamedFor(0).doubt ? 1 : 0;
     turned += decoded.traits.orientation != 1 ? 1 : 0;
   }
@@ -149,7 +154,7 @@ void DraftImage(const Family& family, bool alone, const std::string& axes,
   draft.aspect = static_cast<double>(usual[1]) / static_cast<double>(usual[0]);
   if (paged > 0)
     lines.push_back(
-        fmt::format("pages: 0  # guess: {} of those read hold several; `all` stacks a TIFF's",
+        fmt::format("pages: 0  # guess: {} of those read hold several; `all` stacks pages",
                     Count(paged, "file")));
   if (turned > 0)
     lines.push_back(
@@ -158,8 +163,10 @@ void DraftImage(const Family& family, bool alone, const std::string& axes,
   draft.role = Role::kMask;
   const auto [dtype, rank] = survey.form();
   const bool may_be_mask = !alone || HasWord(family.name, {"mask", "label", "seg", "semantic"});
-  if (2 * survey.banded > count) {
-    lines.emplace_back("color: stored  # every band, as these are no plain colours");
+  if (2 * survey.banded > count || (2 * survey.scans > count && 2 * survey.flat <= count)) {
+    lines.emplace_back(2 * survey.banded > count
+                           ? "color: stored  # every band, as these are no plain colours"
+                           : "color: stored  # one channel, in the scanner's units");
     draft.role = Role::kImage;
     DescribeValues(survey, lines, UsualRange(survey.extents));
   } else if (rank == 2 && (dtype != DType::kUint8 || HasWord(family.name, {"depth"}))) {
