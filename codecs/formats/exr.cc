@@ -35,6 +35,8 @@ struct ExrPart {
   /// Each one's type, by its name.
   std::map<std::string, std::uint64_t> channels;
   Region window;
+  /// The data window and the display window, which vouch for each other if they are alike.
+  std::set<std::string> windows;
   std::uint64_t compression = 0;
   bool tiled = false;
   /// Of a chunk.
@@ -78,6 +80,7 @@ ExrPart ReadExrHeader(Probe& file, std::uint64_t& at, bool tiled) {
     if (!file.Require(at += 4, size)) break;
     if (name == "channels") ReadExrChannels(file, at, part);
     if (name == "compression") part.compression = file.Number(at, 1);
+    if (name == "dataWindow" || name == "displayWindow") part.windows.emplace(file.Peek(at, 16));
     if (name == "dataWindow") {
       part.window = {SignedAt(file, at + 4), SignedAt(file, at),
                      SignedAt(file, at + 12) - SignedAt(file, at + 4) + 1,
@@ -174,8 +177,47 @@ Bytes HuffmanCodesOf(ByteView chunk, std::uint64_t compression) {
                                                : Bytes();
 }
 
-// OpenEXR 3.1 does not compare what these compressions give with what the pixels need. Deflate
-// has a checksum, so only the header can be wrong there, and the outer chunks show that.
+// How many values the codes stand for. They follow a table of each symbol's length.
+std::uint64_t CountHuffmanValues(Bytes codes) {
+  constexpr int kLongest = 58;
+  constexpr std::uint64_t kLongGap = 63;
+  const ByteView view{codes};
+  std::uint64_t bit = 160;
+  const auto take = [&](int count) {
+    std::uint64_t value = 0;
+    for (; count > 0; --count, ++bit) value = value << 1 | (view.U8(bit / 8) >> (7 - bit % 8) & 1);
+    return value;
+  };
+  std::array<std::uint64_t, kLongest + 1> symbols{};
+  // The last symbol repeats the value before it.
+  std::uint64_t repeat_length = 0;
+  for (auto symbol = view.U32(0); symbol <= std::min<std::int64_t>(view.U32(4), 1 << 16);
+       ++symbol) {
+    repeat_length = take(6);
+    if (repeat_length <= kLongest) ++symbols.at(repeat_length);
+    if (repeat_length > kLongest)
+      symbol +=
+          static_cast<int>(repeat_length == kLongGap ? take(8) + 5 : repeat_length - kLongest);
+  }
+  // Longer codes have the lower numbers.
+  std::array<std::uint64_t, kLongest + 1> first{};
+  for (int length = kLongest - 1; length > 0; --length)
+    first.at(length) = (first.at(length + 1) + symbols.at(length + 1)) / 2;
+  bit = (bit + 7) / 8 * 8;
+  std::uint64_t values = 0;
+  for (const auto end = std::min(bit + view.U32(12), 8 * codes.size()); bit < end;) {
+    std::uint64_t code = take(1);
+    std::uint64_t length = 1;
+    for (; length < kLongest && (symbols.at(length) == 0 || code < first.at(length)); ++length)
+      code = code << 1 | take(1);
+    values +=
+        length == repeat_length && code == first.at(length) + symbols.at(length) - 1 ? take(8) : 1;
+  }
+  return values;
+}
+
+// OpenEXR 3.1 does not compare what some compressions give with what the pixels need. A wrong size
+// in the header shows in the outer chunks, so the costly counts are made only there.
 bool ChunksFitPixels(Bytes file, const ExrPart& part) {
   std::uint64_t pixel = 0;
   for (const auto& [name, type] : part.channels) pixel += type == kExrHalf ? 2 : 4;
@@ -186,8 +228,13 @@ bool ChunksFitPixels(Bytes file, const ExrPart& part) {
     if (chunk.data.length >= needed || part.compression == kExrNone)
       return chunk.data.length == needed;
     constexpr std::size_t kMostZeros = 256;
-    if (part.compression > kExrZip)
-      return LongestRunOfZeros(HuffmanCodesOf(data, part.compression)) <= kMostZeros;
+    const bool outer = &chunk == &part.chunks.front() || &chunk == &part.chunks.back();
+    if (part.compression > kExrZip) {
+      const Bytes codes = HuffmanCodesOf(data, part.compression);
+      const bool counts = part.compression == kExrPiz && outer && part.windows.size() > 1;
+      return LongestRunOfZeros(codes) <= kMostZeros &&
+             (!counts || 2 * CountHuffmanValues(codes) == needed);
+    }
     if (part.compression == kExrRle) {
       std::uint64_t size = 0;
       for (std::uint64_t at = 0; at < chunk.data.length;) {
@@ -197,7 +244,6 @@ bool ChunksFitPixels(Bytes file, const ExrPart& part) {
       }
       return size == needed;
     }
-    const bool outer = &chunk == &part.chunks.front() || &chunk == &part.chunks.back();
     if (!outer) return true;
     if (needed / kMostDeflateRatio > chunk.data.length) return false;
     const Array room(DType::kBytes, {static_cast<std::int64_t>(needed)});

@@ -326,6 +326,7 @@ void Hdf5Structure::CheckChunkNode(std::uint64_t address, const Object& object,
          "a node has too many entries or levels");
   for (node.Take(2UL * address_size_); count > 0; --count) {
     const std::uint64_t size = node.Take(8).Number(4);
+    Demand(size > 0 || level > 0, "a chunk has no size");
     for (const std::uint64_t side : object.chunk)
       Demand(node.Number(8) % side == 0, "its chunks do not fit its shape");
     const std::uint64_t child = node.Number(address_size_);

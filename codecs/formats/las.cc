@@ -110,11 +110,12 @@ bool LeavesBounds(const PointCloud& cloud, ByteView header) {
 }
 
 // LASzip crashes on more items than their record holds, on an item that the compressor has no
-// coder for, and unless the first item alone is the point itself.
+// coder for, and unless the point itself comes first and extra bytes come last.
 bool HasSoundItems(Probe& probe) {
   constexpr std::uint64_t kLayeredCompressor = 3;
   constexpr std::uint64_t kFirstLayeredItem = 10;
   constexpr std::uint64_t kPointItem = 6;
+  constexpr std::uint64_t kLayeredExtraItem = 14;
   const auto [settings, size] = FindLasRecord(probe, "laszip encoded", 22204);
   if (size < kFirstLazItem) return false;
   const std::uint64_t first = settings + kFirstLazItem;
@@ -124,8 +125,9 @@ bool HasSoundItems(Probe& probe) {
   for (std::uint64_t at = first; at < end && compressor != 0; at += kLazItem) {
     const bool layered = probe.Number(at, 2) >= kFirstLayeredItem;
     const bool point = probe.Number(at, 2) == (layered ? kFirstLayeredItem : kPointItem);
+    const bool extra = probe.Number(at, 2) == (layered ? kLayeredExtraItem : 0);
     if (probe.Number(at + 4, 2) == 0 || layered != (compressor == kLayeredCompressor) ||
-        point != (at == first))
+        point != (at == first) || (extra && at + kLazItem < end))
       return false;
   }
   return true;

@@ -45,6 +45,7 @@ def test_openexrs_files(seed):
             compression,
             tile=pick(rng, None, (16, 24)),
             dataWindow=(corner, corner + np.array(shape[::-1], "i4") - 1),
+            displayWindow=(np.zeros(2, "i4"), np.full(2, 80, "i4")),
             lineOrder=pick(rng, OpenEXR.INCREASING_Y, OpenEXR.DECREASING_Y),
         )
     )
@@ -57,6 +58,17 @@ def test_openexrs_files(seed):
     check("a.exr", expected, color="stored")
     planes = expected.reshape(*shape, -1)
     same(decode("a.exr"), planes[..., :3] if len(names) > 2 else planes[..., [0, 0, 0]])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_piz_is_counted_rightly_where_no_second_window_vouches_for_its_size(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.geometric(pick(rng, 0.001, 0.1, 0.9, 1), (*rng.integers(20, 200, 2), 2)).astype(
+        "f2"
+    )
+    screen = np.zeros(2, "i4"), np.full(2, 300, "i4")
+    write(part({"U": values[..., 0], "V": values[..., 1]}, "PIZ", displayWindow=screen))
+    same(decode("a.exr", color="stored"), values)
 
 
 def test_a_key_picks_channels_or_a_layer():
@@ -98,10 +110,10 @@ def test_a_zeroed_page_is_rejected(compression):
     assert (error.reason, "a.exr" in str(error)) == ("corrupt", True)
 
 
-@pytest.mark.parametrize("compression", ["NO", "RLE", "ZIPS", "ZIP"])
-@pytest.mark.parametrize("corner", [(47, 39), (15, 39), (31, 43), (31, 35)])
+@pytest.mark.parametrize("compression", COMPRESSIONS[:8])
+@pytest.mark.parametrize("corner", [(47, 39), (1055, 39), (15, 39), (31, 43), (31, 35)])
 def test_a_damaged_size_is_rejected(compression, corner):
-    write(part({"Y": smooth(np.random.default_rng(0), (40, 32), "f4")}, compression))
+    write(part({"Y": smooth(np.random.default_rng(0), (40, 32), "f2")}, compression))
     window = b"dataWindow\0box2i\0" + struct.pack("<3i", 16, 0, 0)
     data = Path("a.exr").read_bytes()
     Path("a.exr").write_bytes(
