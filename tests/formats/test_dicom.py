@@ -1,6 +1,7 @@
 import warnings
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -66,6 +67,12 @@ def test_the_files_that_come_with_pydicom():
             same(ours, expected)
         compared.append(path)
     assert len(compared) > 45
+
+
+def test_a_jpeg_2000_that_miscounts_its_tile_parts_loses_none():
+    path = ITS_OWN[0].with_stem("GDCMJ2K_TextGBR")
+    stream = pydicom.encaps.get_frame(pydicom.dcmread(path).PixelData, 0, number_of_frames=1)
+    same(decode(path), imagecodecs.jpeg2k_decode(stream))
 
 
 @pytest.mark.parametrize(
