@@ -62,7 +62,8 @@ bool SpacesThousandsBetweenTabs(std::span<const std::string_view> lines) {
   for (const std::string_view line : lines) {
     if (line.find(' ') == std::string_view::npos) continue;
     for (const std::string_view cell : SplitCells(line, '\t')) {
-      if (cell.find(' ') == std::string_view::npos || !ParseNumber(Words(cell).back())) continue;
+      const std::vector<std::string_view> words = Words(cell);
+      if (words.size() < 2 || !ParseNumber(words.back())) continue;
       if (cell.size() == line.size() || !JoinThousands(cell)) return false;
       any = true;
     }

@@ -34,8 +34,11 @@ __attribute__((visibility("default"))) boolean jpeg_start_decompress(j_decompres
   return done;
 }
 
-__attribute__((visibility("default"))) JDIMENSION jpeg_read_scanlines(j_decompress_ptr cinfo, JSAMPARRAY scanlines, JDIMENSION max_lines) {
-  if (DecodeUnitOf(cinfo) != original) std::fprintf(stderr, "changed at width %u\n", cinfo->image_width);
+__attribute__((visibility("default"))) JDIMENSION jpeg_read_scanlines(j_decompress_ptr cinfo,
+                                                                      JSAMPARRAY scanlines,
+                                                                      JDIMENSION max_lines) {
+  if (DecodeUnitOf(cinfo) != original)
+    std::fprintf(stderr, "changed at width %u\n", cinfo->image_width);
   if (std::getenv("OTHER_LIBJPEG") != nullptr) DecodeUnitOf(cinfo) = original;
   return Real<decltype(jpeg_read_scanlines)>("jpeg_read_scanlines")(cinfo, scanlines, max_lines);
 }

@@ -371,7 +371,7 @@ std::vector<FuzzTarget> DecoderTargets() {
        [](const std::string& bytes) {
          DecodeAs(bytes, {.format = Format::kTable, .names = {"Car"}});
        },
-       {"a b\nCar 1.5\n0 -2e3 # c\n", "\"Car\";0,5;\r1;;\r"}},
+       {"a b\nCar 1.5\n0 -2e3 # c\n", "\"Car\";0,5;\r1;;\r", "\"  \"\t1 200\n3\t4\n"}},
   };
 }
 
