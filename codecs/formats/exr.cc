@@ -77,7 +77,8 @@ ExrPart ReadExrHeader(Probe& file, std::uint64_t& at, bool tiled) {
   for (std::string name; !(name = TakeExrName(file, at)).empty() && file.whole();) {
     const std::string type = TakeExrName(file, at);
     const std::uint64_t size = file.Number(at, 4);
-    if (!file.Require(at += 4, size)) break;
+    at += 4;
+    if (!file.Require(at, size)) break;
     if (name == "channels") ReadExrChannels(file, at, part);
     if (name == "compression") part.compression = file.Number(at, 1);
     if (name == "dataWindow" || name == "displayWindow") part.windows.emplace(file.Peek(at, 16));
@@ -205,7 +206,8 @@ std::uint64_t CountHuffmanValues(Bytes codes) {
     first.at(length) = (first.at(length + 1) + symbols.at(length + 1)) / 2;
   bit = (bit + 7) / 8 * 8;
   std::uint64_t values = 0;
-  for (const auto end = std::min(bit + view.U32(12), 8 * codes.size()); bit < end;) {
+  const std::uint64_t end = std::min(bit + view.U32(12), 8 * codes.size());
+  while (bit < end) {
     std::uint64_t code = take(1);
     std::uint64_t length = 1;
     for (; length < kLongest && (symbols.at(length) == 0 || code < first.at(length)); ++length)

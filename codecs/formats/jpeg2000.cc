@@ -157,7 +157,7 @@ Result<Array> ColorsOfJpeg2000(const Jpeg2000Image& image) {
                  fmt::format("JPEG 2000 has {}, with no plain colours; use `color: stored`",
                              Count(channels, "band"))};
   }
-  const Array levels = ToUnsignedRange(image.pixels, image.bits);
+  Array levels = ToUnsignedRange(image.pixels, image.bits);
   if (image.ycc) YccToRgb(levels, static_cast<int>(8 * SizeOf(levels.dtype())));
   const std::span<std::uint8_t> ink = Scalars<std::uint8_t>(levels);
   for (std::size_t at = 0; image.cmyk && at < ink.size(); at += 4) {

@@ -74,7 +74,7 @@ class ComplaintAppender : public logging::Appender {
  protected:
   void append(const logging::spi::InternalLoggingEvent& event) override {
     if (Complaints::current == nullptr) return logging::Logger::getRoot().callAppenders(event);
-    const std::string text = event.getMessage();
+    const std::string& text = event.getMessage();
     if (text.starts_with("Corrupt JPEG") || text.starts_with("Premature end"))
       Complaints::current->lost_pixels = text;
   }
