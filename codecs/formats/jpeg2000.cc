@@ -139,7 +139,7 @@ Array ToUnsignedRange(const Array& pixels, int bits) {
   return VisitScalar(pixels.dtype(), [&]<typename T>(T) {
     if constexpr (std::is_integral_v<T>) {
       using Level = std::make_unsigned_t<T>;
-      const Array levels = pixels.View(DTypeOf<Level>(), pixels.shape());
+      Array levels = pixels.View(DTypeOf<Level>(), pixels.shape());
       const int spare = static_cast<int>(8 * sizeof(T)) - bits;
       const Level sign = std::is_signed_v<T> ? Level{1} << (8 * sizeof(T) - 1) : 0;
       for (Level& level : Scalars<Level>(levels)) level = static_cast<Level>(level << spare) ^ sign;
