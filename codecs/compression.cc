@@ -131,7 +131,7 @@ Result<Array> GunzipStream(Bytes whole, const Limits& limits,
     if (status == Z_MEM_ERROR) throw std::bad_alloc();
     if (status == Z_BUF_ERROR) return Fault{Reason::kTruncated, "gzip data ends early"};
     if (status == Z_STREAM_END) {
-      if (AsText(bytes).find_first_not_of('\0') == std::string_view::npos) break;
+      if (AllZeros(AsText(bytes))) break;
       if (bytes.size() > 2 && CompressionOf(bytes) != Compression::kGzip) {
         return WithForeignTail(
             {Reason::kCorrupt, "gzip data is damaged: other bytes follow its end"}, whole,

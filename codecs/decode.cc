@@ -48,8 +48,7 @@ std::string_view AdviceFor(std::string_view path, Bytes bytes) {
 
 Fault DescribeUndecoded(Bytes bytes, std::string_view path) {
   Fault fault = DescribeWrongFile(bytes, "an image, npy or other file that we decode");
-  if (AsText(bytes).find_first_not_of('\0') == std::string_view::npos || FindPlaceholder(bytes))
-    return fault;
+  if (AllZeros(AsText(bytes)) || FindPlaceholder(bytes)) return fault;
   Probe probe(bytes);
   if (const auto cut = ExamineStructure(probe, WithoutCompression(path)).fault) return *cut;
   const std::string_view advice = AdviceFor(path, bytes);

@@ -29,20 +29,17 @@ constexpr std::string_view kEndingsOfLines = "csv jsonl ndjson obj srt toml tsv 
 constexpr std::string_view kEndingsOfJson = "geojson gltf ipynb json";
 constexpr std::string_view kEndingsOfXml = "gpx kml svg urdf xml";
 
-bool IsZeros(std::string_view bytes) {
-  return bytes.find_first_not_of('\0') == std::string_view::npos;
-}
-
 // Whether it is a line of text, or a small JSON object, in the words with which servers refuse.
 bool IsErrorReply(std::string_view bytes) {
   constexpr std::array kWords = {"error",        "not found",         "denied",     "forbidden",
                                  "unauthorized", "too many requests", "expired",    "exceeded",
                                  "invalid ",     "restricted",        "unavailable"};
+  if (bytes.size() > 1024) return false;
   const std::string text = Lower(Trim(bytes));
   const auto printable = [](char c) {
     return (c >= ' ' && c <= '~') || c == '\n' || c == '\r' || c == '\t';
   };
-  return bytes.size() <= 1024 && std::ranges::all_of(text, printable) &&
+  return std::ranges::all_of(text, printable) &&
          (text.starts_with('{') || text.find('\n') == std::string::npos) &&
          std::ranges::any_of(
              kWords, [&](const char* word) { return text.find(word) != std::string::npos; });
@@ -60,13 +57,13 @@ std::optional<Fault> FindFailedDownload(Probe& file, std::string_view path) {
   const bool promised =
       lines || xml || ListsWord(kEndingsWithHeader, ending) || CodecNamedBy(path) != nullptr;
   std::string_view start = file.Peek(0, 4096);
-  if (promised && IsZeros(start)) start = file.Peek(0, kMostZeros);
+  if (promised && AllZeros(start)) start = file.Peek(0, kMostZeros);
   const Bytes bytes = std::as_bytes(std::span(start));
   if (auto fault = FindPointer(bytes)) return fault;
   // Raw values may be none, or all zero.
   if (NamesRawFile(path)) return FindPlaceholder(bytes);
   if (!promised || (lines && start.empty())) return std::nullopt;
-  if (IsZeros(start)) {
+  if (AllZeros(start)) {
     return start.size() == file.size()
                ? DescribeWrongFile(bytes, "")
                : Fault{Reason::kWrongFormat, "is all zeros for its first MiB"};

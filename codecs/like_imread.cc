@@ -57,6 +57,12 @@ Result<Array> ReadJpeg(Bytes bytes, int flags, const Limits& limits) {
   return components == 4 ? FromInk(part.value().pixels, gray) : part.value().pixels;
 }
 
+// From gray or RGB, with alpha.
+Array ToBgra(const Array& image) {
+  return PickChannels(image,
+                      image.shape()[2] == 2 ? std::vector{0, 0, 0, 1} : std::vector{2, 1, 0, 3});
+}
+
 Array ToEightBits(const Array& image, int bits) {
   const Array narrow(DType::kUint8, image.shape());
   VisitScalar(image.dtype(), [&]<typename T>(T) {
@@ -83,7 +89,7 @@ Result<Array> ReadPng(Bytes bytes, int flags, const Limits& limits) {
   Array image = result.value();
   const std::int64_t channels = image.shape().size() == 3 ? image.shape()[2] : 1;
   if (flags == kImreadUnchanged && channels % 2 == 0) {
-    image = PickChannels(image, channels == 2 ? std::vector{0, 0, 0, 1} : std::vector{2, 1, 0, 3});
+    image = ToBgra(image);
   } else {
     const bool stays_gray =
         gray || (channels == 1 && (flags == kImreadUnchanged || (flags & kColor) == 0));
@@ -118,8 +124,7 @@ Result<Array> ReadWithoutOpenCv(const FileCodec& codec, const Array& file, int f
   if (channels > 4)
     return Fault{Reason::kUnsupported,
                  fmt::format("has {} bands, and OpenCV takes 4 at most", channels)};
-  if (flags == kImreadUnchanged && channels % 2 == 0)
-    return PickChannels(image, channels == 2 ? std::vector{0, 0, 0, 1} : std::vector{2, 1, 0, 3});
+  if (flags == kImreadUnchanged && channels % 2 == 0) return ToBgra(image);
   if ((flags & kAnyDepth) == 0 && image.dtype() != DType::kUint8) {
     if (&codec != &kPfmCodec && (bits == 0 || image.dtype() != DType::kUint16)) {
       return Fault{Reason::kUnsupported,

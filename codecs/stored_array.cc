@@ -83,4 +83,9 @@ void UnpackBits(Bytes packed, std::size_t rows, std::size_t stride, int bits, co
   });
 }
 
+Bytes FillWithCopies(Bytes value, std::span<std::byte> to) {
+  for (std::size_t at = 0; at < to.size(); at += value.size()) std::ranges::copy(value, &to[at]);
+  return to;
+}
+
 }  // namespace sureload

@@ -30,4 +30,7 @@ void ToNativeOrder(const Array& array, std::endian order);
 /// integer that holds them. Each of the `rows` begins on a byte, `stride` bytes after the last.
 void UnpackBits(Bytes packed, std::size_t rows, std::size_t stride, int bits, const Array& out);
 
+/// Fills `to` with one value's bytes, as for a part that a file leaves out. Returns `to`.
+Bytes FillWithCopies(Bytes value, std::span<std::byte> to);
+
 }  // namespace sureload

@@ -32,9 +32,10 @@ Examination ExamineStructure(Probe& file, std::string_view path) {
   const bool piece = promised == nullptr && !EndingOf(path).empty() &&
                      NamesStructuredFile(path.substr(0, path.rfind('.')));
   if (piece) return {};
-  for (const FileCodec* codec : NamesRawFile(path) ? AllCodecs().first(0) : AllCodecs()) {
+  const bool raw = NamesRawFile(path);
+  for (const FileCodec* codec : AllCodecs()) {
     file.set_big_endian(false);
-    if (codec->probe != nullptr && codec->probe(file, codec == promised))
+    if (!raw && codec->probe != nullptr && codec->probe(file, codec == promised))
       return {true, file.Verdict(codec->name)};
   }
   constexpr std::uint64_t kSmallestFile = 8;

@@ -48,7 +48,7 @@ Fault DescribeWrongFile(Bytes bytes, std::string_view wanted) {
   if (bytes.empty()) return {Reason::kEmpty, "is empty (0 bytes)"};
   if (auto fault = FindPlaceholder(bytes)) return *fault;
   const std::string_view text = AsText(bytes);
-  if (text.find_first_not_of('\0') == std::string_view::npos) {
+  if (AllZeros(text)) {
     return {Reason::kWrongFormat,
             fmt::format("is all zeros ({}); it was allocated but never written",
                         ByteCount(text.size()))};

@@ -28,6 +28,10 @@ std::string_view TakeWord(std::string_view& text);
 bool ListsWord(std::string_view words, std::string_view word);
 /// True for empty text.
 bool AllDigits(std::string_view text);
+/// Whether each byte is 0. True for no bytes.
+inline bool AllZeros(std::string_view bytes) {
+  return bytes.find_first_not_of('\0') == std::string_view::npos;
+}
 
 /// The whole of `text` as a number, whatever the locale.
 std::optional<std::int64_t> ParseInteger(std::string_view text);

@@ -47,7 +47,6 @@ Decoded DecodeAvif(FileBytes& file, const DecodeRequest& request) {
   const Array pixels = ConvertColor(dim ? Stretch(stored, (1U << bits) - 1) : stored, field.color);
   Decoded decoded = Decoded::Only(Orient(pixels, field.exif == Exif::kApply ? orientation : 1));
   decoded.traits.orientation = orientation;
-
   if (animated) decoded.DoubtFrames(field);
   return decoded;
 }

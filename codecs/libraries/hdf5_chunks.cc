@@ -10,6 +10,7 @@
 
 #include "codecs/byte_view.h"
 #include "codecs/compression.h"
+#include "codecs/stored_array.h"
 #include "values/elements.h"
 
 namespace sureload {
@@ -80,11 +81,6 @@ Bytes UndoFilters(const StoredChunks& stored, const StoredChunk& chunk, DType dt
   return bytes;
 }
 
-Bytes Repeat(Bytes value, std::span<std::byte> to) {
-  for (std::size_t at = 0; at < to.size(); at += value.size()) std::ranges::copy(value, &to[at]);
-  return to;
-}
-
 // Copies row by row, and leaves out what hangs over the array's edge.
 void PlaceChunk(Bytes chunk, const Shape& shape, const Shape& corner, const Array& out) {
   const std::size_t item = SizeOf(out.dtype());
@@ -114,8 +110,9 @@ std::optional<Fault> AssembleChunks(const StoredChunks& stored, const Array& out
   const Shape room = {static_cast<std::int64_t>(size + 4 * stored.filters.size())};
   std::array buffers = {Array(DType::kBytes, room), Array(DType::kBytes, room)};
   for (const StoredChunk& chunk : stored.chunks) {
-    const Bytes plain = chunk.written ? UndoFilters(stored, chunk, out.dtype(), buffers)
-                                      : Repeat(chunk.bytes.bytes(), buffers[0].bytes().first(size));
+    const Bytes plain = chunk.written
+                            ? UndoFilters(stored, chunk, out.dtype(), buffers)
+                            : FillWithCopies(chunk.bytes.bytes(), buffers[0].bytes().first(size));
     if (plain.size() != size) {
       return Fault{
           Reason::kCorrupt,

@@ -43,7 +43,6 @@ struct LibHdf5 {
   SURELOAD_FUNCTION(H5Pget_filter2);
   SURELOAD_FUNCTION(H5Pget_layout);
   SURELOAD_FUNCTION(H5Pget_nfilters);
-
   SURELOAD_FUNCTION(H5Pset_fapl_core);
   SURELOAD_FUNCTION(H5Pset_file_image);
   SURELOAD_FUNCTION(H5Pset_file_image_callbacks);

@@ -1,4 +1,4 @@
-// Stands in for the readers of those that the build did not find.
+// Stands in for the readers of the libraries that the build did not find.
 
 #include "codecs/libraries/readers.h"
 

@@ -235,10 +235,7 @@ Result<Array> ReadTiffSamples(TiffHandle& tiff, const Limits& limits) {
                  : scratch.View(*dtype, shape);
     if (pieces.IsSparse(piece)) {
       if (!no_data.ok()) return no_data.fault();
-      const Bytes value = no_data.value().bytes();
-      const std::span<std::byte> to = samples.bytes();
-      for (std::size_t at = 0; at < to.size(); at += value.size())
-        std::ranges::copy(value, &to[at]);
+      FillWithCopies(no_data.value().bytes(), samples.bytes());
     } else {
       if (auto damage = pieces.Read(piece, (narrow ? packed : samples).bytes())) return damage;
       if (narrow) WidenSamples(packed.bytes(), bits, samples);

@@ -160,9 +160,7 @@ void ReadPlainFrames(DcmElement& element, const Layout& layout, PluginJob& job) 
   std::vector<std::byte> bytes(length);
   Require(element.getPartialValue(bytes.data(), 0, length));
   const auto rest = std::span(bytes).subspan((layout.frames * stored * layout.bits + 7) / 8);
-  const bool padding =
-      rest.size() <= 1 ||
-      (rest.size() <= 256 && std::ranges::count(rest, std::byte{0}) == std::ssize(rest));
+  const bool padding = rest.size() <= 1 || (rest.size() <= 256 && AllZeros(AsText(rest)));
   job.facts["spare"] = padding ? 0 : std::ssize(rest);
   std::byte* out = AllocatePixels(layout, floats, job);
   if (out == nullptr || layout.count == 0) return;

@@ -107,7 +107,6 @@ void Decode(PluginJob& job) {
   opj_image_t* made = nullptr;
   // It is strict by default. Asking for that would make 2.5.3 drop tile parts that are miscounted.
   const bool opened = opj_setup_decoder(codec.get(), &settings) != 0 &&
-
                       opj_read_header(stream.get(), codec.get(), &made) != 0;
   const Owned<opj_image_t> image(made, opj_image_destroy);
   if (!opened || opj_decode(codec.get(), stream.get(), image.get()) == 0 ||

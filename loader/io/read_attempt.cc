@@ -31,10 +31,6 @@ bool Opens(FileSystem& file_system, const std::string& whole) try {
   return false;
 }
 
-bool IsAllZeros(std::span<const std::byte> bytes) {
-  return AsText(bytes).find_first_not_of('\0') == std::string_view::npos;
-}
-
 }  // namespace
 
 void Reader::Attempt::Run(const Options& options, std::unique_ptr<File> file) {
@@ -171,7 +167,7 @@ void Reader::Attempt::Stream(const Options& options, File& file) {
 Probe::Fetch Reader::Attempt::VerifiedFetchFrom(File& file) {
   return [this, fetch = FetchFrom(file)](std::uint64_t offset, std::span<std::byte> out) {
     fetch(offset, out);
-    ranges_blank = ranges_blank && IsAllZeros(out);
+    ranges_blank = ranges_blank && AllZeros(AsText(out));
     if (blocks && !blocks->Verify(offset, out, size, fetch, damage)) blocks.reset();
   };
 }
@@ -218,7 +214,7 @@ void Reader::Attempt::Deliver(FileRead& file) {
 }
 
 bool Reader::Attempt::blank() const {
-  return bytes ? IsAllZeros(bytes->bytes()) : taken == Take::kRanges && ranges_blank;
+  return bytes ? AllZeros(AsText(bytes->bytes())) : taken == Take::kRanges && ranges_blank;
 }
 
 void Reader::Attempt::Verify(const std::optional<ManifestEntry>& expected) {

@@ -108,7 +108,7 @@ class Scanner {
   }
 
   void Take(const std::string& block) {
-    const bool zeros = block.find_first_not_of('\0') == std::string::npos;
+    const bool zeros = AllZeros(block);
     // Among damaged bytes, a checksum alone would match too often.
     if (zeros || !IsHeader(block) || (damaged_ && block.compare(257, 5, "ustar") != 0)) {
       if (offset_ == 0) placeholder_ = FindPlaceholder(std::as_bytes(std::span(block)));
