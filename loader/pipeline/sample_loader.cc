@@ -55,8 +55,8 @@ class SampleLoader::Impl {
 
   void Stop() {
     {
-      const std::scoped_lock lock(door_->mutex);
-      door_->open = false;
+      const std::scoped_lock lock(lifetime_->mutex);
+      lifetime_->alive = false;
     }
     pool_.stop();
     for (std::thread& thread : threads_) thread.join();
@@ -98,18 +98,18 @@ class SampleLoader::Impl {
   };
 
   // Calls of the user's function may end after the loader has.
-  struct Door {
+  struct Lifetime {
     std::mutex mutex;
-    bool open = true;
+    bool alive = true;
   };
 
   void Map(const std::shared_ptr<Job>& job) {
     MapTask task = job->map.TaskFor(job->request.sample);
     task.wanted = job->request.wanted;
-    task.done = [this, job, door = door_](MapResult result) {
-      const std::scoped_lock lock(door->mutex);
+    task.done = [this, job, lifetime = lifetime_](MapResult result) {
+      const std::scoped_lock lock(lifetime->mutex);
       job->mapped = std::move(result);
-      if (door->open) Queue(job);
+      if (lifetime->alive) Queue(job);
     };
     dataset_.map->queue.Push(std::move(task), job->request.urgent);
   }
@@ -259,7 +259,7 @@ class SampleLoader::Impl {
 
   const Dataset& dataset_;
   bool nothing_to_decode_ = true;
-  std::shared_ptr<Door> door_ = std::make_shared<Door>();
+  std::shared_ptr<Lifetime> lifetime_ = std::make_shared<Lifetime>();
   std::mutex mutex_;
   std::deque<std::function<void()>> posted_;
   std::deque<std::shared_ptr<Job>> ready_;

@@ -42,7 +42,7 @@ bool ShowsTheFile(const HttpReply& reply) {
 HttpFileSystem::HttpFileSystem(const Spec& spec)
     : root(spec.root.substr(0, spec.root.find_last_not_of('/') + 1)),
       client(spec.io.timeout),
-      patience(spec.io, root),
+      throttle(spec.io, root),
       limits_(spec.limits),
       redirects_(root, BearerHeader(spec)) {}
 
@@ -92,7 +92,7 @@ HttpReply HttpFileSystem::AskForStoredBytes(const std::string& path, HttpRequest
 
 HttpReply HttpFileSystem::Send(const std::string& path, const HttpRequest& request) {
   const auto send = [&](bool again) { return AskForStoredBytes(path, request, again); };
-  return patience.Send(path, send, [&] { return ServesAnother(path); });
+  return throttle.Send(path, send, [&] { return ServesAnother(path); });
 }
 
 std::string HttpFileSystem::LastGoodPath() {

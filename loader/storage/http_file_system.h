@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "loader/storage/http_client.h"
-#include "loader/storage/patience.h"
 #include "loader/storage/redirects.h"
 #include "loader/storage/remote_file.h"
+#include "loader/storage/throttle_backoff.h"
 #include "sureload/file_system.h"
 #include "sureload/spec.h"
 
@@ -52,7 +52,7 @@ class HttpFileSystem : public FileSystem {
 
   const std::string root;
   HttpClient client;
-  Patience patience;
+  ThrottleBackoff throttle;
 
  private:
   /// Sends the request once, and forbids the server to compress its answer.

@@ -219,7 +219,7 @@ HttpReply S3FileSystem::ListPage(const std::string& directory, const std::string
       fmt::format("?{}delimiter=%2F&list-type=2&max-keys={}{}",
                   token.empty() ? "" : "continuation-token=" + PercentEncode(token) + "&", most,
                   prefix.empty() ? "" : "&prefix=" + PercentEncode(prefix));
-  return patience.Send(directory, [&](bool /*again*/) { return SendSigned(query, {}); });
+  return throttle.Send(directory, [&](bool /*again*/) { return SendSigned(query, {}); });
 }
 
 std::vector<DirectoryEntry> S3FileSystem::List(const std::string& directory) {

@@ -123,7 +123,7 @@ void SampleWatch::TellOfFault(Entry& entry, Kin kin) const {
   if (!fault || entry.file->kept()) return;
   const bool missing = fault->fault.reason == Reason::kMissing;
   if (kin != Kin::kSelf && !only_verifies() && (!missing || entry.file->file().expected()))
-    Company::Disturb(Named(*fault, entry.name));
+    ConcurrentSamples::Disturb(Named(*fault, entry.name));
   // Code that is no sample learns of a fault only by an errno, and may well hide that.
   if (!only_verifies() || missing || std::exchange(entry.told, true)) return;
   const int error = errno;
@@ -213,7 +213,8 @@ void SampleWatch::NoteAbsent(const char* path, Caller caller) {
     const std::string absolute = Absolute(AT_FDCWD, path);
     if (!watcher_->IsData(absolute)) return;
     if (caller.kin != Kin::kSelf && Verifies(AT_FDCWD, path))
-      Company::Disturb({.path = path, .fault = {Reason::kMissing, "does not exist"}, .reads = 1});
+      ConcurrentSamples::Disturb(
+          {.path = path, .fault = {Reason::kMissing, "does not exist"}, .reads = 1});
     std::unique_lock lock(mutex_);
     const std::shared_ptr<Entry> entry = EntryFor(path, absolute, caller.kin);
     entry->absent = true;
@@ -433,8 +434,8 @@ SampleWatch::Outcome SampleWatch::Finish(bool completed) {
     Report(*entry, completed, outcome);
   }
   // Only now, since a report may have waited for another thread's read that then met damage.
-  outcome.disturbance = company_.Disturbance();
-  outcome.crowded = company_.Leave();
+  outcome.disturbance = concurrent_.Disturbance();
+  outcome.crowded = concurrent_.Leave();
   const std::scoped_lock lock(mutex_);
   for (const auto& [name, kin] : outcome.used_aside) {
     const auto verdict = std::ranges::find(outcome.verdicts, name, &Finding::path);

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "loader/policy/ledger.h"
-#include "loader/watch/company.h"
+#include "loader/watch/concurrent_samples.h"
 #include "loader/watch/watched_file.h"
 
 namespace sureload {
@@ -100,7 +100,7 @@ class SampleWatch : public FileListener {
   Outcome Finish(bool completed);
   /// Whether the sample has used no file and decoded no image, and no damage has been met.
   [[nodiscard]] bool idle() const {
-    return clock_ == 0 && !MapGuard::WasTouchedSince(map_mark_) && !company_.disturbed();
+    return clock_ == 0 && !MapGuard::WasTouchedSince(map_mark_) && !concurrent_.disturbed();
   }
 
   /// Whether `on_absence` has been called.
@@ -160,7 +160,7 @@ class SampleWatch : public FileListener {
   std::function<void(const std::string&)> on_absence_;
   bool lacked_a_file_ = false;
   std::chrono::nanoseconds began_;
-  Company company_{!only_verifies()};
+  ConcurrentSamples concurrent_{!only_verifies()};
   MapGuard::Mark map_mark_ = MapGuard::Now();
   // By path, the files that an earlier try found to have changed; after Doubt, those of this one.
   std::map<std::string, Fault> distrusted_;

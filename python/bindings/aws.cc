@@ -18,12 +18,12 @@
 namespace sureload::python {
 namespace {
 
-class AwsDesk {
+class AwsQuestionPipe {
  public:
   // Never destroyed, as abandoned reads may still ask while the process exits.
-  static AwsDesk& Get() {
-    static auto* const desks = new PerProcess<AwsDesk>;
-    return desks->Get();
+  static AwsQuestionPipe& Get() {
+    static auto* const pipes = new PerProcess<AwsQuestionPipe>;
+    return pipes->Get();
   }
 
   void Open(int pipe) {
@@ -66,10 +66,10 @@ AwsSource NewBotocoreSource() {
   static constinit std::atomic<std::int64_t> sources = 0;
   return [source = ++sources,
           plain = NewPlainAwsSource()](const AwsQuestion& question) -> AwsSettings {
-    const nlohmann::json answer = AwsDesk::Get().Ask({{"source", source},
-                                                      {"bucket", question.bucket},
-                                                      {"region", question.region},
-                                                      {"refused", question.refused}});
+    const nlohmann::json answer = AwsQuestionPipe::Get().Ask({{"source", source},
+                                                              {"bucket", question.bucket},
+                                                              {"region", question.region},
+                                                              {"refused", question.refused}});
     if (answer.is_null()) return plain(question);
     if (answer.contains("error")) throw OutageError(answer["error"].get<std::string>());
     return {answer["key"],      answer["secret"],     answer["token"],      answer["region"],
@@ -81,11 +81,11 @@ AwsSource NewBotocoreSource() {
 
 void BindAws(nb::module_& module) {
   module.def("ask_aws_through", [](int pipe) {
-    AwsDesk::Get().Open(pipe);
+    AwsQuestionPipe::Get().Open(pipe);
     SetAwsSources(NewBotocoreSource);
   });
   module.def("answer_aws", [](std::int64_t number, nb::handle json) {
-    AwsDesk::Get().Answer(number, ToText(json));
+    AwsQuestionPipe::Get().Answer(number, ToText(json));
   });
 }
 

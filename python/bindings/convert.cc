@@ -181,20 +181,20 @@ nb::object Call(nb::handle function, nb::handle argument) {
   return result;
 }
 
-std::function<void(Severity, const std::string&)> Mailbox::Sink() const {
+std::function<void(Severity, const std::string&)> MessageQueue::Sink() const {
   return [messages = messages_](Severity severity, const std::string& text) {
     messages->emplace_back(severity, text);
   };
 }
 
-nb::list Mailbox::Take() const {
+nb::list MessageQueue::Take() const {
   nb::list list;
   for (const auto& [severity, text] : std::exchange(*messages_, {}))
     list.append(nb::make_tuple(severity == Severity::kWarning, ToPython(text)));
   return list;
 }
 
-LoaderOptions ToOptions(nb::handle settings, const Mailbox& mailbox) {
+LoaderOptions ToOptions(nb::handle settings, const MessageQueue& messages) {
   return {.batch_size = nb::cast<int>(settings.attr("batch_size")),
           .shuffle = nb::cast<bool>(settings.attr("shuffle")),
           .seed = nb::cast<std::uint64_t>(settings.attr("seed")),
@@ -204,7 +204,7 @@ LoaderOptions ToOptions(nb::handle settings, const Mailbox& mailbox) {
           .world_size = nb::cast<int>(settings.attr("world_size")),
           .log = ToText(settings.attr("log")),
           .run = ToText(settings.attr("run")),
-          .on_message = mailbox.Sink()};
+          .on_message = messages.Sink()};
 }
 
 void BindArrays(nb::module_& module) {

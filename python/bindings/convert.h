@@ -20,7 +20,7 @@ namespace sureload::python {
 namespace nb = nanobind;
 
 /// How long a call waits before it lets Python look for Ctrl-C.
-inline constexpr std::chrono::milliseconds kPatience(50);
+inline constexpr std::chrono::milliseconds kLongestPoll(50);
 
 /// File names need not be UTF-8, so both ways use the escapes of os.fsdecode.
 nb::str ToPython(std::string_view text);
@@ -77,7 +77,7 @@ void WithoutGil(Work work) {
   if (error) std::rethrow_exception(error);
 }
 
-/// Calls `step`, which waits no longer than kPatience, until it returns true or a signal raises.
+/// Calls `step`, which waits no longer than kLongestPoll, until it returns true or a signal raises.
 template <typename Step>
 void Await(Step step) {
   bool done = false;
@@ -88,7 +88,7 @@ void Await(Step step) {
 }
 
 /// Keeps messages until Python asks for them, so that native code never calls it.
-class Mailbox {
+class MessageQueue {
  public:
   [[nodiscard]] std::function<void(Severity, const std::string&)> Sink() const;
   /// Pairs of whether it is a warning, and the text.
@@ -100,7 +100,7 @@ class Mailbox {
 };
 
 /// From sureload._session.Settings.
-LoaderOptions ToOptions(nb::handle settings, const Mailbox& mailbox);
+LoaderOptions ToOptions(nb::handle settings, const MessageQueue& messages);
 
 void BindArrays(nb::module_& module);
 void BindAws(nb::module_& module);

@@ -55,7 +55,7 @@ class Fetcher {
   // Learns what `fill` needs, once. Returns shards' damage, and the files that were recovered.
   nb::list Prepare() {
     Learner learner(*dataset_, loader_.Get(*dataset_, 1), false);
-    Await([&] { return learner.Advance(kPatience); });
+    Await([&] { return learner.Advance(kLongestPoll); });
     learner.RequireNoDoubt();
     std::vector<Finding> findings = dataset_->ShardFindings();
     StopAtFail(findings);
@@ -69,7 +69,7 @@ class Fetcher {
     SampleStream stream(*dataset_, loader_.Get(*dataset_, 1), SampleStream::Keep::kValues);
     stream.Push({0, id}, key);
     std::optional<Sample> sample;
-    Await([&] { return (sample = stream.Pop(kPatience)).has_value(); });
+    Await([&] { return (sample = stream.Pop(kLongestPoll)).has_value(); });
     nb::dict fields;
     for (std::size_t i = 0; sample->passed() && i < sample->fields.size(); ++i) {
       fields[ToPython(dataset_->spec.fields[i].name)] =

@@ -13,7 +13,7 @@ Order ToOrder(nb::handle ids) {
 
 struct PythonEngine {
   PythonEngine(std::shared_ptr<Dataset> dataset, nb::handle settings)
-      : engine(std::move(dataset), ToOptions(settings, mailbox),
+      : engine(std::move(dataset), ToOptions(settings, messages),
                {.launch = ToText(settings.attr("launch")), .matched_by_position = true}) {}
 
   Ledger& ledger() { return engine.ledger(); }
@@ -21,7 +21,7 @@ struct PythonEngine {
   // None while the batch is in the making, and an empty tuple at the end of an epoch.
   nb::object Poll() {
     Engine::Polled polled;
-    WithoutGil([&] { polled = engine.Poll(kPatience); });
+    WithoutGil([&] { polled = engine.Poll(kLongestPoll); });
     if (!polled.batch) return polled.epoch_ended ? nb::object(nb::tuple()) : nb::none();
     return Deliver(*polled.batch, polled.extents);
   }
@@ -29,7 +29,7 @@ struct PythonEngine {
   // What Poll gave for a step, or None if it has no batch; and what has changed since.
   nb::tuple Rebuild(const PastStep* past, std::int64_t epoch, std::int64_t step, nb::handle ids) {
     auto replay = engine.StartReplay(epoch, step, past, ids.is_none() ? nullptr : ToOrder(ids));
-    Await([&] { return replay->Advance(kPatience); });
+    Await([&] { return replay->Advance(kLongestPoll); });
     const StepResult& result = replay->result();
     nb::list changes;
     for (const std::string& change : replay->changes()) changes.append(ToPython(change));
@@ -59,7 +59,7 @@ struct PythonEngine {
                           batch.padding, extents);
   }
 
-  Mailbox mailbox;
+  MessageQueue messages;
   Engine engine;
 };
 

@@ -9,13 +9,16 @@ namespace sureload::python {
 namespace {
 
 // For a hook within Python's own open or stat, which holds no lock of a library's. It runs only
-// while Fetch does, so `function` is alive.
+// while Fetch does, so `function` is alive. That is given the absent file, and the frame that
+// looked for it, from which to trace the dataset.
 std::function<void(const std::string&)> CallingPython(nb::handle function) {
   if (function.is_none()) return nullptr;
   return [function](const std::string& name) {
     const nb::gil_scoped_acquire gil;
     const nb::error_scope untouched;
-    if (nb::steal(CallWith(function, ToPython(name))).is_valid()) return;
+    const nb::handle frame(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+    const nb::tuple absence = nb::make_tuple(ToPython(name), frame.is_valid() ? frame : nb::none());
+    if (nb::steal(CallWith(function, absence)).is_valid()) return;
     if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) == 0) throw nb::python_error();
     PyErr_Clear();
     PyErr_SetInterrupt();

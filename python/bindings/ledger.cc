@@ -10,7 +10,7 @@ namespace {
 struct PythonLedger {
   PythonLedger(nb::handle settings, const Policy& policy, nb::handle label, std::int64_t samples,
                nb::handle manifest)
-      : own({.loader = ToOptions(settings, mailbox),
+      : own({.loader = ToOptions(settings, messages),
              .budget = policy.budget,
              .label = ToText(label),
              .launch = ToText(settings.attr("launch")),
@@ -20,7 +20,7 @@ struct PythonLedger {
              .classes_of = [this](std::int64_t id) { return ClassesOf(id); },
              .manifest = ToText(manifest),
              .syntax = Syntax::kTorch}) {
-    Validate(ToOptions(settings, mailbox));
+    Validate(ToOptions(settings, messages));
   }
 
   Ledger& ledger() { return own; }
@@ -52,7 +52,7 @@ struct PythonLedger {
     own.Commit({own.state().epoch, step, {}, end}, outcomes);
   }
 
-  Mailbox mailbox;
+  MessageQueue messages;
   nb::object class_of;
   std::map<std::int64_t, std::string> names;
   Ledger own;

@@ -4,11 +4,17 @@
 
 namespace sureload::python {
 
-/// Binds what both loaders ask of their Ledger. T has `ledger()` and `mailbox`.
+/// Binds what both loaders ask of their Ledger. T has `ledger()` and `messages`.
 template <typename T>
 void BindLedgerMethods(nb::class_<T>& type) {
-  type.def("messages", [](T& self) { return self.mailbox.Take(); })
-      .def("save", [](T& self) { return self.ledger().Save().ToJson(); })
+  type.def("messages", [](T& self) { return self.messages.Take(); })
+      .def("save",
+           [](T& self, std::int64_t epoch, std::int64_t position) {
+             State state = self.ledger().Save();
+             state.epoch = epoch;
+             state.position = position;
+             return state.ToJson();
+           })
       .def("stats", [](T& self) { return ToPython(self.ledger().stats()); })
       .def("use_sampler", [](T& self) { self.ledger().UseSampler(); })
       .def("note_order",

@@ -95,7 +95,7 @@ class PythonReader {
     });
     Await([&] {
       std::unique_lock lock(reading->mutex);
-      return reading->ended.wait_for(lock, kPatience, [&] { return !reading->busy; });
+      return reading->ended.wait_for(lock, kLongestPoll, [&] { return !reading->busy; });
     });
     if (reading->error) std::rethrow_exception(reading->error);
   }

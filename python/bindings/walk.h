@@ -9,7 +9,7 @@
 
 namespace sureload::python {
 
-/// What sureload.torch._leaves knows of the types that are not Python's own.
+/// What sureload.torch._judging.leaves knows of the types that are not Python's own.
 struct SampleTypes {
   explicit SampleTypes(nb::handle module)
       : tensor(module.attr("Tensor")),

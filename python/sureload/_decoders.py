@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from sureload import _findings, _native
+from sureload import _findings, _native, _patches
 from sureload._errors import bad_sample
 from sureload._findings import Finding, Try
 from sureload._fork import lock_for
@@ -58,6 +58,7 @@ def _object_to_garbage(values: Any, path: str) -> None:
         _object_to(Finding("suspect", message, path=path))
 
 
+@_patches.wrapping("numpy.frombuffer")
 def _frombuffer(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     values = stock(*arguments, **options)
     if values.dtype in _RAW_FLOATS and (path := _native.source_of(values)):
@@ -65,6 +66,7 @@ def _frombuffer(stock: Callable[..., Any], *arguments: Any, **options: Any) -> A
     return values
 
 
+@_patches.wrapping("numpy.fromfile")
 def _fromfile(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     values = stock(*arguments, **options)
     given = (
@@ -98,6 +100,7 @@ def _check_whole_file(values: Any, path: str, size: int, given: dict[str, Any]) 
     _object_to(fault and dataclasses.replace(fault, path=path))
 
 
+@_patches.wrapping("cv2.imdecode")
 def _imdecode(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     encoded = arguments[0] if arguments else options.get("buf")
     if isinstance(encoded, np.ndarray) and encoded.itemsize == 1:
@@ -105,6 +108,7 @@ def _imdecode(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any
     return stock(*arguments, **options)
 
 
+@_patches.wrapping("decode_image", "decode_jpeg", "decode_png", "decode_webp")
 def _decode_tensor(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     encoded, torch = arguments[0] if arguments else None, sys.modules["torch"]
     if isinstance(encoded, torch.Tensor) and encoded.dtype == torch.uint8 and encoded.is_cpu:
@@ -112,6 +116,7 @@ def _decode_tensor(stock: Callable[..., Any], *arguments: Any, **options: Any) -
     return stock(*arguments, **options)
 
 
+@_patches.wrapping("ImageFile.load")
 def _pillow_load(stock: Callable[..., Any], image: Any) -> Any:
     if image.tile and (file := image.fp) is not None and image.format in _PILLOW_FORMATS:
         name = getattr(file, "name", None)
@@ -129,24 +134,12 @@ def _pillow_load(stock: Callable[..., Any], image: Any) -> Any:
     return stock(image)
 
 
-_Hook = Callable[..., Any]
-
-# The module that must have been imported, the way from it to the function's holder, and its name.
-_TARGETS: list[tuple[str, Callable[[Any], Any], str, _Hook]] = [
-    ("numpy", lambda module: module, "fromfile", _fromfile),
-    ("numpy", lambda module: module, "frombuffer", _frombuffer),
-    ("cv2", lambda module: module, "imdecode", _imdecode),
-    ("PIL.ImageFile", lambda module: module.ImageFile, "load", _pillow_load),
-    *(
-        ("torchvision.io.image", lambda _: sys.modules["torch"].ops.image, name, _decode_tensor)
-        for name in ("decode_image", "decode_jpeg", "decode_png", "decode_webp")
-    ),
-]
-_MODULES = tuple(dict.fromkeys(module for module, _, _, _ in _TARGETS))
+_HOOKS = _patches.wrappers(_patches.How.WHILE_LOADING)
+_MODULES = tuple({row.module for row in _HOOKS})
 
 
 @functools.lru_cache(maxsize=32)
-def _wrap(stock: Callable[..., Any], hook: _Hook) -> Callable[..., Any]:
+def _wrap(stock: Callable[..., Any], hook: _patches.Wrapper) -> Callable[..., Any]:
     @functools.wraps(stock)
     def wrapper(*arguments: Any, **options: Any) -> Any:
         if _native.is_watched():
@@ -164,13 +157,9 @@ def _import_pillow() -> None:
 
 
 @functools.lru_cache(maxsize=4)
-def _targets(imported: tuple[bool, ...]) -> list[tuple[Any, str, _Hook]]:
+def _targets(imported: tuple[bool, ...]) -> list[tuple[Any, str, _patches.Wrapper]]:
     """The functions that there are, given which of the modules have been imported."""
-    found = [
-        (find(sys.modules[module]), name, hook)
-        for module, find, name, hook in _TARGETS
-        if imported[_MODULES.index(module)]
-    ]
+    found = [(*place, hook) for row, hook in _HOOKS.items() for place in _patches.places(row)]
     return [each for each in found if hasattr(each[0], each[1])]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from sureload import _native, _tensors
+from sureload._cursor import Pass, Place, Stage, Start
 from sureload._errors import SpecError
 from sureload._findings import logger
 from sureload._fixed_order import has_fixed_order, rises
@@ -41,7 +42,7 @@ def _as_order(indices: list[int]) -> Order:
 class _EpochHandle:
     """Stands where frameworks look for a sampler, to call its `set_epoch`."""
 
-    def __init__(self, session: Session[_native.Engine]) -> None:
+    def __init__(self, session: Session[_native.Engine, Any]) -> None:
         self._session = weakref.proxy(session)
 
     def set_epoch(self, epoch: int) -> None:
@@ -127,7 +128,7 @@ class Loader:
         if weighted and self._sampler is not None:
             raise SpecError("give `weights` or a sampler, not both: each decides the order")
         make = functools.partial(_make_engine, self._dataset, self._sampler is not None)
-        self._session = Session(self._settings, make)
+        self._session: Session[_native.Engine, Pass] = Session(self._settings, make)
         self._sampler_epochs = SamplerEpochs(self._sampler)
         self.sampler = _EpochHandle(self._session)
         self._order_digest = ""
@@ -137,13 +138,16 @@ class Loader:
 
     def __getstate__(self) -> dict[str, Any]:
         kept = ("_source", "_sampler", "_as_tensors", "_pin_memory", "_settings", "_map")
-        return {name: getattr(self, name) for name in kept} | {"at": self._session.snapshot()}
+        at = self._session.save() if self._session.has_started else {}, self._session.cursor.chosen
+        return {name: getattr(self, name) for name in kept} | {"at": at}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        snapshot = state.pop("at")
+        saved, chosen = state.pop("at")
         vars(self).update(state)
         self._open()
-        self._session.adopt(snapshot)
+        self.load_state_dict(saved)
+        if chosen is not None:
+            self.set_epoch(chosen)
 
     def __len__(self) -> int:
         """Steps in an epoch, on each rank."""
@@ -157,31 +161,47 @@ class Loader:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         # A generator does nothing until its first `next`, which Lightning relies on.
-        if self._session.skips_pass():
-            return
-        with self._logging_stops():
-            self._source.keep_logged_in()
-            number = self._begin_pass()
-        yield from self._batches(number)
+        own = self._session.cursor.open(Pass())
+        try:
+            with self._logging_stops():
+                self._source.keep_logged_in()
+                self._begin_pass(own)
+            pin = self._pin_memory and _tensors.can_pin()
+            while own.stage is not Stage.ENDED:
+                if polled := self._poll(own):
+                    yield self._deliver(polled, pin)
+        finally:
+            own.leave()
 
-    def _batches(self, number: int) -> Iterator[dict[str, Any]]:
-        pin = self._pin_memory and _tensors.can_pin()
-        while True:
-            with self._session.core() as engine:
-                polled = self._poll(engine, number)
-            if polled == ():
-                return
-            if polled is not None:
-                yield self._deliver(polled, pin)
-
-    def _poll(self, engine: _native.Engine, number: int) -> tuple[Any, ...] | None:
-        """That pass's next batch. None while it is in the making, and empty after the last."""
-        self._session.require_pass(number)
-        with self._logging_stops(), self._mapping():
-            polled = engine.poll()
-        while polled and self._pool is not None and self._pool.at_start:
-            engine.note_start(self._pool.at_start.pop())
+    def _poll(self, own: Pass) -> tuple[Any, ...] | None:
+        """The pass's next batch, or nothing while that is in the making or after the last."""
+        cursor = self._session.cursor
+        with self._session.core() as engine:
+            if own.stage is Stage.INTERRUPTED:
+                raise RuntimeError(
+                    "this iterator has ended, as its loader was closed, given a state or "
+                    "iterated anew"
+                )
+            if own.complete:
+                cursor.end(own)
+                return None
+            self._return_to(engine, own)
+            with self._logging_stops(), self._mapping():
+                polled = engine.poll()
+            ended = engine.epoch > own.epoch
+            cursor.advance(own, Place(own.epoch, own.position if ended else engine.position))
+            if ended:
+                cursor.complete(own)
+            while polled and self._pool is not None and self._pool.at_start:
+                engine.note_start(self._pool.at_start.pop())
         return polled
+
+    def _return_to(self, engine: _native.Engine, own: Pass) -> None:
+        """For a subclass whose passes share the engine."""
+
+    def _make_room(self, own: Pass) -> None:
+        """For a new pass, which ends the others."""
+        self._session.cursor.interrupt()
 
     @contextlib.contextmanager
     def _logging_stops(self) -> Iterator[None]:
@@ -205,11 +225,11 @@ class Loader:
             settings["shuffle"] = not self._has_fixed_order
         return settings
 
-    def _begin_pass(self) -> int:
-        chosen, resuming = self._session.chosen, self._session.resuming
-        number = self._session.begin_pass()
-        if self._sampler is None:
-            return number
+    def _begin_pass(self, own: Pass) -> None:
+        chosen = self._session.cursor.start is not Start.FOLLOWING
+        self._make_room(own)
+        if not self._session.begin(own) or self._sampler is None:
+            return
         with self._session.core() as engine:
             self._sampler_epochs.tell(engine.epoch, chosen)
             order = _as_order(self._draw(engine, engine.epoch, again=engine.position > 0))
@@ -217,20 +237,19 @@ class Loader:
             # The state is equal on all ranks, and their orders are not.
             digest = _native.order_digest(order) if self._session.place[1] == 1 else ""
             saved, self._order_digest = self._order_digest, digest
-            if resuming and engine.position and saved not in ("", digest):
+            if own.position and saved not in ("", digest):
                 raise SpecError(
                     "the sampler gave another order than when the state was saved, so the epoch "
                     f"cannot be resumed. Make its order depend only on set_epoch or, {START_AFRESH}"
                 )
-            self._set_order(engine, order)
-        return number
+            self._set_order(engine, own, order)
 
     def _draw(self, engine: _native.Engine, epoch: int, again: bool) -> list[int]:
         """The sampler's indices. With `again`, that epoch is being resumed or replayed."""
         assert self._sampler is not None
         return list(self._sampler)
 
-    def _set_order(self, engine: _native.Engine, order: Order) -> None:
+    def _set_order(self, engine: _native.Engine, own: Pass, order: Order) -> None:
         fixed = self._has_fixed_order
         engine.set_order(order, rises(order) if fixed is None else fixed)
 

@@ -6,9 +6,9 @@ import json
 from collections.abc import Callable
 from typing import TypeVar
 
-from sureload import _decoders, _findings, _native, _watch
-from sureload._findings import Finding, Try, add_reads
-from sureload._held_damage import HeldDamage, empty_hdf5_buffers
+from sureload import _decoders, _native, _watch
+from sureload._findings import Finding, Try
+from sureload._held_damage import HeldDamage
 from sureload._manifest import Manifest
 from sureload._spec import to_json
 
@@ -70,14 +70,12 @@ class MapWatch:
         if failure is not None and earlier is not None:
             watched.tried.findings, calls.earlier = earlier.doubt(failure), earlier
         _watch.install()
-        _findings.current.notes = calls.notes
         returned = False
-        with _decoders.wrapped, self._files.guarding_maps():
+        with calls, _decoders.wrapped, self._files.guarding_maps():
             try:
                 _native.fetch(lambda _: function(), [None], calls)
                 returned = True
             finally:
-                _findings.current.notes = None
                 self._absorb(call, calls, returned, watched)
         result: T = calls.samples[0]
         return result
@@ -86,19 +84,15 @@ class MapWatch:
         self, call: _native.MapCall, calls: _watch.Calls, returned: bool, watched: Watched
     ) -> None:
         tried, held = watched.tried, self._files.held_damage
-        by_hearsay = False
-        watched.watch, members, notes = calls.traces.get(0, (None, None, ()))
+        watched.watch, outcome = calls.outcome(0)
+        tried.files, tried.rejections = outcome.files, outcome.verdicts
+        tried.findings, tried.reads = tried.findings + outcome.findings, outcome.reads
+        watched.absent = [name for name, want in outcome.absent.items() if want]
+        by_hearsay = outcome.disturbance is not None
+        if outcome.disturbance is not None and outcome.crowded and not watched.alone:
+            watched.ambiguous = not call.alone
+            tried.rejections = tried.rejections or [outcome.disturbance]
         if watched.watch is not None:
-            outcome = _watch.Outcome(*members).without_code()
-            tried.files, tried.rejections = outcome.files, outcome.verdicts
-            tried.findings, tried.reads = tried.findings + outcome.findings, outcome.reads
-            watched.absent = [name for name, want in outcome.absent.items() if want]
-            by_hearsay = outcome.disturbance is not None
-            if outcome.disturbance is not None and outcome.crowded and not watched.alone:
-                watched.ambiguous = not call.alone
-                tried.rejections = tried.rejections or [outcome.disturbance]
-            if outcome.failed_a_read:
-                empty_hdf5_buffers(outcome.verdicts)
             self._open[call.key] = watched.watch
             if len(self._open) > _MOST_OPEN:
                 self._open.popitem(last=False)[1].remember()
@@ -112,6 +106,3 @@ class MapWatch:
             tried.rejections = [cached]
         elif tried.rejections and may_have_cached:
             held.note(call.id, tried.rejections[0], [] if by_hearsay else tried.files)
-        for note in notes:
-            tried.findings += note.findings
-            tried.reads = add_reads(tried.reads, note.reads)

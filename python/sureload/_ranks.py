@@ -48,6 +48,6 @@ def launch_token() -> str:
     group = _process_group()
     if group is None or group.get_world_size() == 1:
         return ""
-    from sureload.torch._internals import default_store
+    from sureload._stock_torch.internals import default_store
 
     return str(default_store().compare_set("sureload/launch", "", os.urandom(8).hex()))

@@ -1,4 +1,4 @@
-"""What both loaders share: their place among the ranks, their epochs, state and history."""
+"""What both loaders share: their place among the ranks, their cursor, state and history."""
 
 import atexit
 import collections
@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 from sureload import _native, _ranks
+from sureload._cursor import Cursor, P, Place
 from sureload._errors import Error, PolicyError, SpecError
 from sureload._findings import logger
 from sureload._fork import Origin, lock_for
@@ -54,7 +55,7 @@ class Settings:
     launch: str = ""
 
 
-class Session(Generic[Core]):
+class Session(Generic[Core, P]):
     """Owns a loader's native core, which it makes late, as frameworks set up ranks late."""
 
     def __init__(self, settings: Settings, make: Callable[[Settings], Core]) -> None:
@@ -65,15 +66,11 @@ class Session(Generic[Core]):
         self._origin = Origin()
         self.place = (0, 1)
         self.history: collections.deque[BatchInfo] = collections.deque(maxlen=_REMEMBERED_BATCHES)
-        self.passes = 0
-        self.pass_epoch: int | None = None
-        self._chosen_epoch: int | None = None
+        self.cursor: Cursor[P] = Cursor()
         self._loaded: str | None = None
-        # The epoch whose very end the loaded state is of, and whether the caller has chosen it.
-        self._ended_epoch: int | None = None
-        self._nothing_left = False
-        self.interruptions = 0
-        """How often the loader was closed or given a state, which ends its iterators."""
+        """The last state, for a core that is made anew."""
+        self.waits: dict[str, Any] = collections.defaultdict(float)
+        """Stats of times, where the core does not measure them."""
         self.before_stop: Callable[[], None] = lambda: None
         _live.add(self)
 
@@ -95,7 +92,7 @@ class Session(Generic[Core]):
     def core(self) -> Iterator[Core]:
         """The core, for one thread at a time. Its messages go to logging afterwards."""
         with self._lock:
-            if self._core is None or self.passes == 0:
+            if self._core is None or not self.cursor.has_begun:
                 self._find_place()
             assert self._core is not None
             try:
@@ -117,7 +114,7 @@ class Session(Generic[Core]):
     def reseed(self, seed: int) -> None:
         """Does nothing once a pass has begun, or a state has brought its own seed."""
         with self._lock:
-            if seed != self._settings.seed and not self.passes and self._loaded is None:
+            if seed != self._settings.seed and not self.has_started:
                 self._settings, self._core = dataclasses.replace(self._settings, seed=seed), None
 
     @property
@@ -137,76 +134,39 @@ class Session(Generic[Core]):
         self._core, self.place = core, place
 
     def set_epoch(self, epoch: int) -> None:
-        self._nothing_left = whole("the epoch", epoch, 0, 2**61) == self._ended_epoch
-        self._chosen_epoch = None if self._nothing_left else int(epoch)
-
-    def skips_pass(self) -> bool:
-        """Whether the coming pass is of an epoch that the loaded state has finished. True once."""
-        skips, self._nothing_left, self._ended_epoch = self._nothing_left, False, None
-        return skips
+        self.cursor.set_epoch(whole("the epoch", epoch, 0, 2**61))
 
     @property
-    def resuming(self) -> bool:
-        return self._loaded is not None
+    def has_started(self) -> bool:
+        return self.cursor.has_begun or self.cursor.loaded is not None
 
-    @property
-    def epoch_chosen(self) -> bool:
-        return self._chosen_epoch is not None
-
-    @property
-    def chosen(self) -> bool:
-        """Whether set_epoch or a loaded state decides where the next pass starts."""
-        return self.epoch_chosen or self.resuming
-
-    def next_epoch(self) -> int:
-        if self._chosen_epoch is not None:
-            return self._chosen_epoch
+    def begin(self, own: P) -> bool:
+        """As the cursor's, and it takes the core there. Other passes' epochs stay open."""
         with self.core() as core:
-            return core.epoch + (self._loaded is None and core.epoch == self.pass_epoch)
-
-    def begin_pass(self, alone: bool = True) -> int:
-        """Moves the cursor to where a new pass starts, and returns the pass's number.
-
-        Unless it is `alone`, the epochs of the other passes stay open.
-        """
-        with self.core() as core:
-            epoch = self.next_epoch()
-            if alone or self._loaded is not None or not isinstance(core, _native.Ledger):
-                core.seek(epoch, self._loaded is None)
+            resumes, alone = self.cursor.loaded is not None, not self.cursor.is_under_way
+            if not self.cursor.begin(own):
+                return False
+            if alone or resumes or not isinstance(core, _native.Ledger):
+                core.seek(own.epoch, not resumes)
             else:
-                core.visit(epoch)
-            self.pass_epoch, self._chosen_epoch, self._loaded = epoch, None, None
+                core.visit(own.epoch)
             self._origin = Origin()
-            self.passes += 1
-            return self.passes
-
-    def require_pass(self, number: int) -> None:
-        if number != self.passes:
-            raise RuntimeError(
-                "this iterator has ended, as its loader was closed, given a state or iterated anew"
-            )
+            return True
 
     def save(self, settings: OrderSettings | None = None) -> dict[str, Any]:
+        place = self.cursor.place()
         with self.core() as core:
-            state: dict[str, Any] = json.loads(core.save())
-        if self._chosen_epoch not in (None, state["epoch"], self.pass_epoch):
-            state.update(epoch=self._chosen_epoch, position=0)
-            del state["checksum"]
-        return state | {"settings": dict(settings)} if settings and state["position"] else state
+            state: dict[str, Any] = json.loads(core.save(place.epoch, place.position))
+        return state | {"settings": dict(settings)} if settings and place.position else state
 
-    def load(self, state: Mapping[str, Any], settings: OrderSettings | None = None) -> None:
-        require_settings(state, settings or {})
-        text = json.dumps(state)
+    def load(
+        self, state: Mapping[str, Any], settings: OrderSettings, sampler_epoch: int | None = None
+    ) -> None:
+        require_settings(state, settings)
         with self.core() as core:
-            core.restore(text)
-            self._loaded, self._chosen_epoch = text, None
-            self._ended_epoch = None if core.position else core.epoch - 1
-            self._nothing_left = False
-            self._interrupt()
-
-    def _interrupt(self) -> None:
-        self.passes += self.passes > 0
-        self.interruptions += 1
+            core.restore(text := json.dumps(state))
+            self._loaded = text
+            self.cursor.load(Place(core.epoch, core.position, sampler_epoch))
 
     def find_step(
         self, loader: str, epoch: int, step: int, run: str | None
@@ -215,8 +175,8 @@ class Session(Generic[Core]):
         epoch, step = whole("the epoch", epoch, 0, 2**61), whole("the step", step, 0, 2**40)
         log = self._settings.log
         with self.core() as core:
-            state = core.save()
-        own = self.passes > 0 or self._loaded is not None or bool(self._settings.run)
+            state = core.save(0, 0)
+        own = self.has_started or bool(self._settings.run)
         name = run or (json.loads(state)["run"] if own else "")
         settings = dataclasses.replace(self._settings, rank=self.place[0], world_size=self.place[1])
         logged = bool(log) and os.path.exists(log)
@@ -240,26 +200,16 @@ class Session(Generic[Core]):
 
     def stats(self) -> Stats:
         with self.core() as core:
-            return Stats(**core.stats())
+            return Stats(**core.stats() | self.waits)
 
     def stop(self) -> None:
         """Ends the pass and completes the log."""
         with self._lock:
             if self._core is not None and self._origin.is_here:
                 self.before_stop()
-                self._interrupt()
+                self.cursor.interrupt()
                 self._core.stop()
                 self._log_messages(self._core)
-
-    def snapshot(self) -> tuple[dict[str, Any], int | None]:
-        """What a pickled copy needs, to go on from here."""
-        started = self.passes > 0 or self._loaded is not None
-        return self.save() if started else {}, self._chosen_epoch
-
-    def adopt(self, snapshot: tuple[dict[str, Any], int | None]) -> None:
-        if snapshot[0]:
-            self.load(snapshot[0])
-        self._chosen_epoch = snapshot[1]
 
 
 class SamplerEpochs:
@@ -276,7 +226,7 @@ class SamplerEpochs:
         self._last = getattr(self._sampler, "epoch", 0)
 
 
-_live: "weakref.WeakSet[Session[Any]]" = weakref.WeakSet()
+_live: "weakref.WeakSet[Session[Any, Any]]" = weakref.WeakSet()
 _dropped_totals: collections.Counter[str] = collections.Counter()
 logs_with_faults: set[str] = set()
 """Of the loaders that `process_totals` has counted."""

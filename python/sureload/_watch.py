@@ -9,14 +9,14 @@ import sys
 import sysconfig
 from collections import Counter
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from sureload import _native
 from sureload._errors import OutageError, PolicyError
-from sureload._findings import Finding, Reads, Try, add_reads, logger
+from sureload._findings import NO_READS, Finding, Reads, Try, add_reads, current, logger
 from sureload._fork import Origin
-from sureload._held_damage import HeldDamage
+from sureload._held_damage import HeldDamage, empty_hdf5_buffers
 from sureload._manifest import Manifest
 from sureload._shared_file import SharedFile
 
@@ -53,17 +53,21 @@ def install() -> bool:
 class Outcome:
     """What the watch saw of one call: the native SampleWatch::Outcome."""
 
-    files: list[str]
-    reads: Reads
+    files: list[str] = dataclasses.field(default_factory=list)
+    reads: Reads = NO_READS
     absent: dict[str, int] = dataclasses.field(default_factory=dict)
     used_aside: dict[str, int] = dataclasses.field(default_factory=dict)
+    """The files that only other threads used, with their Kin."""
     written: list[str] = dataclasses.field(default_factory=list)
     findings: list[Finding] = dataclasses.field(default_factory=list)
     verdicts: list[Finding] = dataclasses.field(default_factory=list)
+    """Faults of files, which reject the sample even if the dataset swallowed their exceptions."""
     outsider: str = ""
     failed_a_read: bool = False
     disturbance: Finding | None = None
+    """Damage that another thread met meanwhile, for this sample or for other work."""
     crowded: bool = False
+    """A sample of another loader was loading too."""
 
     def without_code(self) -> "Outcome":
         """A sample may import a module, or warn with a line of one. That is no read of data."""
@@ -100,7 +104,7 @@ class Calls:
     """No second try will follow."""
     earlier: _native.Watch | None = None
     gives_cut_files: bool = False
-    on_absence: Callable[[str], None] | None = None
+    on_absence: Callable[[tuple[str, FrameType | None]], None] | None = None
     watcher: _native.Watcher | None = None
     activity: int = 0
     samples: list[Any] = dataclasses.field(default_factory=list)
@@ -109,6 +113,25 @@ class Calls:
     )
     """For the calls that used files: the watch, the members of its Outcome, and the notes."""
     notes: list[Try] = dataclasses.field(default_factory=list)
+    _outer_notes: list[Try] | None = None
+
+    def __enter__(self) -> None:
+        """Within this, our own readers on this thread leave their notes here."""
+        self._outer_notes, current.notes = current.notes, self.notes
+
+    def __exit__(self, *exception: object) -> None:
+        current.notes = self._outer_notes
+
+    def outcome(self, index: int) -> tuple[_native.Watch | None, Outcome]:
+        """Of one call, with its notes' findings and reads."""
+        watch, members, notes = self.traces.get(index, (None, None, ()))
+        outcome = Outcome(*members).without_code() if watch else Outcome()
+        if outcome.failed_a_read:
+            empty_hdf5_buffers(outcome.verdicts)
+        for note in notes:
+            outcome.findings += note.findings
+            outcome.reads = add_reads(outcome.reads, note.reads)
+        return watch, outcome
 
 
 def stop_for_damage(finding: Finding) -> PolicyError:

@@ -39,7 +39,9 @@ class Callback(transformers.TrainerCallback):
         self._watch.follow([loader])
         if (attachment := getattr(loader, "_sureload", None)) is not None:
             # It takes all the batches of a step first, and Accelerate one more.
-            attachment.reporting.session.remember_at_least(args.gradient_accumulation_steps + 2)
+            attachment.reporting.runner.session.remember_at_least(
+                args.gradient_accumulation_steps + 2
+            )
 
     def on_step_end(self, args: Any, state: Any, control: Any, **others: Any) -> None:
         if control.should_log:

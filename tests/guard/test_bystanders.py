@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 import sureload
-from sureload.torch import DataLoader, _monitor
+from sureload.torch import DataLoader
+from sureload.torch._workers import monitor
 from toy_datasets import Calls, hang
 
 pytestmark = pytest.mark.slow
@@ -102,7 +103,7 @@ def stuck(index):
 
 
 def test_a_worker_that_is_stuck_after_the_death_stops_the_run(monkeypatch):
-    monkeypatch.setattr(_monitor, "LONGEST_WAIT", 0.5)
+    monkeypatch.setattr(monitor, "LONGEST_WAIT", 0.5)
     with pytest.raises(sureload.OutageError, match=r"died: Killed.*stuck for 0.5 s.*lock"):
         epoch(stuck)
     assert not multiprocessing.active_children()

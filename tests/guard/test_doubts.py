@@ -17,7 +17,8 @@ import pytest
 import sureload
 import torch
 from PIL import Image
-from sureload.torch import DataLoader, _internals
+from sureload._stock_torch import self_test
+from sureload.torch import DataLoader
 from torch.utils import data
 from toy_datasets import Calls, Counting, Items, broken, hang
 
@@ -284,7 +285,7 @@ def test_worker_that_waits_for_a_substitute_ends_by_itself_after_a_break(monkeyp
 
 def test_torch_that_is_built_another_way_is_refused_clearly(monkeypatch):
     monkeypatch.setattr(data.dataloader._utils.worker, "_worker_loop", lambda: None)
-    _internals.require_fit.cache_clear()
+    self_test.require_fit.cache_clear()
     with pytest.raises(sureload.Error, match=r"does not fit torch \d.*create_fetcher"):
         DataLoader(Items())
 
@@ -292,8 +293,8 @@ def test_torch_that_is_built_another_way_is_refused_clearly(monkeypatch):
 def test_only_the_adapter_uses_private_names_of_torch(root):
     private = re.compile(r"(torch|data|c10d)(\.\w+)*\._[a-zA-Z]|_index_sampler|_dataset_kind")
     users = {
-        p.name
+        p.parent.name
         for p in (root / "python/sureload").rglob("*.py")
         if private.search(p.read_text().replace("sureload.torch", ""))
     }
-    assert users == {"_internals.py"}
+    assert users == {"_stock_torch"}

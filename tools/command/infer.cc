@@ -30,16 +30,16 @@
 namespace sureload {
 namespace {
 
-struct Census {
+struct FileSelection {
   std::vector<FileName> files;
   std::int64_t total = 0;
 };
 
 // Of a large dataset it keeps a share, chosen by the core of the name so that partners stay
 // together.
-Census TakeCensus(const std::shared_ptr<FileSystem>& file_system, const std::string& root) {
+FileSelection SelectFiles(const std::shared_ptr<FileSystem>& file_system, const std::string& root) {
   constexpr std::size_t kMostKept = 400'000;
-  Census census;
+  FileSelection selection;
   std::uint64_t mask = 0;
   const auto dropped = [&](const FileName& file) { return (Hash(file.core) & mask) != 0; };
   Walk(
@@ -52,13 +52,13 @@ Census TakeCensus(const std::shared_ptr<FileSystem>& file_system, const std::str
                                file.extension) > 0)
           return;
         if (path.starts_with(LoaderOptions().log + "/")) return;
-        ++census.total;
-        if (!dropped(file)) census.files.push_back(std::move(file));
-        if (census.files.size() < kMostKept || mask > 0xff) return;
+        ++selection.total;
+        if (!dropped(file)) selection.files.push_back(std::move(file));
+        if (selection.files.size() < kMostKept || mask > 0xff) return;
         mask = 2 * mask + 1;
-        std::erase_if(census.files, dropped);
+        std::erase_if(selection.files, dropped);
       });
-  return census;
+  return selection;
 }
 
 // Where most files are tar files, gives a pattern for those like the first, and a few to `spec`.
@@ -91,7 +91,7 @@ bool HasClasses(const Pairing& pairing) {
          pairing.families[0].name != "label";
 }
 
-// The samples as a loader would list them, which the census may hold only some of.
+// The samples as a loader would list them, which the selection may hold only some of.
 Dataset List(const Pairing& pairing, const std::string& root) {
   Spec spec{.root = root};
   for (const Family& family : pairing.families)
@@ -200,30 +200,32 @@ int RunInfer(const std::string& folder, const std::string& split) {
   Spec spec{.root = root, .fields = {{.name = "none", .path = "."}}};
   Validate(spec);
   std::shared_ptr<FileSystem> file_system = Storage(spec, {}).file_system;
-  Census census = TakeCensus(file_system, root);
-  if (census.files.empty())
+  FileSelection selection = SelectFiles(file_system, root);
+  if (selection.files.empty())
     throw SpecError(fmt::format("{} holds no files, other than hidden ones", folder));
   Lines lines = {"",
                  "# Look over the guesses. Checks in comments are suggestions, from a few files."};
-  auto splits = DivideIntoSplits(census.files);
+  auto splits = DivideIntoSplits(selection.files);
   const bool divided = splits.size() > 1;
   // Where the shards' names show no splits, their members' may.
   std::string chosen = divided ? ChooseSplit(splits, split, lines) : "";
   const std::string shards = ChooseShards(splits.at(chosen), spec);
   if (!shards.empty()) {
     file_system = Storage(spec, {}).file_system;
-    census = TakeCensus(file_system, root);
-    if (census.files.empty())
+    selection = SelectFiles(file_system, root);
+    if (selection.files.empty())
       throw SpecError(fmt::format("the shards in {} hold no files", folder));
-    splits = divided ? decltype(splits){{chosen, census.files}} : DivideIntoSplits(census.files);
+    splits =
+        divided ? decltype(splits){{chosen, selection.files}} : DivideIntoSplits(selection.files);
   }
   if (!divided) chosen = ChooseSplit(splits, split, lines);
   const Pairing pairing = PairFiles(splits.at(chosen));
 
-  const bool sampled = std::ssize(census.files) < census.total;
-  lines[0] = fmt::format("# A draft by `sureload infer`: {} among {}{}.",
-                         Count(pairing.samples, "sample"), Count(std::ssize(census.files), "file"),
-                         sampled ? fmt::format(", chosen from {}", census.total) : "");
+  const bool sampled = std::ssize(selection.files) < selection.total;
+  lines[0] =
+      fmt::format("# A draft by `sureload infer`: {} among {}{}.", Count(pairing.samples, "sample"),
+                  Count(std::ssize(selection.files), "file"),
+                  sampled ? fmt::format(", chosen from {}", selection.total) : "");
   lines.push_back("root: " + YamlText(root));
   if (!shards.empty()) {
     lines.insert(lines.end(),

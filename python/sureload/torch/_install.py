@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec
 
-from sureload import _native
+from sureload import _native, _patches
 from sureload._findings import logger
 from sureload._fixed_order import has_fixed_order
 from sureload._fork import Origin
@@ -17,16 +17,17 @@ from sureload._manifest import Manifest, as_manifest
 from sureload._reports import BatchInfo, Explanation, Stats
 from sureload._run import OPTIONS
 from sureload._session import Session, log_folder
-from sureload._spec import Path, PolicyLike, to_json
+from sureload._spec import Path, PolicyLike
+from sureload._stock_torch.self_test import require_fit
 from sureload._watch import library_folders
-from sureload.torch import _arguments, _stock_loaders
-from sureload.torch._arguments import DEFAULTS, Arguments
-from sureload.torch._attachment import KEY, Attachment
-from sureload.torch._checks import Checks
-from sureload.torch._guard import Guard
-from sureload.torch._loader_seeds import LoaderSeeds, SeedClaim
-from sureload.torch._options import parse_policy
-from sureload.torch._stock_loaders import StockAttachment
+from sureload.torch._epochs.loader_seeds import LoaderSeeds, SeedClaim
+from sureload.torch._epochs.options import GuardOptions
+from sureload.torch._epochs.runner import PythonRunner
+from sureload.torch._fetching.options import parse_policy
+from sureload.torch._frameworks import stock_loaders
+from sureload.torch._frameworks.attachment import KEY, Attachment
+from sureload.torch._judging.checks import Checks
+from sureload.torch._judging.classes import require_same_numbers
 
 _HOW_TO_GO_ON = (
     'give install() evaluation="skip", or evaluation="replace" if it trains; under `sureload run`, '
@@ -35,19 +36,19 @@ _HOW_TO_GO_ON = (
 
 _P = ParamSpec("_P")
 _installations: "weakref.WeakValueDictionary[str, Installation]" = weakref.WeakValueDictionary()
-"""By the name that a loader's arguments hold, and so those of its copies."""
+"""By the name that a loader's attachment holds, and so those of its copies."""
 
 
 class DroppedLoader:
     """What a loader had to report. It keeps neither the dataset nor the log open."""
 
     def __init__(self) -> None:
-        self._live: tuple[Session[Any], dict[str, Any]] | None = None
+        self._live: Session[Any, Any] | None = None
         self._stats = Stats()
         self._batches: list[BatchInfo] = []
 
-    def _follow(self, guard: Guard) -> None:
-        self._live = guard.session, guard.waits
+    def _follow(self, guard: PythonRunner) -> None:
+        self._live = guard.session
         weakref.finalize(guard, self._let_go, Origin()).atexit = False
 
     def _let_go(self, origin: Origin) -> None:
@@ -56,70 +57,78 @@ class DroppedLoader:
 
     @property
     def stats(self) -> Stats:
-        live = self._live
-        return dataclasses.replace(live[0].stats(), **live[1]) if live else self._stats
+        return self._live.stats() if self._live else self._stats
 
     @property
     def last(self) -> BatchInfo | None:
         return next(reversed(self.explain().batches), None)
 
     def explain(self) -> Explanation:
-        return Explanation(self._live[0].history if self._live else self._batches)
+        return Explanation(self._live.history if self._live else self._batches)
 
 
-class _InstalledAttachment(StockAttachment):
-    """Its arguments are meant for many loaders, so it picks those that fit this one."""
+class _InstalledAttachment(Attachment):
+    """Its options are meant for many loaders, so it picks those that fit this one."""
 
-    def __init__(self, loader: Any, *arguments: Any) -> None:
-        super().__init__(loader, *arguments)
-        self._installation = _installations.get(self.arguments["installation"])
+    def __init__(
+        self, loader: Any, options: GuardOptions, evaluation: PolicyLike | None, name: str
+    ) -> None:
+        super().__init__(loader, options)
+        self._evaluation, self._name = evaluation, name
+        self._installation = _installations.get(name)
         self._remains = DroppedLoader()
-        self._seed: int | None = self.arguments["seed"]
-        """For a copy in another process, where there is no installation to ask."""
         self._claim: SeedClaim | None = None
         if self._installation is not None:
             self._installation._loaders.append((weakref.ref(loader), self._remains))
-            if self._seed is not None:
+            if options.seed is not None:
                 self._claim = self._installation._seeds.new_claim()
                 self._claim.attachments.append(weakref.ref(self))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return *super().__reduce__(), {"_seed": self.guard.seed() if self._claim else self._seed}
+    @property
+    def _guard(self) -> PythonRunner:
+        assert isinstance(self.runner, PythonRunner)
+        return self.runner
 
-    def _stand_for(self, other: Attachment) -> None:
-        claim = other._claim if isinstance(other, _InstalledAttachment) else None
-        if self._claim and claim and claim is not self._claim and claim.seeds is self._claim.seeds:
+    def __reduce__(self) -> tuple[Any, ...]:
+        # In another process there is no installation to ask for a seed.
+        seed = self._guard.seed() if self._claim else self.options.seed
+        options = dataclasses.replace(self.options, seed=seed)
+        return type(self), (self.loader(), options, self._evaluation, self._name)
+
+    def for_loader(self, loader: Any) -> Attachment:
+        return _InstalledAttachment(loader, self.options, self._evaluation, self._name)
+
+    def methods(self) -> list[str]:
+        left_out = ("close", "set_epoch") if self.options.seed is None else ("close",)
+        return [name for name in super().methods() if name not in left_out]
+
+    def follow(self, original: Attachment, skips: bool) -> None:
+        super().follow(original, skips)
+        if self._claim and isinstance(original, _InstalledAttachment) and original._claim:
             self._claim.attachments.clear()
-            self._claim = claim
-            claim.attachments.append(weakref.ref(self))
+            self._claim = original._claim
+            self._claim.attachments.append(weakref.ref(self))
 
     def note_lightning(self, trains: bool) -> None:
         super().note_lightning(trains)
-        self.guard.resumes_roughly |= trains and self._seed is None
-        if self._claim is not None:
-            self._claim.follows_a_trainer = True
-            self._claim.validates = not trains and (
-                self._claim.validates or self._claim.seed is None
-            )
+        self._guard.resumes_roughly |= trains and self.options.seed is None
+        if (claim := self._claim) is not None:
+            claim.follows_a_trainer = True
+            claim.validates = not trains and (claim.validates or claim.seed is None)
 
-    def _make_guard(self) -> Guard:
-        parts, arguments = self.parts(), self.arguments | {"seed": self._seed}
-        evaluation = arguments.pop("evaluation")
+    def _make_guard(self) -> PythonRunner:
+        parts, options = self.parts(), self.options
         # A policy's rules are applied as samples load, so this cannot wait for a rejection.
-        if (
-            evaluation is not None
-            and not parts.streams
-            and has_fixed_order(parts.indices, parts.dataset)
-        ):
-            arguments["policy"] = evaluation
-        if arguments["sample_timeout"] is not None and not parts.workers:
+        may_evaluate = self._evaluation is not None and not parts.streams
+        if may_evaluate and has_fixed_order(parts.indices, parts.dataset):
+            options = dataclasses.replace(options, policy=self._evaluation)
+        if options.sample_timeout is not None and not parts.workers:
             name = type(parts.dataset).__name__
             logger.warning("the loader of %s has no workers, and so no sample_timeout", name)
-            arguments["sample_timeout"] = None
-        guard = _arguments.make_guard(parts, arguments)
-        guard.follows_sampler = True
-        guard.how_to_go_on = _HOW_TO_GO_ON
-        guard.seed_claim = self._claim
+            options = dataclasses.replace(options, sample_timeout=None)
+        guard = PythonRunner(parts, options)
+        guard.follows_sampler, guard.seed_claim = True, self._claim
+        guard.log.how_to_go_on = _HOW_TO_GO_ON
         if self._installation is not None:
             self._remains._follow(guard)
         return guard
@@ -128,26 +137,28 @@ class _InstalledAttachment(StockAttachment):
 class Installation:
     """What `install` returns. At the end of a `with`, it uninstalls."""
 
-    def __init__(self, arguments: Arguments) -> None:
-        self._arguments = arguments | {"installation": uuid.uuid4().hex}
-        _installations[self._arguments["installation"]] = self
+    def __init__(self, options: GuardOptions, evaluation: PolicyLike | None) -> None:
+        self._options, self._evaluation, self._name = options, evaluation, uuid.uuid4().hex
+        _installations[self._name] = self
         self._loaders: list[tuple[weakref.ref[Any], DroppedLoader]] = []
-        self._seeds = LoaderSeeds(int(arguments["seed"] or 0))
-        _stock_loaders.hook_torch()
-        _stock_loaders.hook_frameworks()
-        _stock_loaders.installed.append(self._attach)
+        self._seeds = LoaderSeeds(int(options.seed or 0))
+        require_fit()
+        _patches.enable()
+        stock_loaders.installed.append(self._attach)
         self._standing_watch = 0
-        if arguments["manifest"] and arguments["checked_reads"]:
+        if options.checked_reads and (manifest := as_manifest(options.manifest)):
             self._standing_watch = _native.start_standing_watch(
-                to_json(arguments["io"] or {}),
-                arguments["manifest"]._native,
+                options.io_json,
+                manifest._native,
                 list(library_folders()),
-                parse_policy(_arguments.policy_json(arguments)),
+                parse_policy(options.policy_json),
             )
 
-    def _attach(self, loader: Any) -> StockAttachment:
-        _arguments.check_classes(loader.dataset, self._arguments)
-        return _InstalledAttachment(loader, self._arguments)
+    def _attach(self, loader: Any) -> Attachment:
+        # This is done as a loader is built, so that validation's is refused before training starts.
+        if self._options.checks is not None:
+            require_same_numbers(loader.dataset)
+        return _InstalledAttachment(loader, self._options, self._evaluation, self._name)
 
     @property
     def loaders(self) -> list[Any]:
@@ -168,8 +179,8 @@ class Installation:
     def uninstall(self) -> None:
         """New loaders are stock again. Those that are guarded stay so."""
         _native.stop_standing_watch(self._standing_watch)
-        if self._attach in _stock_loaders.installed:
-            _stock_loaders.installed.remove(self._attach)
+        if self._attach in stock_loaders.installed:
+            stock_loaders.installed.remove(self._attach)
 
     def __enter__(self) -> "Installation":
         return self
@@ -194,32 +205,22 @@ def _after_run_options(function: Callable[_P, Installation]) -> Callable[_P, Ins
 @_after_run_options
 def install(
     *,
-    checks: Checks = DEFAULTS["checks"],
-    policy: PolicyLike | None = DEFAULTS["policy"],
+    checks: Checks = GuardOptions.checks,
+    policy: PolicyLike | None = GuardOptions.policy,
     evaluation: PolicyLike | None = None,
-    log: Path | None = DEFAULTS["log"],
-    manifest: Manifest | Path | None = DEFAULTS["manifest"],
-    seed: int | None = DEFAULTS["seed"],
-    checked_reads: bool = DEFAULTS["checked_reads"],
-    sample_timeout: float | None = DEFAULTS["sample_timeout"],
-    io: Mapping[str, Any] | None = DEFAULTS["io"],
+    log: Path | None = GuardOptions.log,
+    manifest: Manifest | Path | None = GuardOptions.manifest,
+    seed: int | None = GuardOptions.seed,
+    checked_reads: bool = GuardOptions.checked_reads,
+    sample_timeout: float | None = GuardOptions.sample_timeout,
+    io: Mapping[str, Any] | None = GuardOptions.io,
 ) -> Installation:
     """Guards each torch DataLoader that is built or iterated from now on, whatever its class.
 
     The arguments are the guarded DataLoader's. `evaluation` takes the place of `policy` for
     loaders with a fixed order. docs/frameworks.md has the rest.
     """
-    arguments = {
-        "checks": checks,
-        "policy": policy,
-        "evaluation": evaluation,
-        "log": log_folder(log),
-        "manifest": as_manifest(manifest),
-        "seed": seed,
-        "checked_reads": checked_reads,
-        "sample_timeout": sample_timeout,
-        "io": io,
-    }
-    for either in (policy, evaluation):
-        _arguments.check(arguments | {"policy": either}, has_workers=True)
-    return Installation(arguments)
+    GuardOptions(policy=evaluation)  # A wrong one is refused now.
+    log, manifest = log_folder(log), as_manifest(manifest)
+    options = GuardOptions(checks, policy, log, manifest, seed, checked_reads, sample_timeout, io)
+    return Installation(options, evaluation)

@@ -8,24 +8,25 @@ import torch
 
 from sureload._ranks import find_place
 from sureload._session import logs_with_faults, process_totals
-from sureload.torch import _internals, _stock_loaders
+from sureload._stock_torch import internals
+from sureload.torch._frameworks import stock_loaders
 from sureload.torch._install import Installation, install
 
 
 @functools.cache
 def _installation() -> Installation:
     # The script's own call of `install` says more than we know.
-    own = _stock_loaders.installed[:]
+    own = stock_loaders.installed[:]
     installation = install()
-    _stock_loaders.installed[:] = [_stock_loaders.installed[-1], *own]
+    stock_loaders.installed[:] = [stock_loaders.installed[-1], *own]
     return installation
 
 
 def guard(loader: Any) -> None:
     """Hears of each DataLoader that is built."""
-    if not _internals.is_inner(loader) and torch.utils.data.get_worker_info() is None:
+    if not internals.is_inner(loader) and torch.utils.data.get_worker_info() is None:
         _installation()
-        _stock_loaders.attachment_of(loader)
+        stock_loaders.attachment_of(loader)
 
 
 def summary() -> str:

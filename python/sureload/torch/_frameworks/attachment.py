@@ -1,0 +1,204 @@
+"""Ties a guard to a DataLoader of any class."""
+
+import dataclasses
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from sureload import _patches
+from sureload._errors import Error, SpecError
+from sureload._findings import logger
+from sureload._reports import BatchInfo, Explanation, Stats
+from sureload.torch._epochs.guarded_pass import GuardedPass
+from sureload.torch._epochs.options import GuardOptions
+from sureload.torch._epochs.runner import PythonRunner
+from sureload.torch._image_folder.obstacles import Obstacle
+from sureload.torch._image_folder.runner import NativeRunner
+from sureload.torch._sampling.loader_parts import LoaderParts, parts_of
+
+Runner = PythonRunner | NativeRunner
+
+KEY = "_sureload"
+"""Of the attachment, among its loader's attributes."""
+
+
+@dataclasses.dataclass(eq=False)
+class GuardedCollate:
+    """The collate function of one of our loaders. Whoever builds a new loader from the parts of
+    ours hands it on, and the attachment with it."""
+
+    function: Callable[[Any], Any]
+    dataset: Any = None
+    attachment: "Attachment | None" = None
+
+    def __call__(self, samples: Any) -> Any:
+        return self.function(samples)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GuardedCollate, (self.function,)
+
+
+class Attachment:
+    """It makes its runner at the first use, since subclasses and frameworks change a loader's
+    sampler after building it."""
+
+    def __init__(self, loader: Any, options: GuardOptions) -> None:
+        _patches.enable()  # It may have been unpickled in a new process.
+        self.loader: Callable[[], Any] = weakref.ref(loader)
+        self.options = options
+        self.in_the_loop: BatchInfo | None = None
+        """The caller's batch, while a framework reads ahead of it."""
+        self._runner: Runner | None = None
+        self._successor: Attachment | None = None
+        """Of the loader that a framework made of ours."""
+        self._whole: Any = None
+        """The loader whose first batches ours skips, and whose runner it shares."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.loader(), self.options)
+
+    def for_loader(self, loader: Any) -> "Attachment":
+        """A new one like this."""
+        return Attachment(loader, self.options)
+
+    def methods(self) -> list[str]:
+        """Those that a loader of another class gets."""
+        return ["explain", "replay", "state_dict", "load_state_dict", "set_epoch", "close"]
+
+    def follow(self, original: "Attachment", skips: bool) -> None:
+        """Hears that a framework has made our loader of the original's."""
+        original._successor = self
+        self._whole = original.loader() if skips else None
+
+    def note_lightning(self, trains: bool) -> None:
+        """Hears that Lightning's `fit` uses the loader, for training or else for validation."""
+        if isinstance(guard := self.runner, PythonRunner):
+            guard.resumes_roughly |= trains and guard.parts.streams
+
+    def parts(self) -> LoaderParts:
+        if (loader := self.loader()) is None:
+            raise Error("this method is of a loader that has been dropped")
+        collate = vars(loader).get("collate_fn") or loader.collate_fn
+        return parts_of(loader, collate.function if type(collate) is GuardedCollate else collate)
+
+    def _make_guard(self) -> PythonRunner:
+        return PythonRunner(self.parts(), self.options)
+
+    def _in_python(self, obstacle: Obstacle) -> PythonRunner:
+        if self.options.native != "auto":
+            raise SpecError(f"native=True cannot be had: {obstacle}") from None
+        logger.warning("loading in Python, since %s", obstacle)
+        guard = self._make_guard()
+        if isinstance(native := self._runner, NativeRunner):
+            guard.set_epoch(native.session.cursor.next_epoch)
+            native.retire()
+        return guard
+
+    @property
+    def runner(self) -> Runner:
+        if self._whole is not None:
+            return vars(self._whole)[KEY].runner  # type: ignore[no-any-return]
+        if self._runner is None and self.options.native:
+            try:
+                self._runner = NativeRunner(self.parts(), self.options)
+            except Obstacle as obstacle:
+                self._runner = self._in_python(obstacle)
+        self._runner = self._runner or self._make_guard()
+        return self._runner
+
+    def is_under_way(self) -> bool:
+        return bool(self._runner and self._runner.session.cursor.is_under_way)
+
+    @property
+    def _has_run(self) -> bool:
+        used = self._runner or self._whole
+        return used is not None and self.runner.session.cursor.has_begun
+
+    @property
+    def is_superseded(self) -> bool:
+        return self._successor is not None and not self._has_run
+
+    @property
+    def reporting(self) -> "Attachment":
+        """This one, or that of the loader which a framework made of ours and iterates."""
+        later = self._successor and self._successor.reporting
+        return later if later and later._has_run else self
+
+    def new_pass(self) -> Iterator[Any]:
+        self._successor = self.in_the_loop = None
+        self.runner.parts = self.parts()
+        try:
+            return self.runner.new_pass()
+        except Obstacle as obstacle:
+            self._whole, self._runner = None, self._in_python(obstacle)
+            return self._runner.new_pass()
+
+    @property
+    def last(self) -> BatchInfo | None:
+        history = self.reporting.runner.session.history
+        return self.reporting.in_the_loop or (history[-1] if history else None)
+
+    @property
+    def stats(self) -> Stats:
+        return self.reporting.runner.session.stats()
+
+    def close(self) -> None:
+        self.reporting.runner.close()
+
+    def explain(self) -> Explanation:
+        return Explanation(self.reporting.runner.session.history)
+
+    def replay(self, epoch: int, step: int, *, run: str | None = None) -> Any:
+        self.reporting.in_the_loop = None
+        return self.reporting.runner.replay(epoch, step, run)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.runner.parts = self.parts()
+        self.runner.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.reporting.runner.save()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.runner.load(state)
+        later = self._successor
+        if later is not None and later._whole is None and later.loader() is not None:
+            later.load_state_dict(state)
+
+
+def attachment_on(loader: Any) -> Attachment | None:
+    """The one that it has. From Accelerate 0.34 on, a prepared loader holds one of torch's."""
+    held = getattr(loader, "__dict__", {}).get("base_dataloader", loader)
+    return getattr(held, "__dict__", {}).get(KEY)
+
+
+class Batches(Iterator[Any]):
+    """A pass, with the parts of torch's iterator that training loops and subclasses use."""
+
+    _workers = ()
+    """The guard restarts a worker that is killed, so none is handed out."""
+
+    def __init__(self, attachment: Attachment) -> None:
+        self._attachment = attachment
+        self._pass = attachment.new_pass()
+        self._parts = attachment.runner.parts
+        self._dataset = self._parts.dataset
+
+    def __next__(self) -> Any:
+        return next(self._pass)
+
+    def __len__(self) -> int:
+        parts = self._parts
+        if not parts.streams:
+            return len(parts.indices) - parts.skipped
+        steps, rest = divmod(len(parts.dataset), parts.batch_size)
+        return steps + (rest > 0 and not parts.collation.drop_last)
+
+    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+        """As in torch, persistent workers serve one iterator, which starts again."""
+        if isinstance(self._pass, GuardedPass):
+            self._pass.leave()
+        self._pass = self._attachment.new_pass()
+
+    def _shutdown_workers(self) -> None:
+        self._pass.close()  # type: ignore[attr-defined]

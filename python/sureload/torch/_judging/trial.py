@@ -1,0 +1,104 @@
+"""One try at one sample: what the dataset gave or raised, and the files that it used."""
+
+import dataclasses
+import functools
+import inspect
+import tarfile
+import traceback
+import zipfile
+from typing import Any
+
+from sureload import _native
+from sureload._errors import BadSample
+from sureload._findings import Finding, Try
+from sureload._held_damage import refused_path
+from sureload._stock_torch.internals import PortableError
+from sureload._watch import Outcome
+from sureload.torch._judging import leaves
+from sureload.torch._judging.swaps import SwapTrace
+
+LOOKED_FOR, ASKED_FOR, OPENED = range(3)
+"""How a file was found absent: the native SampleWatch::Want."""
+
+_MOST_ABSENT = 3
+"""A sample that lacks more files than this was trying names."""
+
+
+def _member_in(value: Any) -> str | None:
+    if isinstance(value, tarfile.TarInfo):
+        return value.name
+    if isinstance(value, zipfile.ZipInfo):
+        return value.filename
+    # WebDataset's name for a sample.
+    return value.get("__key__") if type(value) is dict else None
+
+
+@dataclasses.dataclass
+class Failure:
+    """What is kept of an exception. The exception itself would keep its frames alive."""
+
+    fault: Finding
+    portable: PortableError
+    panic: bool
+    """Native code gave up, so no traceback says in which call."""
+    ended_a_generator: bool
+    refusal: bool
+    """It is the error with which the watch keeps a file from a library."""
+    files: list[str] = dataclasses.field(default_factory=list)
+    """Those that the failing call used, if that is known."""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        """For the exception that is being handled."""
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if isinstance(error, BadSample):
+            fault = dataclasses.replace(error._finding)
+        else:
+            fault = Finding("exception", f"{type(error).__name__}: {error}")
+        fault.traceback = traceback.format_exc()
+        members = (_member_in(value) for f in frames[:0:-1] for value in f.f_locals.values())
+        if member := next(filter(None, members), None):
+            fault.message += f" (at the member {member})"
+        generator = any(frame.f_code.co_flags & inspect.CO_GENERATOR for frame in frames[1:])
+        panic, refusal = not isinstance(error, Exception), refused_path(error) is not None
+        return cls(fault, PortableError(), panic, generator, refusal)
+
+
+@dataclasses.dataclass
+class Trial:
+    tried: Try
+    sample: Any = None
+    failure: Failure | None = None
+    watch: _native.Watch | None = None
+    seen: Outcome = dataclasses.field(default_factory=Outcome)
+    swap: SwapTrace | None = None
+    """What the dataset did once Python had found a file absent."""
+    raw_types: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """The dtypes that files were read as."""
+    doubted: bool = False
+    """Its files have been read past the cache."""
+
+    @property
+    def passed(self) -> bool:
+        return not self.tried.rejections
+
+    @functools.cached_property
+    def forms(self) -> leaves.Forms:
+        return leaves.forms_of(self.sample)
+
+    def lacking(self, want: int) -> list[str]:
+        """The absent files that were wanted at least so much, unless they are too many."""
+        names = [name for name, how in self.seen.absent.items() if how >= want]
+        return names if len(names) <= _MOST_ABSENT else []
+
+    def loading_fault(self) -> Finding | None:
+        """Why there is no sample to check."""
+        if self.seen.verdicts:
+            stack = self.failure.fault.traceback if self.failure else ""
+            fault = dataclasses.replace(self.seen.verdicts[0], traceback=stack)
+            # The exception may say more of where the bytes were.
+            told = self.failure.fault.message if self.failure else ""
+            return dataclasses.replace(fault, message=told) if fault.message in told else fault
+        if self.failure is not None:
+            return self.failure.fault
+        return Finding("exception", "the dataset returned None") if self.sample is None else None
