@@ -7,11 +7,10 @@ the epoch of a new pass and the place to save. The log, the sampler and the work
 import dataclasses
 import enum
 import weakref
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 
-@dataclasses.dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """What a checkpoint holds of the cursor."""
 
     epoch: int = 0
@@ -146,11 +145,11 @@ class Cursor(Generic[P]):
         self.latest, self.has_begun = own, True
         return True
 
-    def advance(self, own: P, place: Place) -> None:
+    def advance(self, own: P, epoch: int, position: int, sampler_epoch: int | None = None) -> None:
         """For each step. An endless iterator goes on into later epochs, and a sampler may yield
         more than its length said."""
-        own.epoch, own.position, own.complete = place.epoch, place.position, False
-        own.sampler_epoch, self.latest = place.sampler_epoch, own
+        own.epoch, own.position, own.complete = epoch, position, False
+        own.sampler_epoch, self.latest = sampler_epoch, own
 
     def complete(self, own: P) -> None:
         own.complete = True

@@ -135,7 +135,6 @@ def _pillow_load(stock: Callable[..., Any], image: Any) -> Any:
 
 
 _HOOKS = _patches.wrappers(_patches.How.WHILE_LOADING)
-_MODULES = tuple({row.module for row in _HOOKS})
 
 
 @functools.lru_cache(maxsize=32)
@@ -146,6 +145,7 @@ def _wrap(stock: Callable[..., Any], hook: _patches.Wrapper) -> Callable[..., An
             return hook(stock, *arguments, **options)
         return stock(*arguments, **options)
 
+    vars(wrapper)["_sureload_examines"] = True
     return wrapper
 
 
@@ -157,15 +157,21 @@ def _import_pillow() -> None:
 
 
 @functools.lru_cache(maxsize=4)
-def _targets(imported: tuple[bool, ...]) -> list[tuple[Any, str, _patches.Wrapper]]:
+def _targets(imported: frozenset[str]) -> list[tuple[Any, str, _patches.Wrapper]]:
     """The functions that there are, given which of the modules have been imported."""
     found = [(*place, hook) for row, hook in _HOOKS.items() for place in _patches.places(row)]
     return [each for each in found if hasattr(each[0], each[1])]
 
 
-def imported() -> tuple[bool, ...]:
+def imported() -> frozenset[str]:
     """This changes when a decoder is imported, which a sample in progress then uses unwrapped."""
-    return tuple(map(sys.modules.__contains__, _MODULES))
+    return _imported(len(sys.modules))
+
+
+@functools.lru_cache(maxsize=1)
+def _imported(count: int) -> frozenset[str]:
+    _import_pillow()
+    return frozenset(row.module for row in _HOOKS if row.module in sys.modules)
 
 
 class _Patches:
@@ -174,24 +180,26 @@ class _Patches:
     def __init__(self) -> None:
         self._lock: threading.RLock = lock_for(self)
         self._users = 0
-        self._stock: dict[tuple[int, str], tuple[Any, str, Any]] = {}
+        self._stock: list[tuple[Any, str, Any]] = []
 
-    def __enter__(self) -> tuple[bool, ...]:
-        _import_pillow()
+    def __enter__(self) -> frozenset[str]:
+        targets = _targets(modules := imported())
         with self._lock:
             self._users += 1
-            for holder, name, hook in _targets(modules := imported()):
-                if (id(holder), name) not in self._stock:
-                    stock = getattr(holder, name)
-                    self._stock[id(holder), name] = holder, name, stock
-                    setattr(holder, name, _wrap(stock, hook))
+            if len(targets) != len(self._stock):
+                for holder, name, hook in targets:
+                    if not hasattr(stock := getattr(holder, name), "_sureload_examines"):
+                        self._stock.append((holder, name, stock))
+                        setattr(holder, name, _wrap(stock, hook))
         return modules
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._users -= 1
-            while self._users == 0 and self._stock:
-                setattr(*self._stock.popitem()[1])
+            if self._users == 0:
+                for holder, name, stock in self._stock:
+                    setattr(holder, name, stock)
+                self._stock = []
 
 
 wrapped = _Patches()

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from sureload import _native, _tensors
-from sureload._cursor import Pass, Place, Stage, Start
+from sureload._cursor import Pass, Stage, Start
 from sureload._errors import SpecError
 from sureload._findings import logger
 from sureload._fixed_order import has_fixed_order, rises
@@ -152,7 +152,7 @@ class Loader:
     def __len__(self) -> int:
         """Steps in an epoch, on each rank."""
         if self._sampler is None:
-            with self._session.core() as engine:
+            with self._session as engine:
                 return engine.steps()
         if not isinstance(self._sampler, Sized):
             raise TypeError("the sampler has no length, so neither has the loader")
@@ -176,7 +176,7 @@ class Loader:
     def _poll(self, own: Pass) -> tuple[Any, ...] | None:
         """The pass's next batch, or nothing while that is in the making or after the last."""
         cursor = self._session.cursor
-        with self._session.core() as engine:
+        with self._session as engine:
             if own.stage is Stage.INTERRUPTED:
                 raise RuntimeError(
                     "this iterator has ended, as its loader was closed, given a state or "
@@ -189,7 +189,7 @@ class Loader:
             with self._logging_stops(), self._mapping():
                 polled = engine.poll()
             ended = engine.epoch > own.epoch
-            cursor.advance(own, Place(own.epoch, own.position if ended else engine.position))
+            cursor.advance(own, own.epoch, own.position if ended else engine.position)
             if ended:
                 cursor.complete(own)
             while polled and self._pool is not None and self._pool.at_start:
@@ -230,7 +230,7 @@ class Loader:
         self._make_room(own)
         if not self._session.begin(own) or self._sampler is None:
             return
-        with self._session.core() as engine:
+        with self._session as engine:
             self._sampler_epochs.tell(engine.epoch, chosen)
             order = _as_order(self._draw(engine, engine.epoch, again=engine.position > 0))
             self._require_own_part(order)
@@ -273,8 +273,8 @@ class Loader:
         batch: dict[str, Any] = polled[0]
         epoch, step, ids, replaced, padding, extents = polled[1:]
         dataset = self._dataset
-        self._session.history.append(
-            BatchInfo(
+        self._session.remember(
+            lambda: BatchInfo(
                 epoch,
                 step,
                 ids,
@@ -292,7 +292,7 @@ class Loader:
     @property
     def last(self) -> BatchInfo | None:
         """The batch that was delivered last."""
-        return self._session.history[-1] if self._session.history else None
+        return self._session.last
 
     @property
     def classes(self) -> dict[str, list[str]]:
@@ -310,7 +310,7 @@ class Loader:
     def replay(self, epoch: int, step: int, *, run: str | None = None) -> dict[str, Any]:
         """That step's batch again, with the log's substitutes. `last` then describes it."""
         past = self._session.find_step("native", epoch, step, run)
-        with self._session.core() as engine, self._mapping():
+        with self._session as engine, self._mapping():
             order = None
             if self._sampler is not None:
                 order = order_as_logged(

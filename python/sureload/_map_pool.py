@@ -14,7 +14,7 @@ from sureload import _native
 from sureload._errors import BadSample, Error, OutageError, is_no_fault_of_a_sample
 from sureload._findings import Finding, Try
 from sureload._map_watch import MapWatch, Watched
-from sureload._turns import turns
+from sureload._turns import Turn, turns
 
 MapFunction = Callable[[dict[str, Any], np.random.Generator], Mapping[str, Any]]
 
@@ -88,7 +88,7 @@ class MapPool:
             for work in [self._work] * self._threads + [self._watch] * bool(self._timeout):
                 self._start(work, self._shift)
         try:
-            with turns.instead(None):
+            with Turn(None):
                 yield
         except Error as error:
             if type(error) is not Error:

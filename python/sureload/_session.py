@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 from sureload import _native, _ranks
@@ -65,7 +65,7 @@ class Session(Generic[Core, P]):
         self._lock: threading.RLock = lock_for(self)
         self._origin = Origin()
         self.place = (0, 1)
-        self.history: collections.deque[BatchInfo] = collections.deque(maxlen=_REMEMBERED_BATCHES)
+        self._history = collections.deque[Callable[[], BatchInfo]]((), _REMEMBERED_BATCHES)
         self.cursor: Cursor[P] = Cursor()
         self._loaded: str | None = None
         """The last state, for a core that is made anew."""
@@ -88,26 +88,32 @@ class Session(Generic[Core, P]):
             if self._settings.log and any(stats[event] for event in _EVENTS):
                 logs_with_faults.add(self._settings.log)
 
-    @contextlib.contextmanager
-    def core(self) -> Iterator[Core]:
+    def __enter__(self) -> Core:
         """The core, for one thread at a time. Its messages go to logging afterwards."""
-        with self._lock:
+        self._lock.acquire()
+        try:
             if self._core is None or not self.cursor.has_begun:
                 self._find_place()
-            assert self._core is not None
-            try:
-                yield self._core
-            finally:
-                self._log_messages(self._core)
+        except BaseException:
+            self._lock.release()
+            raise
+        assert self._core is not None
+        return self._core
 
-    def _log_messages(self, core: Core) -> None:
-        for warning, message in core.messages():
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self._log_messages()
+        finally:
+            self._lock.release()
+
+    def _log_messages(self) -> None:
+        for warning, message in self._core.messages() if self._core else ():
             logger.log(logging.WARNING if warning else logging.INFO, "%s", message)
 
     def note_stop(self, error: Exception, start: Callable[[Core], None] = lambda _: None) -> None:
         """Logs that the run stops. `start` writes the log's first record, unless that is done."""
         # The error itself may be why there is no core, or no log.
-        with contextlib.suppress(Error), self.core() as core:
+        with contextlib.suppress(Error), self as core:
             start(core)
             core.note_stop(type(error).__name__, str(error))
 
@@ -142,7 +148,7 @@ class Session(Generic[Core, P]):
 
     def begin(self, own: P) -> bool:
         """As the cursor's, and it takes the core there. Other passes' epochs stay open."""
-        with self.core() as core:
+        with self as core:
             resumes, alone = self.cursor.loaded is not None, not self.cursor.is_under_way
             if not self.cursor.begin(own):
                 return False
@@ -155,7 +161,7 @@ class Session(Generic[Core, P]):
 
     def save(self, settings: OrderSettings | None = None) -> dict[str, Any]:
         place = self.cursor.place()
-        with self.core() as core:
+        with self as core:
             state: dict[str, Any] = json.loads(core.save(place.epoch, place.position))
         return state | {"settings": dict(settings)} if settings and place.position else state
 
@@ -163,7 +169,7 @@ class Session(Generic[Core, P]):
         self, state: Mapping[str, Any], settings: OrderSettings, sampler_epoch: int | None = None
     ) -> None:
         require_settings(state, settings)
-        with self.core() as core:
+        with self as core:
             core.restore(text := json.dumps(state))
             self._loaded = text
             self.cursor.load(Place(core.epoch, core.position, sampler_epoch))
@@ -174,7 +180,7 @@ class Session(Generic[Core, P]):
         """The step in the log: of `run`, else of this loader's run, else of the last such run."""
         epoch, step = whole("the epoch", epoch, 0, 2**61), whole("the step", step, 0, 2**40)
         log = self._settings.log
-        with self.core() as core:
+        with self as core:
             state = core.save(0, 0)
         own = self.has_started or bool(self._settings.run)
         name = run or (json.loads(state)["run"] if own else "")
@@ -194,12 +200,23 @@ class Session(Generic[Core, P]):
             logger.warning("the log of %s does not show that it reached %s", past.run, where)
         return past
 
+    def remember(self, describe: Callable[[], BatchInfo]) -> None:
+        """Takes a delivered batch. Few are ever asked about, so it is described only then."""
+        self._history.append(describe)
+
+    @property
+    def history(self) -> list[BatchInfo]:
+        return [describe() for describe in list(self._history)]
+
+    @property
+    def last(self) -> BatchInfo | None:
+        return self._history[-1]() if self._history else None
+
     def remember_at_least(self, batches: int) -> None:
-        if batches > (self.history.maxlen or 0):
-            self.history = collections.deque(self.history, batches)
+        self._history = collections.deque(self._history, max(batches, self._history.maxlen or 0))
 
     def stats(self) -> Stats:
-        with self.core() as core:
+        with self as core:
             return Stats(**core.stats() | self.waits)
 
     def stop(self) -> None:
@@ -209,7 +226,7 @@ class Session(Generic[Core, P]):
                 self.before_stop()
                 self.cursor.interrupt()
                 self._core.stop()
-                self._log_messages(self._core)
+                self._log_messages()
 
 
 class SamplerEpochs:

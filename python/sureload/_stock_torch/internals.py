@@ -19,6 +19,7 @@ from sureload import _patches
 from sureload._stock_torch.worker_context import WorkerContext, poll_in_turn
 
 _module: Any = torch.utils.data.dataloader
+_is_profiling = torch._C._autograd._profiler_enabled
 
 _DEATH = "DataLoader worker (pid(s)"
 """An iterator's words. torch's signal handler, which speaks of other loaders, has no "(s)"."""
@@ -195,6 +196,10 @@ class InnerLoader:
         self.iterator = None
         self._loader.generator = generator
         self.iterator = iter(self._loader)
+
+    def next(self) -> Any:
+        # torch's `__next__` adds only a label for its profiler, at the price of several samples.
+        return next(self.iterator) if _is_profiling() else self.iterator._next_data()
 
     def stop(self, killed: bool) -> None:
         iterator = self._loader._iterator if self.iterator is None else self.iterator

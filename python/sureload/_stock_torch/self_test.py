@@ -38,7 +38,7 @@ def _find_misfit() -> str | None:
     stock = torch.utils.data.DataLoader(_Stream(), collate_fn=_Echo())  # type: ignore[arg-type]
     inner = InnerLoader(settings_of(stock), ["request"], _Echo())
     inner.start(torch.Generator())
-    if list(inner.iterator) != [("request", [7])]:
+    if inner.next() != ("request", [7]):
         return "its iterator does not use our fetcher"
     # Starting a worker would take too long, so this goes by the names in their code.
     many = _module._MultiProcessingDataLoaderIter
@@ -47,6 +47,7 @@ def _find_misfit() -> str | None:
         (many.__init__, "_worker_pids_set _pin_memory_thread _pin_memory_thread_done_event"),
         (many.__init__, "multiprocessing_context Event signal_handling _set_worker_pids"),
         (_module.DataLoader.__iter__, "_get_iterator _reset"),
+        (many.__next__, "_next_data"),
         (many._get_data, "_try_get_data"),
         (many._shutdown_workers, "_worker_pids_set"),
         (_module._utils.worker._worker_loop, "_DatasetKind create_fetcher fetch"),

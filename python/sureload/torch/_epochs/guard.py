@@ -1,6 +1,7 @@
 """What a guarded DataLoader keeps from pass to pass: its session, checkpoints and workers."""
 
 import dataclasses
+import functools
 import itertools
 import os
 import weakref
@@ -13,7 +14,6 @@ from sureload._errors import SpecError
 from sureload._findings import logger
 from sureload._log import read_log
 from sureload._manifest import as_manifest
-from sureload._reports import BatchInfo
 from sureload._saved_state import DAMAGED, START_AFRESH, plain_state
 from sureload._session import Session, Settings, log_folder
 from sureload._stock_torch import generators
@@ -21,7 +21,7 @@ from sureload.torch._epochs.common_nan import NonFiniteCount
 from sureload.torch._epochs.loader_seeds import SeedClaim
 from sureload.torch._epochs.options import GuardOptions
 from sureload.torch._epochs.step_log import StepLog
-from sureload.torch._fetching.messages import PassInfo, StepReport, name_of
+from sureload.torch._fetching.messages import PassInfo, StepReport
 from sureload.torch._judging.usual_forms import UsualForms
 from sureload.torch._sampling import order_plan
 from sureload.torch._sampling.loader_parts import LoaderParts
@@ -80,7 +80,7 @@ class Guard:
         return self._persistent
 
     def pass_info(self, epoch: int) -> PassInfo:
-        with self.session.core() as ledger:
+        with self.session as ledger:
             return PassInfo(next(self._numbers), epoch, *self.session.place, ledger.seed)
 
     @property
@@ -90,7 +90,7 @@ class Guard:
 
     def finish(self, progress: Progress) -> None:
         """Completes the pass's epoch in the log, unless that is done."""
-        with self.session.core() as ledger:
+        with self.session as ledger:
             if not progress.complete and progress.order is not None:
                 self.cursor.complete(progress)
                 self.log.finish_epoch(ledger, progress.epoch, progress.order)
@@ -100,7 +100,7 @@ class Guard:
         progress, indices = self.cursor.latest, self.parts.indices
         if progress is None or progress.order is None or progress.complete or self.parts.streams:
             return
-        with self.session.core() as ledger:
+        with self.session as ledger:
             ledger.visit(progress.epoch)
             ledger.note_order(progress.order.digest())
         if isinstance(getattr(indices, "sampler", indices), Sized) and isinstance(indices, Sized):
@@ -110,23 +110,7 @@ class Guard:
                 self.finish(progress)
 
     def remember(self, epoch: int, step: int, keys: list[Any], report: StepReport) -> None:
-        names, files = report.names, report.files
-        replaced = [False] * len(keys)
-        for place in report.replaced:
-            replaced[place] = True
-        self.session.history.append(
-            BatchInfo(
-                epoch,
-                step,
-                keys,
-                replaced,
-                [report.padding] * len(keys),
-                report.extents,
-                lambda place: names.get(place) or name_of(keys[place]),
-                lambda place: files.get(place, []),
-                report.uninspected,
-            )
-        )
+        self.session.remember(functools.partial(report.describe, epoch, step, keys))
 
     def save(self) -> dict[str, Any]:
         self.settle()
@@ -193,7 +177,7 @@ class Guard:
             told = self.cursor.start is not Start.FOLLOWING or claim.follows_a_trainer
             epoch = self.cursor.next_epoch if told else None
             self.session.reseed(claim.seeds.seed_for(claim, self.parts, epoch))
-        with self.session.core() as ledger:
+        with self.session as ledger:
             return ledger.seed
 
     def take_seed(self) -> None:

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from sureload._cursor import Place, Stage
+from sureload._cursor import Stage
 from sureload._errors import Error
 from sureload._findings import add_reads, logger
 from sureload._saved_state import START_AFRESH
@@ -78,7 +78,7 @@ class GuardedPass(Iterator[Any]):
             guard.cannot_resume(
                 f"the state was saved mid-epoch with another batch size; {START_AFRESH}"
             )
-        with guard.session.core() as ledger:
+        with guard.session as ledger:
             ledger.note_order("")
             guard.log.start(ledger)
         info, skip = guard.pass_info(progress.epoch), max(skip, self._parts.skipped)
@@ -88,9 +88,7 @@ class GuardedPass(Iterator[Any]):
             self._start_as_stock()
         self._queue.info = info._replace(number=self._queue.info.number)
         progress.order = self._queue.order
-        cursor.advance(
-            progress, Place(info.epoch, skip * guard.stride, self._parts.sampler_epoch())
-        )
+        cursor.advance(progress, info.epoch, skip * guard.stride, self._parts.sampler_epoch())
 
     def _warn_if_sharing_generators(self) -> None:
         shares = self._guard.options.seeded and not self._parts.workers
@@ -161,7 +159,7 @@ class GuardedPass(Iterator[Any]):
     def _commit(self, report: StepReport, delivers: bool) -> None:
         guard, queue, progress, info = self._guard, self._queue, self._progress, self._queue.info
         request = None if self._parts.streams else queue.take_back(report.step)
-        stride = guard.stride
+        stride = self._parts.batch_size * info.world_size
         step = request.step if request else progress.position // stride
         first = request.first if request else self._streamed
         self._streamed += report.slots
@@ -170,14 +168,14 @@ class GuardedPass(Iterator[Any]):
             guard.finish(progress)
             progress.non_finite, sampler_epoch = NonFiniteCount(), self._parts.sampler_epoch()
         end = (step + (delivers or request is not None)) * stride
-        with guard.session.core() as ledger:
+        with guard.session as ledger:
             ledger.visit(epoch)
             guard.log.take_note(ledger, report)
             if report.eventful:
                 guard.log.fail_if_order_is_fixed(ledger, report, self._parts, queue.order)
             position, ranks = first * info.world_size + info.rank, info.world_size
             ledger.commit(step, end, position, ranks, report.slots, report.eventful, report.reads)
-            guard.cursor.advance(progress, Place(epoch, end, sampler_epoch))
+            guard.cursor.advance(progress, epoch, end, sampler_epoch)
         progress.non_finite.add(report)
         queue.usual_forms = guard.usual_forms = guard.usual_forms or report.usual_forms
         if delivers:

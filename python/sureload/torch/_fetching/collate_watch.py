@@ -10,7 +10,7 @@ from typing import Any
 from sureload import _decoders, _findings, _native, _watch
 from sureload._errors import BadSample, bad_sample, is_no_fault_of_a_sample
 from sureload._findings import Finding, Try, add_reads
-from sureload._turns import turns
+from sureload._turns import Turn
 from sureload.torch._fetching.messages import StepReport
 from sureload.torch._judging import leaves
 
@@ -51,7 +51,7 @@ class CollateWatch:
     def __call__(self, samples: Any) -> Any:
         calls = _watch.Calls(None, last=True, watcher=self._watcher)
         try:
-            with calls, _decoders.wrapped, turns.instead(alone=False):
+            with calls, _decoders.wrapped, Turn(alone=False):
                 _native.fetch(self._collate, [samples], calls)
         except Exception as error:
             if is_no_fault_of_a_sample(error) or not (damage := self._absorb(calls, False)):

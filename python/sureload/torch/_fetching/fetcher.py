@@ -46,6 +46,8 @@ class BaseFetcher:
             options.files.verify_maps()
         self.report = StepReport(0)
         self._activity = activity
+        manifest = options.files and options.files.manifest
+        self._is_bare = not (activity or options.seeded or manifest or self._collate_watch)
         self._usual_forms: UsualForms | None = None
         self._unmatched = set(options.checker.fields)
         # So that a fetcher, and the iterator of a stream with it, goes as soon as its pass does.
@@ -55,21 +57,28 @@ class BaseFetcher:
     def fetch(self, request: StepRequest) -> list[Any]:
         self.report = StepReport(request.step)
         self._usual_forms = self._usual_forms or request.usual_forms
-        shielded = self.options.seeded and self._activity is None
         files, report = self.options.files, self.report
-        with (
-            contextlib.nullcontext() if self._activity is None else self._activity.at_work(),
-            generators.untouched() if shielded else contextlib.nullcontext(),
-            files.guarding_maps() if files and files.manifest else contextlib.nullcontext(),
-            self._collate_watch.step(report) if self._collate_watch else contextlib.nullcontext(),
-        ):
-            batch = self._step(request)
+        batch = self._step(request) if self._is_bare else self._step_within_guards(request)
         if files and files.manifest:
             report.warning = files.watcher().take_warning()
             report.outsider, self.loader.outsider = self.loader.outsider, ""
-        report.reads = add_reads(report.reads, (0, 0, self.loader.unseen, 0))
-        self.loader.unseen = 0
+        if self.loader.unseen:
+            report.reads = add_reads(report.reads, (0, 0, self.loader.unseen, 0))
+            self.loader.unseen = 0
         return [*batch, report]
+
+    def _step_within_guards(self, request: StepRequest) -> list[Any]:
+        files = self.options.files
+        with contextlib.ExitStack() as stack:
+            if self._activity is not None:
+                stack.enter_context(self._activity.at_work())
+            elif self.options.seeded:
+                stack.enter_context(generators.untouched())
+            if files and files.manifest:
+                stack.enter_context(files.guarding_maps())
+            if self._collate_watch:
+                stack.enter_context(self._collate_watch.step(self.report))
+            return self._step(request)
 
     def _step(self, request: StepRequest) -> list[Any]:
         """The batch in a list, or an empty one."""
@@ -112,7 +121,8 @@ class BaseFetcher:
                 return False
         if checker.enabled and self.collation.stacked and (scan.holds_none or not scan.uniform):
             return False
-        return not checker.unexcused(scan.non_finite())
+        non_finite = scan.non_finite()
+        return not (non_finite and checker.unexcused(non_finite))
 
     def deliver_plainly(self, loading: Loading, scan: _native.Scan, first_sample: Any) -> None:
         """Reports on a batch whose samples are all as they were loaded."""

@@ -1,6 +1,8 @@
 """Loads single samples of a map-style dataset by their keys: for a slot, or for a vote."""
 
 import dataclasses
+import functools
+import operator
 import os
 from typing import Any
 
@@ -37,6 +39,7 @@ class KeyedFetcher(BaseFetcher):
         super().__init__(options, collation, activity)
         self.ask = ask
         self._dataset = dataset
+        self._get_item = functools.partial(operator.getitem, dataset)
         # Subset has a `__getitems__` that only loops, and would hide which sample reads which file.
         inner = within_subsets(dataset)
         own = getattr(type(inner), "__getitem__", None)

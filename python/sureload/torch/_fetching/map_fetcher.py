@@ -1,7 +1,5 @@
 """Loads a step of a map-style dataset in one go, and leaves a doubtful one to StepFiller."""
 
-import functools
-import operator
 from typing import Any
 
 from sureload import _native
@@ -31,7 +29,8 @@ class MapFetcher(KeyedFetcher):
         else:
             loading = self._load_each(keys, scan)
             given = loading.samples
-        self.match_rules(loading.samples)
+        if self._unmatched:
+            self.match_rules(loading.samples)
         if self._ready_made and self.options.seeded:
             return StepFiller(self, keys, loading).run()
         whole = loading.first_slot == WHOLE_BATCH
@@ -58,8 +57,7 @@ class MapFetcher(KeyedFetcher):
 
     def _load_each(self, keys: list[Any], scan: _native.Scan) -> Loading:
         if not self.options.seeded:
-            get = functools.partial(operator.getitem, self._dataset)
-            return self.loader.load(get, keys, Loading(scan))
+            return self.loader.load(self._get_item, keys, Loading(scan))
         items = [self.call_for(slot, 0, key)[1] for slot, key in enumerate(keys)]
         return self.loader.load(self._get_seeded, items, Loading(scan))
 

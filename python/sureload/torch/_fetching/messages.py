@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sureload._findings import NO_READS, Finding, Reads, Try
-from sureload._reports import Extent
+from sureload._reports import BatchInfo, Extent
 from sureload.torch._judging.usual_forms import UsualForms
 
 Candidate = tuple[int, int]
@@ -66,6 +66,19 @@ class StepReport:
     warning: str = ""
     outsider: str = ""
     """A file that was read outside the manifest's root."""
+
+    def describe(self, epoch: int, step: int, keys: list[Any]) -> BatchInfo:
+        return BatchInfo(
+            epoch,
+            step,
+            keys,
+            [place in self.replaced for place in range(len(keys))],
+            [self.padding] * len(keys),
+            self.extents,
+            lambda place: self.names.get(place) or name_of(keys[place]),
+            lambda place: self.files.get(place, []),
+            self.uninspected,
+        )
 
 
 Ask = Callable[..., Any]

@@ -15,7 +15,7 @@ from sureload._errors import is_no_fault_of_a_sample
 from sureload._findings import Finding, Reads, Try
 from sureload._held_damage import HeldDamage
 from sureload._stock_torch import generators
-from sureload._turns import turns
+from sureload._turns import Turn
 from sureload.torch._fetching.activity import Activity
 from sureload.torch._fetching.messages import sample_id
 from sureload.torch._fetching.options import FetchOptions
@@ -85,9 +85,10 @@ class SampleLoader:
                 self._call_each(get, items, loading, streams)
             return loading
         complete = _watch.install()
-        with loading, _decoders.wrapped as imported, turns.instead(alone=False):
+        with loading, _decoders.wrapped as imported, Turn(alone=False):
             self._call_each(get, items, loading, streams)
-            self._settle_disturbances(None if streams else get, items, loading)
+            if loading.trials:
+                self._settle_disturbances(None if streams else get, items, loading)
         if not complete or imported != _decoders.imported():
             self.unseen += len(loading.samples)
         return loading
@@ -99,7 +100,9 @@ class SampleLoader:
                 try:
                     _native.fetch(get, items, loading)
                 finally:
-                    self._take_traces(loading)
+                    loading.on_absence = None
+                    if loading.traces or self._swap:
+                        self._take_traces(loading)
             except BaseException as error:
                 if streams and isinstance(error, StopIteration):
                     loading.ended = True
@@ -125,7 +128,7 @@ class SampleLoader:
                 again = dataclasses.replace(
                     loading, first_slot=slot, samples=[], trials={}, plain={}
                 )
-                with turns.instead(alone=True) as alone:
+                with Turn(alone=True) as alone:
                     self._call_each(get, [items[index]], again, False)
                 trial = loading.trials[index] = again.trial(0)
                 loading.samples[index] = trial.sample
@@ -139,7 +142,6 @@ class SampleLoader:
                 trial.seen.verdicts = [trial.seen.disturbance]
 
     def _take_traces(self, loading: Loading) -> None:
-        loading.on_absence = None
         if (swap := self._swap) is not None:
             swap.stop()
             # Tracing is slow, so a kind of file that may be absent is soon left alone.

@@ -53,8 +53,7 @@ def _adjust_state(stock: Callable[..., None], adapter: Any) -> None:
 @_patches.wrapping("DataLoaderShard._update_state_dict", "DataLoaderDispatcher._fetch_batches")
 def _before_reading_ahead(stock: Callable[..., Any], adapter: Any, *arguments: Any) -> Any:
     if (attachment := attachment_on(adapter)) is not None:
-        history = attachment.runner.session.history
-        attachment.in_the_loop = history[-1] if history else None
+        attachment.in_the_loop = attachment.runner.session.last
     return stock(adapter, *arguments)
 
 

@@ -135,8 +135,7 @@ class Attachment:
 
     @property
     def last(self) -> BatchInfo | None:
-        history = self.reporting.runner.session.history
-        return self.reporting.in_the_loop or (history[-1] if history else None)
+        return self.reporting.in_the_loop or self.reporting.runner.session.last
 
     @property
     def stats(self) -> Stats:

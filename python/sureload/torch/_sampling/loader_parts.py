@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import weakref
 from collections.abc import Callable, Sized
 from typing import Any
@@ -46,11 +47,11 @@ class LoaderParts:
     period: int = 0
     """The steps of an epoch, if the indices go on from one epoch to the next."""
 
-    @property
+    @functools.cached_property
     def streams(self) -> bool:
         return isinstance(self.dataset, torch.utils.data.IterableDataset)
 
-    @property
+    @functools.cached_property
     def workers(self) -> int:
         return int(self.settings["num_workers"])
 

@@ -28,7 +28,7 @@ class Order:
     def __init__(self, parts: LoaderParts, shield: Any = None) -> None:
         self._indices, self._batched = parts.indices, parts.collation.batched
         self._generator = parts.order_generator()
-        self._shield = shield or contextlib.nullcontext()
+        self._shield = shield
         sized = isinstance(getattr(parts.indices, "sampler", parts.indices), Sized)
         self._limit = 0 if parts.streams else _POOL_IF_SIZED if sized else _POOL_IF_ENDLESS
         self._period = parts.period
@@ -55,7 +55,7 @@ class Order:
     def start(self) -> None:
         """torch calls `iter` on a sampler more than once, and uses the last."""
         before = self._generator.get_state()
-        with self._shield:
+        with self._shield or contextlib.nullcontext():
             self._source = iter(self._indices)
         self.drew_at_once = self._watches and self._drew_since(before)
         self.seed_drawn_between = False
@@ -64,14 +64,17 @@ class Order:
     def _drew_since(self, state: torch.Tensor) -> bool:
         return not torch.equal(state, self._generator.get_state())
 
+    def _next_shielded(self) -> Any:
+        with self._shield:
+            return next(self._source)
+
     def _read(self) -> bool:
         if self.exhausted or self._error is not None:
             return False
         watched = self._watches and len(self._head) < _WATCHED_READS and self._held < _DIGESTED
         before = self._generator.get_state() if watched else None
         try:
-            with self._shield:
-                keys = next(self._source)
+            keys = next(self._source) if self._shield is None else self._next_shielded()
         except StopIteration:
             self.exhausted = True
             return False

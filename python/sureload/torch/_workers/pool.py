@@ -130,7 +130,7 @@ class WorkerPool:
                 if self._inner.iterator is None:
                     self._start(self._spare_generator)
                 self._shared.awaited = queue.out[0].step if queue.out else None
-                step: list[Any] = next(self._inner.iterator)
+                step: list[Any] = self._inner.next()
                 return step
             except StopIteration:
                 raise
