@@ -140,6 +140,8 @@ struct FileCodec {
   bool opaque = false;
   /// The array is the file's own bytes, and decoding costs nothing.
   bool in_place = false;
+  /// One file often holds the arrays of many samples.
+  bool container = false;
   std::optional<ImageCodec> image;
 
   /// A fault of the file as a whole is the one array's.

@@ -3,6 +3,8 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <thread>
 #include <vector>
 
 #include "os/file_status.h"
@@ -34,9 +36,20 @@ void Spare(std::vector<Descriptor> files) {
 
 }  // namespace
 
-FileLock::FileLock(int descriptor)
-    : descriptor_(descriptor),
-      held_(Uninterrupted([&] { return flock(descriptor, LOCK_EX); }) == 0) {}
+FileLock::FileLock(int descriptor, std::chrono::milliseconds longest_wait)
+    : descriptor_(descriptor), held_(TryLockAlone(descriptor)) {
+  // Only our own pauses count, so that a job which was suspended as a whole goes on.
+  std::chrono::microseconds pause(20);
+  for (std::chrono::microseconds waited(0); !held_ && errno == EWOULDBLOCK; waited += pause) {
+    if (waited >= longest_wait) {
+      errno = ETIMEDOUT;
+      return;
+    }
+    pause = std::min<std::chrono::microseconds>(2 * pause, std::chrono::milliseconds(2));
+    std::this_thread::sleep_for(pause);
+    held_ = TryLockAlone(descriptor);
+  }
+}
 
 // By hand, since a child that was forked meanwhile keeps the descriptor open.
 FileLock::~FileLock() { flock(descriptor_, LOCK_UN); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -9,10 +10,12 @@
 
 namespace sureload {
 
-/// Waits for the lock on a whole file, and holds it.
+/// Waits for the lock on a whole file, and holds it. A holder that has been stopped must not hold
+/// up the others for ever, so the wait ends with ETIMEDOUT after `longest_wait`.
 class FileLock {
  public:
-  explicit FileLock(int descriptor);
+  explicit FileLock(int descriptor,
+                    std::chrono::milliseconds longest_wait = std::chrono::minutes(10));
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();

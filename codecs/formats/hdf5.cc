@@ -61,6 +61,7 @@ constexpr FileCodec kHdf5Codec = {
     .endings = "h5 hdf5 he5 h5ad",
     .options = "key",
     .loose = true,
+    .container = true,
     .decode = DecodeHdf5,
     .probe = ProbeHdf5,
     // Some filters of libhdf5 may crash on damage, which a guarded Dataset's reader has just

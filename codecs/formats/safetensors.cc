@@ -137,6 +137,7 @@ constexpr FileCodec kSafetensorsCodec = {
     .endings = "safetensors",
     .options = "key",
     .loose = true,
+    .container = true,
     .decode = [](FileBytes& file,
                  const DecodeRequest& request) { return ReadSafetensors(file, request, false); },
     .gather = [](FileBytes& file,

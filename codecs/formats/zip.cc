@@ -213,6 +213,7 @@ constexpr FileCodec kZipCodec = {
     .endings = "npz",
     .other_endings = "zip pt pth",
     .options = "key",
+    .container = true,
     .decode = DecodeNpz,
     .gather = GatherNpz,
     .probe = ProbeZip,

@@ -31,9 +31,12 @@ class WorkerClaim {
  public:
   WorkerClaim(int memory, std::uint64_t key, const std::function<void()>& waiting)
       : memory_(memory), byte_(key >> 2) {
-    while (!ClaimByte(memory_, byte_)) {
+    constexpr std::chrono::milliseconds kPause(5);
+    // If the holder has been stopped, this worker verifies the file too.
+    for (auto left = std::chrono::minutes(10) / kPause; left > 0 && !ClaimByte(memory_, byte_);
+         --left) {
       waiting();
-      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      std::this_thread::sleep_for(kPause);
     }
   }
   WorkerClaim(const WorkerClaim&) = delete;

@@ -43,6 +43,7 @@ SampleWatch::SampleWatch(std::shared_ptr<Watcher> watcher, const Options& option
     : watcher_(std::move(watcher)),
       last_(options.last),
       gives_cut_files_(options.gives_cut_files),
+      gives_damage_(options.gives_damage),
       on_absence_(options.on_absence),
       began_(std::chrono::system_clock::now().time_since_epoch()) {
   if (options.earlier) distrusted_ = options.earlier->distrusted_;
@@ -79,6 +80,7 @@ void SampleWatch::ReportOldest() {
   std::erase_if(by_inode_, let_go);
   outcome_.reads += old.reads;
   outcome_.failed_a_read |= old.failed_a_read;
+  outcome_.gave_damage |= old.gave_damage;
   for (const auto list : {&Outcome::findings, &Outcome::verdicts}) {
     if ((outcome_.*list).size() < kMostEntries)
       std::ranges::move(old.*list, std::back_inserter(outcome_.*list));
@@ -109,7 +111,7 @@ std::shared_ptr<WatchedFile> SampleWatch::StartWatching(DataFile file, Kin kin) 
   const auto known = distrusted_.find(file.path);
   WatchedFile::Options options{
       began_, known == distrusted_.end() ? std::nullopt : std::optional(known->second),
-      gives_cut_files_ && kin == Kin::kSelf};
+      gives_cut_files_ && kin == Kin::kSelf, gives_damage_};
   return std::make_shared<WatchedFile>(watcher_, std::move(file), std::move(options));
 }
 
@@ -416,6 +418,7 @@ void SampleWatch::Report(Entry& entry, bool completed, Outcome& outcome) {
   if (std::ranges::count(outcome.files, entry.name) == 0) outcome.files.push_back(entry.name);
   if (file->file().place.outside && outcome.outsider.empty()) outcome.outsider = entry.path;
   outcome.failed_a_read |= file->refused_a_read();
+  outcome.gave_damage |= file->GivesDamage();
   if (fault && !file->kept()) return outcome.verdicts.push_back(Named(*fault, entry.name));
   file->CountRead(outcome.reads);
   if (const auto& finding = fault ? fault : file->recovery())
@@ -454,6 +457,7 @@ SampleWatch::Outcome SampleWatch::Finish(bool completed) {
   std::ranges::move(outcome_.verdicts, std::back_inserter(outcome.verdicts));
   outcome.reads += outcome_.reads;
   outcome.failed_a_read |= outcome_.failed_a_read;
+  outcome.gave_damage |= outcome_.gave_damage;
   return outcome;
 }
 

@@ -29,6 +29,8 @@ class SampleWatch : public FileListener {
     bool last = false;
     /// As for WatchedFile, but only on the sample's own thread.
     bool gives_cut_files = false;
+    /// As for WatchedFile.
+    bool gives_damage = false;
     /// Is given each file that Python finds absent on the sample's own thread, with no lock held.
     /// May be empty.
     std::function<void(const std::string& name)> on_absence;
@@ -89,6 +91,8 @@ class SampleWatch : public FileListener {
     std::optional<Finding> disturbance;
     /// Another sample was loading too, so the disturbance may be that one's.
     bool crowded = false;
+    /// A library was given a file that has a verdict.
+    bool gave_damage = false;
 
     /// It has nothing but `files` and `reads`.
     [[nodiscard]] bool plain() const {
@@ -157,6 +161,7 @@ class SampleWatch : public FileListener {
   std::shared_ptr<Watcher> watcher_;
   bool last_;
   bool gives_cut_files_;
+  bool gives_damage_;
   std::function<void(const std::string&)> on_absence_;
   bool lacked_a_file_ = false;
   std::chrono::nanoseconds began_;

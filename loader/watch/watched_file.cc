@@ -163,6 +163,17 @@ void WatchedFile::Conclude() {
   sums_.emplace(bytes->bytes());
 }
 
+bool WatchedFile::GivesDamage() const {
+  if (!options_.gives_damage || !opened_in_sample_ || !fault_ || kept() || !regular()) return false;
+  const Reason reason = fault_->fault.reason;
+  const FileCodec* codec = CodecNamedBy(file_.path);
+  if (codec == nullptr || codec->matches == nullptr || codec->decode == nullptr) return false;
+  // NumPy refuses a malformed file by itself, and a stream that skips those expects an OSError.
+  if (codec == CodecNamedBy("a.npy")) return reason == Reason::kChecksum;
+  return !codec->container && (reason == Reason::kChecksum || reason == Reason::kCorrupt ||
+                               reason == Reason::kTruncated);
+}
+
 // To open a pipe waits for its writer, which may never come.
 Admission WatchedFile::OpenPipe(int flags) {
   if ((flags & O_NONBLOCK) != 0 || (flags & O_ACCMODE) != O_RDONLY) return {};
@@ -182,6 +193,7 @@ Admission WatchedFile::Open(int flags, bool interruptible) {
   opened_in_sample_ = true;
   if (S_ISFIFO(status_.st_mode) && !fault_) return OpenPipe(flags);
   Descriptor own = read_.TakeDescriptor();
+  if ((flags & O_ACCMODE) != O_RDONLY) options_.gives_damage = false;
   // A library may pad or mend a damaged file that it can write to.
   if (fault_ && fault_->fault.reason != Reason::kChecksum && (flags & O_ACCMODE) != O_RDONLY) {
     std::tie(fault_->event, fault_->action) = std::pair(Event::kRejected, std::nullopt);
@@ -191,7 +203,7 @@ Admission WatchedFile::Open(int flags, bool interruptible) {
   if (!refuses_all_ && !read().earlier_fault) return {own.release()};
   CloseSparingLocks(std::move(own));
   // A link that leads nowhere is itself there.
-  if (!refuses_all_ || (!regular() && (flags & O_NOFOLLOW) != 0)) return {};
+  if (!refuses_all_ || GivesDamage() || (!regular() && (flags & O_NOFOLLOW) != 0)) return {};
   const int error = read_.error();
   if (fault_->fault.reason == Reason::kMissing)
     return {.error = MeansAbsent(error) ? error : ENOENT};

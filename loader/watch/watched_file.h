@@ -30,6 +30,9 @@ class WatchedFile {
     std::optional<Fault> distrust;
     /// A file that is cut short or blank is given to the library all the same.
     bool gives_cut_file = false;
+    /// So is any damaged file of a format that holds one sample, such as a photo. Its fault still
+    /// rejects the sample. This is for a stream, whose generator an error would end.
+    bool gives_damage = false;
   };
 
   WatchedFile(std::shared_ptr<Watcher> watcher, DataFile file, Options options);
@@ -69,6 +72,8 @@ class WatchedFile {
   [[nodiscard]] bool examined() const { return examination_.known && !changing_; }
   /// Whether a read of the library's has been failed.
   [[nodiscard]] bool refused_a_read() const { return refused_a_read_; }
+  /// Whether the library gets the file in spite of its fault, by `gives_damage`.
+  [[nodiscard]] bool GivesDamage() const;
   void CountRead(ReadCounts& counts) const;
 
   /// What Doubt has read: all of the file, or the ranges that the sample read, joined.

@@ -211,10 +211,11 @@ ssize_t WatchedFile::JudgeRead(const ReadCall& call, ByteRange got) {
   if (!wrong.empty() && !JudgeWrongBlocks(call, got, wrong)) {
     used_.Add({got.offset, std::max<std::uint64_t>(got.length, 1)});
     bytes_used_ += got.length;
-    return Refuse(call, got.offset);
+    return GivesDamage() ? static_cast<ssize_t>(got.length) : Refuse(call, got.offset);
   }
   NoteUse(call.descriptor, got);
-  return refuses_all_ ? Refuse(call, got.offset) : static_cast<ssize_t>(got.length);
+  return refuses_all_ && !GivesDamage() ? Refuse(call, got.offset)
+                                        : static_cast<ssize_t>(got.length);
 }
 
 ssize_t WatchedFile::JudgeFailedRead(const ReadCall& call, ByteRange asked, int error,
@@ -254,7 +255,7 @@ ssize_t WatchedFile::Read(const ReadCall& call, std::unique_lock<std::mutex>& lo
   if (start < 0 || asked.length == 0) return call.real();
   Adopt(call.descriptor, call.status);
   ChooseBasis(call, start);
-  if (refuses_all_) return Refuse(call, start);
+  if (refuses_all_) return GivesDamage() ? call.real() : Refuse(call, start);
   // A read that hung still holds its pages, and one through the cache would wait behind it.
   if (sums_ && watcher_->HasHung(file_.path)) return JudgeFailedRead(call, asked, ETIMEDOUT, false);
 
@@ -280,7 +281,7 @@ bool WatchedFile::AdmitMap(int descriptor, const FileStatus& status, const FileM
   mapped_ = true;
   NoteUse(descriptor, {});
   // A map outlasts the sample, so it is verified even if the file is changing just now.
-  if (refuses_all_ || !file_.expected() || fault_) return !refuses_all_;
+  if (refuses_all_ || !file_.expected() || fault_) return !refuses_all_ || GivesDamage();
   // What was verified as this sample opened it needs no second look, unless stores may follow.
   if (matched_whole_ && !recovery_ && !map.writes()) return true;
   const auto verdict = watcher_->once().VerifyMap(file_, status, descriptor, map);

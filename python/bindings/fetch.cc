@@ -38,7 +38,8 @@ void Fetch(nb::handle get, const nb::list& items, nb::handle job) {
   const nb::object on_absence = job.attr("on_absence");
   const SampleWatch::Options options = {
       earlier != nullptr ? earlier->sample : nullptr, nb::cast<bool>(job.attr("last")),
-      nb::cast<bool>(job.attr("gives_cut_files")), CallingPython(on_absence)};
+      nb::cast<bool>(job.attr("gives_cut_files")), nb::cast<bool>(job.attr("gives_damage")),
+      CallingPython(on_absence)};
   const auto first_slot = nb::cast<std::int64_t>(job.attr("first_slot"));
   const auto address = nb::cast<std::uintptr_t>(job.attr("activity"));
   // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives addresses as integers.

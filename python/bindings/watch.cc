@@ -53,7 +53,7 @@ nb::tuple ToPython(const SampleWatch::Outcome& outcome) {
       by_name(outcome.used_aside), ToPython(outcome.written), ToPython(outcome.findings),
       ToPython(outcome.verdicts), ToPython(outcome.outsider), outcome.failed_a_read,
       outcome.disturbance ? nb::object(ToPython(*outcome.disturbance)) : nb::none(),
-      outcome.crowded);
+      outcome.crowded, outcome.gave_damage);
 }
 
 namespace {

@@ -1,5 +1,6 @@
 """The `sureload` command."""
 
+import re
 import signal
 import sys
 
@@ -7,8 +8,10 @@ from sureload import _aws, _native, _run
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["run"]:
-        _run.main(sys.argv[2:])
+    # torch.distributed.launch and DeepSpeed put this before all arguments. It is the script's.
+    rank = [first for first in sys.argv[1:2] if re.fullmatch(r"--local[-_]rank=\d+", first)]
+    if sys.argv[1 + len(rank) :][:1] == ["run"]:
+        _run.main(sys.argv[2 + len(rank) :], rank)
     # Python's handlers would wait for native code to return.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

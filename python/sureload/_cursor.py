@@ -107,7 +107,7 @@ class Cursor(Generic[P]):
 
     def catch_up(self, epoch: int) -> None:
         """Moves on to a framework's epoch. Never back, as it may take several passes in one."""
-        if epoch > self.next_epoch:
+        if epoch > self.next_epoch or (epoch == self.next_epoch and self.start is Start.EMPTY):
             self._choose(epoch)
 
     def hear_sampler(self, epoch: int | None, leads: bool) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from sureload import _findings, _native, _patches
-from sureload._errors import bad_sample
+from sureload._errors import bad_sample, is_no_fault_of_a_sample
 from sureload._findings import Finding, Try
 from sureload._fork import lock_for
 
@@ -33,13 +33,67 @@ class RawRead(Try):
     dtype: Any = None
 
 
-def _object_to(fault: Finding | None) -> None:
-    if fault is not None and _native.object_to(fault):
+def _object_to(fault: Finding | None) -> bool:
+    """Returns whether the sample is rejected, where that is not raised."""
+    if fault is None or not _native.object_to(fault):
+        return False
+    if (call := _findings.current.stream_call) is None or not call.gives_damage:
         raise bad_sample(fault)
+    call.gave_a_file |= bool(fault.path)
+    return True
 
 
-def _examine(encoded: Any) -> None:
-    _object_to(_native.examine_image(np.ascontiguousarray(encoded).reshape(-1).view(np.uint8)))
+def _decode(encoded: Any, decode: Callable[[], Any]) -> Any:
+    flat = np.ascontiguousarray(encoded).reshape(-1).view(np.uint8)
+    rejected = _object_to(_native.examine_image(flat))
+    image = decode()
+    if (call := _findings.current.stream_call) is not None:
+        call.sound, call.damaged = call.sound + (not rejected), call.damaged + rejected
+    return image
+
+
+def _decode_or_blank(
+    decode: Callable[..., Any], encoded: Any, blank: Callable[[bytes], Any]
+) -> Any:
+    """For a library's stream, in which nothing catches a decoder's error. The item is rejected, and
+    a blank picture takes it through the stream's later steps."""
+    try:
+        return decode(encoded)
+    except Exception as error:
+        call, fault = _findings.current.stream_call, f"{type(error).__name__}: {error}"
+        if is_no_fault_of_a_sample(error) or call is None or not call.gives_damage:
+            raise
+        if not _native.object_to(Finding("exception", fault)):
+            raise
+        call.damaged += 1
+    return decode(blank(_blank_picture()))
+
+
+@functools.cache
+def _blank_picture() -> bytes:
+    """Large enough for the usual crops, and in a format that we do not count as decoded."""
+    importlib.import_module("PIL.Image").new("L", (1024, 1024)).save(file := io.BytesIO(), "GIF")
+    return file.getvalue()
+
+
+@_patches.wrapping("Image.decode_example")
+def _hugging_face_image(
+    stock: Callable[..., Any], feature: Any, value: Any, *rest: Any, **options: Any
+) -> Any:
+    def decode(given: Any) -> Any:
+        return stock(feature, given, *rest, **options)
+
+    # To fetch a remote image may fail through no fault of that image.
+    if not isinstance(value, dict) or (
+        value.get("bytes") is None and "://" in str(value.get("path"))
+    ):
+        return decode(value)
+    return _decode_or_blank(decode, value, lambda blank: {"bytes": blank, "path": None})
+
+
+@_patches.wrapping("ImageHandler.__call__")
+def _webdataset_image(stock: Callable[..., Any], handler: Any, key: str, data: bytes) -> Any:
+    return _decode_or_blank(functools.partial(stock, handler, key), data, bytes)
 
 
 def _name_of(file: Any) -> str | None:
@@ -104,7 +158,7 @@ def _check_whole_file(values: Any, path: str, size: int, given: dict[str, Any]) 
 def _imdecode(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     encoded = arguments[0] if arguments else options.get("buf")
     if isinstance(encoded, np.ndarray) and encoded.itemsize == 1:
-        _examine(encoded)
+        return _decode(encoded, lambda: stock(*arguments, **options))
     return stock(*arguments, **options)
 
 
@@ -112,7 +166,7 @@ def _imdecode(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any
 def _decode_tensor(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     encoded, torch = arguments[0] if arguments else None, sys.modules["torch"]
     if isinstance(encoded, torch.Tensor) and encoded.dtype == torch.uint8 and encoded.is_cpu:
-        _examine(encoded.numpy())
+        return _decode(encoded.numpy(), lambda: stock(*arguments, **options))
     return stock(*arguments, **options)
 
 
@@ -124,13 +178,13 @@ def _pillow_load(stock: Callable[..., Any], image: Any) -> Any:
         if name is not None and _native.has_examined(name):
             pass
         elif isinstance(file, io.BytesIO):
-            _examine(np.frombuffer(file.getvalue(), np.uint8))
+            return _decode(np.frombuffer(file.getvalue(), np.uint8), lambda: stock(image))
         else:
             position, size = file.tell(), file.seek(0, os.SEEK_END) or file.tell()
             file.seek(0)
             encoded = file.read(size) if size <= _LARGEST_IMAGE else b""
             file.seek(position)
-            _examine(np.frombuffer(encoded, np.uint8))
+            return _decode(np.frombuffer(encoded, np.uint8), lambda: stock(image))
     return stock(image)
 
 

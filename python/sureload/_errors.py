@@ -2,10 +2,14 @@
 
 import errno
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from sureload import _native
-from sureload._findings import Finding
+from sureload._findings import Finding, logger
+
+_NOTE = "sureload: this was raised for"
+_MOST_NAMED = 64
 
 
 class Error(Exception):
@@ -76,3 +80,16 @@ def is_no_fault_of_a_sample(error: BaseException) -> bool:
     return ours or isinstance(
         error, MemoryError | ImportError | KeyboardInterrupt | SystemExit | GeneratorExit
     )
+
+
+def note_place(error: BaseException, samples: str, files: Iterable[str]) -> None:
+    """Says where an error that passes through arose. The first caller knows that best."""
+    notes = getattr(error, "__notes__", [])
+    ours = isinstance(error, Error | StopIteration) or any(n.startswith(_NOTE) for n in notes)
+    if isinstance(error, Exception) and not ours:
+        read = list(dict.fromkeys(files))
+        listed = ", ".join(read[:_MOST_NAMED]) + ", and more" * (len(read) > _MOST_NAMED)
+        note = _native.without_secrets(f"{_NOTE} {samples}, which read {listed or 'no file'}")
+        vars(error)["__notes__"] = [*notes, note]
+        # Python 3.10 prints no notes.
+        logger.error("%s: %s", type(error).__name__, note)

@@ -65,8 +65,22 @@ class Try:
     files: list[str] = dataclasses.field(default_factory=list)
 
 
+@dataclasses.dataclass
+class StreamCall:
+    """What the decoders do during one call of a stream's iterator."""
+
+    gives_damage: bool
+    """They reject the item without raising, since an error would end a generator."""
+    sound: int = 0
+    damaged: int = 0
+    """These two count the images that were decoded from memory and handed to the stream."""
+    gave_a_file: bool = False
+    """The stream was handed the values of a damaged file."""
+
+
 class _Current(threading.local):
     notes: list[Try] | None = None
+    stream_call: StreamCall | None = None
 
 
 current = _Current()

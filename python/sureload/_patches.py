@@ -31,29 +31,31 @@ class Patch(NamedTuple):
 _TORCH, _ACCELERATE, _LIGHTNING = "torch 2.4 2.14", "accelerate 1.10 1.16", "lightning 2.6"
 _LOADER, _PREPARED = "torch.utils.data.dataloader", "accelerate.data_loader"
 _FIT, _VALIDATE = "lightning.pytorch.loops.fit_loop", "lightning.pytorch.loops.evaluation_loop"
+_STREAMS, _DATASETS = "datasets.iterable_dataset", "datasets 5.2"
+_STATEFUL, _TORCHDATA = "torchdata.stateful_dataloader.stateful_dataloader", "torchdata 0.11"
 _ALIASES = {"lightning.pytorch": "pytorch_lightning", "lightning.fabric": "lightning_fabric"}
+
+
+def _each(module: str, holder: str, names: str, tested_on: str) -> list[Patch]:
+    return [Patch(module, f"{holder}.{name}", tested_on) for name in names.split()]
+
 
 TABLE = [
     Patch(_LOADER, "_DatasetKind.create_fetcher", _TORCH),
     Patch(_LOADER, "_utils.signal_handling._set_worker_pids", _TORCH),
-    Patch(_LOADER, "_BaseDataLoaderIter.__init__", _TORCH),
-    Patch(_LOADER, "_BaseDataLoaderIter.__next__", _TORCH),
-    *(
-        Patch(_LOADER, f"DataLoader.{name}", _TORCH)
-        for name in ("__init__", "__iter__", "_get_iterator", "__copy__", "stats", "last")
-    ),
+    *_each(_LOADER, "_BaseDataLoaderIter", "__init__ __next__", _TORCH),
+    *_each(_LOADER, "DataLoader", "__init__ __iter__ _get_iterator __copy__ stats last", _TORCH),
     Patch(_LOADER, "DataLoader.__init__", _TORCH, How.BY_ITS_OWNER),
+    *_each(_STATEFUL, "StatefulDataLoader", "__init__ __iter__ _get_iterator", _TORCHDATA),
+    *_each(_STATEFUL, "StatefulDataLoader", "state_dict load_state_dict", _TORCHDATA),
+    Patch(_STATEFUL, "StatefulDataLoader.__init__", _TORCHDATA, How.BY_ITS_OWNER),
     Patch(_PREPARED, "prepare_data_loader", _ACCELERATE, How.IN_PLACE),
     Patch(_PREPARED, "skip_first_batches", _ACCELERATE, How.IN_PLACE),
     Patch(_PREPARED, "DataLoaderAdapter.load_state_dict", _ACCELERATE),
     Patch(_PREPARED, "DataLoaderAdapter.adjust_state_dict_for_prefetch", _ACCELERATE),
-    *(
-        Patch(_PREPARED, f"DataLoaderShard.{name}", _ACCELERATE)
-        for name in ("__iter__", "set_epoch", "_update_state_dict")
-    ),
-    *(
-        Patch(_PREPARED, f"DataLoaderDispatcher.{name}", _ACCELERATE)
-        for name in ("__iter__", "set_epoch", "_fetch_batches", "last")
+    *_each(_PREPARED, "DataLoaderShard", "__iter__ set_epoch _update_state_dict", _ACCELERATE),
+    *_each(
+        _PREPARED, "DataLoaderDispatcher", "__iter__ set_epoch _fetch_batches last", _ACCELERATE
     ),
     Patch("lightning.pytorch.utilities.data", "_update_dataloader", _LIGHTNING, How.IN_PLACE),
     Patch("lightning.fabric.utilities.data", "_update_dataloader", _LIGHTNING, How.IN_PLACE),
@@ -63,6 +65,10 @@ TABLE = [
     Patch(_VALIDATE, "_process_dataloader", _LIGHTNING),
     Patch("transformers", "Trainer.training_step", "transformers 5.27", How.BY_ITS_OWNER),
     Patch("transformers", "Trainer.log", "transformers 5.27", How.BY_ITS_OWNER),
+    *_each(_STREAMS, "ExamplesIterable", "_init_state_dict __iter__", _DATASETS),
+    *_each(_STREAMS, "ArrowExamplesIterable", "_init_state_dict __iter__ _iter_arrow", _DATASETS),
+    Patch("datasets.features.image", "Image.decode_example", _DATASETS, How.WHILE_LOADING),
+    Patch("webdataset.autodecode", "ImageHandler.__call__", "webdataset 1.0", How.WHILE_LOADING),
     Patch("numpy", "fromfile", "numpy 2.4", How.WHILE_LOADING),
     Patch("numpy", "frombuffer", "numpy 2.4", How.WHILE_LOADING),
     Patch("cv2", "imdecode", "opencv-python-headless 5.1", How.WHILE_LOADING),

@@ -44,6 +44,9 @@ class Stats:
     verified_once: int = 0
     """Files that matched the manifest before their use, and whose reads were not verified as they
     happened: mapped ones, and large ones with no block checksums."""
+    lost: int = 0
+    """Records of a stream that were lost with a damaged shard, where their number is known. Each
+    such shard also counts once as rejected."""
 
     @property
     def cache_hit_rate(self) -> float:

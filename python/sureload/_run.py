@@ -95,7 +95,8 @@ def _interpreter() -> list[str]:
     return [sys.executable, *(flag for flag in flags if flag != "-")]
 
 
-def main(arguments: list[str]) -> NoReturn:
+def main(arguments: list[str], from_launcher: list[str]) -> NoReturn:
+    """The arguments `from_launcher` go to the script, before its own."""
     parser = _parser()
     options = vars(parser.parse_args(arguments))
     command, module = options.pop("command", []), options.pop("module")
@@ -105,7 +106,7 @@ def main(arguments: list[str]) -> NoReturn:
     if not module and not os.path.exists(command[0]):
         parser.error(f"there is no file {command[0]}; name a Python script, or a module with -m")
     try:
-        command = [*_interpreter(), *["-m"] * module, *command]
+        command = [*_interpreter(), *["-m"] * module, command[0], *from_launcher, *command[1:]]
         options = _install_arguments(options)
     except (Error, OSError) as error:
         parser.exit(2, f"sureload: {error}\n")

@@ -69,8 +69,8 @@ class Session(Generic[Core, P]):
         self.cursor: Cursor[P] = Cursor()
         self._loaded: str | None = None
         """The last state, for a core that is made anew."""
-        self.waits: dict[str, Any] = collections.defaultdict(float)
-        """Stats of times, where the core does not measure them."""
+        self.own_stats: dict[str, Any] = collections.Counter()
+        """Those that the core does not count."""
         self.before_stop: Callable[[], None] = lambda: None
         _live.add(self)
 
@@ -115,7 +115,9 @@ class Session(Generic[Core, P]):
         # The error itself may be why there is no core, or no log.
         with contextlib.suppress(Error), self as core:
             start(core)
-            core.note_stop(type(error).__name__, str(error))
+            core.note_stop(
+                type(error).__name__, "\n".join([str(error), *getattr(error, "__notes__", ())])
+            )
 
     def reseed(self, seed: int) -> None:
         """Does nothing once a pass has begun, or a state has brought its own seed."""
@@ -217,7 +219,7 @@ class Session(Generic[Core, P]):
 
     def stats(self) -> Stats:
         with self as core:
-            return Stats(**core.stats() | self.waits)
+            return Stats(**core.stats() | self.own_stats)
 
     def stop(self) -> None:
         """Ends the pass and completes the log."""

@@ -68,6 +68,8 @@ class Outcome:
     """Damage that another thread met meanwhile, for this sample or for other work."""
     crowded: bool = False
     """A sample of another loader was loading too."""
+    gave_damage: bool = False
+    """The dataset was given damaged bytes or pixels, and no error."""
 
     def without_code(self) -> "Outcome":
         """A sample may import a module, or warn with a line of one. That is no read of data."""
@@ -104,6 +106,7 @@ class Calls:
     """No second try will follow."""
     earlier: _native.Watch | None = None
     gives_cut_files: bool = False
+    gives_damage: bool = False
     on_absence: Callable[[tuple[str, FrameType | None]], None] | None = None
     watcher: _native.Watcher | None = None
     activity: int = 0

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import sureload
 import tiny
+import toy_streams
 
 
 @pytest.mark.parametrize(
@@ -47,6 +48,28 @@ def test_evaluation_on_two_ranks_counts_each_good_sample_once(recipe):
     results = recipe("evaluate.py", json.dumps(cases), ranks=2)
     expected = [[[i, 10 * i] for i in range(size) if i not in bad] for size, bad in cases]
     assert results == [expected, expected]
+
+
+@pytest.mark.parametrize("library", ["datasets", "webdataset"])
+def test_two_ranks_take_equal_steps_on_a_stream_with_bad_items_on_one(recipe, library):
+    # Rank 1 has the odd shards.
+    bad = {13: "padded", 14: "cut", 36: "zeroed", 37: "text", 38: "cut", 39: "cut"}
+    if library == "datasets":
+        toy_streams.spoil_row_group(toy_streams.write_parquets([12] * 8, bad)[5], 1)
+        bad |= dict.fromkeys(range(64, 72))
+    else:
+        toy_streams.write_tars(8, 12, bad)
+    first, second = results = recipe("streams.py", library, ranks=2)
+    assert len(first["whole"]["steps"]) == len(second["whole"]["steps"]) == 12
+    assert first["whole"]["weights"] == second["whole"]["weights"]
+    assert first["whole"]["stats"]["rejected"] == 0 and second["whole"]["stats"]["rejected"] >= 6
+    seen = {n for result in results for batch in result["whole"]["steps"] for n in batch}
+    assert seen == set(range(96)) - bad.keys()
+    for result in results:
+        assert len(result["resumed"]) == 2 * (library == "datasets")
+        for done, rest in result["resumed"].items():
+            assert rest["steps"] == result["whole"]["steps"][int(done) :]
+            assert rest["weights"] == result["whole"]["weights"]
 
 
 def test_rays_prepared_loader_is_guarded(on_ray):

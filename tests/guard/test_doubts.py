@@ -136,7 +136,7 @@ def test_samples_that_a_collate_function_cannot_take_are_found(faults, streams):
 
     dataset = Counting({i: read(i) for i in range(20)}) if streams else Calls(read, range(20))
     batches = list(DataLoader(dataset, 5, collate_fn=stack_and_pop, policy="replace"))
-    assert sum(len(images) for images, _ in batches) == (17 if streams else 20)
+    assert sum(len(images) for images, _ in batches) == 20
     assert {record["id"] for record in faults()} == {3, 9, 10}
 
 
@@ -291,7 +291,7 @@ def test_torch_that_is_built_another_way_is_refused_clearly(monkeypatch):
 
 
 def test_only_the_adapter_uses_private_names_of_torch(root):
-    private = re.compile(r"(torch|data|c10d)(\.\w+)*\._[a-zA-Z]|_index_sampler|_dataset_kind")
+    private = re.compile(r"(torch|data|c10d)(\.\w+)*\._[a-zA-Z]|_index_sampler\b|_dataset_kind")
     users = {
         p.parent.name
         for p in (root / "python/sureload").rglob("*.py")

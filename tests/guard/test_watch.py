@@ -293,7 +293,7 @@ def test_image_in_a_file_of_another_name_is_blamed_on_that_file(faults):
 def test_tar_stream_that_dies_of_an_image_names_its_member_after_the_earlier_batches():
     with tarfile.open("shard.tar", "w") as archive:
         for index, file in enumerate(encoded_photos()):
-            Path(f"{index}.jpg").write_bytes(file)
+            Path(f"{index}.jpg").write_bytes(file[: len(file) // 2] if index == 4 else file)
             archive.add(f"{index}.jpg")
 
     class Members(torch.utils.data.IterableDataset):

@@ -14,6 +14,12 @@ import os
 import sys
 from typing import Any
 
+_LOADERS = {
+    "torch.utils.data.dataloader": "DataLoader",
+    # This one does not call torch's `__init__`.
+    "torchdata.stateful_dataloader.stateful_dataloader": "StatefulDataLoader",
+}
+
 
 def _on_loader(loader: Any) -> None:
     if importlib.util.find_spec("sureload") is None:
@@ -36,8 +42,13 @@ def _hook(kind: Any) -> None:
 
 
 class _Finder:
+    """Waits for one module, and hooks its class of loaders."""
+
+    def __init__(self, module: str, kind: str) -> None:
+        self._module, self._kind = module, kind
+
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        if name != "torch.utils.data.dataloader":
+        if name != self._module:
             return None
         sys.meta_path.remove(self)
         spec: Any = importlib.util.find_spec(name)
@@ -45,7 +56,7 @@ class _Finder:
 
         def execute_and_hook(module: Any) -> None:
             execute(module)
-            _hook(module.DataLoader)
+            _hook(getattr(module, self._kind))
 
         spec.loader.exec_module = execute_and_hook
         return spec
@@ -86,11 +97,12 @@ def _run_the_file_that_this_one_hides() -> None:
 
 
 def _start() -> None:
-    # A .pth file may have imported torch already.
-    if (module := sys.modules.get("torch.utils.data.dataloader")) is not None:
-        _hook(module.DataLoader)
-    else:
-        sys.meta_path.insert(0, _Finder())
+    for name, kind in _LOADERS.items():
+        # A .pth file may have imported torch already.
+        if (module := sys.modules.get(name)) is not None:
+            _hook(getattr(module, kind))
+        else:
+            sys.meta_path.insert(0, _Finder(name, kind))
     atexit.register(_sum_up)
     _verify_files_from_now_on()
     _run_the_file_that_this_one_hides()

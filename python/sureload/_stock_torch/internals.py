@@ -64,7 +64,16 @@ def _types() -> tuple[Any, Any]:
     class WithWorkers(_module._MultiProcessingDataLoaderIter):  # type: ignore[misc]
         _worker_pids_set = property(lambda self: False, lambda self, value: None)
 
+        @property
+        def _base_seed(self) -> int:
+            return self.base_seed
+
+        @_base_seed.setter
+        def _base_seed(self, drawn: int) -> None:
+            self.base_seed: int = drawn if self._saved_seed is None else self._saved_seed
+
         def __init__(self, loader: Any) -> None:
+            self._saved_seed: int | None = loader.base_seed
             _our_iterators[id(self)] = self
             self.while_waiting = loader.while_waiting
             try:
@@ -192,10 +201,15 @@ class InnerLoader:
         """Whether persistent workers are there for the next pass."""
         return self._loader._iterator is not None
 
-    def start(self, generator: torch.Generator | None) -> None:
+    def start(self, generator: torch.Generator | None, base_seed: int | None = None) -> None:
+        """`base_seed` takes the place of the one that torch draws for new workers."""
         self.iterator = None
-        self._loader.generator = generator
+        self._loader.generator, self._loader.base_seed = generator, base_seed
         self.iterator = iter(self._loader)
+
+    @property
+    def base_seed(self) -> int | None:
+        return getattr(self.iterator, "base_seed", None)
 
     def next(self) -> Any:
         # torch's `__next__` adds only a label for its profiler, at the price of several samples.

@@ -43,7 +43,7 @@ def _find_misfit() -> str | None:
     # Starting a worker would take too long, so this goes by the names in their code.
     many = _module._MultiProcessingDataLoaderIter
     for function, names in (
-        (many.__init__, "_workers _worker_result_queue _index_queues _shutdown _reset"),
+        (many.__init__, "_base_seed _workers _worker_result_queue _index_queues _shutdown _reset"),
         (many.__init__, "_worker_pids_set _pin_memory_thread _pin_memory_thread_done_event"),
         (many.__init__, "multiprocessing_context Event signal_handling _set_worker_pids"),
         (_module.DataLoader.__iter__, "_get_iterator _reset"),

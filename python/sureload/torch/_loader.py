@@ -5,14 +5,13 @@ from typing import Any, Literal, TypeVar
 
 import torch
 
-from sureload import _patches
 from sureload._manifest import Manifest
 from sureload._reports import BatchInfo, Explanation, Stats
 from sureload._spec import Path, PolicyLike
 from sureload._stock_torch.self_test import require_fit
 from sureload.torch._epochs.options import GuardOptions
 from sureload.torch._frameworks import rebuilds
-from sureload.torch._frameworks.attachment import KEY, Attachment, Batches, GuardedCollate
+from sureload.torch._frameworks.attachment import KEY, Attachment, Batches, GuardedCollate, iterate
 from sureload.torch._judging.checks import Checks
 from sureload.torch._judging.classes import require_same_numbers
 
@@ -69,19 +68,10 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         vars(self)["collate_fn"] = function
 
     def _get_iterator(self) -> Batches:  # type: ignore[override]
-        _patches.enable()
         return Batches(self._sureload)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        # Not torch's, which would take the iterator that a subclass builds, with no guard.
-        if self._sureload.options.native or not (self.persistent_workers and self.num_workers > 0):
-            return DataLoader._get_iterator(self)
-        if self._iterator is None:
-            self._iterator = DataLoader._get_iterator(self)
-        else:
-            self._iterator._reset(self)
-        batches: Batches = self._iterator
-        return batches
+        return iterate(self, self._sureload)
 
     def __enter__(self) -> "DataLoader[T_co]":
         return self

@@ -5,28 +5,27 @@ import functools
 import itertools
 import os
 import weakref
-from collections.abc import Mapping, Sized
+from collections.abc import Sized
 from typing import Any
 
 from sureload import _native
-from sureload._cursor import Pass, Stage, Start
+from sureload._cursor import Pass, Start
 from sureload._errors import SpecError
 from sureload._findings import logger
 from sureload._log import read_log
 from sureload._manifest import as_manifest
-from sureload._saved_state import DAMAGED, START_AFRESH, plain_state
 from sureload._session import Session, Settings, log_folder
 from sureload._stock_torch import generators
+from sureload.torch._epochs.bookmarks import Bookmarks
+from sureload.torch._epochs.checkpoint import Checkpoint
 from sureload.torch._epochs.common_nan import NonFiniteCount
 from sureload.torch._epochs.loader_seeds import SeedClaim
 from sureload.torch._epochs.options import GuardOptions
 from sureload.torch._epochs.step_log import StepLog
 from sureload.torch._fetching.messages import PassInfo, StepReport
 from sureload.torch._judging.usual_forms import UsualForms
-from sureload.torch._sampling import order_plan
 from sureload.torch._sampling.loader_parts import LoaderParts
 from sureload.torch._sampling.order import Order
-from sureload.torch._sampling.saved_order import SavedOrder
 from sureload.torch._workers.pool import WorkerPool
 
 
@@ -35,6 +34,8 @@ class Progress(Pass):
     """What is kept of a pass for checkpoints and the log. It outlives the pass's iterator."""
 
     order: Order | None = None
+    bookmarks: Bookmarks | None = None
+    lost_shards: int = 0
     non_finite: NonFiniteCount = dataclasses.field(default_factory=NonFiniteCount)
 
 
@@ -59,25 +60,28 @@ class Guard:
         """Whether a state that does not fit is only warned of. Lightning loads one of its own
         accord, and with no guard it would also go on in a new order."""
         self.usual_forms: UsualForms | None = None
-        self.loaded_order = SavedOrder()
+        self.loaded = Checkpoint()
         """Of the place that the cursor has loaded."""
         self._sample_timeout = options.sample_timeout
         self._pools: weakref.WeakSet[WorkerPool] = weakref.WeakSet()
         self._persistent: WorkerPool | None = None
         self._numbers = itertools.count()
 
-    def new_pool(self, **changes: Any) -> WorkerPool:
-        parts = dataclasses.replace(self.parts, settings=self.parts.settings | changes)
+    def new_pool(self, parts: LoaderParts) -> WorkerPool:
         pool = WorkerPool(parts, self.options, self._sample_timeout)
         self._pools.add(pool)
         return pool
 
     def pool_for_pass(self) -> WorkerPool:
         if not (self.parts.workers and self.parts.settings["persistent_workers"]):
-            return self.new_pool()
+            return self.new_pool(self.parts)
         if self._persistent is None or not self._persistent.waiting:
-            self._persistent = self.new_pool()
+            self._persistent = self.new_pool(self.parts)
         return self._persistent
+
+    @property
+    def workers_stay(self) -> bool:
+        return self._persistent is not None and self._persistent.waiting
 
     def pass_info(self, epoch: int) -> PassInfo:
         with self.session as ledger:
@@ -111,56 +115,6 @@ class Guard:
 
     def remember(self, epoch: int, step: int, keys: list[Any], report: StepReport) -> None:
         self.session.remember(functools.partial(report.describe, epoch, step, keys))
-
-    def save(self) -> dict[str, Any]:
-        self.settle()
-        self.seed()
-        place, latest = self.cursor.place(), self.cursor.latest
-        order = latest.order if latest else None
-        stay = bool(self._persistent and self._persistent.waiting)
-        if self.cursor.loaded is not None:
-            saved = self.saved_order_at(place.position)
-        elif place.position and order is not None and not self.parts.streams:
-            saved = order_plan.save_order(self.parts, order, self.session.place[1], stay)
-        else:
-            in_loop = latest and latest.complete and latest.stage is not Stage.ENDED
-            if in_loop and order is not None and self.parts.own_generators():
-                order.find_end()
-            saved = order_plan.save_generators(self.parts, stay)
-        saved = dataclasses.replace(saved, sampler_epoch=place.sampler_epoch)
-        return self.session.save(self.parts.order_settings()) | saved.sealed_as("order")
-
-    def saved_order_at(self, position: int) -> SavedOrder:
-        """What holds of the loaded order for a pass that starts there."""
-        saved = self.loaded_order
-        return saved if position or not saved.mid_epoch else saved.left_off or SavedOrder()
-
-    def load(self, state: Mapping[str, Any]) -> None:
-        if not (state := plain_state(state)):
-            return
-        # A state that was edited on purpose has no checksum, and may have no order either.
-        mid_epoch = bool(state.get("position")) and "checksum" in state and not self.parts.streams
-        order, length = SavedOrder.unseal(state.get("order", {}), mid_epoch), self.log.identity[1]
-        self.settle()
-        if self.parts.streams and type(state.get("position")) is int and state["position"] > 0:
-            self.cannot_resume(f"a stream cannot resume mid-epoch; {START_AFRESH}")
-            state = {k: v for k, v in state.items() if k != "checksum"} | {"position": 0}
-        # That the state is of another dataset says more than that a setting differs.
-        settings = self.parts.order_settings() if state.get("samples") == length else {}
-        try:
-            self.session.load(state, settings, order.sampler_epoch)
-        except SpecError as error:
-            if str(error).startswith(DAMAGED):
-                raise
-            self.cannot_resume(str(error))
-            return
-        self.loaded_order = order
-        if (claim := self.seed_claim) is not None:
-            claim.has_a_state = True
-            claim.seeds.note_use(claim, self.parts, state["seed"], state["epoch"])
-        if state["samples"] != length:
-            message = "the state was saved with %d samples; epoch %d starts with %d"
-            logger.warning(message, state["samples"], state["epoch"], length)
 
     def cannot_resume(self, reason: str) -> None:
         if not self.resumes_roughly:

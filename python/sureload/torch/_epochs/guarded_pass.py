@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from sureload._cursor import Stage
-from sureload._errors import Error
+from sureload._errors import Error, PolicyError
 from sureload._findings import add_reads, logger
 from sureload._saved_state import START_AFRESH
+from sureload.torch._epochs import resuming
+from sureload.torch._epochs.checkpoint import Checkpoint
 from sureload.torch._epochs.common_nan import NonFiniteCount
 from sureload.torch._epochs.guard import Guard, Progress
 from sureload.torch._fetching.messages import PassInfo, StepReport
 from sureload.torch._sampling import order_plan
 from sureload.torch._sampling.order import Order
-from sureload.torch._sampling.saved_order import SavedOrder
 from sureload.torch._sampling.step_queue import StepQueue
 from sureload.torch._workers.pool import WorkerPool
 
@@ -47,25 +48,43 @@ class GuardedPass(Iterator[Any]):
         self._start(queue, parts.generator, self._guard.pool_for_pass())
         order.seed_drawn_between = order.drew_at_once and not parts.workers
 
-    def _start_by_plan(self, info: PassInfo, saved: SavedOrder, skip: int) -> None:
+    def _start_by_plan(self, info: PassInfo, saved: Checkpoint, skip: int) -> None:
         guard, parts, pool = self._guard, self._parts, self._guard.pool_for_pass()
         seeded = guard.options.seeded
-        order, generator = order_plan.plan_order(parts, info, seeded, saved, pool.waiting)
-        if saved.digest and not order.matches(saved.digest):
+        if saved.sampler is not None and not saved.sampler.steps:
+            order_plan.restore_ended_sampler(parts, saved.sampler)
+        order, generator = order_plan.plan_order(parts, info, seeded, saved.order, pool.waiting)
+        if saved.sampler is not None and saved.sampler.steps:
+            order.restore(saved.sampler)
+        if saved.order.digest and not order.matches(saved.order.digest):
             guard.cannot_resume(
                 "the sampler gave another order than when the state was saved, so the epoch "
                 "cannot be resumed; give the loader a seed=, or make the sampler reproducible"
             )
-        self._start(StepQueue(parts, order, info, started=True, skip=skip), generator, pool)
+        queue, marks = (
+            StepQueue(parts, order, info, started=True, skip=skip),
+            self._progress.bookmarks,
+        )
+        if marks is not None and saved.bookmarks is not None:
+            queue.resume = marks.workers[:], marks.turn
+            self._streamed = sum(each.taken + each.skip for each in marks.workers)
+            if not parts.streams:
+                marks.workers, marks.turn = (
+                    marks.workers[marks.turn :] + marks.workers[: marks.turn],
+                    0,
+                )
+        self._start(queue, generator, pool, marks.base_seed if marks else None)
 
-    def _start(self, queue: StepQueue, generator: Any, pool: WorkerPool) -> None:
+    def _start(
+        self, queue: StepQueue, generator: Any, pool: WorkerPool, base_seed: int | None = None
+    ) -> None:
         queue.usual_forms = self._guard.usual_forms
         self._queue, self._pool = queue, pool
-        pool.start(queue, generator)
+        pool.start(queue, generator, base_seed)
 
     def _begin(self) -> None:
         guard, cursor, progress = self._guard, self._guard.cursor, self._progress
-        resumes, is_current = cursor.loaded is not None, progress.stage is Stage.OPENED
+        loaded, is_current = cursor.loaded, progress.stage is Stage.OPENED
         cursor.hear_sampler(self._parts.sampler_epoch(), guard.follows_sampler)
         guard.settle()
         guard.take_seed()
@@ -73,7 +92,10 @@ class GuardedPass(Iterator[Any]):
         if not guard.session.begin(progress):
             raise StopIteration
         skip, rest = divmod(progress.position, guard.stride)
-        saved = guard.saved_order_at(skip) if resumes and not rest else SavedOrder()
+        saved = guard.loaded if loaded and not rest else Checkpoint()
+        if loaded and loaded.position != progress.position:
+            saved = saved.for_next_epoch()
+        progress.bookmarks = resuming.bookmarks_for(guard, saved.bookmarks)
         if rest:
             guard.cannot_resume(
                 f"the state was saved mid-epoch with another batch size; {START_AFRESH}"
@@ -82,12 +104,14 @@ class GuardedPass(Iterator[Any]):
             ledger.note_order("")
             guard.log.start(ledger)
         info, skip = guard.pass_info(progress.epoch), max(skip, self._parts.skipped)
-        if guard.options.seeded or resumes:
+        if guard.options.seeded or loaded:
             self._start_by_plan(info, saved, skip)
         elif not is_current or self._pool is None:
             self._start_as_stock()
         self._queue.info = info._replace(number=self._queue.info.number)
         progress.order = self._queue.order
+        if progress.bookmarks is not None and self._pool is not None:
+            progress.bookmarks.base_seed = self._pool.base_seed
         cursor.advance(progress, info.epoch, skip * guard.stride, self._parts.sampler_epoch())
 
     def _warn_if_sharing_generators(self) -> None:
@@ -109,7 +133,7 @@ class GuardedPass(Iterator[Any]):
         try:
             began = time.perf_counter()
             if stage is Stage.RUNNING:
-                guard.session.waits["consumer_wait"] += began - self._since
+                guard.session.own_stats["consumer_wait"] += began - self._since
             else:
                 self._begin()
             batch = self._next_batch()
@@ -122,7 +146,7 @@ class GuardedPass(Iterator[Any]):
             guard.session.note_stop(error, guard.log.start)
             raise
         self._since = time.perf_counter()
-        guard.session.waits["decode_wait"] += self._since - began
+        guard.session.own_stats["decode_wait"] += self._since - began
         return batch
 
     def _next_batch(self) -> Any:
@@ -131,6 +155,8 @@ class GuardedPass(Iterator[Any]):
         try:
             while True:
                 *batch, report = pool.next()
+                if not (batch or report.slots or any(report.reads)) and self._parts.streams:
+                    continue
                 while pool.at_start:
                     report.notes.append(found := pool.at_start.pop())
                     report.reads = add_reads(report.reads, found.reads)
@@ -138,6 +164,10 @@ class GuardedPass(Iterator[Any]):
                 if batch:
                     return batch[0]
         except StopIteration:
+            if self._progress.lost_shards and not self._progress.position:
+                raise PolicyError(
+                    "the stream has no batch left, as its shards are damaged"
+                ) from None
             guard.settle()
             guard.finish(self._progress)
             guard.cursor.end(self._progress)
@@ -177,6 +207,11 @@ class GuardedPass(Iterator[Any]):
             ledger.commit(step, end, position, ranks, report.slots, report.eventful, report.reads)
             guard.cursor.advance(progress, epoch, end, sampler_epoch)
         progress.non_finite.add(report)
+        if report.bookmark is not None and progress.bookmarks is not None:
+            progress.bookmarks.note(report.worker, report.bookmark)
+        if report.lost_shards:
+            progress.lost_shards += report.lost_shards
+            guard.session.own_stats["lost"] += report.lost_records
         queue.usual_forms = guard.usual_forms = guard.usual_forms or report.usual_forms
         if delivers:
             keys = list(request.keys) if request and report.keys is None else report.keys

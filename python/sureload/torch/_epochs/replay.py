@@ -1,6 +1,7 @@
 """Builds a past step of a guarded DataLoader again."""
 
 import contextlib
+import dataclasses
 from typing import Any
 
 import torch
@@ -8,14 +9,30 @@ import torch
 from sureload import _native
 from sureload._errors import SpecError
 from sureload._findings import logger
+from sureload._log import read_log
 from sureload._replay import order_as_logged, warn_of_changed_files
 from sureload._stock_torch import generators
 from sureload.torch._epochs.guard import Guard
 from sureload.torch._fetching.keyed_fetcher import DEATHS_TO_BLAME
 from sureload.torch._sampling import order_plan
+from sureload.torch._sampling.loader_parts import LoaderParts
 from sureload.torch._sampling.order import Order
 from sureload.torch._sampling.saved_order import SavedOrder
 from sureload.torch._sampling.step_queue import StepQueue
+
+
+def _parts_as_logged(guard: Guard, past: _native.PastStep | None) -> LoaderParts:
+    """A log's `start` record says whether its substitutes came from their own batches."""
+    parts, collation = guard.parts, guard.parts.collation
+    if past and past.rejections and collation.substitutes_within:
+        starts = (r for r in read_log(guard.session.log) if r["event"] == "start")
+        within = False
+        for start in starts:
+            if start["run"] == past.run and start["time"] <= past.began:
+                within = "substitutes" in start
+        collation = dataclasses.replace(collation, substitutes_within=within)
+    settings = parts.settings | {"persistent_workers": False}
+    return dataclasses.replace(parts, collation=collation, settings=settings)
 
 
 def replay(guard: Guard, epoch: int, step: int, run: str | None) -> Any:
@@ -51,7 +68,7 @@ def replay(guard: Guard, epoch: int, step: int, run: str | None) -> Any:
         (position // info.world_size - request.first, attempt): [finding] * DEATHS_TO_BLAME
         for position, attempt, _, finding in (past.rejections if past else [])
     }
-    pool = guard.new_pool(persistent_workers=False)
+    pool = guard.new_pool(_parts_as_logged(guard, past))
     with contextlib.closing(pool), generators.untouched(parts.dataset):
         pool.start(queue, generator)
         *batch, report = pool.next()

@@ -22,6 +22,7 @@ class StepLog:
         self.how_to_go_on = 'pass policy="skip", or policy="replace" if it trains'
         """For the message with which a loader of a fixed order stops at a bad sample."""
         self._options, self._manifest, self._streams = options, manifest, parts.streams
+        self._substitutes_within = parts.collation.substitutes_within
         classes = ClassLookup(parts.dataset)
         self.make_ledger = functools.partial(
             _make_ledger, *self.identity, options.policy_json, manifest, classes
@@ -36,6 +37,7 @@ class StepLog:
             del policy["on_bad"]  # The first rejection decides it.
         settings = {"loader": "torch", "policy": policy}
         settings |= {"seeded": self._options.seeded, "manifest": self._manifest}
+        settings |= {"substitutes": "batch"} if self._substitutes_within else {}
         ledger.start(json.dumps(settings))
 
     def fail_if_order_is_fixed(

@@ -8,12 +8,12 @@ import weakref
 from typing import Any
 
 from sureload import _native
-from sureload._errors import SpecError
+from sureload._errors import SpecError, note_place
 from sureload._findings import Finding, Try, add_reads
 from sureload._stock_torch import generators
 from sureload.torch._fetching.activity import Activity
 from sureload.torch._fetching.collate_watch import CollateWatch, twice_if_unsure
-from sureload.torch._fetching.messages import StepReport, StepRequest
+from sureload.torch._fetching.messages import StepReport, StepRequest, name_of
 from sureload.torch._fetching.options import FetchOptions
 from sureload.torch._fetching.sample_loader import Loading, SampleLoader
 from sureload.torch._judging import leaves
@@ -58,7 +58,14 @@ class BaseFetcher:
         self.report = StepReport(request.step)
         self._usual_forms = self._usual_forms or request.usual_forms
         files, report = self.options.files, self.report
-        batch = self._step(request) if self._is_bare else self._step_within_guards(request)
+        try:
+            batch = self._step(request) if self._is_bare else self._step_within_guards(request)
+        except Exception as error:
+            read = (name for loading in self.loader.loadings for name in loading.files())
+            note_place(error, self._describe_step(request), read)
+            raise
+        finally:
+            self.loader.loadings.clear()
         if files and files.manifest:
             report.warning = files.watcher().take_warning()
             report.outsider, self.loader.outsider = self.loader.outsider, ""
@@ -83,6 +90,9 @@ class BaseFetcher:
     def _step(self, request: StepRequest) -> list[Any]:
         """The batch in a list, or an empty one."""
         raise NotImplementedError
+
+    def _describe_step(self, request: StepRequest) -> str:
+        return f"the batch of the samples {', '.join(map(name_of, request.keys))}"
 
     def _hold_vote(self) -> UsualForms:
         raise NotImplementedError

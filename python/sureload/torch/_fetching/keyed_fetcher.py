@@ -14,7 +14,7 @@ from sureload._findings import Finding, Try
 from sureload._stock_torch import generators
 from sureload.torch._fetching.activity import VOTER, WHOLE_BATCH, Activity
 from sureload.torch._fetching.fetcher import BaseFetcher, scan_of
-from sureload.torch._fetching.messages import Ask, StepRequest, name_of, sample_id
+from sureload.torch._fetching.messages import Ask, Seeded, StepRequest, name_of, sample_id
 from sureload.torch._fetching.options import FetchOptions
 from sureload.torch._fetching.sample_loader import Loading
 from sureload.torch._judging import leaves
@@ -58,9 +58,9 @@ class KeyedFetcher(BaseFetcher):
         self._ready_made = self._ready_made or not (isinstance(made, list) and len(made) == 1)
         return made if self._ready_made else made[0]
 
-    def _get_seeded(self, item: tuple[Any, int]) -> Any:
-        generators.seed_all(item[1])
-        return self._get(item[0])
+    def _get_seeded(self, item: Seeded) -> Any:
+        generators.seed_all(item.seed)
+        return self._get(item.key)
 
     def call_for(self, slot: int, attempt: int, key: Any) -> tuple[Any, Any, int]:
         """The function that loads a sample, its argument, and the slot."""
@@ -68,7 +68,7 @@ class KeyedFetcher(BaseFetcher):
             return self._get, key, slot
         info = self.request.info
         seed = _native.random_key(info.seed, info.epoch, self.request.position(slot), attempt)
-        return self._get_seeded, (key, seed), slot
+        return self._get_seeded, Seeded(key, seed), slot
 
     def collate(self, trials: list[Trial], keys: list[Any]) -> Any:
         if self._ready_made:
@@ -128,12 +128,13 @@ class KeyedFetcher(BaseFetcher):
         if (VOTER, number) in self.request.known_faults:
             return None
         self.loader.announce(self.request.step, number)
-        call = self._get_seeded, (key, _native.voter_key(number)), VOTER
+        call = self._get_seeded, Seeded(key, _native.voter_key(number)), VOTER
         trial = self.loader.load(call[0], [call[1]], Loading(scan_of([]), VOTER)).trial(0)
         trial.tried.id, trial.tried.name = sample_id(key), trial.tried.name or name_of(key)
         self.loader.recall_damage(trial)
         self.loader.note_damage(trial)
         self.note_recoveries(trial.tried, trial.tried.findings)
+        self.loader.loadings.pop()  # All voters together may not fit in memory.
         return trial
 
     def _hold_vote(self) -> UsualForms:

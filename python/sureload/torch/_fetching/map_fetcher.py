@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import torch
+
 from sureload import _native
 from sureload._errors import is_no_fault_of_a_sample
 from sureload._findings import Try
 from sureload.torch._fetching.activity import WHOLE_BATCH
+from sureload.torch._fetching.bookmark import Bookmark, StateKeeper
 from sureload.torch._fetching.keyed_fetcher import KeyedFetcher
 from sureload.torch._fetching.messages import StepRequest, name_of, sample_id
 from sureload.torch._fetching.sample_loader import Loading
@@ -96,3 +99,19 @@ class MapFetcher(KeyedFetcher):
             key = next(iter(self.request.keys))
             self.report.eventful[0] = [Try(0, sample_id(key), name_of(key), whole.tried.findings)]
         return True
+
+
+class StatefulMapFetcher(MapFetcher):
+    """Under torchdata's loader, which saves the state of each worker's copy of the dataset."""
+
+    def _step(self, request: StepRequest) -> list[Any]:
+        worker = torch.utils.data.get_worker_info() if self._activity else None
+        self.report.worker, keeper = worker.id if worker else 0, StateKeeper(self._dataset)
+        if request.resume is not None:
+            # torch asks worker 0 first, so that one takes over from the one whose turn it is.
+            bookmarks, turn = request.resume
+            if (state := bookmarks[(self.report.worker + turn) % len(bookmarks)].state) is not None:
+                keeper.load_state(state, iterate=False)
+        batch = super()._step(request)
+        self.report.bookmark = Bookmark(keeper.save_state())
+        return batch

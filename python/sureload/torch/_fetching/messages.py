@@ -8,10 +8,18 @@ from typing import Any, NamedTuple
 
 from sureload._findings import NO_READS, Finding, Reads, Try
 from sureload._reports import BatchInfo, Extent
+from sureload.torch._fetching.bookmark import Bookmark
 from sureload.torch._judging.usual_forms import UsualForms
 
 Candidate = tuple[int, int]
 """An attempt, and a place in this rank's order."""
+
+
+class Seeded(NamedTuple):
+    """A sample's key, and the seed of its draws."""
+
+    key: Any
+    seed: int
 
 
 class PassInfo(NamedTuple):
@@ -36,6 +44,9 @@ class StepRequest:
     usual_forms: UsualForms | None = None
     known_faults: dict[tuple[int, int], list[Finding]] = dataclasses.field(default_factory=dict)
     """By slot and attempt, what took a worker down, or what the log says in a replay."""
+
+    resume: tuple[list[Bookmark], int] | None = None
+    """In each worker's first request of a resumed pass: all bookmarks, and whose turn it is."""
 
     def position(self, slot: int) -> int:
         return (self.first + slot) * self.info.world_size + self.info.rank
@@ -66,6 +77,11 @@ class StepReport:
     warning: str = ""
     outsider: str = ""
     """A file that was read outside the manifest's root."""
+    worker: int = 0
+    bookmark: Bookmark | None = None
+    """That worker's, after this batch."""
+    lost_shards: int = 0
+    lost_records: int = 0
 
     def describe(self, epoch: int, step: int, keys: list[Any]) -> BatchInfo:
         return BatchInfo(

@@ -11,13 +11,13 @@ from types import FrameType
 from typing import Any
 
 from sureload import _decoders, _native, _watch
-from sureload._errors import is_no_fault_of_a_sample
+from sureload._errors import is_no_fault_of_a_sample, note_place
 from sureload._findings import Finding, Reads, Try
 from sureload._held_damage import HeldDamage
 from sureload._stock_torch import generators
 from sureload._turns import Turn
 from sureload.torch._fetching.activity import Activity
-from sureload.torch._fetching.messages import sample_id
+from sureload.torch._fetching.messages import Seeded, name_of, sample_id
 from sureload.torch._fetching.options import FetchOptions
 from sureload.torch._judging import leaves
 from sureload.torch._judging.blame import blame, ending_of
@@ -45,6 +45,14 @@ class Loading(_watch.Calls):
     ended: bool = False
     """A stream had no more."""
 
+    def files(self) -> list[str]:
+        read = [files for _, files, _ in self.plain.values()]
+        return [
+            name
+            for files in (*read, *(t.tried.files for t in self.trials.values()))
+            for name in files
+        ]
+
     def trial(self, index: int) -> Trial:
         if index not in self.trials:
             trial = self.trials[index] = Trial(Try(), self.samples[index])
@@ -66,6 +74,8 @@ class SampleLoader:
         self._false_alarms = files.false_alarms if files else collections.Counter()
         self._held = files.held_damage if files else HeldDamage()
         self._swap: SwapTrace | None = None
+        self.loadings: list[Loading] = []
+        """Those of the present step."""
         self.attempt = 0
         self.unseen = 0
         """Calls whose reads could not be watched, since this was last reset."""
@@ -80,6 +90,7 @@ class SampleLoader:
     def load(self, get: Get, items: list[Any], loading: Loading, streams: bool = False) -> Loading:
         """Calls `get` for each item, with no checks. A stream stops at its first exception."""
         loading.watcher, loading.activity = self.watcher, self._address
+        self.loadings.append(loading)
         if self.watcher is None:
             with loading:
                 self._call_each(get, items, loading, streams)
@@ -107,9 +118,12 @@ class SampleLoader:
                 if streams and isinstance(error, StopIteration):
                     loading.ended = True
                     return
+                trial = loading.trial(index := len(loading.samples) - 1)
                 if is_no_fault_of_a_sample(error):
+                    key = items[index].key if type(items[index]) is Seeded else items[index]
+                    name = trial.tried.name or name_of(key)
+                    note_place(error, f"the sample {name}", trial.tried.files)
                     raise
-                trial = loading.trial(len(loading.samples) - 1)
                 trial.failure = Failure.of(error)
                 if not trial.seen.verdicts and (verdict := self._held.verdict_behind(error)):
                     trial.seen.verdicts = [verdict]

@@ -2,6 +2,7 @@
 native SlotFiller says which samples to try."""
 
 import dataclasses
+import functools
 from typing import Any
 
 from sureload import _native
@@ -9,12 +10,24 @@ from sureload._errors import is_no_fault_of_a_sample
 from sureload._findings import Finding, add_reads
 from sureload.torch._fetching.fetcher import scan_of
 from sureload.torch._fetching.keyed_fetcher import KeyedFetcher
-from sureload.torch._fetching.messages import Candidate
+from sureload.torch._fetching.messages import Candidate, PassInfo
 from sureload.torch._fetching.sample_loader import Loading
 from sureload.torch._judging.misfits import Misfit
 from sureload.torch._judging.trial import Trial
 
 _MOST_COLLATIONS = 10
+
+
+def _from_the_batch(
+    info: PassInfo, keys: list[Any], donors: list[int], position: int, last_attempt: int
+) -> Any:
+    """The next candidate, and its key. All slots are shuffled, bad ones too, so that a replay draws
+    the same although it knows of some faults earlier."""
+    draw = functools.partial(_native.random_key, info.seed, info.epoch, position)
+    for attempt, slot in enumerate(sorted(range(len(keys)), key=draw), 1):
+        if attempt > last_attempt and slot in donors:
+            return (attempt, -1 - slot), keys[slot]
+    return None
 
 
 class StepFiller:
@@ -35,11 +48,18 @@ class StepFiller:
         self._tries: list[list[Trial]] = [[] for _ in keys]
         request, ask = fetcher.request, fetcher.ask
         drawn: dict[int, Any] = {}
+        self._donors: list[int] = []
+        """The slots whose samples may be substitutes, if those come from the same batch."""
+        donors = self._donors
 
         def draw(position: int, tried: list[Candidate]) -> Candidate | None:
             if not tried:
                 return 0, position // request.info.world_size
-            if answer := ask("substitute", request.info.number, request.step, position, tried):
+            if donors:
+                answer = _from_the_batch(request.info, keys, donors, position, tried[-1][0])
+            else:
+                answer = ask("substitute", request.info.number, request.step, position, tried)
+            if answer:
                 drawn[answer[0][1]] = answer[1]
             return answer[0] if answer else None
 
@@ -81,7 +101,17 @@ class StepFiller:
         self._tries[slot][-1] = fetcher.try_sample(slot, 0, self._keys[slot], second)
         return True
 
+    def _find_donors(self, slots: Any) -> None:
+        """A batch that has no good sample gets just one from elsewhere, which fits any budget."""
+        self._donors[:] = [slot for slot, tries in enumerate(self._tries) if tries[0].passed]
+        rejections = [self._tries[slot][-1].tried.rejections for slot in slots if not self._donors]
+        for own in [own for own in rejections if any(r.action == "replace" for r in own)][1:]:
+            for rejection in own:
+                rejection.action = "skip" if rejection.action == "replace" else rejection.action
+
     def _settle(self, slots: Any) -> None:
+        if self._fetcher.collation.substitutes_within:
+            self._find_donors(slots)
         for slot in slots:
             self._fill(slot, self._filler.settle(slot, self._tries[slot][-1].tried))
         self._fill(0, self._filler.refill())

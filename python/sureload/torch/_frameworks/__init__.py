@@ -1,8 +1,8 @@
 """Puts the guard on loaders of any class, and keeps it on, and in step, under the frameworks that
 rebuild and drive them.
 
-May import: _image_folder, _epochs, _sampling, _stock_torch.
+May import: _image_folder, _epochs, _sampling, _fetching, _stock_torch.
 """
 
 # Importing these offers their patches.
-from sureload.torch._frameworks import accelerate, lightning  # noqa: F401
+from sureload.torch._frameworks import accelerate, lightning, torchdata  # noqa: F401

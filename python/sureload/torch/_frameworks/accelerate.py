@@ -38,7 +38,7 @@ def _set_epoch(stock: Callable[..., None], adapter: Any, epoch: int) -> None:
 @_patches.wrapping("DataLoaderAdapter.load_state_dict")
 def _load_state(stock: Callable[..., None], adapter: Any, state_dict: Any) -> None:
     stock(adapter, state_dict)
-    if attachment_on(adapter) is not None and state_dict:
+    if attachment_on(adapter) is not None and "epoch" in state_dict:
         adapter.dl_state_dict = adapter.base_dataloader.state_dict()
         adapter.iteration = adapter.dl_state_dict["epoch"]
 

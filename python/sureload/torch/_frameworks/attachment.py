@@ -49,6 +49,7 @@ class Attachment:
         self.in_the_loop: BatchInfo | None = None
         """The caller's batch, while a framework reads ahead of it."""
         self._runner: Runner | None = None
+        self._native_seed: int | None = None
         self._successor: Attachment | None = None
         """Of the loader that a framework made of ours."""
         self._whole: Any = None
@@ -68,6 +69,8 @@ class Attachment:
     def follow(self, original: "Attachment", skips: bool) -> None:
         """Hears that a framework has made our loader of the original's."""
         original._successor = self
+        if isinstance(original._runner, NativeRunner):
+            self._native_seed = original._runner.seed
         self._whole = original.loader() if skips else None
 
     def note_lightning(self, trains: bool) -> None:
@@ -100,7 +103,7 @@ class Attachment:
             return vars(self._whole)[KEY].runner  # type: ignore[no-any-return]
         if self._runner is None and self.options.native:
             try:
-                self._runner = NativeRunner(self.parts(), self.options)
+                self._runner = NativeRunner(self.parts(), self.options, self._native_seed)
             except Obstacle as obstacle:
                 self._runner = self._in_python(obstacle)
         self._runner = self._runner or self._make_guard()
@@ -178,6 +181,7 @@ class Batches(Iterator[Any]):
     """The guard restarts a worker that is killed, so none is handed out."""
 
     def __init__(self, attachment: Attachment) -> None:
+        _patches.enable()
         self._attachment = attachment
         self._pass = attachment.new_pass()
         self._parts = attachment.runner.parts
@@ -201,3 +205,14 @@ class Batches(Iterator[Any]):
 
     def _shutdown_workers(self) -> None:
         self._pass.close()  # type: ignore[attr-defined]
+
+
+def iterate(loader: Any, attachment: Attachment) -> Batches:
+    """What torch's `__iter__` does, but that would take any iterator that a subclass builds."""
+    kept = loader._iterator
+    if isinstance(kept, Batches) and kept._attachment is attachment:
+        kept._reset(loader)
+        return kept
+    batches, persists = Batches(attachment), loader.persistent_workers and loader.num_workers > 0
+    loader._iterator = batches if persists and not attachment.options.native else None
+    return batches

@@ -49,6 +49,7 @@ def attach(loader: Any, own: GuardOptions | None = None) -> Attachment | None:
     """Gives a new loader an attachment like its original's, but for the options that it has chosen
     itself. None if it has neither."""
     original = _original_of(loader, own)
+    insists = (own is not None and own.native) or _being_rebuilt.get(None) is not None
     if original is not None and own is not None:
         own = dataclasses.replace(original.options, **own.chosen())
     if original is not None and own in (None, original.options):
@@ -58,6 +59,9 @@ def attach(loader: Any, own: GuardOptions | None = None) -> Attachment | None:
         attachment = Attachment(loader, own)
     else:
         return None
+    if attachment.options.native is True and not insists:
+        # Other code that borrows the collate function may well change what the pipeline needs.
+        attachment.options = dataclasses.replace(attachment.options, native="auto")
     vars(loader)[KEY] = attachment
     note_samplers(loader)
     return attachment

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from sureload import _native
-from sureload._cursor import Pass, Start
+from sureload._cursor import Pass, Stage, Start
 from sureload._fixed_order import try_copy
 from sureload._loader import Loader, Order
 from sureload._saved_state import plain_state
@@ -59,6 +59,8 @@ class FolderLoader(Loader):
         """With `seeds_sampler`, the seed takes the place of the global generators for the order."""
         super().__init__(*arguments, **options)
         self._seeds_sampler = seeds_sampler
+        self.skipped = 0
+        """Steps that the next pass leaves out at its start."""
         self._orders: weakref.WeakKeyDictionary[Pass, tuple[Order, str]] = (
             weakref.WeakKeyDictionary()
         )
@@ -90,6 +92,8 @@ class FolderLoader(Loader):
             if (generator := self._generator) is None:
                 if self._seeds_sampler:
                     stack.enter_context(generators.Private(order_plan.key_of(engine.seed, epoch)))
+            elif self._seeds_sampler and getattr(self._sampler, "generator_is_lent", False):
+                generator.manual_seed(order_plan.key_of(engine.seed, epoch))
             elif again:
                 stack.enter_context(generators.untouched(generator))
                 generator.set_state(self._origins.get(epoch, generator.get_state()))
@@ -100,6 +104,13 @@ class FolderLoader(Loader):
     def _set_order(self, engine: _native.Engine, own: Pass, order: Order) -> None:
         super()._set_order(engine, own, order)
         self._orders[own] = order, self._order_digest
+
+    def _begin_pass(self, own: Pass) -> None:
+        super()._begin_pass(own)
+        position = self.skipped * self._settings.batch_size * self._session.place[1]
+        if position > own.position and own.stage is Stage.RUNNING:
+            self._session.cursor.advance(own, own.epoch, position)
+            self._current = None
 
     def _make_room(self, own: Pass) -> None:
         self._current = own

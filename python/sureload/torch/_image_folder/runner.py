@@ -14,9 +14,10 @@ from sureload._errors import SpecError
 from sureload._session import Session
 from sureload._spec import to_json
 from sureload.torch._epochs.options import GuardOptions
+from sureload.torch._image_folder.batches import FlatBatches, batching_of
 from sureload.torch._image_folder.files import FileScreen
 from sureload.torch._image_folder.loader import FolderLoader, require_whole_order
-from sureload.torch._image_folder.obstacles import Obstacle, require_attributes
+from sureload.torch._image_folder.obstacles import Obstacle
 from sureload.torch._image_folder.spec import folder_of, rows_of, spec_for
 from sureload.torch._sampling.loader_parts import LoaderParts
 
@@ -56,9 +57,6 @@ def _require_understood_arguments(parts: LoaderParts, options: GuardOptions) -> 
         raise Obstacle(f"`{name}` is given{hint}")
     if not parts.collation.stacked:
         raise Obstacle("the loader has a collate_fn of its own, or batch_size=None")
-    if type(parts.indices) is not data.BatchSampler:
-        raise Obstacle("the loader has a batch_sampler of its own")
-    require_attributes(parts.indices, ("sampler", "batch_size", "drop_last"))
     start = parts.settings["worker_init_fn"]
     if start is not None and parts.workers and not _only_seeds_workers(start):
         raise Obstacle("the loader has a worker_init_fn, and threads take the workers' place")
@@ -82,38 +80,41 @@ class NativeRunner:
     """It looks at the DataLoader's parts before each pass, since people change transforms between
     epochs, and ranks may be set up late. So that, and building it, may raise Obstacle."""
 
-    def __init__(self, parts: LoaderParts, options: GuardOptions) -> None:
+    def __init__(self, parts: LoaderParts, options: GuardOptions, seed: int | None) -> None:
+        """`seed` is the one that was drawn for the loader of which this one was made."""
         self.parts = parts
         self._options = options
         self._files = FileScreen()
         self._loaders: weakref.WeakSet[FolderLoader] = weakref.WeakSet()
         """The latest, and earlier ones whose iterators are still alive."""
         self._built_for: tuple[Any, ...] = ()
-        self._seed = options.seed
+        self.seed = seed if options.seed is None else options.seed
         self._refresh()
 
     def _refresh(self) -> None:
-        parts, batches = self.parts, self.parts.indices
+        parts = self.parts
         folder, samples = folder_of(parts.dataset)
         _require_understood_arguments(parts, self._options)
         spec, place = spec_for(folder, self._options)
-        ours = _has_our_order(batches.sampler, parts)
+        sampler, size, drop_last = batching_of(parts)
+        ours = _has_our_order(sampler, parts)
         options = {
-            "batch_size": batches.batch_size,
-            "shuffle": ours and type(batches.sampler) is data.RandomSampler,
-            "drop_last": batches.drop_last,
+            "batch_size": size,
+            "shuffle": ours and type(sampler) is data.RandomSampler,
+            "drop_last": drop_last,
             "pin_memory": parts.settings["pin_memory"],
         }
-        sampler = None if ours else batches.sampler
-        built_for = (to_json(spec), place, options, id(sampler), hash(tuple(samples)))
+        source = parts.indices if isinstance(sampler, FlatBatches) else None if ours else sampler
+        sampler = None if ours else sampler
+        built_for = (to_json(spec), place, options, id(source), hash(tuple(samples)))
         if built_for == self._built_for:
             return
         self._files.require_readable(path for path, _ in samples)
         if sampler is not None:
             require_whole_order(sampler, parts.dataset)
         # It is drawn last, so that a run which loads in Python after all has stock's draws.
-        if self._seed is None:
-            self._seed = int(torch.randint(2**62, (), generator=parts.generator, device="cpu"))
+        if self.seed is None:
+            self.seed = int(torch.randint(2**62, (), generator=parts.generator, device="cpu"))
         try:
             loader = FolderLoader(
                 spec,
@@ -121,7 +122,7 @@ class NativeRunner:
                 sampler=sampler,
                 samples=rows_of(folder, samples, place),
                 output="torch",
-                seed=self._seed,
+                seed=self.seed,
                 seeds_sampler=self._options.seed is not None,
                 policy=self._options.policy,
                 log=self._options.log,
@@ -146,11 +147,12 @@ class NativeRunner:
 
     def new_pass(self) -> Iterator[list[torch.Tensor]]:
         self._refresh()
-        return self._batches(self._loader, self._built_for)
+        return self._batches(self._loader, self._built_for, self.parts.skipped)
 
     def _batches(
-        self, loader: FolderLoader, built_for: tuple[Any, ...]
+        self, loader: FolderLoader, built_for: tuple[Any, ...], skipped: int
     ) -> Iterator[list[torch.Tensor]]:
+        loader.skipped = skipped
         for batch in loader:
             self._loader, self._built_for = loader, built_for
             yield list(batch.values())
@@ -167,7 +169,7 @@ class NativeRunner:
     def load(self, state: Mapping[str, Any]) -> None:
         self._refresh()
         self._loader.load_state_dict(state)
-        self._seed = state.get("seed", self._seed)
+        self.seed = state.get("seed", self.seed)
 
     def close(self) -> None:
         for loader in list(self._loaders):

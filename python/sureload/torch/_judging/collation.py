@@ -58,6 +58,9 @@ class Collation:
     same_sizes: bool
     """Any two samples may meet in a batch."""
     drop_last: bool
+    substitutes_within: bool = False
+    """The user's batch sampler may keep each batch to a budget or to one source, which only a
+    substitute from the same batch is sure to fit."""
 
     @property
     def is_the_users(self) -> bool:

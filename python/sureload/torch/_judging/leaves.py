@@ -254,3 +254,16 @@ def copy_containers(node: Any, depth: int = 3) -> Any:
     if isinstance(node, dict):
         return {key: copy_containers(item, depth - 1) for key, item in node.items()}
     return type(node)(copy_containers(item, depth - 1) for item in node)
+
+
+def copy_values(sample: Any) -> Any:
+    """A copy that shares no array or image. `deepcopy` would copy the whole base of a view."""
+    sample = copy_containers(sample)
+    for keys, leaf in TYPES.leaves(sample).items():
+        if (isinstance(leaf, Tensor | ndarray) or is_image(leaf)) and is_mendable(
+            sample, keys, leaf
+        ):
+            sample = replace(
+                sample, keys, leaf.clone() if isinstance(leaf, Tensor) else leaf.copy()
+            )
+    return sample

@@ -30,7 +30,11 @@ def _member_in(value: Any) -> str | None:
     if isinstance(value, zipfile.ZipInfo):
         return value.filename
     # WebDataset's name for a sample.
-    return value.get("__key__") if type(value) is dict else None
+    if type(value) is not dict or "__key__" not in value:
+        return None
+    return (
+        f"{value['__key__']} of {value['__url__']}" if "__url__" in value else str(value["__key__"])
+    )
 
 
 @dataclasses.dataclass

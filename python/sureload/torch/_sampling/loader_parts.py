@@ -11,13 +11,16 @@ import torch
 
 from sureload._saved_state import OrderSettings
 from sureload._stock_torch import internals
+from sureload.torch._fetching.bookmark import has_state
 from sureload.torch._judging.collation import Collation
 
+_TORCHDATA_SAMPLERS = "torchdata.stateful_dataloader.sampler"
 _INNER = ("batch_sampler", "_batch_sampler", "sampler")
 _had_no_generator: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 
-def _chain(indices: Any) -> list[Any]:
+def samplers_within(indices: Any) -> list[Any]:
+    """From the outermost, which is `indices`, to the innermost."""
     chain = [indices]
     while len(chain) < 8:
         inner = (getattr(chain[-1], name, None) for name in _INNER)
@@ -29,6 +32,13 @@ def _chain(indices: Any) -> list[Any]:
 
 def _is_accelerates(sampler: Any) -> bool:
     return type(sampler).__module__ == "accelerate.data_loader"
+
+
+def _is_plain_batcher(sampler: Any) -> bool:
+    """Whether it just cuts its sampler's order into batches."""
+    kind = type(sampler)
+    is_torchdatas = (kind.__module__, kind.__name__) == (_TORCHDATA_SAMPLERS, "BatchSampler")
+    return kind is torch.utils.data.BatchSampler or is_torchdatas
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +56,28 @@ class LoaderParts:
     """Steps that each pass leaves out at its start."""
     period: int = 0
     """The steps of an epoch, if the indices go on from one epoch to the next."""
+    is_torchdatas: bool = False
+    """The loader is a StatefulDataLoader, so its users count on all that torchdata would save."""
+
+    @property
+    def saves_dataset(self) -> bool:
+        """Whether a checkpoint holds the state of a dataset that is no stream."""
+        return self.is_torchdatas and not self.streams and has_state(self.dataset)
+
+    @property
+    def saves_sampler(self) -> bool:
+        """Whether it holds a sampler's own state. The order of torchdata's, we can draw again."""
+        own = [
+            s
+            for s in self.samplers()
+            if not type(s).__module__.startswith(("torch.", "torchdata."))
+        ]
+        return (
+            self.is_torchdatas
+            and bool(own)
+            and not self.streams
+            and not any(map(_is_accelerates, own))
+        )
 
     @functools.cached_property
     def streams(self) -> bool:
@@ -62,8 +94,7 @@ class LoaderParts:
         return generator
 
     def samplers(self) -> list[Any]:
-        """From the outermost to the innermost."""
-        return _chain(self.indices)
+        return samplers_within(self.indices)
 
     @property
     def is_sharded(self) -> bool:
@@ -123,7 +154,7 @@ class LoaderParts:
 
 def note_samplers(loader: Any) -> None:
     """Call it before a framework gets at the loader."""
-    sampler = _chain(internals.index_sampler(loader))[-1]
+    sampler = samplers_within(internals.index_sampler(loader))[-1]
     if getattr(sampler, "generator", True) is None:
         with contextlib.suppress(TypeError):  # It takes no weak reference.
             _had_no_generator[id(sampler)] = sampler
@@ -153,18 +184,21 @@ def parts_of(loader: Any, function: Callable[[Any], Any]) -> LoaderParts:
     dataset, (indices, skipped) = loader.dataset, skipping(loader)
     streams = isinstance(dataset, torch.utils.data.IterableDataset)
     batched = loader.batch_sampler is not None
-    batchers = _chain(indices) if batched else []
+    batchers = samplers_within(indices) if batched else []
     sizes = (getattr(holder, "batch_size", None) for holder in (loader, *batchers[:2]))
     size = next((size for size in sizes if isinstance(size, int)), 1)
-    same_sizes = any(type(batcher) is torch.utils.data.BatchSampler for batcher in batchers)
+    plain = any(map(_is_plain_batcher, batchers))
     stacked = batched and function is torch.utils.data.default_collate
     return LoaderParts(
         dataset,
         len(dataset) if isinstance(dataset, Sized) and not streams else 0,
         indices,
-        Collation(function, batched, stacked, same_sizes and size > 1, loader.drop_last),
+        Collation(
+            function, batched, stacked, plain and size > 1, loader.drop_last, batched and not plain
+        ),
         size,
         internals.settings_of(loader),
         skipped or 0,
         0 if streams else _period(loader, indices),
+        "next_iter_state" in vars(loader),
     )

@@ -11,8 +11,10 @@ from typing import Any
 
 import torch
 
+from sureload.torch._fetching.bookmark import StateKeeper
 from sureload.torch._fetching.messages import sample_id
 from sureload.torch._sampling.loader_parts import LoaderParts
+from sureload.torch._sampling.saved_sampler import SavedSampler
 
 # Substitutes are drawn from the start of the epoch, up to this many indices. A sampler with no
 # length may be endless.
@@ -42,6 +44,10 @@ class Order:
         self._held = 0
         self._pool: list[Any] | None = None
         self._digest: str | None = None
+        self._saves_sampler = parts.saves_sampler
+        self.saved_sampler: SavedSampler | None = None
+        self.first_step = 0
+        """Later than 0 only after a state that torchdata saved."""
         self.exhausted = False
         self.origin: torch.Tensor | None = None
         """The state from which the sampler began to draw, if it drew from a torch generator."""
@@ -60,6 +66,18 @@ class Order:
         self.drew_at_once = self._watches and self._drew_since(before)
         self.seed_drawn_between = False
         self.origin = before if self.drew_at_once else None
+
+    def sampler_state(self) -> bytes | None:
+        return StateKeeper(self._indices, self._source).save_state(self._source)
+
+    def restore(self, saved: SavedSampler) -> None:
+        """Takes the place of `start`."""
+        with self._shield or contextlib.nullcontext():
+            self._source = StateKeeper(self._indices).load_state(saved.state)
+        self.saved_sampler, self._saves_sampler, self._watches = saved, False, False
+        self.origin, self.first_step = None, saved.steps - len(saved.keys)
+        for keys in saved.keys:
+            self._hold(keys)
 
     def _drew_since(self, state: torch.Tensor) -> bool:
         return not torch.equal(state, self._generator.get_state())
@@ -88,13 +106,19 @@ class Order:
             keys = [keys]
         elif type(keys) is list or not isinstance(keys, Sized):
             keys = list(keys)  # The sampler may use its list again.
+        if self._saves_sampler:
+            self._saves_sampler, state = False, self.sampler_state()
+            self.saved_sampler = None if state is None else SavedSampler(state, 1, [keys])
+        self._hold(keys)
+        return True
+
+    def _hold(self, keys: Any) -> None:
         self._ahead.append(keys)
         if self._held < self._limit:
             self._head.append(keys)
             self._held += len(keys)
             if len(self._head) == self._period:
                 self._limit = self._held
-        return True
 
     def take(self) -> Any | None:
         """The next step's keys, or None at the end."""

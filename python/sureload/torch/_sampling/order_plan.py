@@ -6,10 +6,12 @@ import torch
 
 from sureload import _native
 from sureload._stock_torch import generators
+from sureload.torch._fetching.bookmark import StateKeeper
 from sureload.torch._fetching.messages import PassInfo
 from sureload.torch._sampling.loader_parts import LoaderParts
 from sureload.torch._sampling.order import Order
 from sureload.torch._sampling.saved_order import SavedOrder
+from sureload.torch._sampling.saved_sampler import SavedSampler
 
 _ORDER_POSITION, _WORKERS_POSITION = -1, -2
 
@@ -28,8 +30,8 @@ def save_generators(parts: LoaderParts, workers_stay: bool) -> SavedOrder:
 def save_order(parts: LoaderParts, order: Order, world_size: int, workers_stay: bool) -> SavedOrder:
     """What it takes to draw an unfinished pass's order again, or to go on to the next epoch."""
     # What an endless order knows of its start is of its first epoch.
-    origin = None if parts.period else order.origin
-    comparable = world_size == 1 and not order.draws_on and not parts.period
+    origin = None if parts.period or order.saved_sampler else order.origin
+    comparable = world_size == 1 and not (order.draws_on or parts.period or order.saved_sampler)
     left_off = save_generators(parts, workers_stay)
     return SavedOrder(
         mid_epoch=True,
@@ -39,6 +41,14 @@ def save_order(parts: LoaderParts, order: Order, world_size: int, workers_stay: 
         workers_stay=None if origin is None else not order.seed_drawn_between,
         left_off=left_off if left_off.generators else None,
     )
+
+
+def restore_ended_sampler(parts: LoaderParts, saved: SavedSampler) -> None:
+    """For a state from the end of an epoch. Some samplers make ready for the next one as they end,
+    and others would take that state for the start of an empty one."""
+    keeper = StateKeeper(parts.indices)
+    if next(keeper.load_state(saved.state), None) is not None:
+        keeper.load_state(saved.state)
 
 
 def _draw_workers_seed(source: torch.Generator) -> None:

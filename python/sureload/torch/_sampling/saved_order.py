@@ -23,7 +23,7 @@ def _unpack(text: str) -> torch.Tensor:
     return torch.frombuffer(bytearray(zlib.decompress(base64.b64decode(text))), dtype=torch.uint8)
 
 
-def _checksum(stored: Mapping[str, Any]) -> str:
+def checksum_of(stored: Mapping[str, Any]) -> str:
     return hashlib.blake2b(json.dumps(stored, sort_keys=True).encode(), digest_size=4).hexdigest()
 
 
@@ -57,7 +57,7 @@ class SavedOrder:
     def sealed_as(self, key: str) -> dict[str, Any]:
         """With a checksum, since a key that is lost would resume in another order with no sign."""
         stored = self._stored()
-        return {key: stored | {"checksum": _checksum(stored)}} if stored else {}
+        return {key: stored | {"checksum": checksum_of(stored)}} if stored else {}
 
     @classmethod
     def _from_stored(cls, stored: dict[str, Any]) -> "SavedOrder":
@@ -83,7 +83,7 @@ class SavedOrder:
         """Raises if it is damaged, or is not `mid_epoch` although it must be."""
         try:
             stored = {key: value for key, value in sealed.items() if key != "checksum"}
-            if sealed.get("checksum") in (None, _checksum(stored)):
+            if sealed.get("checksum") in (None, checksum_of(stored)):
                 order = cls._from_stored(stored)
                 if order.mid_epoch or not mid_epoch:
                     return order

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sureload import _native
+from sureload.torch._fetching.bookmark import Bookmark
 from sureload.torch._fetching.messages import Candidate, PassInfo, StepRequest, sample_id
 from sureload.torch._judging.usual_forms import UsualForms
 from sureload.torch._sampling.loader_parts import LoaderParts
@@ -25,9 +26,10 @@ class StepQueue:
         self.out: collections.deque[StepRequest] = collections.deque()
         """The requests that have not come back. A stream's are not kept."""
         self.started = started
+        self.resume: tuple[list[Bookmark], int] | None = None
         self._parts = parts
-        self._step = 0
-        self._first = 0
+        self._step = order.first_step
+        self._first = order.first_step * parts.batch_size
         self._skip = skip
         self._ended = False
 
@@ -46,6 +48,8 @@ class StepQueue:
             request = StepRequest(info, self._step, keys, first, self.usual_forms)
             self._step, self._first = self._step + 1, first + len(keys)
             if request.step >= self._skip:
+                if request.step - self._skip < max(self._parts.workers, 1):
+                    request.resume = self.resume
                 if not self._parts.streams:
                     self.out.append(request)
                 return request

@@ -62,6 +62,8 @@ class Monitor(threading.Thread):
     ) -> None:
         super().__init__(name="sureload-monitor", daemon=True)
         self.incident: Incident | None = None
+        self.failure: Exception | None = None
+        """What this thread has raised. The workers are killed then, and the run stops."""
         self.stuck_for = 0.0
         """Seconds, if a worker that did not cause the incident had to be killed at its work."""
         self._workers = workers
@@ -95,6 +97,13 @@ class Monitor(threading.Thread):
         self._end_workers()
 
     def run(self) -> None:
+        try:
+            self._watch()
+        except Exception as error:
+            self.failure = error
+            self._workers.kill()
+
+    def _watch(self) -> None:
         alive = {process.sentinel: n for n, process in enumerate(self._workers.processes)}
         while alive and not (self.incident or self._leaving or self._workers.dropped):
             tick = _TICK_WHILE_ASKED if self._questions else _TICK
@@ -111,6 +120,8 @@ class Monitor(threading.Thread):
             self._end_workers()
 
     def _tick(self) -> float:
+        for activity in self._table:
+            activity.heartbeat += 1
         before, self._last_tick = self._last_tick, time.monotonic()
         return min(self._last_tick - before, _LONGEST_TICK)
 

@@ -3,7 +3,10 @@
 import ctypes
 import dataclasses
 import functools
+import itertools
 import multiprocessing
+import socket
+import struct
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any
@@ -14,25 +17,33 @@ from sureload import _patches
 from sureload._errors import OutageError
 from sureload._findings import Finding, Try, logger
 from sureload._stock_torch import internals
-from sureload.torch._fetching.activity import Activity
-from sureload.torch._fetching.map_fetcher import MapFetcher
+from sureload.torch._fetching.activity import LONGEST_SILENCE, Activity
+from sureload.torch._fetching.map_fetcher import MapFetcher, StatefulMapFetcher
 from sureload.torch._fetching.options import FetchOptions
-from sureload.torch._fetching.stream_fetcher import StreamFetcher
 from sureload.torch._judging.collation import Collation
 from sureload.torch._sampling.loader_parts import LoaderParts
 from sureload.torch._sampling.step_queue import StepQueue
+from sureload.torch._streams.fetcher import StreamFetcher
 from sureload.torch._workers.monitor import Incident, Monitor, SharedPassState
 
 _MOST_BLAMELESS_DEATHS = 2
 
 
-def _ask_over(line: Connection, *question: Any) -> Any:
+def _open_line() -> tuple[Connection, Connection]:
+    """A pipe on which half a message, from a process that has died or stopped, is an error."""
+    ends = multiprocessing.Pipe()
+    for end, option in itertools.product(ends, (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO)):
+        with socket.fromfd(end.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as twin:
+            twin.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", int(LONGEST_SILENCE), 0))
+            twin.setblocking(True)  # socket.setdefaulttimeout would have turned that off.
+    return ends
+
+
+def _ask_over(line: Connection, activity: Activity, *question: Any) -> Any:
     """A worker's way to the main process's StepQueue."""
     line.send(question)
-    while not line.poll(1):
-        parent = multiprocessing.parent_process()
-        if parent is not None and not parent.is_alive():
-            return None
+    if not activity.wait_for(lambda: line.poll(1)):
+        raise OutageError("the main process has stopped answering its workers")
     return line.recv()
 
 
@@ -40,6 +51,7 @@ def _ask_over(line: Connection, *question: Any) -> Any:
 class _Maker(internals.FetcherMaker):
     options: FetchOptions
     collation: Collation
+    saves_dataset: bool
     table: Any
     """Each worker's Activity, in shared memory."""
     lines: list[Connection]
@@ -59,11 +71,14 @@ class _Maker(internals.FetcherMaker):
         worker: Any = None if self.queue else torch.utils.data.get_worker_info()
         activity = self.table[worker.id] if worker else None
         if items is not None:
-            return StreamFetcher(items, self.options, self.collation, activity)
+            return StreamFetcher(dataset, items, self.options, self.collation, activity)
         ask = (
-            self.queue.answer if self.queue else functools.partial(_ask_over, self.lines[worker.id])
+            self.queue.answer
+            if self.queue
+            else functools.partial(_ask_over, self.lines[worker.id], self.table[worker.id])
         )
-        return MapFetcher(dataset, self.options, self.collation, activity, ask)
+        kind = StatefulMapFetcher if self.saves_dataset else MapFetcher
+        return kind(dataset, self.options, self.collation, activity, ask)
 
 
 class WorkerPool:
@@ -74,7 +89,7 @@ class WorkerPool:
         self._sample_timeout = sample_timeout
         self._shared = SharedPassState()
         table = multiprocessing.RawArray(Activity, parts.workers) if parts.workers else ()
-        self._maker = _Maker(options, parts.collation, table, [])
+        self._maker = _Maker(options, parts.collation, parts.saves_dataset, table, [])
         self._inner = internals.InnerLoader(
             parts.settings, self._shared, self._maker, self._shared.read_ahead_if_asked
         )
@@ -87,14 +102,20 @@ class WorkerPool:
         """Whether persistent workers are there for the next pass."""
         return self._inner.waiting
 
-    def start(self, queue: StepQueue, generator: torch.Generator | None) -> None:
+    @property
+    def base_seed(self) -> int | None:
+        return self._inner.base_seed
+
+    def start(
+        self, queue: StepQueue, generator: torch.Generator | None, base_seed: int | None = None
+    ) -> None:
         """Does what `iter` does on a stock loader with that generator."""
         if self._maker.options.files is not None:
             self.at_start.append(self._maker.options.files.begin_pass())
         self._shared.queue = queue
         self._maker.queue = None if self._parts.workers else queue
         try:
-            self._start(generator)
+            self._start(generator, base_seed)
         except Exception as error:
             if (incident := self._incident(error)) is None:
                 raise
@@ -104,13 +125,13 @@ class WorkerPool:
             self._start(self._spare_generator)
         queue.started = True
 
-    def _start(self, generator: torch.Generator | None) -> None:
+    def _start(self, generator: torch.Generator | None, base_seed: int | None = None) -> None:
         if not self._parts.workers or self.waiting:
             self._inner.start(generator)
             return
-        pairs = [multiprocessing.Pipe() for _ in self._maker.table if not self._parts.streams]
+        pairs = [_open_line() for _ in self._maker.table if not self._parts.streams]
         self._maker.lines = [theirs for _, theirs in pairs]
-        self._inner.start(generator)
+        self._inner.start(generator, base_seed)
         workers = internals.Workers(self._inner.iterator)
         self._monitor = Monitor(
             workers, self._maker.table, pairs, self._shared, self._sample_timeout
@@ -151,6 +172,11 @@ class WorkerPool:
                 self._shared.awaited = None
 
     def _incident(self, error: Exception) -> Incident | None:
+        if self._monitor is not None and (failure := self._monitor.failure) is not None:
+            self.close()
+            raise OutageError(
+                f"the thread that watches the workers has failed: {failure!r}"
+            ) from failure
         if internals.says_a_worker_died(error):
             finding = Finding("crash", f"its worker died: {error}")
             if self._monitor is None:
@@ -196,7 +222,7 @@ class WorkerPool:
             )
 
     def close(self) -> None:
-        killed = self._monitor is not None and self._monitor.incident is not None
+        killed = bool(self._monitor and (self._monitor.incident or self._monitor.failure))
         if self._monitor is not None and killed:
             self._monitor.join()
         self._inner.stop(killed)

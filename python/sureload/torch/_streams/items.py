@@ -1,0 +1,233 @@
+"""Judges a stream's items one by one, and finds out which of them each fault belongs to.
+
+A call of the iterator may meet damage and yield a sound item, as when the stream skips a bad file
+by itself. It may also meet damage that comes out in later items, as when it cuts a file in pieces.
+"""
+
+import collections
+import dataclasses
+import enum
+
+from sureload._findings import Finding, StreamCall, Try
+from sureload._watch import Outcome
+from sureload.torch._fetching.fetcher import scan_of
+from sureload.torch._fetching.options import FetchOptions
+from sureload.torch._fetching.sample_loader import Loading, SampleLoader
+from sureload.torch._judging.blame import ending_of
+from sureload.torch._judging.trial import Trial
+from sureload.torch._streams import hugging_face
+from sureload.torch._streams.read_ahead import CALLS_TO_TELL
+from sureload.torch._streams.reader import StreamReader
+
+_MOST_SHARDS_IN_A_ROW = 3
+_NEIGHBOURS = 4
+
+
+OUT_OF_STEP = (
+    ". This rank would take fewer steps than the others, and nothing says how many. If your loop "
+    'does not need equal epochs, pass policy="skip"'
+)
+
+
+UNTRACEABLE = (
+    ". The stream reads ahead, so nothing says which item will hold that. Decode after shuffling "
+    "or, to train on such files, add the rule {{reason: {}, action: keep}}"
+)
+
+
+class Stop(enum.Enum):
+    """Why the run may not go on past an item."""
+
+    DEAD = "it ended a generator that cannot be moved on, so the rest of the epoch would be lost"
+    OUT_OF_STEP = "an unknown number of items was lost with it"
+    UNTRACEABLE = "the stream reads ahead, so its damage may come out in any later item"
+
+
+@dataclasses.dataclass(eq=False)
+class Item:
+    trial: Trial
+    call: StreamCall
+    source: list[str]
+    """The files that the stream read last, for this item or before it."""
+    is_judged: bool = False
+    failures_in_a_row: int = 0
+    stop: Stop | None = None
+
+    @property
+    def reads_anything(self) -> bool:
+        return bool(self.trial.tried.files or self.call.sound or self.call.damaged)
+
+
+def _endings(files: list[str]) -> collections.Counter[str]:
+    return collections.Counter(map(ending_of, files))
+
+
+class StreamItems:
+    def __init__(self, reader: StreamReader, loader: SampleLoader, options: FetchOptions) -> None:
+        self.ahead: collections.deque[Item] = collections.deque()
+        """Items that have been read, and are in no batch yet."""
+        self.placeless: list[Try] = []
+        """Rejections of what the stream has passed over. The fetcher takes them out."""
+        self.lost_shards = 0
+        self.lost_records = 0
+        self._failures = 0
+        self._reader = reader
+        self._loader = loader
+        self._options = options
+        self._source: list[str] = []
+        self._sound: collections.deque[Item] = collections.deque(maxlen=_NEIGHBOURS)
+        self._spreading: list[Finding] = []
+        """Damage that the stream holds, and gives out in items that read nothing."""
+        self._shards_in_a_row = 0, 0
+        """How many, and the count of items at which they were lost."""
+
+    @property
+    def are_over(self) -> bool:
+        return self._reader.ended and not self.ahead
+
+    @property
+    def are_in_doubt(self) -> bool:
+        return bool(self.ahead or self.placeless or self._spreading or self._reader.lost_shards)
+
+    def note_plain(self, loading: Loading) -> None:
+        """For items that are delivered with no judging."""
+        self._source = (loading.files() or self._source)[-1:]
+        files = loading.plain.get(last := len(loading.samples) - 1, (None, []))[1]
+        call = self._reader.calls[self._reader.id_of(self._reader.taken - 1)]
+        self._sound.append(Item(loading.trials.get(last) or Trial(Try(files=files)), call, []))
+        self._failures = 0
+        self._reader.leave_bookmark()
+
+    def look_ahead(self, count: int) -> None:
+        while len(self.ahead) < count and not self._reader.ended:
+            self.hold(self._reader.read(count - len(self.ahead), scan_of([])))
+
+    def hold(self, loading: Loading) -> None:
+        """Takes what the reader has read."""
+        reader, items = self._reader, []
+        for index, (id_, call) in enumerate(reader.calls.items()):
+            trial = loading.trial(index)
+            trial.tried.id, trial.tried.name = id_, trial.tried.name or str(id_)
+            self._source = trial.tried.files or self._source
+            items.append(Item(trial, call, self._source))
+        while reader.lost_shards:
+            self._lose(reader.lost_shards.pop(0), [item.trial for item in items])
+        if loading.ended:
+            self._note_the_end(items.pop())
+        self.ahead += items
+        if items and items[-1].trial.failure is None:
+            reader.leave_bookmark()
+        elif items and items[-1].trial.failure.ended_a_generator:  # type: ignore[union-attr]
+            self._go_on_after(items[-1])
+
+    def _note_the_end(self, end: Item) -> None:
+        """The call that finds no more items may have passed over damaged files."""
+        self.placeless.append(
+            self._loader.judge(end.trial, None).tried
+            if end.trial.seen.verdicts
+            else end.trial.tried
+        )
+        # That call did not know of a shard which it lost itself.
+        self._reader.ended = not self._reader.owes_repeats()
+
+    def _go_on_after(self, failed: Item) -> None:
+        reader = self._reader
+        state, loading = reader.state(), reader.read(1, scan_of([]))
+        if not loading.ended:
+            self.hold(loading)  # Only a generator within the iterator had ended.
+        elif not reader.move_on(state):
+            failed.stop = Stop.DEAD
+        elif buffered := hugging_face.buffered(reader.dataset):
+            lost = f"up to {buffered} records in the stream's shuffle buffer are lost with it"
+            failed.trial.failure.fault.message += f"; {lost}"  # type: ignore[union-attr]
+            failed.stop = Stop.OUT_OF_STEP
+
+    def _lose(self, shard: hugging_face.LostShard, trials: list[Trial]) -> None:
+        reader, fault = self._reader, shard.fault
+        for trial in trials:
+            for verdict in [v for v in trial.seen.verdicts if v.path == shard.fault.path]:
+                trial.seen.verdicts.remove(verdict)
+                fault = dataclasses.replace(verdict, traceback=fault.traceback)
+        if fault.path in reader.lost:
+            return
+        rows = hugging_face.rows_in(fault.path) if shard.is_whole_file else None
+        usual = (
+            hugging_face.usual_rows(reader.dataset)
+            if shard.is_whole_file and rows is None
+            else rows
+        )
+        left = None if usual is None else max(usual - shard.rows_read, 0)
+        count = "its records" if left is None else f"{'about ' * (rows is None)}{left} records"
+        start = f" from number {shard.rows_read} on" if shard.rows_read else ""
+        fault = dataclasses.replace(
+            fault, message=f"{fault.message}; {count}{start} are lost", action=""
+        )
+        rejection = self._options.policy.judge(fault, False)
+        repeats = reader.info.world_size > 1 and not hugging_face.has_set_length(reader.dataset)
+        can_repeat = left is not None and hugging_face.is_stream(reader.dataset)
+        reader.lost[fault.path] = (left or 0) if repeats and can_repeat else 0
+        in_a_row, at = self._shards_in_a_row
+        self._shards_in_a_row = in_a_row + 1 if at == reader.taken else 1, reader.taken
+        if repeats and not can_repeat and rejection.action == "replace":
+            rejection.action, rejection.message = "fail", f"{rejection.message}{OUT_OF_STEP}"
+        elif self._shards_in_a_row[0] >= _MOST_SHARDS_IN_A_ROW:
+            rejection.action, rejection.message = (
+                "fail",
+                f"{rejection.message}, as are the shards before it",
+            )
+        self.placeless.append(Try(0, trials[0].tried.id, fault.path, rejections=[rejection]))
+        self.lost_shards, self.lost_records = self.lost_shards + 1, self.lost_records + (left or 0)
+
+    def judge(self, item: Item) -> None:
+        """Call it in the order of the items. A second call does nothing."""
+        if item.is_judged:
+            return
+        item.is_judged, trial = True, item.trial
+        if item.reads_anything:
+            self._spreading = []
+        trial.seen.verdicts = trial.seen.verdicts or self._spreading[:]
+        if trial.seen.verdicts and item.reads_anything and trial.failure is None:
+            self._trace_damage(item)
+        self._loader.judge(trial, None)
+        self._failures = item.failures_in_a_row = self._failures + 1 if trial.failure else 0
+        if trial.passed:
+            self._sound.append(Item(Trial(trial.tried), item.call, []))
+        for rejection in trial.tried.rejections:
+            rejection.files = rejection.files or ([] if rejection.path else item.source[-1:])
+
+    def _trace_damage(self, item: Item) -> None:
+        trial, call, reader = item.trial, item.call, self._reader
+        has_file = trial.seen.gave_damage or call.gave_a_file
+        self.look_ahead(len([each for each in self.ahead if each.is_judged]) + CALLS_TO_TELL)
+        if (has_file and reader.read_ahead.of_files) or (
+            call.damaged and reader.read_ahead.of_images
+        ):
+            item.stop = Stop.UNTRACEABLE
+        elif not call.damaged and trial.sample is not None and self._has_skipped(item, has_file):
+            tried, verdicts = Try(0, trial.tried.id, trial.tried.name), trial.seen.verdicts
+            skipped = Trial(tried, watch=trial.watch, seen=Outcome(verdicts=verdicts))
+            self.placeless.append(self._loader.judge(skipped, None).tried)
+            damaged = {verdict.path for verdict in verdicts}
+            trial.seen.verdicts = []
+            trial.tried.files = [name for name in trial.tried.files if name not in damaged]
+        elif has_file or (call.damaged and call.sound):
+            self._spreading = trial.seen.verdicts[:1]
+
+    def _has_skipped(self, item: Item, has_file: bool) -> bool:
+        """Whether it has read as much that is sound as its neighbours do. Where it was given the
+        damage, they must agree on how much that is."""
+        later = (
+            each for each in self.ahead if not each.is_judged and not each.trial.loading_fault()
+        )
+        others, damaged = [*self._sound, *later], {v.path for v in item.trial.seen.verdicts}
+        if not others:
+            return False
+        if "" in damaged:
+            return item.call.sound >= min(each.call.sound for each in others) > 0
+        usual = [_endings(each.trial.tried.files) for each in others]
+        sound = _endings([name for name in item.trial.tried.files if name not in damaged])
+        return (
+            bool(usual[-1])
+            and sound >= usual[-1]
+            and not (has_file and usual.count(usual[0]) < len(usual))
+        )
