@@ -167,11 +167,12 @@ bool WatchedFile::GivesDamage() const {
   if (!options_.gives_damage || !opened_in_sample_ || !fault_ || kept() || !regular()) return false;
   const Reason reason = fault_->fault.reason;
   const FileCodec* codec = CodecNamedBy(file_.path);
-  if (codec == nullptr || codec->matches == nullptr || codec->decode == nullptr) return false;
+  if (codec == nullptr || codec->matches == nullptr || (codec->decode == nullptr && !codec->image))
+    return false;
   // NumPy refuses a malformed file by itself, and a stream that skips those expects an OSError.
   if (codec == CodecNamedBy("a.npy")) return reason == Reason::kChecksum;
-  return !codec->container && (reason == Reason::kChecksum || reason == Reason::kCorrupt ||
-                               reason == Reason::kTruncated);
+  return !codec->container && reason != Reason::kMissing && reason != Reason::kUnreadable &&
+         reason != Reason::kTimeout;
 }
 
 // To open a pipe waits for its writer, which may never come.

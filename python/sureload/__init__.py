@@ -1,4 +1,9 @@
-"""A data loader that never hands over a bad sample, and always names the file."""
+"""A data loader that never hands over a bad sample, and always names the file.
+
+The files of this folder are the native Loader, and what it shares with the guard in torch/.
+
+May import: _stock_torch.
+"""
 
 from sureload import _native
 from sureload._dataset import Dataset

@@ -86,7 +86,8 @@ def note_place(error: BaseException, samples: str, files: Iterable[str]) -> None
     """Says where an error that passes through arose. The first caller knows that best."""
     notes = getattr(error, "__notes__", [])
     ours = isinstance(error, Error | StopIteration) or any(n.startswith(_NOTE) for n in notes)
-    if isinstance(error, Exception) and not ours:
+    # What we raise again for a sample has torch's wording, and names that sample already.
+    if isinstance(error, Exception) and not ours and not str(error).startswith("Caught "):
         read = list(dict.fromkeys(files))
         listed = ", ".join(read[:_MOST_NAMED]) + ", and more" * (len(read) > _MOST_NAMED)
         note = _native.without_secrets(f"{_NOTE} {samples}, which read {listed or 'no file'}")

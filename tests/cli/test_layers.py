@@ -1,7 +1,9 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -38,3 +40,28 @@ def test_the_manual_points_at_real_files_and_registry_lines(root):
     for model, line, name, registry in rows:
         assert f" {name} = {{" in (root / "docs" / model).read_text()
         assert line in (root / "docs" / registry).read_text().splitlines()
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "fault"),
+    [
+        ("torch/_judging/undo.py", "", ""),
+        ("torch/_judging/undo.py", "from sureload.torch._workers import pool", "does not allow"),
+        ("_ranks.py", "def f():\n    import sureload.torch._install", "does not allow"),
+        ("torch/_judging/leaves.py", "def f():\n    from . import undo", "import circle"),
+        ("torch/_new/part.py", "", "must say its job"),
+    ],
+)
+def test_lint_holds_python_folders_to_what_they_may_import(root, file, text, fault):
+    shutil.copytree(root / "python/sureload", "source/sureload")
+    (path := Path("source/sureload", file)).parent.mkdir(exist_ok=True)
+    with path.open("a") as changed:
+        print(text, file=changed)
+    command = [sys.executable, root / "scripts/check_imports.py", "source"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, fault in done.stderr) == (int(bool(fault)), True), done.stderr
+
+
+def test_no_python_code_looks_at_its_callers_frame(root):
+    for path in (root / "python/sureload").rglob("*.py"):
+        assert not re.search(r"_getframe|currentframe|inspect\.stack", path.read_text()), path

@@ -3,6 +3,7 @@
 
 #include "loader/pipeline/cache/entry.h"
 #include "loader/storage/pack_folder.h"
+#include "os/file_lock.h"
 #include "tests/cpp/harness.h"
 #include "values/random.h"
 
@@ -154,6 +155,20 @@ TEST_F(DecodedCacheTest, AWrongReadThatPassesIsNotKeptForLaterRuns) {
   const std::string yaml = std::string(kPoints) + "cache: {path: c, bytes: 1MB, store: decoded}";
   EXPECT_THAT(Values<float>(Load(yaml)[0]["p"]), ElementsAre(0, 0));
   EXPECT_THAT(Values<float>(Load(yaml)[0]["p"]), ElementsAre(3, 4));
+}
+
+TEST_F(PackTest, TheWaitForALockThatIsNeverReleasedEnds) {
+  const std::string path = folder_ + "/lock";
+  const Descriptor first = Descriptor::Open(path, O_RDWR | O_CREAT);
+  const Descriptor second = Descriptor::Open(path, O_RDWR);
+  {
+    const FileLock holder(first.get());
+    const FileLock waiter(second.get(), std::chrono::milliseconds(1));
+    EXPECT_EQ(errno, ETIMEDOUT);
+    EXPECT_TRUE(holder.held());
+    EXPECT_FALSE(waiter.held());
+  }
+  EXPECT_TRUE(FileLock(second.get()).held());
 }
 
 }  // namespace

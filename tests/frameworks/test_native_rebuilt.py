@@ -17,7 +17,7 @@ def photos():
 
 
 def native(**options):
-    return DataLoader(photos(), 4, native=True, **{"shuffle": True, "seed": 0} | options)
+    return DataLoader(photos(), batch_size=4, native=True, **{"shuffle": True, "seed": 0} | options)
 
 
 def sums(batches):
@@ -67,11 +67,21 @@ def test_prepared_loader_skips_batches_and_loads_a_state(ranks):
     loader = make(0)
     whole = [sums(loader) for _ in range(3)]
     assert whole[0] != whole[1]
-    assert sums(accelerate.skip_first_batches(loader := make(1), 1)) == whole[1][1:]
+    loader = make(1)
+    assert sums(accelerate.skip_first_batches(loader, 1)) == whole[1][1:]
     assert sums(loader) == whole[2]
     next(iter(loader := make(1)))
     (other := make(0)).load_state_dict(loader.state_dict())
     assert [sums(other), sums(other)] == [whole[1][1:], whole[2]]
+
+
+def test_state_of_a_run_in_python_resumes_there(caplog):
+    earlier = prepare_data_loader(DataLoader(photos(), 4, True, seed=0, log=None), None, 1, 0)
+    next(batches := iter(earlier))
+    prepared = prepare_data_loader(native(log=None), None, 1, 0)
+    prepared.load_state_dict(earlier.state_dict())
+    assert sums(prepared) == sums(batches) and "loading in Python" in caplog.text
+    assert len(list(native())) == len(prepared)
 
 
 class Module(lightning.LightningModule):

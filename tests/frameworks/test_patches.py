@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.metadata
-import json
 
 import pytest
 from sureload import _patches
@@ -21,39 +20,8 @@ def test_row_names_what_the_installed_release_has_and_was_tested_on_it(row):
         assert ".".join(importlib.metadata.version(package).split(".")[:2]) in versions
 
 
-CHANGES = """
-import importlib, json, sys
-import accelerate, datasets, lightning, pytorch_lightning, torchdata.stateful_dataloader, webdataset
-
-PACKAGES = "torch.utils.data", "accelerate", "lightning", "pytorch_lightning", "datasets", "torchdata", "webdataset", "numpy"
-
-def attributes():
-    modules = {n: m for n, m in sys.modules.items() if n.startswith(PACKAGES)}
-    classes = [c for m in modules.values() for c in vars(m).values() if type(c).__mro__[-2] is type]
-    return {
-        (id(holder), name): (value, getattr(value, "__code__", None), holder)
-        for holder in (*modules.values(), *classes)
-        for name, value in vars(holder).items()
-        if isinstance(value, property | staticmethod) or type(value).__name__.endswith(("function", "method", "_Report"))
-    }
-
-before = attributes()
-import sureload.torch, torch
-from sureload import _patches
-sureload.torch.install()
-list(accelerate.Accelerator(cpu=True).prepare(torch.utils.data.DataLoader(range(4), num_workers=1)))
-known = {holder for holder, _ in before}
-listed = {id(vars(holder).get(name)) for row in _patches.TABLE for holder, name in _patches.places(row)}
-changed = {
-    key: now for key, now in attributes().items()
-    if key[0] in known and (key not in before or before[key][0] is not now[0] or before[key][1] is not now[1])
-}
-print(json.dumps([len(changed), [f"{now[2]} {key[1]}" for key, now in changed.items() if id(now[0]) not in listed]]))
-"""
-
-
-def test_nothing_is_patched_that_the_table_lacks(python):
-    count, unlisted = json.loads(python(CHANGES).stdout.splitlines()[-1])
+def test_nothing_is_patched_that_the_table_lacks(recipe):
+    ((count, unlisted),) = recipe("patched.py")
     assert count > 30 and unlisted == []
 
 

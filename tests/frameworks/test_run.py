@@ -153,3 +153,25 @@ def test_options_that_the_script_does_not_name_hold(damaged, command):
 
 def test_the_native_command_points_to_the_packages(cli):
     assert "python -m sureload run" in cli("run", "train.py", status=2).stderr
+
+
+@pytest.mark.parametrize("flag", ["--local-rank=1", "--local_rank=0"])
+def test_rank_that_a_launcher_puts_first_goes_to_the_script(flag):
+    Path("train.py").write_text("import sys; print(sys.argv[1:])")
+    command = [sys.executable, "-u", "-m", "sureload", flag, "run", "--seed", "1", "train.py", "-x"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout == f"{[flag, '-x']}\n"
+
+
+@pytest.mark.slow
+def test_torchs_old_launcher_guards_torchdatas_loader_on_each_rank(port):
+    Path("train.py").write_text(
+        "import sys, torch\n"
+        "from torchdata.stateful_dataloader import StatefulDataLoader\n"
+        "loader = StatefulDataLoader([0.0, float('nan'), 2.0, 3.0], 2, shuffle=True)\n"
+        "finite = torch.cat(list(loader)).isfinite().all().item()\n"
+        "open(sys.argv[1][-1], 'w').write(f'{finite} {loader.stats.rejected}')"
+    )
+    launcher = ["-m", "torch.distributed.launch", "--nproc-per-node=2", f"--master-port={port}"]
+    subprocess.run([sys.executable, *launcher, "-m", "sureload", "run", "train.py"], check=True)
+    assert [Path(rank).read_text() for rank in "01"] == ["True 1"] * 2

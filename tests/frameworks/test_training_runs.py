@@ -55,8 +55,8 @@ def test_two_ranks_take_equal_steps_on_a_stream_with_bad_items_on_one(recipe, li
     # Rank 1 has the odd shards.
     bad = {13: "padded", 14: "cut", 36: "zeroed", 37: "text", 38: "cut", 39: "cut"}
     if library == "datasets":
-        toy_streams.spoil_row_group(toy_streams.write_parquets([12] * 8, bad)[5], 1)
-        bad |= dict.fromkeys(range(64, 72))
+        toy_streams.spoil_row_group(toy_streams.write_parquets([12] * 8, bad)[5], 0)
+        bad |= dict.fromkeys(range(60, 72))
     else:
         toy_streams.write_tars(8, 12, bad)
     first, second = results = recipe("streams.py", library, ranks=2)

@@ -61,13 +61,13 @@ def one_bad(**options):
 
 @pytest.mark.parametrize("persistent", [False, True])
 def test_exception_in_the_monitor_stops_the_run_and_its_workers(monkeypatch, persistent):
-    loader = one_bad(persistent_workers=persistent)
+    loader, others = one_bad(persistent_workers=persistent), multiprocessing.active_children()
     with monkeypatch.context() as patch:
         patch.setattr(StepQueue, "answer", lambda *_: 1 / 0)
         with pytest.raises(sureload.OutageError, match="watches the workers") as raised:
             list(loader)
     assert isinstance(raised.value.__cause__, ZeroDivisionError)
-    assert not multiprocessing.active_children()
+    assert set(multiprocessing.active_children()) <= set(others)
     assert len(list(loader)) == 10
     loader.close()
 

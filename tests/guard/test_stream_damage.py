@@ -19,6 +19,7 @@ from sureload.torch import DataLoader
 from toy_streams import jpeg, spoil_row_group, stream_parquets, write_parquets, write_tars
 
 datasets.disable_progress_bars()
+datasets.config.SLEEP_TIME_ON_THREADS_SHUTDOWN = 0
 FLAWS = {3: "padded", 8: "cut", 9: "zeroed", 23: "text"}
 
 
@@ -88,7 +89,7 @@ def test_damage_that_would_hide_in_a_shuffle_buffer_is_never_delivered(place):
         for batch in DataLoader(stream, 4, collate_fn=numbers):
             seen += batch
     assert place not in seen
-    kept = {"rules": [{"reason": "corrupt", "action": "keep"}]}
+    kept = {"rules": [{"reason": "suspect", "action": "keep"}]}
     assert sorted(flat(read(stream, policy=kept))) == list(range(40))
 
 
@@ -135,16 +136,16 @@ def test_stop_names_the_file_that_was_read_for_earlier_items():
 def damage(files, how):
     """Gives the numbers that are lost of the second of some shards of 12."""
     if how == "page":
-        spoil_row_group(files[1], 1)
+        spoil_row_group(files[1], 0)
     else:
         os.truncate(files[1], 5000)
-    return range(16 if how == "page" else 12, 24)
+    return range(12, 24)
 
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("how", ["page", "cut"])
-def test_damaged_shard_costs_the_rest_of_its_records_in_each_epoch(faults, how, shuffled, workers):
+def test_damaged_shard_costs_its_records_in_each_epoch(faults, how, shuffled, workers):
     stream = stream_parquets(files := write_parquets([12] * 4))
     stream, lost = stream.shuffle(0, buffer_size=8) if shuffled else stream, damage(files, how)
     loader = DataLoader(stream, 4, collate_fn=numbers, num_workers=workers)
@@ -155,6 +156,15 @@ def test_damaged_shard_costs_the_rest_of_its_records_in_each_epoch(faults, how, 
         assert record["path"] == files[1] and f"{len(lost)} records" in record["message"]
     with pytest.raises((OSError, ValueError)):
         list(stream)
+
+
+def test_records_before_the_damage_are_delivered_and_the_rest_counted():
+    stream = stream_parquets(files := write_parquets([400, 8]))
+    spoil_row_group(files[0], 90)
+    loader = DataLoader(stream, 4, collate_fn=numbers)
+    seen, lost = flat(loader), loader.stats.lost
+    # Arrow reads some row groups ahead.
+    assert 40 <= lost < 400 and seen == [*range(400 - lost), *range(400, 408)]
 
 
 @pytest.mark.parametrize("how", ["page", "cut"])

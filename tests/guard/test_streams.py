@@ -5,6 +5,7 @@ import json
 import os
 import random
 
+import manual
 import pytest
 import sureload
 import torch
@@ -28,10 +29,12 @@ def draw_case(rng):
     size, kind = rng.randint(6, 30), rng.choice([Plain, Counted, "late", WithCountingIterator])
     flaws = ["nan", "none"] + ["raise"] * (kind is not Plain)
     share = rng.choice([0.1, 0.3, 0.6])
-    # Each worker's first item is good, which shows how a late counter moves.
-    bad = {i: rng.choice(flaws) for i in range(2, size) if rng.random() < share}
     options = {"batch_size": rng.choice([None, 1, 2, 4]), "num_workers": 2 * (rng.random() < 0.1)}
     options["drop_last"] = bool(options["batch_size"]) and rng.random() < 0.4
+    # Each worker's first two batches start with a good item.
+    workers = max(options["num_workers"], 1)
+    good = {n * (options["batch_size"] or 1) * workers + w for n in (0, 1) for w in range(workers)}
+    bad = {i: rng.choice(flaws) for i in range(size) if rng.random() < share and i not in good}
 
     def stream():
         return Counted(size, bad, late=True) if kind == "late" else kind(size, bad)
@@ -217,3 +220,9 @@ def test_generator_whose_state_cannot_move_it_on_repeats_nothing(state):
         for batch in DataLoader(Odd(12, {5: "raise"}, late=True), 2):
             seen += firsts([batch])
     assert seen == [[0, 1], [2, 3]]
+
+
+def test_manuals_example_resumes():
+    (example,) = manual.blocks("docs/streams.md", "python")
+    exec(example, names := {})
+    assert names["resumed"].stats.delivered == 8

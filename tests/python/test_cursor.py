@@ -70,7 +70,7 @@ class Model:
         return batch
 
     def plan(self):
-        """The loaded state that still holds, the chosen epoch, and whether a pass would be empty."""
+        """The loaded state that still holds, the chosen epoch, and whether a pass is empty."""
         (kind, *state), later = self.since("load", "begin")
         loaded, chosen, empty = tuple(state) if kind == "load" else None, None, False
         for kind, *value in later:

@@ -1,4 +1,4 @@
 """What we need to know of stock torch: its private names, and its random generators.
 
-May import: nothing of sureload.torch.
+May import: no other folder.
 """

@@ -11,7 +11,7 @@ from sureload._saved_state import DAMAGED, START_AFRESH
 from sureload.torch._epochs.bookmarks import Bookmarks
 from sureload.torch._epochs.checkpoint import Checkpoint
 from sureload.torch._epochs.guard import Guard, Progress
-from sureload.torch._fetching.bookmark import Bookmark, StateKeeper, has_state
+from sureload.torch._fetching.bookmark import Bookmark, StateKeeper
 from sureload.torch._sampling import order_plan
 from sureload.torch._sampling.saved_order import SavedOrder
 from sureload.torch._sampling.saved_sampler import SavedSampler
@@ -73,14 +73,9 @@ def _misfit_of(guard: Guard, marks: Bookmarks | None) -> str:
     parts = guard.parts
     if marks is not None and len(marks.workers) != max(parts.workers, 1):
         return "the state was saved mid-epoch with another num_workers"
-    resumes = marks is not None and (
-        parts.is_torchdatas or has_state(parts.dataset) or any(m.state for m in marks.workers)
-    )
-    return (
-        ""
-        if resumes or not parts.streams
-        else "a stream with no state_dict cannot resume mid-epoch"
-    )
+    if parts.streams and not (marks and any(each != Bookmark() for each in marks.workers)):
+        return "a stream with no state_dict cannot resume mid-epoch"
+    return ""
 
 
 def load(guard: Guard, given: Mapping[str, Any]) -> None:

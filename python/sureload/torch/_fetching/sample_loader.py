@@ -46,12 +46,9 @@ class Loading(_watch.Calls):
     """A stream had no more."""
 
     def files(self) -> list[str]:
-        read = [files for _, files, _ in self.plain.values()]
-        return [
-            name
-            for files in (*read, *(t.tried.files for t in self.trials.values()))
-            for name in files
-        ]
+        read = {index: plain[1] for index, plain in self.plain.items()}
+        read |= {index: trial.tried.files for index, trial in self.trials.items()}
+        return [name for index in sorted(read) for name in read[index]]
 
     def trial(self, index: int) -> Trial:
         if index not in self.trials:

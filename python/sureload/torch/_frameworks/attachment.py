@@ -162,6 +162,18 @@ class Attachment:
         return self.reporting.runner.save()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        is_the_guards = (
+            isinstance(state, Mapping)
+            and state.get("dataset") == type(self.runner.parts.dataset).__name__
+        )
+        # Earlier releases ran a rebuilt loader in Python, and only there does its place hold.
+        if (
+            is_the_guards
+            and self._native_seed is not None
+            and isinstance(self._runner, NativeRunner)
+        ):
+            logger.warning("loading in Python, as the run that saved this state did")
+            self._runner = self._make_guard()
         self.runner.load(state)
         later = self._successor
         if later is not None and later._whole is None and later.loader() is not None:

@@ -59,7 +59,7 @@ def _translate(attachment: Attachment, theirs: Mapping[str, Any]) -> dict[str, A
         sampler = SavedSampler(of_sampler, before) if of_sampler and before else None
         saved = Checkpoint(
             SavedOrder(mid_epoch=True),
-            bookmarks if parts.streams or parts.saves_dataset else None,
+            bookmarks if parts.saves_dataset else None,
             sampler,
         )
     epoch = max(session.cursor.next_epoch, parts.sampler_epoch() or 0)

@@ -61,8 +61,9 @@ class LoaderParts:
 
     @property
     def saves_dataset(self) -> bool:
-        """Whether a checkpoint holds the state of a dataset that is no stream."""
-        return self.is_torchdatas and not self.streams and has_state(self.dataset)
+        """Whether a checkpoint holds the state of a map-style dataset, or the place in a stream
+        even if that has no state."""
+        return self.is_torchdatas and (self.streams or has_state(self.dataset))
 
     @property
     def saves_sampler(self) -> bool:

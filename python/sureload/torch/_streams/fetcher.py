@@ -8,7 +8,7 @@ from sureload import _native
 from sureload._errors import is_no_fault_of_a_sample
 from sureload._findings import Finding, Try, add_reads
 from sureload.torch._fetching.activity import Activity
-from sureload.torch._fetching.bookmark import Bookmark
+from sureload.torch._fetching.bookmark import Bookmark, has_state
 from sureload.torch._fetching.fetcher import BaseFetcher, scan_of
 from sureload.torch._fetching.messages import StepRequest
 from sureload.torch._fetching.options import FetchOptions
@@ -36,11 +36,14 @@ class StreamFetcher(BaseFetcher):
         options: FetchOptions,
         collation: Collation,
         activity: Activity | None,
+        always_resumes: bool,
     ) -> None:
+        """With `always_resumes`, a stream that has no state is read again up to its bookmark."""
         super().__init__(options, collation, activity)
         self._reader = StreamReader(
             dataset, items, self.loader, options.seeded, activity is not None
         )
+        self._resumes = always_resumes or has_state(dataset) or has_state(items)
         self._items = StreamItems(self._reader, self.loader, options)
         self._places: list[Trial] = []
         """Of the batch that is being filled."""
@@ -54,7 +57,7 @@ class StreamFetcher(BaseFetcher):
         return self._reader.info.world_size > 1
 
     def _describe_step(self, request: StepRequest) -> str:
-        return f"the batch before the stream's item {self._reader.id_of(self._reader.taken)}"
+        return f"the batch of the stream's items up to {max(self._reader.calls, default=0)}"
 
     def _hold_vote(self) -> UsualForms:
         items = self._items
@@ -66,7 +69,7 @@ class StreamFetcher(BaseFetcher):
         reader, items, size = self._reader, self._items, len(request.keys)
         reader.info, self.report.worker = request.info, reader.worker
         if request.resume is not None:
-            self._resume(request.resume[0][reader.worker], size)
+            self._resume(request.resume[0][reader.worker])
             # torch asks worker 0 first, so those whose turn is past give nothing once.
             if reader.worker < request.resume[1]:
                 return []
@@ -89,17 +92,19 @@ class StreamFetcher(BaseFetcher):
             raise StopIteration
         return batch
 
-    def _resume(self, bookmark: Bookmark, size: int) -> None:
+    def _resume(self, bookmark: Bookmark) -> None:
         """What it passes over has been delivered or logged before."""
         self._reader.resume(bookmark)
-        items = self._items
-        for left in range(bookmark.skip, 0, -1):
+        items, good = self._items, None
+        for _ in range(bookmark.skip):
             items.look_ahead(1)
             if not items.ahead:
                 break
             items.judge(item := items.ahead.popleft())
-            self._spare = item.trial if item.trial.passed and left <= size else self._spare
+            good = item.trial if item.trial.passed else good
             self.loader.loadings.clear()
+        if good is not None:
+            self._keep_spare(good.sample, good.tried.id)
         items.placeless, items.lost_shards, items.lost_records = [], 0, 0
 
     def _collate_plainly(self, loading: Loading, scan: _native.Scan) -> list[Any]:
@@ -135,8 +140,10 @@ class StreamFetcher(BaseFetcher):
             else set()
         )
         report.keys, report.replaced = ids, frozenset(substitutes | repeats)
-        done = reader.taken - len(self._items.ahead)
-        report.bookmark = reader.bookmark(done, done - 1 if self._spare else done)
+        if self._resumes:
+            done = reader.taken - len(self._items.ahead)
+            again_from = reader.number_of(self._spare.tried.id) if self._spare else done
+            report.bookmark = reader.bookmark(done, again_from)
 
     def _go_item_by_item(self, size: int) -> list[Any]:
         items = self._items

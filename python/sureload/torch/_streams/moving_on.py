@@ -1,22 +1,17 @@
 """Finds the state from which a stream goes on, after an error has ended its generator."""
 
 import pickle
-from collections.abc import Iterator
 from typing import Any
 
 from sureload.torch._judging import leaves
 from sureload.torch._judging.leaves import Keys
 
 
-def _differences(old: Any, new: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any, Any]]:
-    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
-        for key in old:
-            yield from _differences(old[key], new[key], (*keys, key))
-    elif type(old) is list and type(new) is list and len(old) == len(new):
-        for place, pair in enumerate(zip(old, new, strict=True)):
-            yield from _differences(*pair, (*keys, place))
-    elif pickle.dumps(old) != pickle.dumps(new):
-        yield keys, old, new
+def _values(state: Any, keys: Keys = ()) -> dict[Keys, Any]:
+    if not isinstance(state, dict | list):
+        return {keys: state}
+    items = state.items() if isinstance(state, dict) else enumerate(state)
+    return dict(pair for key, item in items for pair in _values(item, (*keys, key)).items())
 
 
 class StateTrail:
@@ -38,14 +33,24 @@ class StateTrail:
         """For the state in which the stream died at item `taken`. None if it cannot be moved on."""
         self.note(state, taken)
         first, before = self._first
-        was_reset = state == first and taken > before
+        was_reset = state == first and taken > before and not self.is_trusted
         if state is None or was_reset or not self._follows_items or state == self._died_in:
             return None
         self._died_in = state
         # A stream that counts an item only after reading it would die of the same one again.
         now = pickle.loads(state)
-        match list(_differences(pickle.loads(first), now)) if first else []:
-            case [(keys, int(old), int(new))] if new - old == taken - before:
-                state = pickle.dumps(leaves.replace(now, keys, new + 1))
+        values, old = _values(now), _values(pickle.loads(first)) if first else {}
+        moved = [
+            k for k in values if k not in old or pickle.dumps(values[k]) != pickle.dumps(old[k])
+        ]
+        # Just after resuming, only the number itself shows that it counts the items.
+        wanted = {
+            k: old[k] + taken - before if moved else taken
+            for k in moved or values
+            if type(old.get(k)) is int
+        }
+        counters = [keys for keys in wanted if taken and values[keys] == wanted[keys]]
+        if len(counters) == 1 and len(moved) <= 1 and not self.is_trusted:
+            state = pickle.dumps(leaves.replace(now, counters[0], values[counters[0]] + 1))
         self._last = state, taken + 1
         return state

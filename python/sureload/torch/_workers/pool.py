@@ -71,7 +71,9 @@ class _Maker(internals.FetcherMaker):
         worker: Any = None if self.queue else torch.utils.data.get_worker_info()
         activity = self.table[worker.id] if worker else None
         if items is not None:
-            return StreamFetcher(dataset, items, self.options, self.collation, activity)
+            return StreamFetcher(
+                dataset, items, self.options, self.collation, activity, self.saves_dataset
+            )
         ask = (
             self.queue.answer
             if self.queue
