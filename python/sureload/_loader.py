@@ -121,8 +121,8 @@ class Loader:
             spec = self._source.spec()
             mapping = _native.MapQueue.declare(spec, outputs)
             self._dataset = self._source.open(mapping)
-            fields, threads = self._dataset.fields(), self._settings.threads
-            self._pool = MapPool(function, mapping, MapWatch(spec), fields, threads, timeout)
+            watch, threads = MapWatch(spec), self._settings.threads
+            self._pool = MapPool(function, mapping, watch, self._dataset, threads, timeout)
             weakref.finalize(self, self._pool.stop)
         weighted = self._dataset.has_weights()
         if weighted and self._sampler is not None:

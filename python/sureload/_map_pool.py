@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sureload import _native
-from sureload._errors import BadSample, Error, OutageError, is_no_fault_of_a_sample
+from sureload._errors import BadSample, Error, OutageError, is_no_fault_of_a_sample, note_place
 from sureload._findings import Finding, Try
 from sureload._map_watch import MapWatch, Watched
 from sureload._turns import Turn, turns
@@ -61,14 +61,15 @@ class MapPool:
         function: MapFunction,
         mapping: _native.MapQueue,
         watch: MapWatch,
-        fields: list[str],
+        dataset: _native.Dataset,
         threads: int,
         timeout: float | None,
     ) -> None:
         self._function = function
         self._mapping = mapping
         self._files = watch
-        self._fields = fields
+        self._dataset = dataset
+        self._fields = dataset.fields()
         self._threads = threads or _native.usable_cpus()
         self._timeout = timeout
         self._shift = 0
@@ -151,6 +152,8 @@ class MapPool:
             return {} if tried.rejections else outputs
         except BaseException as error:
             if is_no_fault_of_a_sample(error):
+                files = [*self._dataset.paths(call.id), *tried.files]
+                note_place(error, f"the sample {self._dataset.name(call.id)}", files)
                 raise
             fault = Finding("exception", f"map raised {type(error).__name__}: {error}")
             fault = error._finding if isinstance(error, BadSample) else fault

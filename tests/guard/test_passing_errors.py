@@ -2,6 +2,7 @@
 
 import errno
 import multiprocessing
+import re
 import traceback
 from pathlib import Path
 
@@ -53,6 +54,17 @@ def test_error_that_passes_through_names_its_sample_and_files(where, workers, er
         named = "the samples 6, 7, 8, which read 6.txt, 7.txt, 8.txt"
     assert named in "".join(traceback.format_exception(raised.value))
     assert [named in r["message"] for r in sureload.read_log() if "message" in r] == [True]
+
+
+def test_error_of_a_native_loaders_map_names_its_sample_and_files(points):
+    def grow(sample, _):
+        if sample["p"][0] == 3:
+            raise MemoryError
+        return sample
+
+    with pytest.raises(MemoryError) as raised:
+        list(sureload.Loader(points(6), 2, map=grow))
+    assert re.search(r"the sample 003, which read \S*003\.bin", raised.value.__notes__[0])
 
 
 def one_bad(**options):

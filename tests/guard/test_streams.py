@@ -222,6 +222,25 @@ def test_generator_whose_state_cannot_move_it_on_repeats_nothing(state):
     assert seen == [[0, 1], [2, 3]]
 
 
+def test_iterator_whose_helper_generator_always_raises_shows_its_traceback():
+    class Mapped(data.IterableDataset):
+        def __iter__(self):
+            return map(lambda _: list(1 / n for n in [0]), itertools.count())
+
+    with pytest.raises(ZeroDivisionError, match="all that were tried"):
+        next(iter(DataLoader(Mapped(), 3, policy=NO_BUDGET)))
+
+
+def test_damage_since_the_checkpoint_does_not_end_a_resumed_epoch_in_silence(rank):
+    rank(0)
+    list(itertools.islice(loader := DataLoader(Counted(12), 2), 3))
+    state = loader.state_dict()
+    rank(1)
+    (resumed := DataLoader(Counted(12, {0: "raise"}, late=True), 2)).load_state_dict(state)
+    with pytest.raises(ValueError, match="cannot go on"):
+        list(resumed)
+
+
 def test_manuals_example_resumes():
     (example,) = manual.blocks("docs/streams.md", "python")
     exec(example, names := {})

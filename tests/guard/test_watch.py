@@ -307,7 +307,7 @@ def test_tar_stream_that_dies_of_an_image_names_its_member_after_the_earlier_bat
 
     batches = iter(DataLoader(Members(), 2))
     assert [len(next(batches)) for _ in range(2)] == [2, 2]
-    with pytest.raises(sureload.BadSample, match=r"cannot go on: JPEG.*member 4\.jpg.*shard\.tar"):
+    with pytest.raises(OSError, match=r"cannot go on: JPEG.*member 4\.jpg.*shard\.tar"):
         next(batches)
 
 

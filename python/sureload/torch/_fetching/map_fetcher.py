@@ -1,5 +1,6 @@
 """Loads a step of a map-style dataset in one go, and leaves a doubtful one to StepFiller."""
 
+import functools
 from typing import Any
 
 import torch
@@ -104,9 +105,13 @@ class MapFetcher(KeyedFetcher):
 class StatefulMapFetcher(MapFetcher):
     """Under torchdata's loader, which saves the state of each worker's copy of the dataset."""
 
+    @functools.cached_property
+    def _keeper(self) -> StateKeeper:
+        return StateKeeper(self._dataset)
+
     def _step(self, request: StepRequest) -> list[Any]:
         worker = torch.utils.data.get_worker_info() if self._activity else None
-        self.report.worker, keeper = worker.id if worker else 0, StateKeeper(self._dataset)
+        self.report.worker, keeper = worker.id if worker else 0, self._keeper
         if request.resume is not None:
             # torch asks worker 0 first, so that one takes over from the one whose turn it is.
             bookmarks, turn = request.resume

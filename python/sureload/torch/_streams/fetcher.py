@@ -6,7 +6,7 @@ from typing import Any
 
 from sureload import _native
 from sureload._errors import is_no_fault_of_a_sample
-from sureload._findings import Finding, Try, add_reads
+from sureload._findings import Try, add_reads
 from sureload.torch._fetching.activity import Activity
 from sureload.torch._fetching.bookmark import Bookmark, has_state
 from sureload.torch._fetching.fetcher import BaseFetcher, scan_of
@@ -18,7 +18,8 @@ from sureload.torch._judging.collation import Collation
 from sureload.torch._judging.misfits import Misfit
 from sureload.torch._judging.trial import Trial
 from sureload.torch._judging.usual_forms import UsualForms
-from sureload.torch._streams.items import OUT_OF_STEP, UNTRACEABLE, Item, Stop, StreamItems
+from sureload.torch._streams.items import UNTRACEABLE, Item, Stop, StreamItems
+from sureload.torch._streams.lost_shards import OUT_OF_STEP, stop_for
 from sureload.torch._streams.reader import StreamReader
 
 _MOST_BAD_AT_ONCE = 100
@@ -100,12 +101,15 @@ class StreamFetcher(BaseFetcher):
             items.look_ahead(1)
             if not items.ahead:
                 break
-            items.judge(item := items.ahead.popleft())
+            items.judge(item := items.ahead[0])
+            if item.stop is Stop.DEAD:
+                break  # The data has been damaged since, and the next step says so.
+            items.ahead.popleft()
             good = item.trial if item.trial.passed else good
             self.loader.loadings.clear()
         if good is not None:
             self._keep_spare(good.sample, good.tried.id)
-        items.placeless, items.lost_shards, items.lost_records = [], 0, 0
+        items.placeless, items.losses.shards, items.losses.records = [], 0, 0
 
     def _collate_plainly(self, loading: Loading, scan: _native.Scan) -> list[Any]:
         """Gives nothing if the collate function refuses."""
@@ -134,11 +138,7 @@ class StreamFetcher(BaseFetcher):
 
     def _note_delivery(self, ids: list[int], substitutes: set[int]) -> None:
         reader, report = self._reader, self.report
-        repeats = (
-            {place for place, id_ in enumerate(ids) if reader.is_repeat(id_)}
-            if reader.lost
-            else set()
-        )
+        repeats = {place for place, id_ in enumerate(ids) if reader.lost and reader.is_repeat(id_)}
         report.keys, report.replaced = ids, frozenset(substitutes | repeats)
         if self._resumes:
             done = reader.taken - len(self._items.ahead)
@@ -190,9 +190,9 @@ class StreamFetcher(BaseFetcher):
                 f"by the dataset's iterator at {where}, and it cannot go on: {cause}. {remedy}",
             )
         elif item.stop is Stop.UNTRACEABLE:
-            _fail(rejection, UNTRACEABLE.format(rejection.reason))
+            stop_for(rejection, UNTRACEABLE.format(rejection.reason))
         elif item.stop is Stop.OUT_OF_STEP and self._has_peers and rejection.action == "replace":
-            _fail(rejection, OUT_OF_STEP)
+            stop_for(rejection, OUT_OF_STEP)
         elif item.failures_in_a_row and item.failures_in_a_row % _native.voting_rounds[0] == 0:
             # That is a bug, or an iterator that is broken for good, and no fault of the items.
             first = self._reader.id_of(
@@ -232,9 +232,11 @@ class StreamFetcher(BaseFetcher):
             items.look_ahead(place + 1)
             if place >= len(items.ahead):
                 break
-            items.judge(items.ahead[place])
-            if items.ahead[place].trial.passed:
-                return items.ahead[place].trial
+            items.judge(item := items.ahead[place])
+            if item.stop is Stop.UNTRACEABLE:
+                break
+            if item.trial.passed:
+                return item.trial
         return self._spare
 
     def _find_substitutes(self, good: list[Trial]) -> dict[int, Trial]:
@@ -265,7 +267,7 @@ class StreamFetcher(BaseFetcher):
             good = [trial for trial in self._places if trial.passed]
             substitutes = self._find_substitutes(good)
             if not good and not substitutes:
-                _fail(
+                stop_for(
                     self._places[-1].tried.rejections[0],
                     ". No good item is there to take its place",
                 )
@@ -301,8 +303,8 @@ class StreamFetcher(BaseFetcher):
             report.reads = add_reads(report.reads, tried.reads)
             for rejection in tried.rejections:
                 rejection.action = "skip" if rejection.action == "replace" else rejection.action
-        report.lost_shards, report.lost_records = items.lost_shards, items.lost_records
-        self._dropped, items.placeless, items.lost_shards, items.lost_records = [], [], 0, 0
+        report.lost_shards, report.lost_records = items.losses.shards, items.losses.records
+        self._dropped, items.placeless, items.losses.shards, items.losses.records = [], [], 0, 0
         for place, trial in enumerate(self._places if delivered else ()):
             slots.append(
                 [trial.tried, substitutes[place].tried] if place in substitutes else [trial.tried]
@@ -320,7 +322,3 @@ class StreamFetcher(BaseFetcher):
             replaced = {place for place, trial in enumerate(delivered) if trial.tried.attempt}
             self._note_delivery([trial.tried.id for trial in delivered], replaced)
             self.deliver(dict(enumerate(delivered)), scan_of(samples), samples[0])
-
-
-def _fail(rejection: Finding, why: str) -> None:
-    rejection.action, rejection.message = "fail", rejection.message + why

@@ -16,17 +16,11 @@ from sureload.torch._fetching.sample_loader import Loading, SampleLoader
 from sureload.torch._judging.blame import ending_of
 from sureload.torch._judging.trial import Trial
 from sureload.torch._streams import hugging_face
+from sureload.torch._streams.lost_shards import ShardLosses
 from sureload.torch._streams.read_ahead import CALLS_TO_TELL
 from sureload.torch._streams.reader import StreamReader
 
-_MOST_SHARDS_IN_A_ROW = 3
 _NEIGHBOURS = 4
-
-
-OUT_OF_STEP = (
-    ". This rank would take fewer steps than the others, and nothing says how many. If your loop "
-    'does not need equal epochs, pass policy="skip"'
-)
 
 
 UNTRACEABLE = (
@@ -68,18 +62,17 @@ class StreamItems:
         """Items that have been read, and are in no batch yet."""
         self.placeless: list[Try] = []
         """Rejections of what the stream has passed over. The fetcher takes them out."""
-        self.lost_shards = 0
-        self.lost_records = 0
+        self.losses = ShardLosses(reader, options)
         self._failures = 0
         self._reader = reader
         self._loader = loader
-        self._options = options
+
         self._source: list[str] = []
         self._sound: collections.deque[Item] = collections.deque(maxlen=_NEIGHBOURS)
         self._spreading: list[Finding] = []
         """Damage that the stream holds, and gives out in items that read nothing."""
-        self._shards_in_a_row = 0, 0
-        """How many, and the count of items at which they were lost."""
+        self._failed: tuple[Item, bytes | None] | None = None
+        """The last item and the stream's state, if its error may have ended the generator."""
 
     @property
     def are_over(self) -> bool:
@@ -110,79 +103,40 @@ class StreamItems:
             trial.tried.id, trial.tried.name = id_, trial.tried.name or str(id_)
             self._source = trial.tried.files or self._source
             items.append(Item(trial, call, self._source))
-        while reader.lost_shards:
-            self._lose(reader.lost_shards.pop(0), [item.trial for item in items])
+        self.placeless += self.losses.take([item.trial for item in items])
+        failed, self._failed = self._failed, None
         if loading.ended:
-            self._note_the_end(items.pop())
+            self._note_the_end(items.pop().trial)
+            if failed is not None and not items:
+                self._move_on(*failed)
         self.ahead += items
-        if items and items[-1].trial.failure is None:
+        if items and (failure := items[-1].trial.failure) is None:
             reader.leave_bookmark()
-        elif items and items[-1].trial.failure.ended_a_generator:  # type: ignore[union-attr]
-            self._go_on_after(items[-1])
+        elif items and failure and failure.ended_a_generator:
+            # Only the next call shows whether that was the stream's own, or one within it.
+            self._failed = items[-1], reader.state()
 
-    def _note_the_end(self, end: Item) -> None:
+    def _note_the_end(self, end: Trial) -> None:
         """The call that finds no more items may have passed over damaged files."""
-        self.placeless.append(
-            self._loader.judge(end.trial, None).tried
-            if end.trial.seen.verdicts
-            else end.trial.tried
-        )
+        self.placeless.append((self._loader.judge(end, None) if end.seen.verdicts else end).tried)
         # That call did not know of a shard which it lost itself.
         self._reader.ended = not self._reader.owes_repeats()
 
-    def _go_on_after(self, failed: Item) -> None:
-        reader = self._reader
-        state, loading = reader.state(), reader.read(1, scan_of([]))
-        if not loading.ended:
-            self.hold(loading)  # Only a generator within the iterator had ended.
-        elif not reader.move_on(state):
-            failed.stop = Stop.DEAD
-        elif buffered := hugging_face.buffered(reader.dataset):
+    def _move_on(self, failed: Item, state: bytes | None) -> None:
+        if not self._reader.move_on(state):
+            failed.stop, self._reader.ended = Stop.DEAD, True
+        elif (buffered := hugging_face.buffered(self._reader.dataset)) and failed.trial.failure:
             lost = f"up to {buffered} records in the stream's shuffle buffer are lost with it"
-            failed.trial.failure.fault.message += f"; {lost}"  # type: ignore[union-attr]
+            failed.trial.failure.fault.message += f"; {lost}"
             failed.stop = Stop.OUT_OF_STEP
-
-    def _lose(self, shard: hugging_face.LostShard, trials: list[Trial]) -> None:
-        reader, fault = self._reader, shard.fault
-        for trial in trials:
-            for verdict in [v for v in trial.seen.verdicts if v.path == shard.fault.path]:
-                trial.seen.verdicts.remove(verdict)
-                fault = dataclasses.replace(verdict, traceback=fault.traceback)
-        if fault.path in reader.lost:
-            return
-        rows = hugging_face.rows_in(fault.path) if shard.is_whole_file else None
-        usual = (
-            hugging_face.usual_rows(reader.dataset)
-            if shard.is_whole_file and rows is None
-            else rows
-        )
-        left = None if usual is None else max(usual - shard.rows_read, 0)
-        count = "its records" if left is None else f"{'about ' * (rows is None)}{left} records"
-        start = f" from number {shard.rows_read} on" if shard.rows_read else ""
-        fault = dataclasses.replace(
-            fault, message=f"{fault.message}; {count}{start} are lost", action=""
-        )
-        rejection = self._options.policy.judge(fault, False)
-        repeats = reader.info.world_size > 1 and not hugging_face.has_set_length(reader.dataset)
-        can_repeat = left is not None and hugging_face.is_stream(reader.dataset)
-        reader.lost[fault.path] = (left or 0) if repeats and can_repeat else 0
-        in_a_row, at = self._shards_in_a_row
-        self._shards_in_a_row = in_a_row + 1 if at == reader.taken else 1, reader.taken
-        if repeats and not can_repeat and rejection.action == "replace":
-            rejection.action, rejection.message = "fail", f"{rejection.message}{OUT_OF_STEP}"
-        elif self._shards_in_a_row[0] >= _MOST_SHARDS_IN_A_ROW:
-            rejection.action, rejection.message = (
-                "fail",
-                f"{rejection.message}, as are the shards before it",
-            )
-        self.placeless.append(Try(0, trials[0].tried.id, fault.path, rejections=[rejection]))
-        self.lost_shards, self.lost_records = self.lost_shards + 1, self.lost_records + (left or 0)
 
     def judge(self, item: Item) -> None:
         """Call it in the order of the items. A second call does nothing."""
         if item.is_judged:
             return
         item.is_judged, trial = True, item.trial
+        if self._failed is not None and self._failed[0] is item:
+            self.hold(self._reader.read(1, scan_of([])))
         if item.reads_anything:
             self._spreading = []
         trial.seen.verdicts = trial.seen.verdicts or self._spreading[:]
@@ -199,9 +153,8 @@ class StreamItems:
         trial, call, reader = item.trial, item.call, self._reader
         has_file = trial.seen.gave_damage or call.gave_a_file
         self.look_ahead(len([each for each in self.ahead if each.is_judged]) + CALLS_TO_TELL)
-        if (has_file and reader.read_ahead.of_files) or (
-            call.damaged and reader.read_ahead.of_images
-        ):
+        ahead = reader.read_ahead
+        if (has_file and ahead.of_files) or (call.damaged and ahead.of_images):
             item.stop = Stop.UNTRACEABLE
         elif not call.damaged and trial.sample is not None and self._has_skipped(item, has_file):
             tried, verdicts = Try(0, trial.tried.id, trial.tried.name), trial.seen.verdicts
