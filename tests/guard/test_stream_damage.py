@@ -129,7 +129,7 @@ def test_stop_names_the_file_that_was_read_for_earlier_items():
         with open("lines.jsonl") as file:
             yield from map(json.loads, file)
 
-    with pytest.raises(Exception, match=r"at item 2, while it read lines\.jsonl"):
+    with pytest.raises(Exception, match=r"at item 2, .*read lines\.jsonl"):
         read(Generated(lines), 1)
 
 

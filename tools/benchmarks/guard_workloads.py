@@ -69,6 +69,14 @@ def _tokens(_: pathlib.Path) -> Any:
     return Calls(len(rows), lambda i: {"input_ids": rows[i], "attention_mask": [1] * 1024})
 
 
+def _windows(folder: pathlib.Path) -> Any:
+    np.random.default_rng(0).integers(0, 50_000, 8194 * 512, np.uint16).tofile(
+        folder / "tokens.bin"
+    )
+    tokens = np.memmap(folder / "tokens.bin", np.uint16, "r")
+    return Calls(8192, lambda i: torch.from_numpy(tokens[i * 512 :][:1024].astype(np.int64)))
+
+
 def _to_tensors(samples: list[dict[str, list[int]]]) -> Any:
     return {name: torch.tensor([sample[name] for sample in samples]) for name in samples[0]}
 
@@ -103,6 +111,7 @@ _ALONE = {"batch_size": 64}
 WORKLOADS = [
     Workload("`TensorDataset`, batch 256", _tensors, {"batch_size": 256}),
     Workload("Lists of 1,024 tokens", _tokens, {"batch_size": 32, "collate_fn": _to_tensors}),
+    Workload("Windows of 1,024 tokens from a map, batch 8", _windows, {"batch_size": 8}),
     Workload("CIFAR-sized images, augmented", _cifar, {"batch_size": 128}),
     Workload("`ImageFolder`, manifest", _photos, _ALONE, "imagenet"),
     Workload("`ImageFolder`, manifest, 2 workers", _photos, _WORKERS, "imagenet"),

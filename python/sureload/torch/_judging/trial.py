@@ -48,6 +48,8 @@ class Failure:
     ended_a_generator: bool
     refusal: bool
     """It is the error with which the watch keeps a file from a library."""
+    at_member: str
+    """How the fault's message ends, if it arose in a member of an archive."""
     files: list[str] = dataclasses.field(default_factory=list)
     """Those that the failing call used, if that is known."""
 
@@ -61,11 +63,11 @@ class Failure:
             fault = Finding("exception", f"{type(error).__name__}: {error}")
         fault.traceback = traceback.format_exc()
         members = (_member_in(value) for f in frames[:0:-1] for value in f.f_locals.values())
-        if member := next(filter(None, members), None):
-            fault.message += f" (at the member {member})"
+        member = next(filter(None, members), None)
+        fault.message += (at_member := f" (at the member {member})" if member else "")
         generator = any(frame.f_code.co_flags & inspect.CO_GENERATOR for frame in frames[1:])
         panic, refusal = not isinstance(error, Exception), refused_path(error) is not None
-        return cls(fault, PortableError(), panic, generator, refusal)
+        return cls(fault, PortableError(), panic, generator, refusal, at_member)
 
 
 @dataclasses.dataclass
@@ -98,11 +100,13 @@ class Trial:
     def loading_fault(self) -> Finding | None:
         """Why there is no sample to check."""
         if self.seen.verdicts:
-            stack = self.failure.fault.traceback if self.failure else ""
-            fault = dataclasses.replace(self.seen.verdicts[0], traceback=stack)
+            verdict, failure = self.seen.verdicts[0], self.failure
+            if failure is None:
+                return dataclasses.replace(verdict, traceback="")
             # The exception may say more of where the bytes were.
-            told = self.failure.fault.message if self.failure else ""
-            return dataclasses.replace(fault, message=told) if fault.message in told else fault
+            told = failure.fault.message
+            message = told if verdict.message in told else verdict.message + failure.at_member
+            return dataclasses.replace(verdict, message=message, traceback=failure.fault.traceback)
         if self.failure is not None:
             return self.failure.fault
         return Finding("exception", "the dataset returned None") if self.sample is None else None

@@ -182,8 +182,6 @@ class StreamFetcher(BaseFetcher):
         rejection, where = trial.tried.rejections[0], f"item {trial.tried.id}"
         cause = _native.describe(rejection)
         if item.stop is Stop.DEAD:
-            if item.source and not rejection.path:
-                where += f", while it read {', '.join(item.source[-3:])}"
             remedy = "To drop an item, catch the exception and yield None"
             self._fatal = (
                 trial,
