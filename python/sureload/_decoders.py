@@ -19,6 +19,10 @@ from sureload._errors import bad_sample, is_no_fault_of_a_sample
 from sureload._findings import Finding, Try
 from sureload._fork import lock_for
 
+FAULTS = "_sureload_faults"
+"""Marks an image of a Hugging Face stream with what was wrong with it."""
+
+_FAULT = "_sureload_fault"
 _LARGEST_IMAGE = 1 << 30
 _RAW_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 # Pillow reports damage to the other formats by itself.
@@ -33,39 +37,46 @@ class RawRead(Try):
     dtype: Any = None
 
 
-def _object_to(fault: Finding | None) -> bool:
-    """Returns whether the sample is rejected, where that is not raised."""
+def _object_to(fault: Finding | None) -> Finding | None:
+    """Gives the fault if it rejects the sample, and is not raised."""
     if fault is None or not _native.object_to(fault):
-        return False
+        return None
     if (call := _findings.current.stream_call) is None or not call.gives_damage:
         raise bad_sample(fault)
     call.gave_a_file |= bool(fault.path)
-    return True
+    return fault
 
 
 def _decode(encoded: Any, decode: Callable[[], Any]) -> Any:
     flat = np.ascontiguousarray(encoded).reshape(-1).view(np.uint8)
-    rejected = _object_to(_native.examine_image(flat))
-    image = decode()
-    if (call := _findings.current.stream_call) is not None:
-        call.sound, call.damaged = call.sound + (not rejected), call.damaged + rejected
+    fault, call = _object_to(_native.examine_image(flat)), _findings.current.stream_call
+    try:
+        image = decode()
+    except Exception as error:
+        vars(error)[_FAULT] = fault
+        raise
+    if call is not None and fault is not None:
+        call.damaged, call.sound_since_damage = [*call.damaged, fault], 0
+    elif call is not None:
+        call.sound, call.sound_since_damage = call.sound + 1, call.sound_since_damage + 1
     return image
 
 
 def _decode_or_blank(
     decode: Callable[..., Any], encoded: Any, blank: Callable[[bytes], Any]
 ) -> Any:
-    """For a library's stream, in which nothing catches a decoder's error. The item is rejected, and
-    a blank picture takes it through the stream's later steps."""
+    """For a library's stream, in which nothing catches a decoder's error. The sample is rejected,
+    and a blank picture takes it through the stream's later steps."""
     try:
         return decode(encoded)
     except Exception as error:
-        call, fault = _findings.current.stream_call, f"{type(error).__name__}: {error}"
+        call, fault = _findings.current.stream_call, vars(error).get(_FAULT)
         if is_no_fault_of_a_sample(error) or call is None or not call.gives_damage:
             raise
-        if not _native.object_to(Finding("exception", fault)):
+        raised = Finding("exception", f"{type(error).__name__}: {error}")
+        if fault is None and not _native.object_to(raised):
             raise
-        call.damaged += 1
+        call.damaged, call.sound_since_damage = [*call.damaged, fault or raised], 0
     return decode(blank(_blank_picture()))
 
 
@@ -88,7 +99,13 @@ def _hugging_face_image(
         value.get("bytes") is None and "://" in str(value.get("path"))
     ):
         return decode(value)
-    return _decode_or_blank(decode, value, lambda blank: {"bytes": blank, "path": None})
+    call = _findings.current.stream_call
+    before = len(call.damaged) if call else 0
+    image = _decode_or_blank(decode, value, lambda blank: {"bytes": blank, "path": None})
+    if call and call.damaged[before:]:
+        setattr(image, FAULTS, call.damaged[before:])
+        call.marked += call.damaged[before:]
+    return image
 
 
 @_patches.wrapping("ImageHandler.__call__")

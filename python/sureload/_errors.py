@@ -93,4 +93,4 @@ def note_place(error: BaseException, samples: str, files: Iterable[str]) -> None
         note = _native.without_secrets(f"{_NOTE} {samples}, which read {listed or 'no file'}")
         vars(error)["__notes__"] = [*notes, note]
         # Python 3.10 prints no notes.
-        logger.error("%s: %s", type(error).__name__, note)
+        logger.error("%s: %s\n%s", type(error).__name__, error, note)

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import threading
+from typing import Literal
 
 from sureload import _native
 
@@ -71,9 +72,16 @@ class StreamCall:
 
     gives_damage: bool
     """They reject the item without raising, since an error would end a generator."""
+    sifts: Literal["no", "drop", "repeat"] = "no"
+    """What a library's stage does with a sample that is found bad within it. See sifting.py."""
     sound: int = 0
-    damaged: int = 0
-    """These two count the images that were decoded from memory and handed to the stream."""
+    damaged: list[Finding] = dataclasses.field(default_factory=list)
+    """These two are of the images that were decoded from memory and handed to the stream."""
+    sound_since_damage: int = 0
+    sifted: list[Try] = dataclasses.field(default_factory=list)
+    """The samples that a stage has taken out, with their faults. They are not among `damaged`."""
+    marked: list[Finding] = dataclasses.field(default_factory=list)
+    """The faults that images carry as a mark. A later call may be the one to sift them."""
     gave_a_file: bool = False
     """The stream was handed the values of a damaged file."""
 

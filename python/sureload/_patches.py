@@ -54,9 +54,8 @@ TABLE = [
     Patch(_PREPARED, "DataLoaderAdapter.load_state_dict", _ACCELERATE),
     Patch(_PREPARED, "DataLoaderAdapter.adjust_state_dict_for_prefetch", _ACCELERATE),
     *_each(_PREPARED, "DataLoaderShard", "__iter__ set_epoch _update_state_dict", _ACCELERATE),
-    *_each(
-        _PREPARED, "DataLoaderDispatcher", "__iter__ set_epoch _fetch_batches last", _ACCELERATE
-    ),
+    *_each(_PREPARED, "DataLoaderDispatcher", "__iter__ set_epoch last", _ACCELERATE),
+    *_each(_PREPARED, "DataLoaderDispatcher", "_fetch_batches _update_state_dict", _ACCELERATE),
     Patch("lightning.pytorch.utilities.data", "_update_dataloader", _LIGHTNING, How.IN_PLACE),
     Patch("lightning.fabric.utilities.data", "_update_dataloader", _LIGHTNING, How.IN_PLACE),
     Patch(_FIT, "_FitLoop.on_advance_start", _LIGHTNING),
@@ -67,6 +66,12 @@ TABLE = [
     Patch("transformers", "Trainer.log", "transformers 5.27", How.BY_ITS_OWNER),
     *_each(_STREAMS, "ExamplesIterable", "_init_state_dict __iter__", _DATASETS),
     *_each(_STREAMS, "ArrowExamplesIterable", "_init_state_dict __iter__ _iter_arrow", _DATASETS),
+    Patch(_STREAMS, "FormattedExamplesIterable.__iter__", _DATASETS),
+    Patch(_STREAMS, "MappedExamplesIterable.__iter__", _DATASETS),
+    *(
+        Patch("webdataset.filters", name, "webdataset 1.0", How.IN_PLACE)
+        for name in ("_decode", "_map", "_map_dict", "_map_tuple")
+    ),
     Patch("datasets.features.image", "Image.decode_example", _DATASETS, How.WHILE_LOADING),
     Patch("webdataset.autodecode", "ImageHandler.__call__", "webdataset 1.0", How.WHILE_LOADING),
     Patch("numpy", "fromfile", "numpy 2.4", How.WHILE_LOADING),

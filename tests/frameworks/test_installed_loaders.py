@@ -9,9 +9,12 @@ import sureload
 import torch
 import transformers
 from accelerate.data_loader import prepare_data_loader
+from lightning.fabric.utilities.distributed import DistributedSamplerWrapper
 from sureload.torch import install
 from torch.utils.data import DataLoader, IterableDataset
+from torchdata.stateful_dataloader import StatefulDataLoader
 from toy_datasets import Calls, Items
+from toy_streams import Counted
 
 NAN = torch.tensor([0, torch.nan])
 
@@ -177,3 +180,35 @@ def test_sanity_check_does_not_take_the_seed_of_the_training_loader(reload):
     assert module.seen == [batch[:, 0].tolist() for _ in range(2) for batch in alone]
     assert len(validated) == 12
     assert set(validated).isdisjoint(draw for batch in module.seen for draw in batch)
+
+
+@pytest.mark.parametrize("kind", [DataLoader, StatefulDataLoader])
+def test_lightning_resumes_a_stream_although_it_reads_a_batch_ahead(kind):
+    def fit(folder, checkpoint=None):
+        module = Module(lambda: kind(Counted(8), batch_size=2))
+        saver = lightning.pytorch.callbacks.ModelCheckpoint(
+            folder, "{step}", save_top_k=-1, every_n_train_steps=1
+        )
+        options = {"accelerator": "cpu", "logger": False, "callbacks": saver, "max_steps": 8}
+        lightning.Trainer(**options).fit(module, ckpt_path=checkpoint)
+        return module.seen
+
+    with install():
+        whole = fit("whole")
+        for step in (1, 3, 4, 6):
+            assert fit("rest", f"whole/step={step}.ckpt") == whole[step:], step
+
+
+def test_torchdatas_sampler_resumes_within_lightnings_wrapper_for_ranks():
+    def make():
+        sampler = StatefulDataLoader(Items(24), 2, shuffle=True).sampler
+        return StatefulDataLoader(
+            Items(24), 2, sampler=DistributedSamplerWrapper(sampler, 2, 1, shuffle=False)
+        )
+
+    with install():
+        loader, resumed = make(), make()
+    list(loader)
+    next(batches := iter(loader))
+    resumed.load_state_dict(loader.state_dict())
+    assert torch.equal(torch.cat([*resumed, *resumed]), torch.cat([*batches, *loader]))

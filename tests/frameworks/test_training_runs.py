@@ -72,6 +72,14 @@ def test_two_ranks_take_equal_steps_on_a_stream_with_bad_items_on_one(recipe, li
             assert rest["weights"] == result["whole"]["weights"]
 
 
+def test_stream_that_accelerate_deals_out_resumes_from_the_state_of_any_rank(recipe):
+    first, second = results = recipe("dispatched_stream.py", ranks=2)
+    assert [state for _, state in first["whole"]] == [state for _, state in second["whole"]]
+    for result in results:
+        batches = [batch for batch, _ in result["whole"]]
+        assert result["resumed"] == [batches[1:], batches[2:], batches[3:], batches]
+
+
 def test_rays_prepared_loader_is_guarded(on_ray):
     tiny.write_photos()
     tiny.damage()

@@ -1,5 +1,6 @@
 """Damaged images and shards, in generators and in the streams of datasets and webdataset."""
 
+import functools
 import io
 import itertools
 import json
@@ -81,16 +82,113 @@ def test_every_piece_of_a_damaged_file_is_rejected(faults):
     assert [(r["reason"], r["path"]) for r in faults()] == [("truncated", "1.wav")] * 2
 
 
+def decoded(bad, count=40):
+    return (
+        {"n": n, "x": np.array(Image.open(io.BytesIO(jpeg(n, bad.get(n)))))} for n in range(count)
+    )
+
+
 @pytest.mark.parametrize("place", [2, 30])
 def test_damage_that_would_hide_in_a_shuffle_buffer_is_never_delivered(place):
-    stream = webdataset.WebDataset(write_tars(1, 40, {place: "zeroed"}), shardshuffle=False)
-    stream, seen = stream.decode("rgb").shuffle(8, initial=8), []
-    with pytest.raises(Exception, match="JPEG"):
+    stream, seen = (
+        Generated(lambda: webdataset.shuffle(8, initial=8)(decoded({place: "zeroed"}))),
+        [],
+    )
+    with pytest.raises(sureload.Error, match="JPEG"):
         for batch in DataLoader(stream, 4, collate_fn=numbers):
             seen += batch
     assert place not in seen
     kept = {"rules": [{"reason": "suspect", "action": "keep"}]}
     assert sorted(flat(read(stream, policy=kept))) == list(range(40))
+
+
+@pytest.mark.parametrize("place", range(14))
+@pytest.mark.parametrize("size", [1, 4])
+def test_stream_that_decodes_one_sample_ahead_delivers_no_damage(size, place):
+    stream = Generated(lambda: webdataset.batched(size, None)(decoded({place: "zeroed"}, 24)))
+    seen = flat(read(stream, None))
+    assert place not in seen and len(seen) >= 24 - 2 * size
+    assert place % size == 0 or place < size or len(seen) == 24 - size
+
+
+def first_pixels(row):
+    image = row["image"]
+    return {
+        "x": np.array(Image.open(io.BytesIO(image["bytes"])) if type(image) is dict else image)[
+            0, 0
+        ]
+    }
+
+
+def shards():
+    return webdataset.WebDataset(write_tars(2, 12, FLAWS), shardshuffle=False, nodesplitter=None)
+
+
+def rows():
+    return stream_parquets(write_parquets([12, 12], FLAWS))
+
+
+PIPELINES = {
+    "batched": lambda: shards().decode("pil").batched(4, numbers),
+    "shuffled late": lambda: shards().decode("rgb").shuffle(8, initial=8).batched(4, numbers),
+    "selected": lambda: webdataset.DataPipeline(
+        shards(),
+        webdataset.decode("pil"),
+        webdataset.select(lambda row: row["jpg"].width == 48),
+        webdataset.batched(4, numbers),
+    ),
+    "map, shuffle": lambda: (
+        rows().map(first_pixels).shuffle(0, buffer_size=8, max_buffer_input_shards=1)
+    ),
+    "filter": lambda: rows().filter(lambda row: row["image"].width == 48),
+    "batch": lambda: rows().batch(4),
+    "batch of three": lambda: rows().batch(3),
+    "batched map": lambda: rows().map(
+        lambda b: {"w": [i.width for i in b["image"]]}, batched=True, batch_size=5
+    ),
+    "own decoding": lambda: rows().decode(False).map(first_pixels).batch(4),
+}
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("name", PIPELINES)
+def test_later_stages_of_a_library_never_see_a_bad_image(monkeypatch, faults, name, ranks):
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", str(ranks))
+    items = DataLoader(
+        PIPELINES[name](), None, collate_fn=lambda x: x["n"] if type(x) is dict else x
+    )
+    seen = np.concatenate([np.reshape(item, -1) for item in items]).tolist()
+    assert set(seen) == set(range(24)) - FLAWS.keys() and len(seen) == (20, 24)[ranks - 1]
+    assert len(faults()) == len(FLAWS)
+
+
+@pytest.mark.parametrize("depth", [1, 12])
+def test_bad_image_is_found_deep_in_a_row_that_is_decoded_early(faults, depth):
+    def nested(value):
+        return functools.reduce(lambda inner, _: {"in": inner}, range(depth), {"images": value})
+
+    def row(n):
+        images = [jpeg(n, "zeroed" if (n, place) == (7, 299) else None) for place in range(300)]
+        return {"n": n, **nested([{"bytes": image, "path": None} for image in images])}
+
+    kinds = {"n": datasets.Value("int64"), **nested(datasets.List(datasets.Image()))}
+    table = datasets.Dataset.from_list([row(n) for n in range(9)], datasets.Features(kinds))
+    stream = table.to_iterable_dataset().filter(lambda row: True).batch(2)
+    items = DataLoader(stream, None, collate_fn=lambda batch: batch["n"])
+    assert flat(items) == [0, 1, 2, 3, 4, 5, 6, 8] and len(faults()) == 1
+
+
+def test_error_of_a_map_after_a_shuffle_costs_its_record_alone():
+    stream = stream_parquets(write_parquets([12, 12])).shuffle(0, buffer_size=8)
+    seen = flat(read(stream.map(lambda row: {"x": 1 / (row["n"] % 11)})))
+    assert sorted(seen) == [n for n in range(24) if n % 11]
+
+
+def test_endless_stream_of_bad_images_stops():
+    files = write_tars(1, 4, dict.fromkeys(range(4), "cut"))
+    with pytest.raises(sureload.BadSample, match="cannot go on"):
+        read(webdataset.WebDataset(files, resampled=True, shardshuffle=False).decode("pil"))
 
 
 def test_handler_before_a_shuffle_buffer_drops_the_damaged_image(faults):
@@ -115,9 +213,9 @@ def test_librarys_stream_loses_only_its_bad_images(faults, library, shuffled, wo
 
 
 def test_stop_names_the_shard_of_a_stream_that_cannot_be_moved_on():
-    shards = write_tars(3, 12)
-    os.truncate(shards[1], 20_000)
-    stream = webdataset.WebDataset(shards, shardshuffle=False).decode("pil")
+    files = write_tars(3, 12)
+    os.truncate(files[1], 20_000)
+    stream = webdataset.WebDataset(files, shardshuffle=False).decode("pil")
     with pytest.raises(Exception, match=r"cannot go on: .*shards/1\.tar"):
         read(stream)
 
@@ -197,9 +295,38 @@ def test_loss_of_unknown_size_stops_one_of_several_ranks_unless_told_to_skip(fir
     assert len(flat(read(stream, policy="skip"))) == 20
 
 
-@pytest.mark.parametrize("shards", [1, 5])
-def test_stream_of_only_damaged_shards_stops(shards):
-    stream = stream_parquets(files := write_parquets([12] * shards))
+@pytest.mark.parametrize("stage", ["filter", "batch", "take"])
+def test_rank_whose_items_are_not_its_rows_cannot_make_up_for_a_shard(first_of_two, stage):
+    stream = stream_parquets(files := write_parquets([12] * 3))
+    damage(files, "cut")
+    argument = {"filter": lambda row: row["n"] % 2, "batch": 2, "take": 30}[stage]
+    with pytest.raises(sureload.PolicyError, match="fewer steps"):
+        read(getattr(stream, stage)(argument))
+
+
+def test_worker_that_has_lost_its_only_shard_stops_unless_told_to_skip(first_of_two, faults):
+    stream = stream_parquets(files := write_parquets([12] * 2))
+    damage(files, "cut")
+    with pytest.raises(sureload.PolicyError, match=r'(?s)1\.parquet.*policy="skip"'):
+        read(stream, num_workers=2)
+    assert faults()[0]["path"] == files[1]
+    assert flat(read(stream, num_workers=2, policy="skip")) == list(range(12))
+
+
+def test_bad_line_costs_the_rest_of_its_shard(faults):
+    for shard in range(3):
+        lines = [
+            f'{{"n": {4 * shard + n}}}' if (shard, n) != (1, 2) else '{"n": [' for n in range(4)
+        ]
+        Path(f"{shard}.jsonl").write_text("\n".join(lines))
+    stream = datasets.IterableDataset.from_json([f"{n}.jsonl" for n in range(3)], cache_dir="cache")
+    assert flat(read(stream)) == [0, 1, 2, 3, 8, 9, 10, 11]
+    assert [Path(record["path"]).name for record in faults()] == ["1.jsonl"]
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_stream_of_only_damaged_shards_stops(count):
+    stream = stream_parquets(files := write_parquets([12] * count))
     for name in files:
         os.truncate(name, 5000)
     with pytest.raises(sureload.PolicyError, match="shards"):

@@ -11,7 +11,7 @@ import sureload
 import torch
 from sureload.torch import DataLoader
 from torch.utils import data
-from toy_streams import NO_BUDGET, Counted, Plain, WithCountingIterator, firsts
+from toy_streams import NO_BUDGET, Counted, Plain, WithCountingIterator, firsts, value_of
 
 SEEDS = int(os.environ.get("SURELOAD_MODEL_SEEDS", "200"))
 
@@ -239,6 +239,17 @@ def test_damage_since_the_checkpoint_does_not_end_a_resumed_epoch_in_silence(ran
     (resumed := DataLoader(Counted(12, {0: "raise"}, late=True), 2)).load_state_dict(state)
     with pytest.raises(ValueError, match="cannot go on"):
         list(resumed)
+
+
+def test_stream_that_counts_after_it_yields_goes_past_each_bad_record():
+    class Last(Counted):
+        def __iter__(self):
+            for index in range(self.done, self.size):
+                yield value_of(index, self.bad)
+                self.done += 1
+
+    loader = DataLoader(Last(12, dict.fromkeys([3, 4, 11], "raise")), 3, policy=NO_BUDGET)
+    assert firsts(loader) == [[0, 1, 2], [5, 6, 7], [8, 9, 10]]
 
 
 def test_manuals_example_resumes():

@@ -1,5 +1,6 @@
 """Keeps the guard in step with Accelerate's epochs, and with the batch that it reads ahead."""
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -50,11 +51,41 @@ def _adjust_state(stock: Callable[..., None], adapter: Any) -> None:
         stock(adapter)
 
 
-@_patches.wrapping("DataLoaderShard._update_state_dict", "DataLoaderDispatcher._fetch_batches")
+@_patches.wrapping("DataLoaderShard._update_state_dict")
 def _before_reading_ahead(stock: Callable[..., Any], adapter: Any, *arguments: Any) -> Any:
     if (attachment := attachment_on(adapter)) is not None:
         attachment.in_the_loop = attachment.runner.session.last
     return stock(adapter, *arguments)
+
+
+def _share_state(adapter: Any, state: Any) -> None:
+    """Only rank 0 reads, but `save_state` has every rank write its state to one file."""
+    states = [state]
+    if adapter.use_stateful_dataloader and adapter.state.num_processes > 1:
+        sys.modules["accelerate.data_loader"].broadcast_object_list(states)
+    adapter.dl_state_dict = states[0]
+
+
+@_patches.wrapping("DataLoaderDispatcher._fetch_batches")
+def _fetch_for_all_ranks(stock: Callable[..., Any], adapter: Any, batches: Any) -> Any:
+    """Accelerate would keep the state from before the last of the ranks' batches."""
+    if (attachment := attachment_on(adapter)) is None:
+        return stock(adapter, batches)
+    attachment.in_the_loop, state = (
+        attachment.runner.session.last,
+        adapter.base_dataloader.state_dict(),
+    )
+    fetched = stock(adapter, batches)
+    _share_state(adapter, state)
+    return fetched
+
+
+@_patches.wrapping("DataLoaderDispatcher._update_state_dict")
+def _update_dispatched_state(stock: Callable[..., None], adapter: Any) -> None:
+    if attachment_on(adapter) is None:
+        stock(adapter)
+    elif adapter.end_of_dataloader:
+        _share_state(adapter, adapter.base_dataloader.state_dict())
 
 
 def _last_dispatched(adapter: Any) -> BatchInfo | None:

@@ -48,6 +48,9 @@ class Attachment:
         self.options = options
         self.in_the_loop: BatchInfo | None = None
         """The caller's batch, while a framework reads ahead of it."""
+        self.is_read_ahead = False
+        """The framework asks for each batch while the one before it is still to be trained on."""
+        self._state_in_the_loop: dict[str, Any] | None = None
         self._runner: Runner | None = None
         self._native_seed: int | None = None
         self._successor: Attachment | None = None
@@ -128,13 +131,21 @@ class Attachment:
         return later if later and later._has_run else self
 
     def new_pass(self) -> Iterator[Any]:
-        self._successor = self.in_the_loop = None
+        self._successor = self.in_the_loop = self._state_in_the_loop = None
         self.runner.parts = self.parts()
         try:
             return self.runner.new_pass()
         except Obstacle as obstacle:
             self._whole, self._runner = None, self._in_python(obstacle)
             return self._runner.new_pass()
+
+    def read_ahead(self, batches: Iterator[Any]) -> Any:
+        """`last` and the state stay at the batch before, unless that was the epoch's last."""
+        before = self.runner.session.last, self.runner.save()
+        self.in_the_loop = self._state_in_the_loop = None
+        batch = next(batches)
+        self.in_the_loop, self._state_in_the_loop = before
+        return batch
 
     @property
     def last(self) -> BatchInfo | None:
@@ -159,9 +170,10 @@ class Attachment:
         self.runner.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        return self.reporting.runner.save()
+        return self.reporting._state_in_the_loop or self.reporting.runner.save()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._state_in_the_loop = None
         is_the_guards = (
             isinstance(state, Mapping)
             and state.get("dataset") == type(self.runner.parts.dataset).__name__
@@ -200,7 +212,8 @@ class Batches(Iterator[Any]):
         self._dataset = self._parts.dataset
 
     def __next__(self) -> Any:
-        return next(self._pass)
+        attachment = self._attachment
+        return attachment.read_ahead(self._pass) if attachment.is_read_ahead else next(self._pass)
 
     def __len__(self) -> int:
         parts = self._parts

@@ -59,6 +59,11 @@ def _start_epoch(stock: Callable[..., None], loop: Any) -> None:
         if (attachment := attachment_of(loader)) is not None:
             epoch = _epoch(loop.trainer) * _passes_in_an_epoch(loop, loader)
             attachment.runner.session.cursor.catch_up(epoch)
+            # Of loaders with no length, Lightning holds one batch in hand to see the end coming.
+            fetcher = loop._data_fetcher
+            attachment.is_read_ahead = (
+                fetcher.length is None and getattr(fetcher, "prefetch_batches", 0) == 1
+            )
             if attachment.options.seed is not None and _is_back_in_a_finished_epoch(loop):
                 loop._data_fetcher.done = True
 

@@ -68,17 +68,10 @@ class LoaderParts:
     @property
     def saves_sampler(self) -> bool:
         """Whether it holds a sampler's own state. The order of torchdata's, we can draw again."""
-        own = [
-            s
-            for s in self.samplers()
-            if not type(s).__module__.startswith(("torch.", "torchdata."))
-        ]
-        return (
-            self.is_torchdatas
-            and bool(own)
-            and not self.streams
-            and not any(map(_is_accelerates, own))
-        )
+        homes = {type(sampler).__module__.partition(".")[0] for sampler in self.samplers()}
+        wrapped = any("lightning" in home or home == "accelerate" for home in homes)
+        is_the_users = bool(homes - {"torch", "torchdata"}) and not wrapped
+        return self.is_torchdatas and is_the_users and not self.streams
 
     @functools.cached_property
     def streams(self) -> bool:
@@ -133,7 +126,10 @@ class LoaderParts:
 
     def order_generator(self) -> torch.Generator:
         """The generator that the sampler most likely draws from."""
-        own = (getattr(sampler, "generator", None) for sampler in reversed(self.samplers()))
+        samplers = self.samplers()
+        # Lightning shards a sampler by making it the dataset of a DistributedSampler.
+        samplers += [getattr(getattr(samplers[-1], "dataset", None), "_sampler", None)]
+        own = (getattr(sampler, "generator", None) for sampler in reversed(samplers))
         return next((g for g in own if isinstance(g, torch.Generator)), torch.default_generator)
 
     def own_generators(self) -> dict[str, torch.Generator]:

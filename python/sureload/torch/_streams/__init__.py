@@ -3,3 +3,6 @@ fills the places of bad ones, moves past damage that ended a generator, and resu
 
 May import: _fetching, _judging, _stock_torch.
 """
+
+# Importing this offers its patches.
+from sureload.torch._streams import sifting  # noqa: F401

@@ -1,6 +1,8 @@
 """Loads the steps of an IterableDataset, in a worker or in the main process."""
 
+import functools
 import itertools
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,8 +20,9 @@ from sureload.torch._judging.collation import Collation
 from sureload.torch._judging.misfits import Misfit
 from sureload.torch._judging.trial import Trial
 from sureload.torch._judging.usual_forms import UsualForms
+from sureload.torch._streams import hugging_face
 from sureload.torch._streams.items import UNTRACEABLE, Item, Stop, StreamItems
-from sureload.torch._streams.lost_shards import OUT_OF_STEP, stop_for
+from sureload.torch._streams.lost_shards import stop_for
 from sureload.torch._streams.reader import StreamReader
 
 _MOST_BAD_AT_ONCE = 100
@@ -57,6 +60,17 @@ class StreamFetcher(BaseFetcher):
     def _has_peers(self) -> bool:
         return self._reader.info.world_size > 1
 
+    @functools.cached_property
+    def _sifts(self) -> str:
+        """Where each row comes out at once, or batches are to get shorter, the item is judged."""
+        action = json.loads(self.options.policy.to_json())["on_bad"]
+        if hugging_face.yields_each_row_at_once(self._reader.dataset) or (
+            self._has_peers and action == "skip"
+        ):
+            return "no"
+        repeats = self._has_peers or (action == "replace" and self.options.chooses_action)
+        return "repeat" if repeats else "drop"
+
     def _describe_step(self, request: StepRequest) -> str:
         return f"the batch of the stream's items up to {max(self._reader.calls, default=0)}"
 
@@ -69,6 +83,7 @@ class StreamFetcher(BaseFetcher):
     def _step(self, request: StepRequest) -> list[Any]:
         reader, items, size = self._reader, self._items, len(request.keys)
         reader.info, self.report.worker = request.info, reader.worker
+        reader.sifts = self._sifts
         if request.resume is not None:
             self._resume(request.resume[0][reader.worker])
             # torch asks worker 0 first, so those whose turn is past give nothing once.
@@ -189,8 +204,6 @@ class StreamFetcher(BaseFetcher):
             )
         elif item.stop is Stop.UNTRACEABLE:
             stop_for(rejection, UNTRACEABLE.format(rejection.reason))
-        elif item.stop is Stop.OUT_OF_STEP and self._has_peers and rejection.action == "replace":
-            stop_for(rejection, OUT_OF_STEP)
         elif item.failures_in_a_row and item.failures_in_a_row % _native.voting_rounds[0] == 0:
             # That is a bug, or an iterator that is broken for good, and no fault of the items.
             first = self._reader.id_of(

@@ -6,6 +6,7 @@ reads the shards, through its own state, and the parts above it never see the er
 
 import dataclasses
 import gzip
+import json
 import os
 import pickle
 import sys
@@ -23,7 +24,15 @@ from sureload._errors import SpecError, is_no_fault_of_a_sample
 from sureload._findings import Finding
 from sureload._held_damage import refused_path
 
-_OF_DECODERS = (EOFError, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+_OF_DECODERS = (
+    EOFError,
+    gzip.BadGzipFile,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    json.JSONDecodeError,
+    UnicodeDecodeError,
+)
 _MOST_COMPARED = 32
 
 
@@ -56,13 +65,16 @@ def _adopt_reader(stock: Callable[..., Any], reader: Any) -> Any:
     return stock(reader)
 
 
-def _is_damage(error: Exception) -> bool:
-    """Unlike an error of the network, or a bug."""
-    kind = type(error)
+def _is_damage(error: BaseException | None) -> bool:
+    """Unlike an error of the network, or a bug. The library may put a ValueError in its place."""
+    if error is None or is_no_fault_of_a_sample(error):
+        return False
     # Arrow reports a page that does not decode as an OSError with no number.
-    of_arrow = kind.__name__ == "ArrowInvalid" or (kind is OSError and error.errno is None)  # type: ignore[attr-defined]
+    of_arrow = type(error).__name__ == "ArrowInvalid" or (
+        type(error) is OSError and not error.errno
+    )
     known = of_arrow or isinstance(error, _OF_DECODERS) or refused_path(error) is not None
-    return known and not is_no_fault_of_a_sample(error)
+    return known or (type(error) is ValueError and _is_damage(error.__context__))
 
 
 def _files_of(reader: Any) -> list[str]:
@@ -110,14 +122,33 @@ def _stages(dataset: Any) -> Iterator[Any]:
         )
 
 
-def buffered(dataset: Any) -> int:
-    """How many records a reload of its state may lose."""
-    return sum(getattr(stage, "buffer_size", 0) for stage in _stages(dataset))
+def _holds_rows(stage: Any) -> bool:
+    return type(stage).__name__ in (
+        "BufferShuffledExamplesIterable",
+        "InterleavedShardsExamplesIterable",
+    )
 
 
-def has_set_length(dataset: Any) -> bool:
-    """Whether it takes a given number of records, however many its shards have."""
-    return any(type(stage).__name__ == "TakeExamplesIterable" for stage in _stages(dataset))
+def _maps_row_to_row(stage: Any) -> bool:
+    name = type(stage).__name__.removesuffix("Iterable").removesuffix("Examples")
+    plain = name in ("", "Arrow", "RebatchedArrow", "Formatted", "SelectColumns", "Step")
+    return plain or (name == "Mapped" and not stage.batched)
+
+
+def has_an_item_for_each_row(dataset: Any) -> bool:
+    """Unlike one that filters or batches its rows, or takes a set number of them."""
+    return is_stream(dataset) and all(
+        _maps_row_to_row(s) or _holds_rows(s) for s in _stages(dataset)
+    )
+
+
+def yields_each_row_at_once(dataset: Any) -> bool:
+    return is_stream(dataset) and all(map(_maps_row_to_row, _stages(dataset)))
+
+
+def has_a_shuffle_buffer(dataset: Any) -> bool:
+    """To reload its state would lose some rows, and repeat others."""
+    return any(map(_holds_rows, _stages(dataset)))
 
 
 def rows_in(path: str) -> int | None:

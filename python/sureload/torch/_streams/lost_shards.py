@@ -9,7 +9,7 @@ from sureload.torch._streams import hugging_face
 from sureload.torch._streams.reader import StreamReader
 
 OUT_OF_STEP = (
-    ". This rank would take fewer steps than the others, and nothing says how many. If your loop "
+    ". This rank would take fewer steps than the others. If your loop "
     'does not need equal epochs, pass policy="skip"'
 )
 
@@ -27,6 +27,7 @@ class ShardLosses:
         """These two count until the fetcher reports them."""
         self._reader = reader
         self._options = options
+        self._gave_up = False
         self._in_a_row = 0
         self._lost_at = -1
         """The count of items at which the last shard was lost."""
@@ -46,6 +47,14 @@ class ShardLosses:
             if fault.path not in reader.lost:
                 rejection = self._reject(dataclasses.replace(fault, action=""), shard)
                 rejected.append(Try(0, trials[0].tried.id, fault.path, rejections=[rejection]))
+        if reader.has_nothing_to_repeat and not self._gave_up:
+            self._gave_up, names = True, ", ".join(reader.lost)
+            fault = Finding(
+                "exception", f"no good item of this worker is left to take the place of {names}"
+            )
+            if (rejection := self._options.policy.judge(fault, False)).action != "skip":
+                stop_for(rejection, OUT_OF_STEP)
+                rejected.append(Try(0, trials[-1].tried.id, names, rejections=[rejection]))
         return rejected
 
     def _count(self, shard: hugging_face.LostShard) -> tuple[int | None, str]:
@@ -62,8 +71,8 @@ class ShardLosses:
         reader, (count, words) = self._reader, self._count(shard)
         fault.message += f"; {words}"
         rejection = self._options.policy.judge(fault, False)
-        must_repeat = reader.info.world_size > 1 and not hugging_face.has_set_length(reader.dataset)
-        can_repeat = count is not None and hugging_face.is_stream(reader.dataset)
+        must_repeat = reader.info.world_size > 1
+        can_repeat = count is not None and hugging_face.has_an_item_for_each_row(reader.dataset)
         reader.lost[fault.path] = (count or 0) if must_repeat and can_repeat else 0
         self._in_a_row = self._in_a_row + 1 if self._lost_at == reader.taken else 1
         self._lost_at = reader.taken

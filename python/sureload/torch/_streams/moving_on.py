@@ -36,7 +36,7 @@ class StateTrail:
         was_reset = state == first and taken > before and not self.is_trusted
         if state is None or was_reset or not self._follows_items or state == self._died_in:
             return None
-        self._died_in = state
+        self._died_in, self._last = state, (state, taken + 1)
         # A stream that counts an item only after reading it would die of the same one again.
         now = pickle.loads(state)
         values, old = _values(now), _values(pickle.loads(first)) if first else {}
@@ -52,5 +52,4 @@ class StateTrail:
         counters = [keys for keys in wanted if taken and values[keys] == wanted[keys]]
         if len(counters) == 1 and len(moved) <= 1 and not self.is_trusted:
             state = pickle.dumps(leaves.replace(now, counters[0], values[counters[0]] + 1))
-        self._last = state, taken + 1
         return state

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from sureload import _findings, _native
-from sureload._errors import PolicyError
 from sureload._findings import StreamCall
 from sureload._stock_torch import generators
 from sureload.torch._fetching.bookmark import Bookmark, StateKeeper
@@ -47,6 +46,9 @@ class StreamReader:
         self.lost: dict[str, int] = {}
         self.repeats_from: int | None = None
         """These two are as in Bookmark."""
+        self.has_nothing_to_repeat = False
+        self.sifts: Any = "no"
+        """As in StreamCall."""
         self._items = items
         self._loader = loader
         self._seeded = seeded
@@ -67,7 +69,9 @@ class StreamReader:
         return self.repeats_from is not None and self.number_of(id_) >= self.repeats_from
 
     def owes_repeats(self) -> bool:
-        return self.repeats_from is None and any(self.lost.values())
+        return (
+            self.repeats_from is None and any(self.lost.values()) and not self.has_nothing_to_repeat
+        )
 
     def _load(self, state: bytes) -> None:
         hugging_face.require_epoch(self.dataset, state)
@@ -87,6 +91,7 @@ class StreamReader:
 
     def move_on(self, state: bytes | None) -> bool:
         """For the state in which the generator died, of its last item. Returns whether it could."""
+        state = None if hugging_face.has_a_shuffle_buffer(self.dataset) else state
         if (after := self._trail.state_after(state, self.taken - 1)) is not None:
             self._load(after)
             self.ended = False
@@ -96,7 +101,7 @@ class StreamReader:
         if self._seeded:
             info, position = self.info, id_ * self.info.world_size + self.info.rank
             generators.seed_all(_native.random_key(info.seed, info.epoch, position, 0))
-        call = StreamCall(not self.read_ahead.of_images)
+        call = StreamCall(not self.read_ahead.of_images, self.sifts)
         self.calls[id_] = _findings.current.stream_call = call
         return self._next_or_repeat(self.number_of(id_)) if self.lost else next(self._items)
 
@@ -110,9 +115,8 @@ class StreamReader:
                 if not any(self.lost.values()):
                     raise
             if number == self._lap_began:
-                raise PolicyError(
-                    f"no good item is left to take the place of {', '.join(self.lost)}"
-                )
+                self.has_nothing_to_repeat = True
+                raise StopIteration
             hugging_face.forget_loaded_state(self.dataset)
             self._items, self._lap_began, self.repeats_from = iter(self.dataset), number, began
             return self._next_or_repeat(number)
