@@ -52,10 +52,10 @@ def _adjust_state(stock: Callable[..., None], adapter: Any) -> None:
 
 
 @_patches.wrapping("DataLoaderShard._update_state_dict")
-def _before_reading_ahead(stock: Callable[..., Any], adapter: Any, *arguments: Any) -> Any:
+def _before_reading_ahead(stock: Callable[..., None], adapter: Any) -> None:
     if (attachment := attachment_on(adapter)) is not None:
         attachment.in_the_loop = attachment.runner.session.last
-    return stock(adapter, *arguments)
+    stock(adapter)
 
 
 def _share_state(adapter: Any, state: Any) -> None:

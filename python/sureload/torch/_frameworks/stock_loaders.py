@@ -48,7 +48,7 @@ def attachment_of(loader: Any) -> Attachment | None:
     return attachment
 
 
-@_patches.wrapping("DataLoader.__init__")
+@_patches.wrapping("DataLoader.__init__", "StatefulDataLoader.__init__")
 def _initialise(
     stock: Callable[..., None], loader: Any, /, *arguments: Any, **options: Any
 ) -> None:

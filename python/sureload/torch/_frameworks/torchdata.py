@@ -85,14 +85,6 @@ def _up_to_date(loader: Any) -> Attachment | None:
     return attachment
 
 
-@_patches.wrapping("StatefulDataLoader.__init__")
-def _initialise(
-    stock: Callable[..., None], loader: Any, /, *arguments: Any, **options: Any
-) -> None:
-    stock(loader, *arguments, **options)
-    attachment_of(loader)
-
-
 @_patches.wrapping("StatefulDataLoader._get_iterator")
 def _get_iterator(stock: Callable[..., Any], loader: Any) -> Any:
     attachment = _up_to_date(loader)

@@ -24,7 +24,7 @@ _MOST_ABSENT = 3
 """A sample that lacks more files than this was trying names."""
 
 
-def _member_in(value: Any) -> str | None:
+def member_in(value: Any) -> str | None:
     if isinstance(value, tarfile.TarInfo):
         return value.name
     if isinstance(value, zipfile.ZipInfo):
@@ -62,7 +62,7 @@ class Failure:
         else:
             fault = Finding("exception", f"{type(error).__name__}: {error}")
         fault.traceback = traceback.format_exc()
-        members = (_member_in(value) for f in frames[:0:-1] for value in f.f_locals.values())
+        members = (member_in(value) for f in frames[:0:-1] for value in f.f_locals.values())
         member = next(filter(None, members), None)
         fault.message += (at_member := f" (at the member {member})" if member else "")
         generator = any(frame.f_code.co_flags & inspect.CO_GENERATOR for frame in frames[1:])

@@ -16,6 +16,7 @@ from sureload._decoders import FAULTS
 from sureload._errors import bad_sample, is_no_fault_of_a_sample
 from sureload._findings import Finding, StreamCall, Try, current
 from sureload.torch._judging import leaves
+from sureload.torch._judging.trial import member_in
 
 _MOST_IN_A_ROW = 32
 """The policy hears of sifted samples only with the next item, which might never come."""
@@ -82,8 +83,7 @@ def _webdataset_stage(
         nonlocal name, before
         for sample in data:
             if (call := _sifting_call()) is not None:
-                named = type(sample) is dict and "__key__" in sample
-                name = f"{sample['__key__']} of {sample.get('__url__')}" if named else ""
+                name = member_in(sample) or ""
                 before = len(call.damaged)
                 giving.enter_context(_giving_damage(call))
             yield sample
