@@ -173,6 +173,34 @@ def test_subclass_may_wrap_the_state_and_a_copy_is_guarded():
     assert firsts(copy.copy(loader))[2] == [4]
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("steps", [1, 5])
+@pytest.mark.parametrize("part", ["dataset", "sampler"])
+def test_checkpoint_that_would_lack_a_state_is_refused(part, steps, workers):
+    class Broken:
+        def __len__(self):
+            return 10
+
+        def __getitem__(self, index):
+            return range(10)[index]
+
+        def state_dict(self):
+            raise KeyError("no such part")
+
+        load_state_dict = state_dict
+
+    options = {"dataset": range(10), "batch_size": 2, "num_workers": workers, part: Broken()}
+    with install():
+        loader = StatefulDataLoader(**options)
+        assert len(list(itertools.islice(loader, steps))) == steps
+        if (part, steps, workers) == ("dataset", 5, 2):
+            # Workers start each epoch from a new copy, so its end needs no state of theirs.
+            assert loader.state_dict()["epoch"] == 1
+        else:
+            with pytest.raises(sureload.SpecError, match=r"cannot be saved.*no such part"):
+                loader.state_dict()
+
+
 def test_manuals_lines_guard_it():
     names = {"sureload": sureload, "torchdata": torchdata, "dataset": Items(8, {1: NAN})}
     lines = manual.framework_lines("torchdata").replace("sureload.torch.install()", "")

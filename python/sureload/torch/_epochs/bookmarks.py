@@ -6,7 +6,7 @@ from typing import Any
 
 from sureload._errors import SpecError
 from sureload._saved_state import DAMAGED
-from sureload.torch._fetching.bookmark import Bookmark
+from sureload.torch._fetching.bookmark import Bookmark, unpickled
 from sureload.torch._sampling.saved_order import checksum_of
 
 _NUMBERS = ("taken", "skip", "lost", "repeats_from", "ended")
@@ -31,7 +31,7 @@ class Bookmarks:
 
     def stored(self) -> dict[str, Any]:
         """The dataset's states stay as it gave them, so they need not be JSON-safe."""
-        states = [each.state and pickle.loads(each.state) for each in self.workers]
+        states = [each.state and unpickled(each.state) for each in self.workers]
         return self._numbers() | {"checksum": checksum_of(self._numbers()), "states": states}
 
     @classmethod

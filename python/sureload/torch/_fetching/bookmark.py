@@ -6,7 +6,6 @@ import pickle
 from typing import Any
 
 from sureload._errors import SpecError
-from sureload._findings import logger
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +36,13 @@ def has_state(holder: Any) -> bool:
     return hasattr(holder, "load_state_dict")
 
 
+def unpickled(state: bytes) -> Any:
+    """What a checkpoint holds of a StateKeeper's state."""
+    if isinstance(value := pickle.loads(state), str):
+        raise SpecError(value)
+    return value
+
+
 class StateKeeper:
     """Saves and loads the states of a dataset or a sampler, and of its iterator. They are kept
     pickled, since their owners may go on changing what they have returned."""
@@ -45,18 +51,22 @@ class StateKeeper:
         self._holder = holder
         self._saves = has_state(holder), iterator is not holder and has_state(iterator)
 
-    def save_state(self, iterator: Any = None) -> bytes | None:
+    def pickled_state(self, iterator: Any = None) -> bytes | None:
         """None if neither has a state."""
         if not any(self._saves):
             return None
+        both = zip((self._holder, iterator), self._saves, strict=True)
+        return pickle.dumps([each.state_dict() if saves else None for each, saves in both])
+
+    def save_state(self, iterator: Any = None) -> bytes | None:
+        """A failure is kept for `unpickled` to raise, as nobody may ask for a checkpoint."""
         try:
-            both = zip((self._holder, iterator), self._saves, strict=True)
-            return pickle.dumps([each.state_dict() if saves else None for each, saves in both])
+            return self.pickled_state(iterator)
         except Exception as error:
-            # With no guard nobody might have asked, so this must not stop the run.
-            self._saves, kind = (False, False), type(self._holder).__name__
-            logger.warning("%s's state_dict failed, so it is no longer saved: %r", kind, error)
-            return None
+            return pickle.dumps(
+                f"the loader cannot be saved, as the state_dict of {type(self._holder).__name__} "
+                f"failed or gave what cannot be pickled: {error!r}"
+            )
 
     def load_state(self, state: bytes, iterate: bool = True) -> Any:
         """Gives a new iterator, which goes on from there."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from sureload._errors import SpecError
 from sureload._saved_state import DAMAGED
+from sureload.torch._fetching.bookmark import unpickled
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +22,7 @@ class SavedSampler:
     """Of those steps, unless torchdata saved the state."""
 
     def stored(self) -> dict[str, Any]:
-        return vars(self) | {"state": pickle.loads(self.state)}
+        return vars(self) | {"state": unpickled(self.state)}
 
     @classmethod
     def from_stored(cls, stored: Any) -> "SavedSampler":

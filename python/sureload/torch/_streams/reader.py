@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from sureload import _findings, _native
-from sureload._findings import StreamCall
+from sureload._findings import StreamCall, logger
 from sureload._stock_torch import generators
 from sureload.torch._fetching.bookmark import Bookmark, StateKeeper
 from sureload.torch._fetching.messages import PassInfo
@@ -53,6 +53,7 @@ class StreamReader:
         self._loader = loader
         self._seeded = seeded
         self._keeper = StateKeeper(dataset, items)
+        self._asks_for_state = True
         self._trail = StateTrail(self.state(), 0, hugging_face.is_stream(dataset))
         self._bookmarks = collections.deque([Bookmark()])
         self._steps_to_bookmark = 0
@@ -87,7 +88,13 @@ class StreamReader:
             self._trail = StateTrail(bookmark.state, bookmark.taken, self._trail.is_trusted)
 
     def state(self) -> bytes | None:
-        return self._keeper.save_state(self._items)
+        try:
+            return self._keeper.pickled_state(self._items) if self._asks_for_state else None
+        except Exception as error:
+            # To resume, the stream is then read again from its last bookmark.
+            self._asks_for_state, kind = False, type(self.dataset).__name__
+            logger.warning("%s's state_dict failed, so it is no longer saved: %r", kind, error)
+            return None
 
     def move_on(self, state: bytes | None) -> bool:
         """For the state in which the generator died, of its last item. Returns whether it could."""
