@@ -24,7 +24,7 @@ set(package ${PROJECT_BINARY_DIR}/python/sureload)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 file(MAKE_DIRECTORY ${package})
 file(GLOB package_sources CONFIGURE_DEPENDS sureload/*.py sureload/*.pyi
-  sureload/_startup sureload/_stock_torch sureload/torch)
+  sureload/_explaining sureload/_startup sureload/_stock_torch sureload/torch)
 foreach(plugin ${plugins})
   list(APPEND package_sources ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lib${plugin}.so)
 endforeach()

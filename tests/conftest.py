@@ -35,6 +35,17 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def one_thread():
+    """For tests that train. They run side by side, and torch's threads spin while they wait."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
 def root():
     return ROOT
 

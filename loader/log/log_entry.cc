@@ -87,6 +87,7 @@ class Collector : public nlohmann::json_sax<nlohmann::json> {
     if (At("path_hex")) return TakeHex(value);
     if (depth_ == 2 && key_ == "uninspected") entry_.uninspected.push_back(value);
     if (depth_ == 2 && key_ == "unopened") entry_.unopened.push_back(value);
+    if (depth_ == 2 && key_ == "field_names") entry_.field_names.push_back(value);
     constexpr std::size_t kLongestList = 200;
     if (depth_ == 2 && key_ == "files" && !entry_.files.ends_with("...")) {
       entry_.files += entry_.files.empty() ? "" : ", ";
@@ -106,6 +107,9 @@ class Collector : public nlohmann::json_sax<nlohmann::json> {
                          {"class", &LogEntry::class_name},
                          {"order", &LogEntry::order},
                          {"host", &LogEntry::host},
+                         {"role", &LogEntry::role},
+                         {"made_at", &LogEntry::made_at},
+                         {"fingerprints", &LogEntry::fingerprints},
                          {"loader", &LogEntry::loader},
                          {"dataset", &LogEntry::dataset}},
                         value);

@@ -48,6 +48,7 @@ struct LogEntry {
   std::vector<std::string> uninspected;
   std::vector<std::string> unopened;
   bool complete = false;
+  std::string fingerprints;
   /// Of a `start` or `epoch` record: tells one order of a sampler from another.
   std::string order;
 
@@ -56,6 +57,9 @@ struct LogEntry {
 
   /// Of a `start` record.
   std::string host;
+  std::string role;
+  std::string made_at;
+  std::vector<std::string> field_names;
   std::string loader;
   std::string dataset;
   std::int64_t samples = 0;

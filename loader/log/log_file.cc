@@ -4,9 +4,12 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <random>
 #include <set>
 
+#include "loader/log/json_line.h"
+#include "loader/log/log_reader.h"
 #include "loader/log/secrets.h"
 #include "os/file_status.h"
 #include "sureload/errors.h"
@@ -57,6 +60,17 @@ void LogFile::Write(std::string_view lines) const {
     throw OutageError(fmt::format(
         "the log {} has been deleted during the run, so its records would be lost", path_));
   }
+}
+
+void AppendRecord(const std::string& path, std::string_view event, std::int64_t epoch,
+                  const nlohmann::ordered_json& keys) {
+  const std::optional<LogEntry> start = LogCursor(path).Next();
+  if (!start) throw SpecError(fmt::format("the log {} has been emptied", path));
+  nlohmann::ordered_json record = RecordHeading(start->run, event, start->rank, epoch);
+  record.update(keys);
+  const Descriptor file = Descriptor::Open(path, O_WRONLY | O_APPEND);
+  if (!file.valid() || !file.Write(RecordWithoutSecrets(JsonLine(record)) + '\n'))
+    FailToWrite(path, {errno, std::generic_category()});
 }
 
 std::string NameRun(std::string_view label, std::string_view identity, const std::string& folder,

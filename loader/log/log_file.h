@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 
@@ -7,7 +9,7 @@
 
 namespace sureload {
 
-/// A new file in the log's folder, which only this object writes, and only its owner may read.
+/// A new file in the log's folder, which only this process writes, and only its owner may read.
 class LogFile {
  public:
   /// Creates the folder too. Throws OutageError.
@@ -22,6 +24,11 @@ class LogFile {
   std::string path_;
   Descriptor file_;
 };
+
+/// Adds a record with these further keys to a log file, whose loader may be gone by now. The run
+/// and the rank are those of the file. Throws OutageError or SpecError.
+void AppendRecord(const std::string& path, std::string_view event, std::int64_t epoch,
+                  const nlohmann::ordered_json& keys);
 
 /// Names a run, as in "drive-7f3a91c2", with the same result on every rank and no communication.
 /// `identity` tells a program's loaders apart. Later runs differ by the launcher's job id, or by

@@ -44,12 +44,13 @@ void Search(Opened& file, std::int64_t epoch, std::int64_t step, std::optional<P
     halted = entry->event == "stop" || (entry->event == "epoch" && !entry->complete);
     if (entry->event != "epoch") continue;
     const std::int64_t end = entry->position.value_or(0);
-    const bool covered =
-        entry->epoch == epoch && position < end && (end - position - 1) / global < entry->steps;
+    const std::int64_t back = (end - position - 1) / global;
+    const bool covered = entry->epoch == epoch && position < end && back < entry->steps;
     if (covered || pass.stopped) {
       best = pass;
       best->reached = true;
       best->order = entry->order;
+      if (covered) best->fingerprint = FingerprintIn(entry->fingerprints, back);
     }
     pass = {start, position, {}, entry->time};
     at = entry->complete ? std::pair(entry->epoch + 1, std::int64_t{0})

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/log/fingerprints.h"
 #include "loader/log/log_entry.h"
 
 namespace sureload {
@@ -25,6 +26,8 @@ struct PastStep {
   bool reached = false;
   /// The policy stopped the run here, so there was no batch.
   bool stopped = false;
+  /// Of the batch that was delivered, if the log has it.
+  Fingerprint fingerprint = kNoFingerprint;
 };
 
 /// The `start` records of a log, by time. Throws SpecError.

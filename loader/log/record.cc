@@ -59,6 +59,12 @@ std::string EscapeControls(std::string json) {
   return escaped;
 }
 
+nlohmann::ordered_json RecordHeading(std::string_view run, std::string_view event,
+                                     std::int64_t rank, std::int64_t epoch) {
+  return {{"v", kLogVersion},    {"run", run},   {"event", event},
+          {"time", Timestamp()}, {"rank", rank}, {"epoch", epoch}};
+}
+
 std::string JsonLine(const Json& json) {
   return EscapeControls(json.dump(-1, ' ', false, Json::error_handler_t::replace));
 }

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "loader/log/secrets.h"
 #include "values/text.h"
@@ -19,6 +20,26 @@ std::string ShownName(std::string_view name) {
 
 std::string Where(const std::string& shard, const std::string& path) {
   return shard.empty() || shard == path ? path : shard + ":" + path;
+}
+
+std::string DescribeLoader(const LogEntry& start) {
+  if (start.role.empty()) return start.made_at.empty() ? "" : "the loader made at " + start.made_at;
+  return fmt::format("the {} loader{}{}", start.role, start.made_at.empty() ? "" : ", made at ",
+                     start.made_at);
+}
+
+std::string DescribeRun(const LogEntry& start) {
+  const std::string loader = DescribeLoader(start);
+  return loader.empty() ? start.run : fmt::format("{} ({})", start.run, loader);
+}
+
+std::string ShownField(const std::string& field, const std::vector<std::string>& names) {
+  const std::string_view head = std::string_view(field).substr(0, field.find('.'));
+  std::size_t place = names.size();
+  if (std::from_chars(head.begin(), head.end(), place).ptr != head.end() || place >= names.size() ||
+      names[place].empty())
+    return field;
+  return fmt::format("{}{} ({})", names[place], field.substr(head.size()), field);
 }
 
 std::string Describe(std::string_view field, std::string_view path, const std::string& message) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/log/log_entry.h"
 #include "sureload/progress.h"
 #include "sureload/record.h"
 
@@ -16,6 +17,13 @@ namespace sureload {
 
 /// A path, after its shard if it has one, as in "train-003.tar:0039.bin".
 std::string Where(const std::string& shard, const std::string& path);
+
+/// Which loader a `start` record is of, as in "the validation loader, made at train.py:42", or "".
+std::string DescribeLoader(const LogEntry& start);
+/// The run's name, with that after it.
+std::string DescribeRun(const LogEntry& start);
+/// A field of a tuple by its name too, as in "target.boxes (1.boxes)". Rules go by the place.
+std::string ShownField(const std::string& field, const std::vector<std::string>& names);
 
 /// As in "points: town04/lidar/0039.bin is a Git LFS pointer, not data; run `git lfs pull`".
 std::string Describe(const Finding& finding);

@@ -280,8 +280,8 @@ std::unique_ptr<Replay> Engine::StartReplay(std::int64_t epoch, std::int64_t ste
   if (learner_) throw Error("a step cannot be replayed while the loader is starting");
   return std::make_unique<Replay>(
       *dataset_, plan, past,
-      Replay::Options{options_.threads, !learnt_, options_.batch_size > 1,
-                      options_.world_size > 1});
+      Replay::Options{options_.threads, !learnt_, options_.batch_size > 1, options_.world_size > 1,
+                      ledger_.DeliveredAt(epoch, step, past)});
 }
 
 Engine::Polled Engine::Advance(std::chrono::nanoseconds timeout) {
@@ -309,7 +309,7 @@ Engine::Polled Engine::Advance(std::chrono::nanoseconds timeout) {
   for (const std::string& warning : dataset_->TakeWarnings())
     ledger_.Say(Severity::kWarning, warning);
   if (step->error) std::rethrow_exception(step->error);
-  ledger_.Commit(step->plan, step->slots);
+  ledger_.Commit(step->plan, step->slots, step->fingerprint);
   epoch_ended_ = step->plan.last;
   if (epoch_ended_ && (order_ || step->plan.epoch >= extras_.last_epoch)) prefetcher_.reset();
   return {std::move(step->batch), false, std::move(step->extents)};

@@ -32,7 +32,7 @@ class Engine {
     std::optional<Batch> batch;
     bool epoch_ended = false;
     /// See StepResult.
-    std::vector<Extent> extents;
+    std::vector<SampleExtent> extents;
   };
 
   /// Only one engine may use `dataset` at a time. Throws SpecError.

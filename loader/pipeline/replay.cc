@@ -114,6 +114,14 @@ void Replay::Compare() {
                                   Describe(tried.rejections[0])));
     }
   }
+  const Fingerprint built = result().fingerprint;
+  if (options_.delivered != kNoFingerprint && built != options_.delivered &&
+      !std::exchange(differs_, true)) {
+    changes_.insert(fmt::format(
+        "the batch differs from the one that was delivered: {}a file has changed, or storage gave "
+        "other bytes then",
+        dataset_.map ? "the `map` function keeps a state or a generator of its own, " : ""));
+  }
   if (past_ && ChangedSince(dataset_.spec.samples, past_->start.time))
     changes_.insert(
         fmt::format("the sample table {} was changed after the run began", dataset_.spec.samples));

@@ -27,6 +27,8 @@ class Replay {
     bool batched = false;
     /// See StepJob.
     bool never_empty = false;
+    /// Of the batch that was delivered, if that is known.
+    Fingerprint delivered = kNoFingerprint;
   };
 
   /// The step is the plan's first. Without `past`, samples are judged as they are now.
@@ -37,12 +39,12 @@ class Replay {
   bool Advance(std::chrono::nanoseconds timeout);
 
   [[nodiscard]] const StepResult& result() const { return job_->result(); }
-  /// A sentence for each file that has changed since.
+  /// A sentence for each file that has changed since, and for each other difference.
   [[nodiscard]] std::vector<std::string> changes() const {
     return {changes_.begin(), changes_.end()};
   }
-  /// Whether a sample is now rejected or mended otherwise than then, so that the batch is certainly
-  /// another.
+  /// Whether the batch is certainly another: its fingerprint is, or a sample is now rejected or
+  /// mended otherwise than then.
   [[nodiscard]] bool differs() const { return differs_; }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "loader/pipeline/batch_fingerprint.h"
 #include "loader/pipeline/evaluate.h"
 #include "loader/pipeline/sample_stream.h"
 #include "values/elements.h"
@@ -75,10 +76,10 @@ void StepJob::Place(std::size_t slot, Sample& sample) {
   }
   for (Sample::FieldState& field : sample.fields) {
     FieldValue& value = field.value.value();
-    if (dataset_.measure) {
-      Extent& extent = extents_[slot].emplace_back();
-      for (const Array& part : value.parts)
-        extent.Add(IsText(value.dtype) ? Extent{} : Measure(part));
+    if (dataset_.measure && !IsText(value.dtype)) {
+      SampleExtent& extent = extents_[slot].emplace_back();
+      extent.field = static_cast<std::uint32_t>(values_[slot].size());
+      for (const Array& part : value.parts) extent.Add(part.dtype(), part.bytes());
     }
     if (field.destination) {
       value.CopyTo(field.destination->bytes().data());
@@ -128,9 +129,8 @@ void StepJob::Assemble() {
   for (std::size_t slot = 0; slot < values_.size(); ++slot) {
     if (values_[slot].empty()) continue;
     const Candidate& candidate = result_.slots[slot].tries.back().candidate;
-    result_.extents.resize(extents_[slot].size());
-    for (std::size_t field = 0; field < extents_[slot].size(); ++field)
-      result_.extents[field].Add(extents_[slot][field]);
+    for (const SampleExtent& extent : extents_[slot])
+      result_.extents.emplace_back(extent).sample = static_cast<std::uint32_t>(batch.ids.size());
     batch.ids.push_back(candidate.id);
     batch.replaced.push_back(candidate.attempt > 0);
     batch.padding.push_back(result_.plan.slots[slot].padding || filler_.padded());
@@ -140,6 +140,8 @@ void StepJob::Assemble() {
   if (batch.ids.empty()) return;
   for (std::size_t field = 0; field < by_field.size(); ++field)
     CollateField(dataset_, field, by_field[field], rooms_[field], batch);
+  if (dataset_.measure)
+    result_.fingerprint = FingerprintOf(batch, result_.extents, dataset_.map != nullptr);
   result_.batch = std::move(batch);
 }
 

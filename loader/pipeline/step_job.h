@@ -8,7 +8,8 @@
 #include <mutex>
 #include <vector>
 
-#include "loader/checks/scan.h"
+#include "loader/checks/sample_extent.h"
+#include "loader/log/fingerprints.h"
 #include "loader/pipeline/collate.h"
 #include "loader/pipeline/sample_loader.h"
 #include "loader/policy/slot_filler.h"
@@ -21,8 +22,9 @@ struct StepResult {
   std::vector<SlotOutcome> slots;
   /// Unset if no sample is left, or the policy stops the run here.
   std::optional<Batch> batch;
-  /// By field, if the dataset is measured.
-  std::vector<Extent> extents;
+  /// These two are set if the dataset is measured.
+  std::vector<SampleExtent> extents;
+  Fingerprint fingerprint = kNoFingerprint;
   /// Set if the run cannot go on.
   std::exception_ptr error;
   /// The files and arrays that it took.
@@ -74,7 +76,7 @@ class StepJob : public std::enable_shared_from_this<StepJob> {
   // By field; and by slot, then field. Only the thread that has a slot's sample touches the slot.
   std::vector<Room> rooms_;
   std::vector<std::vector<FieldValue>> values_;
-  std::vector<std::vector<Extent>> extents_;
+  std::vector<std::vector<SampleExtent>> extents_;
   std::vector<std::exception_ptr> errors_;
   std::atomic<std::uint64_t> bytes_ = 0;
   std::atomic<std::size_t> open_slots_ = 0;

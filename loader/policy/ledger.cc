@@ -35,8 +35,7 @@ void CountRecord(const Record& record, Stats& stats) {
 }
 
 Json Heading(const State& state, std::string_view event, int rank) {
-  return {{"v", kLogVersion},    {"run", state.run}, {"event", event},
-          {"time", Timestamp()}, {"rank", rank},     {"epoch", state.epoch}};
+  return RecordHeading(state.run, event, rank, state.epoch);
 }
 
 }  // namespace
@@ -76,6 +75,9 @@ void Ledger::Start(const std::function<std::string()>& settings) {
                   {"sampler", state_.sampler_world_size > 0},
                   {"samples", state_.samples},
                   {"dataset", state_.dataset}});
+    if (!label_.role.empty()) start["role"] = label_.role;
+    if (!label_.made_at.empty()) start["made_at"] = label_.made_at;
+    if (!label_.field_names.empty()) start["field_names"] = label_.field_names;
     start.update(Json::parse(settings()));
     if (!open_.order.empty()) start["order"] = open_.order;
     if (!loader.log.empty()) log_.emplace(loader.log, state_.run, loader.rank);
@@ -123,7 +125,7 @@ std::optional<std::string> Ledger::CommitSlot(const StepPlan& step, const SlotOu
       const std::string allow = advice_at_fail_.empty() || record.fault.reason != Reason::kNonFinite
                                     ? ""
                                     : HowToAllow({record}, options_.syntax);
-      return fmt::format("stopped by the action `fail`: {}{}{}{}", Describe(record, ""),
+      return fmt::format("stopped by the action `fail`: {}{}{}{}", Words(record, ""),
                          advice_at_fail_.empty() ? "" : "\n", advice_at_fail_, allow);
     }
     std::optional<std::string> spent = budget_.Count(&record);
@@ -148,7 +150,8 @@ std::optional<std::string> Ledger::CommitSlot(const StepPlan& step, const SlotOu
   return std::nullopt;
 }
 
-void Ledger::Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots) {
+void Ledger::Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots,
+                    Fingerprint fingerprint) {
   std::vector<Record> records;
   std::optional<std::string> stop;
   std::int64_t delivered = 0;
@@ -165,9 +168,16 @@ void Ledger::Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots)
   }
   for (Stats* stats : {&stats_, &open_.totals}) stats->delivered += delivered;
   ++open_.steps;
+  fingerprints_.Add(step.epoch, step.step, fingerprint);
   stopped_ = false;
   state_.position = step.end;
   if (step.last) MoveTo(step.epoch + 1, true);
+}
+
+Fingerprint Ledger::DeliveredAt(std::int64_t epoch, std::int64_t step, const PastStep* past) const {
+  const bool is_own = past == nullptr || past->start.run == state_.run;
+  const Fingerprint kept = is_own ? fingerprints_.Of(epoch, step) : kNoFingerprint;
+  return kept != kNoFingerprint || past == nullptr ? kept : past->fingerprint;
 }
 
 void Ledger::Note(const Try& tried) {
@@ -214,6 +224,12 @@ void Ledger::Write(const std::vector<std::string>& lines) const {
   if (options_.on_line) std::ranges::for_each(lines, options_.on_line);
 }
 
+std::string Ledger::Words(Record record, std::string_view substitute) const {
+  record.field = ShownField(record.field, label_.field_names);
+  for (Finding& other : record.also) other.field = ShownField(other.field, label_.field_names);
+  return Describe(record, substitute);
+}
+
 void Ledger::Publish(const std::vector<Record>& records) {
   if (records.empty()) return;
   if (writes()) {
@@ -227,7 +243,7 @@ void Ledger::Publish(const std::vector<Record>& records) {
     int& announced = announced_[{record.event, record.fault.reason}];
     if (announced == kAnnouncedPerKind || record.action == Action::kFail) continue;
     std::string message =
-        Describe(record, record.substitute ? options_.name_of(*record.substitute) : "");
+        Words(record, record.substitute ? options_.name_of(*record.substitute) : "");
     if (++announced == kAnnouncedPerKind) {
       message += fmt::format("\n  (more `{}` faults will {})", Name(record.fault.reason),
                              log_ ? "go only to " + log_->path() : "only be counted");
@@ -267,6 +283,8 @@ void Ledger::WriteTotals(bool complete) {
     if (!uninspected.empty()) record["uninspected"] = uninspected;
     if (!unopened.empty()) record["unopened"] = unopened;
     if (!open_.order.empty()) record["order"] = open_.order;
+    if (const std::string digits = fingerprints_.Digits(state_.epoch, steps); !digits.empty())
+      record["fingerprints"] = digits;
     Write({JsonLine(record)});
   }
   if (complete)
@@ -356,6 +374,7 @@ void Ledger::Restore(const State& state) {
   state_.epoch = state.epoch;
   state_.position = state.position;
   budget_ = BudgetKeeper(options_.budget, options_.syntax);
+  fingerprints_.Clear();
   started_ = false;
   log_.reset();
 }

@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "loader/log/fingerprints.h"
 #include "loader/log/log_file.h"
+#include "loader/log/past_step.h"
 #include "loader/policy/budget.h"
 #include "loader/policy/losses.h"
 #include "loader/policy/plan.h"
@@ -79,19 +81,35 @@ struct LedgerOptions {
   std::function<bool(const SampleClass& of, const SampleIds& rejected)> finds_sound_sample;
 };
 
+/// What reports call a loader and its fields. Any of it may be empty.
+struct LoaderLabel {
+  /// "training" or "validation".
+  std::string role;
+  /// As in "train.py:42".
+  std::string made_at;
+  /// For the places of a sample that is a tuple.
+  std::vector<std::string> field_names;
+};
+
 /// Commits steps in delivery order: logs their faults, spends the budget and moves the cursor. It
 /// has no threads; use it from one at a time. Methods that log throw OutageError if they cannot.
 class Ledger {
  public:
   explicit Ledger(LedgerOptions options);
 
+  /// Call it before Start, whose record holds it.
+  void SetLabel(LoaderLabel label) { label_ = std::move(label); }
   /// Opens the log, unless it is open, and writes the `start` record with the members of the JSON
   /// object `settings`. Call it before committing.
   void Start(const std::function<std::string()>& settings);
 
   /// Logs the step and moves past it. If the policy stops the run there, logs up to the cause,
   /// leaves the cursor, and throws PolicyError.
-  void Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots);
+  void Commit(const StepPlan& step, const std::vector<SlotOutcome>& slots,
+              Fingerprint fingerprint = kNoFingerprint);
+  /// The fingerprint of a step's batch, from memory if this run took it, or else from `past`.
+  [[nodiscard]] Fingerprint DeliveredAt(std::int64_t epoch, std::int64_t step,
+                                        const PastStep* past) const;
   /// Logs findings that belong to no step.
   void Note(const Try& tried);
   /// Logs that the run stops, unless that is logged and no step has come since. `error` is the
@@ -124,6 +142,8 @@ class Ledger {
   /// Has the log say which order the sampler gave for the present epoch, so that a replay can tell.
   void NoteOrder(std::string digest) { open_.order = std::move(digest); }
 
+  /// Empty while there is no log file.
+  [[nodiscard]] std::string log_path() const { return log_ ? log_->path() : ""; }
   [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] Stats& stats() { return stats_; }
   void Say(Severity severity, const std::string& message) const;
@@ -145,6 +165,7 @@ class Ledger {
                                         std::vector<Record>& records);
   [[nodiscard]] Record MakeRecord(const Finding& finding, const Candidate& candidate) const;
   [[nodiscard]] std::vector<SampleClass> ClassesOf(std::int64_t id) const;
+  [[nodiscard]] std::string Words(Record record, std::string_view substitute) const;
   void Publish(const std::vector<Record>& records);
   void Write(const std::vector<std::string>& lines) const;
   [[nodiscard]] bool writes() const { return !options_.loader.log.empty() || options_.on_line; }
@@ -155,6 +176,8 @@ class Ledger {
   State state_;
   BudgetKeeper budget_;
   LossWatch losses_;
+  LoaderLabel label_;
+  Fingerprints fingerprints_;
   std::string advice_at_fail_;
   bool stopped_ = false;
   bool started_ = false;

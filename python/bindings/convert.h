@@ -11,6 +11,7 @@
 #include <exception>
 #include <string_view>
 
+#include "loader/checks/sample_extent.h"
 #include "loader/policy/ledger.h"
 
 // Between our values and Python's. All but WithoutGil's work needs the GIL.
@@ -45,6 +46,12 @@ ReadCounts ToReadCounts(nb::handle reads);
 /// From sureload._findings.Try.
 Try ToTry(nb::handle tried);
 nb::dict ToPython(const Stats& stats);
+/// As sureload._explaining.measures.Measures.
+inline nb::tuple ToMeasures(const nb::list& names, std::size_t samples,
+                            const std::vector<SampleExtent>& extents) {
+  return nb::make_tuple(names, samples,
+                        nb::bytes(extents.data(), extents.size() * sizeof(SampleExtent)));
+}
 
 /// A new reference, or null with Python's error set. A daemon thread is parked as by RetakeGil.
 PyObject* CallWith(nb::handle function, nb::handle argument);

@@ -42,8 +42,14 @@ std::optional<DenseView> View(std::optional<DType> dtype, void* data,
     form = Mix(form + 1) + size;
     count *= size;
   }
+  bool row_major = true;
+  for (std::int64_t axis = std::ssize(shape) - 1, inner = 1; strides != nullptr && axis >= 0;
+       --axis) {
+    row_major &= shape[axis] == 1 || strides[axis] == inner * unit;
+    inner *= shape[axis];
+  }
   // The axes must nest in some order with no gaps.
-  for (std::int64_t covered = 1; strides != nullptr && covered < count;) {
+  for (std::int64_t covered = 1; !row_major && covered < count;) {
     std::size_t axis = 0;
     while (axis < shape.size() && (shape[axis] == 1 || strides[axis] != covered * unit)) ++axis;
     if (axis == shape.size()) return std::nullopt;
@@ -52,7 +58,7 @@ std::optional<DenseView> View(std::optional<DType> dtype, void* data,
   const std::size_t size = SizeOf(*dtype);
   if (count > 0 && (data == nullptr || (reinterpret_cast<std::uintptr_t>(data) & (size - 1)) != 0))
     return std::nullopt;
-  return DenseView{*dtype, {static_cast<const std::byte*>(data), count * size}, form};
+  return DenseView{*dtype, {static_cast<const std::byte*>(data), count * size}, form, row_major};
 }
 
 // The start of DLPackExchangeAPI, whose layout is fixed for each major version.

@@ -15,6 +15,8 @@ struct DenseView {
   std::span<const std::byte> bytes;
   /// Equal for two of one library, type and shape.
   std::uint64_t form = 0;
+  /// The last axis runs fastest, and so on.
+  bool row_major = true;
 };
 
 /// Nothing if the numbers are not side by side in this process's memory, or are of no DType.

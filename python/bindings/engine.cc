@@ -37,7 +37,8 @@ struct PythonEngine {
                           changes);
   }
 
-  [[nodiscard]] nb::object Deliver(const Batch& batch, const std::vector<Extent>& measured) const {
+  [[nodiscard]] nb::object Deliver(const Batch& batch,
+                                   const std::vector<SampleExtent>& extents) const {
     nb::dict entries;
     for (const Batch::Entry& entry : batch.entries) {
       nb::list list;
@@ -49,14 +50,10 @@ struct PythonEngine {
               : ToPython(byte_values ? entry.array.View(DType::kUint8, entry.array.shape())
                                      : entry.array);
     }
-    nb::dict extents;
-    for (std::size_t i = 0; i < measured.size(); ++i) {
-      const Extent& extent = measured[i];
-      extents[ToPython(engine.dataset().outputs()[i].name)] =
-          nb::make_tuple(extent.min, extent.max, extent.non_finite);
-    }
+    nb::list names;
+    for (const auto& output : engine.dataset().outputs()) names.append(ToPython(output.name));
     return nb::make_tuple(entries, batch.epoch, batch.step, batch.ids, batch.replaced,
-                          batch.padding, extents);
+                          batch.padding, ToMeasures(names, batch.ids.size(), extents));
   }
 
   MessageQueue messages;

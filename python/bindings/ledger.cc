@@ -39,7 +39,8 @@ struct PythonLedger {
 
   // `eventful` gives the tries of the slots that were not simply delivered.
   void Commit(std::int64_t step, std::int64_t end, std::int64_t first_position, std::int64_t stride,
-              std::size_t slots, const nb::dict& eventful, nb::handle reads) {
+              std::size_t slots, const nb::dict& eventful, nb::handle reads,
+              Fingerprint fingerprint) {
     names.clear();
     std::vector<SlotOutcome> outcomes(slots);
     for (const auto [slot, tries] : eventful) {
@@ -49,7 +50,7 @@ struct PythonLedger {
     for (SlotOutcome& outcome : outcomes)
       outcome.position = std::exchange(first_position, first_position + stride);
     own.CountReads(ToReadCounts(reads));
-    own.Commit({own.state().epoch, step, {}, end}, outcomes);
+    own.Commit({own.state().epoch, step, {}, end}, outcomes, fingerprint);
   }
 
   MessageQueue messages;

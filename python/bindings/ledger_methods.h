@@ -23,6 +23,17 @@ void BindLedgerMethods(nb::class_<T>& type) {
            [](T& self, nb::handle error, nb::handle message) {
              self.ledger().NoteStop(ToText(error), ToText(message));
            })
+      .def("set_label",
+           [](T& self, nb::handle role, nb::handle made_at, nb::handle field_names) {
+             self.ledger().SetLabel({ToText(role), ToText(made_at), ToTexts(field_names)});
+           })
+      .def(
+          "delivered_at",
+          [](T& self, std::int64_t epoch, std::int64_t step, const PastStep* past) {
+            return self.ledger().DeliveredAt(epoch, step, past);
+          },
+          nb::arg(), nb::arg(), nb::arg().none())
+      .def_prop_ro("log_path", [](T& self) { return ToPython(self.ledger().log_path()); })
       .def_prop_ro("epoch", [](T& self) { return self.ledger().state().epoch; })
       .def_prop_ro("position", [](T& self) { return self.ledger().state().position; })
       .def_prop_ro("seed", [](T& self) { return self.ledger().state().seed; });

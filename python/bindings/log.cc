@@ -1,9 +1,12 @@
 #include <cstdint>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 
+#include "loader/log/log_file.h"
 #include "loader/log/log_reader.h"
 #include "loader/log/secrets.h"
+#include "loader/log/wording.h"
 #include "loader/pipeline/replay.h"
 #include "python/bindings/convert.h"
 
@@ -55,6 +58,16 @@ void BindLog(nb::module_& module) {
       });
   module.def("without_secrets",
              [](nb::handle text) { return ToPython(TextWithoutSecrets(ToText(text))); });
+  module.def("describe_loader", [](nb::handle role, nb::handle made_at) {
+    return ToPython(DescribeLoader({.role = ToText(role), .made_at = ToText(made_at)}));
+  });
+  module.def("shown_field", [](nb::handle field, nb::handle names) {
+    return ToPython(ShownField(ToText(field), ToTexts(names)));
+  });
+  module.def("append_record", [](nb::handle path, const std::string& event, std::int64_t epoch,
+                                 const std::string& keys) {
+    AppendRecord(ToText(path), event, epoch, nlohmann::ordered_json::parse(keys));
+  });
   module.def("read_log", ReadLog);
   module.def("find_step", FindOwnStep);
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "python/bindings/dense_view.h"
+#include "python/bindings/fingerprint.h"
 #include "values/random.h"
 
 namespace sureload::python {
@@ -10,16 +11,17 @@ namespace {
 
 enum Form : std::uint8_t { kNone = 1, kNumber, kText, kList };
 
-void AddNumber(PyObject* number, Extent& extent) {
+void AddNumber(PyObject* number, SampleExtent& extent) {
   double value = 0;
-  if (PyFloat_Check(number)) {
+  const bool is_float = PyFloat_Check(number);
+  if (is_float) {
     value = PyFloat_AsDouble(number);
   } else {
     int beyond = 0;
     value = static_cast<double>(PyLong_AsLongAndOverflow(number, &beyond));
     if (beyond != 0) value = beyond * 0x1p63;
   }
-  extent.Add(std::isfinite(value) ? Extent{value, value} : Extent{.non_finite = 1});
+  extent.Add(std::isfinite(value) ? Extent{value, value} : Extent{.non_finite = 1}, 1, is_float);
 }
 
 // Gives each leaf with the keys that lead to it.
@@ -63,25 +65,33 @@ Scan::Place Scan::Child(const Place& parent, nb::handle key, bool is_item) {
   return {field.children[field.next++].second, path};
 }
 
+SampleExtent& Scan::ExtentOf(Field& field) {
+  if (!field.extent || extents_[*field.extent].sample != samples_ - 1) {
+    field.extent = extents_.size();
+    extents_.push_back({samples_ - 1, static_cast<std::uint32_t>(field.id)});
+  }
+  return extents_[*field.extent];
+}
+
 // Returns what stands for the leaf's type and shape.
 std::uint64_t Scan::MeasureLeaf(Field& field, nb::handle leaf) {
-  const auto extent = [&]() -> Extent& {
-    return field.extent ? *field.extent : field.extent.emplace();
-  };
   PyObject* object = leaf.ptr();
   holds_none |= leaf.is_none();
   if (leaf.is_none()) return kNone;
   if (IsString(object)) return kText;
   if (IsNumber(object)) {
-    AddNumber(object, extent());
+    AddNumber(object, ExtentOf(field));
     return kNumber;
   }
   if (PyList_CheckExact(object) || PyTuple_CheckExact(object)) {
     const Py_ssize_t size = Py_SIZE(object);
     const bool numbers = size > 0 && IsNumber(ItemOf(object, 0));
-    Extent own;
-    for (Py_ssize_t i = 0; numbers && i < size; ++i) AddNumber(ItemOf(object, i), own);
-    if (numbers) extent().Add(own);
+    if (numbers) {
+      // A local one stays in registers.
+      SampleExtent own = ExtentOf(field);
+      for (Py_ssize_t i = 0; i < size; ++i) AddNumber(ItemOf(object, i), own);
+      ExtentOf(field) = own;
+    }
     return Mix(kList + (numbers ? 1 : 0)) + size;
   }
   std::optional<DenseView> view;
@@ -91,37 +101,37 @@ std::uint64_t Scan::MeasureLeaf(Field& field, nb::handle leaf) {
     view = ViewBuffer(leaf);
   }
   if (view) {
-    extent().Add(Measure(view->dtype, view->bytes));
+    ExtentOf(field).Add(view->dtype, view->bytes);
     return view->form;
   }
   const nb::object described = Call(types_.describe, leaf);
   const nb::object arrays = described[1];
   field.uninspected |= arrays.is_none();
-  for (const nb::handle array : arrays.is_none() ? nb::tuple() : arrays)
-    extent().Add(Measure(Borrow(array)));
+  for (const nb::handle array : arrays.is_none() ? nb::tuple() : arrays) {
+    const Array numbers = Borrow(array);
+    ExtentOf(field).Add(numbers.dtype(), numbers.bytes());
+  }
   return nb::hash(described[0]);
 }
 
 void Scan::Leaf(const Place& place, nb::handle leaf) {
   // A sum, since the order of a dict's keys does not matter.
-  sum_ += Mix(Mix(place.path) + MeasureLeaf(*place.field, leaf));
+  Field& field = *place.field;
+  sum_ += Mix(Mix(place.path) + MeasureLeaf(field, leaf));
+  field.non_finite |= field.extent && extents_[*field.extent].non_finite > 0;
 }
 
 void Scan::Add(nb::handle sample) {
   lacks_sample |= sample.is_none();
+  ++samples_;
   sum_ = 0;
   walk_.Run(sample, {&fields_.front(), 0});
   if (!form) form = sum_;
   uniform &= form == sum_;
 }
 
-nb::dict Scan::Extents() const {
-  nb::dict extents;
-  for (const Field& field : fields_) {
-    if (const auto& extent = field.extent)
-      extents[NameOf(field)] = nb::make_tuple(extent->min, extent->max, extent->non_finite);
-  }
-  return extents;
+nb::tuple Scan::Measures() const {
+  return ToMeasures(Names([](const Field&) { return true; }), samples_, extents_);
 }
 
 void BindScan(nb::module_& module) {
@@ -135,15 +145,14 @@ void BindScan(nb::module_& module) {
             return lister.leaves;
           },
           nb::arg().none());
+  module.def("fingerprint", FingerprintOfBatch, nb::arg(), nb::arg().none());
   nb::class_<Scan>(module, "Scan")
       .def(nb::init<const SampleTypes&>())
       .def("add", &Scan::Add, nb::arg().none())
-      .def("extents", &Scan::Extents)
+      .def("measures", &Scan::Measures)
       .def("non_finite",
            [](const Scan& self) {
-             return self.Names([](const Scan::Field& field) {
-               return field.extent && field.extent->non_finite > 0;
-             });
+             return self.Names([](const Scan::Field& field) { return field.non_finite; });
            })
       .def("uninspected",
            [](const Scan& self) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "loader/checks/scan.h"
+#include "loader/checks/sample_extent.h"
 #include "python/bindings/walk.h"
 
 namespace sureload::python {
@@ -18,7 +18,9 @@ class Scan {
   struct Field {
     std::string name;
     std::uint64_t id = 0;
-    std::optional<Extent> extent;
+    /// Where its last sample's numbers are described, if any had some.
+    std::optional<std::size_t> extent;
+    bool non_finite = false;
     bool uninspected = false;
     // Keys mostly come in the same order, so the next is tried before the dict is.
     std::vector<std::pair<nb::object, Field*>> children;
@@ -39,8 +41,8 @@ class Scan {
   /// Decodes the sample's lazy images, and throws what that raises.
   void Add(nb::handle sample);
 
-  /// By field, the least and greatest finite values and the number of the others.
-  [[nodiscard]] nb::dict Extents() const;
+  /// The fields' names, and what each sample held in each.
+  [[nodiscard]] nb::tuple Measures() const;
   /// The fields of which something is so.
   template <typename Test>
   [[nodiscard]] nb::list Names(Test test) const {
@@ -66,11 +68,14 @@ class Scan {
  private:
   static nb::str NameOf(const Field& field);
   Field& NewField(const Field& parent, const std::string& key);
+  SampleExtent& ExtentOf(Field& field);
   std::uint64_t MeasureLeaf(Field& field, nb::handle leaf);
 
   SampleTypes types_;
   Walk<Scan> walk_;
   std::deque<Field> fields_;
+  std::vector<SampleExtent> extents_;
+  std::uint32_t samples_ = 0;
   std::uint64_t sum_ = 0;
 };
 

@@ -19,6 +19,7 @@ struct SampleTypes {
         to_dlpack(module.attr("to_dlpack")),
         children(module.attr("children")),
         describe(module.attr("describe")),
+        as_array(module.attr("as_array")),
         exchange(nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none())) {}
 
   /// Whether its buffer has all of its numbers, which is not so of every subclass of ndarray.
@@ -36,6 +37,8 @@ struct SampleTypes {
   nb::object children;
   /// Gives a leaf's form and its arrays, or None for those if it cannot be inspected.
   nb::object describe;
+  /// Gives a leaf's numbers in row-major order, or None.
+  nb::object as_array;
   /// DLPack's table of C functions, if this torch has one.
   nb::object exchange;
 };

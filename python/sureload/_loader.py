@@ -12,12 +12,15 @@ import numpy.typing as npt
 from sureload import _native, _tensors
 from sureload._cursor import Pass, Stage, Start
 from sureload._errors import SpecError
+from sureload._explaining.explanation import Explanation
+from sureload._explaining.history import History
+from sureload._explaining.label import Label, where_made
 from sureload._findings import logger
 from sureload._fixed_order import has_fixed_order, rises
 from sureload._map_pool import MapFunction, MapPool
 from sureload._map_watch import MapWatch
-from sureload._replay import order_as_logged
-from sureload._reports import BatchInfo, Explanation, Stats
+from sureload._replay import order_as_logged, warn_of_no_fingerprint
+from sureload._reports import BatchInfo, Stats
 from sureload._saved_state import DAMAGED, START_AFRESH, OrderSettings, plain_state
 from sureload._session import SamplerEpochs, Session, Settings, log_folder, whole
 from sureload._spec import Path, PolicyLike, Rows, Source, SpecLike, to_json
@@ -110,6 +113,7 @@ class Loader:
             world_size=None if world_size is None else whole("world_size", world_size, 1),
             run=run or "",
         )
+        self._made_at = where_made()
         self._open()
 
     def _open(self) -> None:
@@ -129,6 +133,7 @@ class Loader:
             raise SpecError("give `weights` or a sampler, not both: each decides the order")
         make = functools.partial(_make_engine, self._dataset, self._sampler is not None)
         self._session: Session[_native.Engine, Pass] = Session(self._settings, make)
+        self._history.label = Label(self._made_at)
         self._sampler_epochs = SamplerEpochs(self._sampler)
         self.sampler = _EpochHandle(self._session)
         self._order_digest = ""
@@ -137,13 +142,21 @@ class Loader:
             self._session.stats()  # Makes the engine, which refuses a rank outside the world.
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("_source", "_sampler", "_as_tensors", "_pin_memory", "_settings", "_map")
+        kept = (
+            "_source",
+            "_sampler",
+            "_as_tensors",
+            "_pin_memory",
+            "_settings",
+            "_map",
+            "_made_at",
+        )
         at = self._session.save() if self._session.has_started else {}, self._session.cursor.chosen
         return {name: getattr(self, name) for name in kept} | {"at": at}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         saved, chosen = state.pop("at")
-        vars(self).update(state)
+        vars(self).update({"_made_at": ""} | state)
         self._open()
         self.load_state_dict(saved)
         if chosen is not None:
@@ -271,7 +284,7 @@ class Loader:
 
     def _deliver(self, polled: tuple[Any, ...], pin: bool) -> dict[str, Any]:
         batch: dict[str, Any] = polled[0]
-        epoch, step, ids, replaced, padding, extents = polled[1:]
+        epoch, step, ids, replaced, padding, measures = polled[1:]
         dataset = self._dataset
         self._session.remember(
             lambda: BatchInfo(
@@ -280,19 +293,24 @@ class Loader:
                 ids,
                 replaced,
                 padding,
-                extents,
+                measures,
                 lambda slot: dataset.name(ids[slot]),
                 lambda slot: dataset.paths(ids[slot]),
-            )
+            ),
+            measures,
         )
         if self._as_tensors:
             return {name: _tensors.to_tensor(value, pin) for name, value in batch.items()}
         return batch
 
     @property
+    def _history(self) -> History:
+        return self._session.history
+
+    @property
     def last(self) -> BatchInfo | None:
         """The batch that was delivered last."""
-        return self._session.last
+        return self._history.last
 
     @property
     def classes(self) -> dict[str, list[str]]:
@@ -304,8 +322,8 @@ class Loader:
         return self._session.stats()
 
     def explain(self) -> Explanation:
-        """The last few batches' samples, files and ranges: was a NaN loss the data's fault?"""
-        return Explanation(self._session.history)
+        """Was a bad step the data's fault? It names the recent samples that stand out."""
+        return self._history.explain()
 
     def replay(self, epoch: int, step: int, *, run: str | None = None) -> dict[str, Any]:
         """That step's batch again, with the log's substitutes. `last` then describes it."""
@@ -320,6 +338,8 @@ class Loader:
                     lambda: _as_order(self._draw(engine, epoch, again=True)),
                     lambda ids, logged: _native.order_digest(ids) == logged,
                 )
+            if self._map is not None and not engine.delivered_at(epoch, step, past):
+                warn_of_no_fingerprint(past)
             polled, changes = engine.replay(past, epoch, step, order)
         for change in changes:
             logger.warning("%s", change)

@@ -9,6 +9,7 @@ import enum
 import functools
 import importlib.util
 import sys
+import threading
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ class How(enum.Enum):
     REPLACED = "the attribute is replaced"
     IN_PLACE = "the function gets new code, since callers import it by name"
     WHILE_LOADING = "_decoders.py replaces it only while samples load"
+    WHILE_DIAGNOSING = "`during` replaces it only while `diagnose` runs a step"
     BY_ITS_OWNER = "_startup/sitecustomize.py or transformers.py patches it, with no help from here"
 
 
@@ -33,6 +35,7 @@ _LOADER, _PREPARED = "torch.utils.data.dataloader", "accelerate.data_loader"
 _FIT, _VALIDATE = "lightning.pytorch.loops.fit_loop", "lightning.pytorch.loops.evaluation_loop"
 _STREAMS, _DATASETS = "datasets.iterable_dataset", "datasets 5.2"
 _STATEFUL, _TORCHDATA = "torchdata.stateful_dataloader.stateful_dataloader", "torchdata 0.11"
+_COLLECTIVES = "allreduce reduce broadcast barrier allgather _allgather_base all_gather_single"
 _ALIASES = {"lightning.pytorch": "pytorch_lightning", "lightning.fabric": "lightning_fabric"}
 
 
@@ -62,6 +65,8 @@ TABLE = [
     Patch(_FIT, "FitLoop.on_advance_start", "a mock of Lightning 1.9"),
     Patch(_FIT, "_process_dataloader", _LIGHTNING),
     Patch(_VALIDATE, "_process_dataloader", _LIGHTNING),
+    Patch("sys", "exit", _TORCH, How.BY_ITS_OWNER),
+    Patch("transformers", "Trainer.get_batch_samples", "transformers 5.27", How.BY_ITS_OWNER),
     Patch("transformers", "Trainer.training_step", "transformers 5.27", How.BY_ITS_OWNER),
     Patch("transformers", "Trainer.log", "transformers 5.27", How.BY_ITS_OWNER),
     *_each(_STREAMS, "ExamplesIterable", "_init_state_dict __iter__", _DATASETS),
@@ -81,6 +86,17 @@ TABLE = [
     *(
         Patch("torchvision.io.image", f"torch.ops.image.decode_{kind}", _TORCH, How.WHILE_LOADING)
         for kind in ("image", "jpeg", "png", "webp")
+    ),
+    *(
+        Patch(module, name, _TORCH, How.WHILE_DIAGNOSING)
+        for module, name in (
+            ("torch.autograd", "backward"),
+            ("torch.optim", "Optimizer.zero_grad"),
+            ("torch.utils.checkpoint", "CheckpointFunction.apply"),
+            ("torch.nn.parallel", "DataParallel.forward"),
+            ("torch.nn.parallel", "DistributedDataParallel.forward"),
+            *(("torch.distributed", f"ProcessGroup.{name}") for name in _COLLECTIVES.split()),
+        )
     ),
 ]
 
@@ -150,6 +166,30 @@ def _wrap(holder: Any, name: str, row: Patch, wrapper: Wrapper) -> None:
     else:
         setattr(holder, name, present := patched)
     vars(present)["_sureload_patches"] = (*marks, row)
+
+
+@contextlib.contextmanager
+def during(how: How) -> Iterator[None]:
+    """Puts those patches in place for this thread, until the end of the `with`."""
+    thread = threading.get_ident()
+
+    def patched(wrapper: Wrapper, stock: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            if threading.get_ident() != thread:
+                return stock(*arguments, **options)
+            return wrapper(stock, *arguments, **options)
+
+        return call
+
+    with contextlib.ExitStack() as undo:
+        for row, wrapper in wrappers(how).items():
+            for holder, name in (place for place in places(row) if hasattr(*place)):
+                if name in vars(holder):
+                    undo.callback(setattr, holder, name, vars(holder)[name])
+                else:
+                    undo.callback(delattr, holder, name)
+                setattr(holder, name, patched(wrapper, getattr(holder, name)))
+        yield
 
 
 class _AfterImport:

@@ -45,6 +45,15 @@ def order_as_logged(
     )
 
 
+def warn_of_no_fingerprint(past: _native.PastStep | None) -> None:
+    """With no `past`, it has been said that no log holds the step."""
+    if past is not None:
+        logger.warning(
+            "the log of %s has no fingerprint of that batch, so nothing was compared with it",
+            past.run,
+        )
+
+
 def warn_of_changed_files(paths: Iterable[str], past: _native.PastStep | None) -> None:
     if past is None:
         return

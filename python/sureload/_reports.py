@@ -2,13 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
-_FLOAT16_OVERFLOW = 65520.0
-
-Extent = tuple[float, float, int]
-"""The least and greatest finite values, and the number of the others."""
+from sureload._explaining.measures import FLOAT16_OVERFLOW, Measures, by_field
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,16 +68,19 @@ class FieldSummary:
     min: float
     max: float
     non_finite: int
+    floating: bool = True
 
     @property
     def fits_float16(self) -> bool:
-        return self.non_finite == 0 and max(-self.min, self.max) < _FLOAT16_OVERFLOW
+        """Always so for whole numbers, such as token ids, which mixed precision leaves alone."""
+        in_range = self.non_finite == 0 and max(-self.min, self.max) < FLOAT16_OVERFLOW
+        return in_range or not self.floating
 
     def __str__(self) -> str:
         text = f"from {self.min:.6g} to {self.max:.6g}" if self.min <= self.max else "no numbers"
         if self.non_finite:
             return f"{text}, and {self.non_finite} NOT FINITE"
-        return f"{text}, {'fits' if self.fits_float16 else 'TOO LARGE for'} float16"
+        return text if self.fits_float16 else f"{text}, TOO LARGE for float16"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,11 +93,13 @@ class BatchInfo:
     replaced: list[bool]
     padding: list[bool]
     """True for samples that only even out the ranks. Leave them out of metrics."""
-    _extents: dict[str, Extent] = dataclasses.field(repr=False, compare=False)
+    _measures: Measures = dataclasses.field(repr=False, compare=False)
     _name_of: Callable[[int], str] = dataclasses.field(repr=False, compare=False)
     _files_of: Callable[[int], list[str]] = dataclasses.field(repr=False, compare=False)
     uninspected: list[str] = dataclasses.field(default_factory=list, repr=False)
     """The fields that were delivered with no look inside, as their type allows none."""
+    _files_are_pooled: bool = dataclasses.field(default=False, repr=False, compare=False)
+    """One call loaded all samples, so `files` has all of its files under the first."""
 
     @functools.cached_property
     def names(self) -> list[str]:
@@ -110,44 +112,12 @@ class BatchInfo:
     @functools.cached_property
     def fields(self) -> dict[str, FieldSummary]:
         """As they were delivered, whatever was done to the batch since."""
-        return {name: FieldSummary(*extent) for name, extent in self._extents.items()}
-
-
-class Explanation:
-    """The last few batches, oldest first. Print it."""
-
-    def __init__(self, batches: Iterable[BatchInfo]) -> None:
-        self.batches = list(batches)
-
-    @property
-    def clean(self) -> bool:
-        """Whether every value was seen to be finite, and would stay so as float16."""
-        return self._finite and not any(batch.uninspected for batch in self.batches)
-
-    @property
-    def _finite(self) -> bool:
-        return all(field.fits_float16 for b in self.batches for field in b.fields.values())
-
-    def __str__(self) -> str:
-        if not self.batches:
-            return "No batch has been delivered yet."
-        lines = []
-        for batch in self.batches:
-            lines.append(f"epoch {batch.epoch}, step {batch.step}")
-            lines += [f"  {name}: {field}" for name, field in batch.fields.items()]
-            lines += [f"  {name}: NOT INSPECTED" for name in batch.uninspected]
-            for name, files, replaced in zip(batch.names, batch.files, batch.replaced, strict=True):
-                note = " (a substitute)" if replaced else ""
-                lines.append(f"  sample {name}{note}{': ' if files else ''}{', '.join(files)}")
-        if self.clean:
-            lines.append(
-                "These batches were clean: every value is finite and fits float16. "
-                "A NaN in their steps arose after loading."
+        return {
+            name: FieldSummary(
+                float(own["min"].min()),
+                float(own["max"].max()),
+                int(own["non_finite"].sum()),
+                bool(own["floating"].any()),
             )
-        elif self._finite:
-            lines.append("What could be inspected is finite and fits float16; the rest is unknown.")
-        else:
-            lines.append("These batches held values that are not finite, or not so as float16.")
-        return "\n".join(lines).encode(errors="backslashreplace").decode()
-
-    __repr__ = __str__
+            for name, own in by_field([self._measures]).items()
+        }

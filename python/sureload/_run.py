@@ -60,7 +60,7 @@ def _checks(text: str) -> Any:
     if not isinstance(rules, dict) or not all(isinstance(rule, dict) for rule in rules.values()):
         raise SpecError("--checks takes auto, none, or rules such as '{depth: {finite: false}}'")
     for field, rule in rules.items():
-        _native.Schema().add(field, to_json(rule))
+        _native.Schema().add(field, to_json({k: v for k, v in rule.items() if v is not None}))
     return rules
 
 

@@ -17,13 +17,15 @@ from typing import Any, Generic, TypeVar
 from sureload import _native, _ranks
 from sureload._cursor import Cursor, P, Place
 from sureload._errors import Error, PolicyError, SpecError
+from sureload._explaining import crash
+from sureload._explaining.history import History
+from sureload._explaining.measures import Measures
 from sureload._findings import logger
 from sureload._fork import Origin, lock_for
 from sureload._reports import BatchInfo, Stats
 from sureload._saved_state import OrderSettings, require_settings
 from sureload._spec import Path
 
-_REMEMBERED_BATCHES = 4
 _EVENTS = ("rejected", "recovered", "repaired", "kept", "retried")
 
 Core = TypeVar("Core", _native.Engine, _native.Ledger)
@@ -65,7 +67,8 @@ class Session(Generic[Core, P]):
         self._lock: threading.RLock = lock_for(self)
         self._origin = Origin()
         self.place = (0, 1)
-        self._history = collections.deque[Callable[[], BatchInfo]]((), _REMEMBERED_BATCHES)
+        self.history = History()
+        self._log_is_noted = False
         self.cursor: Cursor[P] = Cursor()
         self._loaded: str | None = None
         """The last state, for a core that is made anew."""
@@ -112,6 +115,7 @@ class Session(Generic[Core, P]):
 
     def note_stop(self, error: Exception, start: Callable[[Core], None] = lambda _: None) -> None:
         """Logs that the run stops. `start` writes the log's first record, unless that is done."""
+        crash.note_logged(error)
         # The error itself may be why there is no core, or no log.
         with contextlib.suppress(Error), self as core:
             start(core)
@@ -151,6 +155,10 @@ class Session(Generic[Core, P]):
     def begin(self, own: P) -> bool:
         """As the cursor's, and it takes the core there. Other passes' epochs stay open."""
         with self as core:
+            label = self.history.label
+            core.set_label(label.role, label.made_at, label.field_names)
+            crash.follow(self.history)
+            self._log_is_noted = False
             resumes, alone = self.cursor.loaded is not None, not self.cursor.is_under_way
             if not self.cursor.begin(own):
                 return False
@@ -202,20 +210,11 @@ class Session(Generic[Core, P]):
             logger.warning("the log of %s does not show that it reached %s", past.run, where)
         return past
 
-    def remember(self, describe: Callable[[], BatchInfo]) -> None:
-        """Takes a delivered batch. Few are ever asked about, so it is described only then."""
-        self._history.append(describe)
-
-    @property
-    def history(self) -> list[BatchInfo]:
-        return [describe() for describe in list(self._history)]
-
-    @property
-    def last(self) -> BatchInfo | None:
-        return self._history[-1]() if self._history else None
-
-    def remember_at_least(self, batches: int) -> None:
-        self._history = collections.deque(self._history, max(batches, self._history.maxlen or 0))
+    def remember(self, describe: Callable[[], BatchInfo], measures: Measures) -> None:
+        """For a batch that is being delivered. By then the pass's log is open."""
+        self.history.remember(describe, measures)
+        if not self._log_is_noted and self._core is not None:
+            self.history.log_path, self._log_is_noted = self._core.log_path, True
 
     def stats(self) -> Stats:
         with self as core:

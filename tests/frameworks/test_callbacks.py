@@ -25,14 +25,15 @@ def test_totals_are_logged_and_a_nan_is_explained(recipe, framework, steps, deli
     assert ours[-1]["sureload/rejected"] == ours[-1]["sureload/rejected_suspect"] == rejections
     (explanation,) = (message for message in said if "the loss is not finite" in message)
     assert "epoch 0, step 2\n" in explanation and "photos/" in explanation
-    assert "A NaN in their steps arose after loading" in explanation
+    assert "no fault found by these checks" in explanation
 
 
 def test_callback_says_so_if_the_loader_is_not_guarded(recipe):
     tiny.write_photos()
     ((logged, said),) = recipe("callbacks.py", "trainer", "stock")
     assert not [key for entry in logged for key in entry if "sureload" in key]
-    assert [message for message in said if "NOT guarded" in message] == said != []
+    unguarded, diagnosis = said
+    assert "NOT guarded" in unguarded and "is made by `add`" in diagnosis
 
 
 def test_lightnings_callback_takes_native_loaders(points):

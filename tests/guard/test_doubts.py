@@ -110,7 +110,7 @@ def test_what_cannot_be_inspected_is_passed_on_and_named(cli, caplog):
     loader = DataLoader([sample] * 4, 2, collate_fn=len)
     assert list(loader) == [2, 2]
     said = str(loader.explain())
-    assert (loader.explain().clean, "every value is finite" in said) == (False, False)
+    assert (loader.explain().clean, "all is finite" in said) == (False, False)
     assert "handle: NOT INSPECTED" in said
     assert caplog.text.count("handle cannot be inspected") == 1
     assert "not inspected: handle\n" in cli("log", "sureload-logs").stdout

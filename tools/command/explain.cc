@@ -48,9 +48,9 @@ std::string ChooseRun(const ExplainArguments& arguments) {
                             : fmt::format("{} holds no run {}", arguments.log, arguments.run);
   message += "; choose one with --run:";
   for (const LogEntry& start : runs) {
-    message += fmt::format("\n  {}  started {}, {}, batch size {}, {}", PrintableLine(start.run),
-                           start.time, Count(start.samples, "sample"), start.batch_size,
-                           Count(start.world_size, "rank"));
+    message += fmt::format(
+        "\n  {}  started {}, {}, batch size {}, {}", PrintableLine(DescribeRun(start)), start.time,
+        Count(start.samples, "sample"), start.batch_size, Count(start.world_size, "rank"));
   }
   throw SpecError(message);
 }
@@ -76,7 +76,7 @@ std::shared_ptr<Dataset> Reopen(const std::string& log, const LogEntry& start) {
   if (!spec.manifest.empty() && !std::filesystem::exists(spec.manifest))
     PrintNote(
         fmt::format("{} has gone, so no checksums are compared", std::exchange(spec.manifest, "")));
-  DatasetOptions options;
+  DatasetOptions options{.measure = true};
   if (settings.contains("excluded"))
     options.excluded = settings["excluded"].get<std::vector<std::int64_t>>();
   auto dataset = std::make_shared<Dataset>(spec, options);
@@ -128,8 +128,10 @@ Json Statistics(const Batch::Entry& entry) {
          {"std", static_cast<double>(std::sqrt(std::max(squares / count - mean * mean, 0.0L)))}});
   }
   json["non_finite"] = extent.non_finite;
-  json["fits_float16"] =
-      extent.non_finite == 0 && std::max(-extent.min, extent.max) <= LargestFinite(DType::kFloat16);
+  // Mixed precision leaves whole numbers, such as token ids, as they are.
+  json["fits_float16"] = !IsFloat(arrays[0].dtype()) ||
+                         (extent.non_finite == 0 &&
+                          std::max(-extent.min, extent.max) <= LargestFinite(DType::kFloat16));
   return json;
 }
 

@@ -64,7 +64,7 @@ class LogPrinter {
  public:
   explicit LogPrinter(const LogArguments& arguments)
       : arguments_(arguments), reader_(arguments.log) {
-    std::vector<std::string_view> events = {"start", "epoch", "stop"};
+    std::vector<std::string_view> events = {"start", "epoch", "stop", "diagnosis"};
     events.insert(events.end(), kNamesOf<Event>.begin(), kNamesOf<Event>.end());
     RequireKnown("--event", arguments.events, events);
     RequireKnown("--reason", arguments.reasons, kNamesOf<Reason>);
@@ -132,12 +132,14 @@ class LogPrinter {
       Emit(CsvRow(entry, start));
     } else if (arguments_.follow && !arguments_.exclude_list) {
       std::string what = entry.event == "epoch" ? fmt::format("{} delivered", entry.delivered)
-                                                : "started " + entry.run;
+                                                : "started " + DescribeRun(entry);
       if (entry.event == "stop")
         what = fmt::format("stopped with {}: {}", entry.error, entry.message);
+      if (entry.event == "diagnosis") what = Split(entry.message, '\n')[0];
       if (entry.is_fault())
         what = fmt::format("{} {} ({}): {}", entry.event, entry.name, entry.reason,
-                           Describe(entry.field, Where(entry.shard, entry.path), entry.message));
+                           Describe(ShownField(entry.field, start.field_names),
+                                    Where(entry.shard, entry.path), entry.message));
       Emit(PrintableLine(
           fmt::format("{} rank {}, epoch {}{}: {}", entry.time, entry.rank, entry.epoch,
                       entry.step ? fmt::format(", step {}", *entry.step) : "", what)));

@@ -21,6 +21,9 @@ _LOADERS = {
 }
 
 
+_exited_for: list[BaseException | None] = []
+
+
 def _on_loader(loader: Any) -> None:
     if importlib.util.find_spec("sureload") is None:
         print(f"{sys.executable} lacks sureload, so this loader is NOT guarded", file=sys.stderr)
@@ -80,7 +83,31 @@ def _verify_files_from_now_on() -> None:
     )
 
 
+def _hook_exit() -> None:
+    """Hydra and `mp.spawn` catch a script's exception, print or save it, and call `sys.exit`."""
+    stock = sys.exit
+
+    @functools.wraps(stock)
+    def leave(status: Any = None, /) -> Any:
+        # multiprocessing calls it once more, outside of the handler.
+        if not status or not _exited_for or _exited_for[0] is None:
+            _exited_for[:] = [sys.exc_info()[1] if status else None]
+        stock(status)
+
+    sys.exit = leave
+
+
+def _explain_a_crash() -> None:
+    # At a prompt, `last_value` may be of any earlier line.
+    uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    error = _exited_for[0] if _exited_for else uncaught
+    crash = sys.modules.get("sureload._explaining.crash")
+    if crash is not None and isinstance(error, Exception):
+        crash.report(error)
+
+
 def _sum_up() -> None:
+    _explain_a_crash()
     module = sys.modules.get("sureload.torch._under_run")
     if module is not None and (summary := module.summary()):
         print(f"sureload: {summary}", file=sys.stderr)
@@ -104,6 +131,7 @@ def _start() -> None:
         else:
             sys.meta_path.insert(0, _Finder(name, kind))
     atexit.register(_sum_up)
+    _hook_exit()
     _verify_files_from_now_on()
     _run_the_file_that_this_one_hides()
 

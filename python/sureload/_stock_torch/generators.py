@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -67,14 +67,34 @@ def _savers(holder: Any, depth: int, seen: set[int]) -> Iterator[Callable[[], ob
                 yield from _savers(part, depth - 1, seen)
 
 
+def restorers(holders: Iterable[object], depth: int) -> list[Callable[[], object]]:
+    """Each puts back a generator that is a holder, or at most `depth` attributes within one."""
+    seen: set[int] = set()
+    return [restore for holder in holders for restore in _savers(holder, depth, seen)]
+
+
+def torch_restorer() -> Callable[[], None]:
+    """Puts back torch's global generators: the CPU's, and those of accelerators that are in use."""
+    own = torch.get_rng_state()
+    kinds: list[Any] = [torch.cuda, torch.xpu]
+    others = [(kind, kind.get_rng_state_all()) for kind in kinds if kind.is_initialized()]
+
+    def restore() -> None:
+        torch.set_rng_state(own)
+        for kind, states in others:
+            kind.set_rng_state_all(states)
+
+    return restore
+
+
 @contextlib.contextmanager
 def untouched(*holders: object) -> Iterator[None]:
     """Puts back the global generators, and those found among the holders' attributes."""
     states = _states()
-    restorers = list(_savers(holders, _DEEPEST_ATTRIBUTE + 1, set()))
+    found = restorers(holders, _DEEPEST_ATTRIBUTE)
     try:
         yield
     finally:
         _restore(states)
-        for restore in restorers:
+        for restore in found:
             restore()

@@ -10,11 +10,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec
 
 from sureload import _native, _patches
+from sureload._explaining.explanation import Explanation
+from sureload._explaining.history import History
 from sureload._findings import logger
 from sureload._fixed_order import has_fixed_order
 from sureload._fork import Origin
 from sureload._manifest import Manifest, as_manifest
-from sureload._reports import BatchInfo, Explanation, Stats
+from sureload._reports import BatchInfo, Stats
 from sureload._run import OPTIONS
 from sureload._session import Session, log_folder
 from sureload._spec import Path, PolicyLike
@@ -45,15 +47,15 @@ class DroppedLoader:
     def __init__(self) -> None:
         self._live: Session[Any, Any] | None = None
         self._stats = Stats()
-        self._batches: list[BatchInfo] = []
+        self._history = History()
 
     def _follow(self, guard: PythonRunner) -> None:
-        self._live = guard.session
+        self._live, self._history = guard.session, guard.session.history
         weakref.finalize(guard, self._let_go, Origin()).atexit = False
 
     def _let_go(self, origin: Origin) -> None:
         if origin.is_here:
-            self._stats, self._batches, self._live = self.stats, self.explain().batches, None
+            self._stats, self._live = self.stats, None
 
     @property
     def stats(self) -> Stats:
@@ -61,10 +63,10 @@ class DroppedLoader:
 
     @property
     def last(self) -> BatchInfo | None:
-        return next(reversed(self.explain().batches), None)
+        return self._history.last
 
     def explain(self) -> Explanation:
-        return Explanation(self._live.history if self._live else self._batches)
+        return self._history.explain()
 
 
 class _InstalledAttachment(Attachment):
@@ -93,7 +95,11 @@ class _InstalledAttachment(Attachment):
         # In another process there is no installation to ask for a seed.
         seed = self._guard.seed() if self._claim else self.options.seed
         options = dataclasses.replace(self.options, seed=seed)
-        return type(self), (self.loader(), options, self._evaluation, self._name)
+        return (
+            type(self),
+            (self.loader(), options, self._evaluation, self._name),
+            {"made_at": self.made_at},
+        )
 
     def for_loader(self, loader: Any) -> Attachment:
         return _InstalledAttachment(loader, self.options, self._evaluation, self._name)

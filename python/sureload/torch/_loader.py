@@ -5,8 +5,10 @@ from typing import Any, Literal, TypeVar
 
 import torch
 
+from sureload._explaining.explanation import Explanation
+from sureload._explaining.history import History
 from sureload._manifest import Manifest
-from sureload._reports import BatchInfo, Explanation, Stats
+from sureload._reports import BatchInfo, Stats
 from sureload._spec import Path, PolicyLike
 from sureload._stock_torch.self_test import require_fit
 from sureload.torch._epochs.options import GuardOptions
@@ -81,11 +83,16 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
 
     def __getstate__(self) -> dict[str, Any]:
         plain = {KEY: self._sureload.options, "collate_fn": self.collate_fn.function}
-        return vars(self) | plain | {"_iterator": None}
+        return vars(self) | plain | {"_iterator": None, "_made_at": self._sureload.made_at}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._attach(vars(self).pop(KEY))
+        self._sureload.made_at = vars(self).pop("_made_at", "")
+
+    @property
+    def _history(self) -> History:
+        return self._sureload._history
 
     @property
     def last(self) -> BatchInfo | None:
@@ -97,7 +104,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         return self._sureload.stats
 
     def explain(self) -> Explanation:
-        """The last few batches' samples, files and ranges: was a NaN loss the data's fault?"""
+        """Was a bad step the data's fault? It names the recent samples that stand out."""
         return self._sureload.explain()
 
     def replay(self, epoch: int, step: int, *, run: str | None = None) -> Any:

@@ -84,6 +84,20 @@ std::string ShellWord(const std::string& word) {
              : fmt::format("'{}'", fmt::join(Split(word, '\''), "'\\''"));
 }
 
+// Later ones mostly follow from the first. Of the ranks that met that one, each has its own batch.
+void AddDiagnosis(const RunSummary& run, Section& section) {
+  constexpr std::size_t kMostRanks = 8;
+  std::vector<LogEntry> records = run.diagnoses;
+  std::ranges::stable_sort(records, {}, &LogEntry::time);
+  std::set<std::int64_t> ranks;
+  for (const LogEntry& record : records) {
+    if (ranks.size() == kMostRanks || !ranks.insert(record.rank).second) continue;
+    section.lines.push_back(fmt::format("  A bad step on rank {}:", record.rank));
+    for (const std::string_view line : Split(record.message, '\n'))
+      section.lines.push_back(fmt::format("    {}", line));
+  }
+}
+
 void AddEnding(const RunSummary& run, Section& section) {
   const std::string& name = run.start.run;
   const std::vector<const LogEntry*> stops = run.Stops();
@@ -174,6 +188,8 @@ Section DescribeRuns(const Summary& summary) {
       if (run.events[event] > 0) line += fmt::format(", {} {}", run.events[event], Name(event));
     }
     section.lines.push_back(line);
+    if (const std::string loader = DescribeLoader(run.start); !loader.empty())
+      section.lines.push_back("  " + loader);
     if (const auto& reads = run.reads; reads && run.delivered > 0) {
       std::set<std::string> unopened;
       for (const std::string& kind : run.unopened) {
@@ -187,6 +203,7 @@ Section DescribeRuns(const Summary& summary) {
               : "",
           DescribeUnopened(unopened), DescribeUninspected(run.uninspected)));
     }
+    AddDiagnosis(run, section);
     AddEnding(run, section);
   }
   return section;

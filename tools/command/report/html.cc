@@ -36,7 +36,7 @@ Json Data(const Summary& summary, const std::string& title, const std::vector<Se
     const bool check = run.start.loader == "check";
     Histogram rejections = run.rejections;
     if (check) rejections.Add(run.start.samples - 1, 0);
-    data["runs"].push_back({{"name", PrintableLine(run.start.run)},
+    data["runs"].push_back({{"name", PrintableLine(DescribeRun(run.start))},
                             {"check", check},
                             {"samples", check ? run.start.samples : run.delivered},
                             {"events", run.events.counts},

@@ -129,6 +129,7 @@ std::size_t Summary::RunOf(const LogEntry& start) {
 }
 
 void Summary::AddFile(const LogEntry& entry, Event event, std::size_t run, bool shown) {
+  const std::string field = ShownField(entry.field, runs[run].start.field_names);
   const std::string key = entry.path.empty() ? fmt::format("{}\n{}\n{}", runs[run].start.dataset,
                                                            entry.name, entry.field)
                           : entry.id < 0 && entry.name.empty()
@@ -137,7 +138,7 @@ void Summary::AddFile(const LogEntry& entry, Event event, std::size_t run, bool 
   const auto [found, added] = files_.try_emplace(key);
   FileSummary& file = found->second;
   if (added)
-    file = {entry.path, entry.shard, entry.name, entry.field, entry.reason, entry.message, {}, run};
+    file = {entry.path, entry.shard, entry.name, field, entry.reason, entry.message, {}, run};
   if (shown) ++file.events[event];
   file.files = entry.files;
   file.recovered_since = event == Event::kRecovered;
@@ -154,7 +155,7 @@ void Summary::AddFile(const LogEntry& entry, Event event, std::size_t run, bool 
 void Summary::AddRejection(const LogEntry& entry, const LogEntry& start, std::size_t index) {
   RunSummary& run = runs[index];
   ++reasons[entry.reason];
-  if (!entry.field.empty()) ++fields[entry.field];
+  if (!entry.field.empty()) ++fields[ShownField(entry.field, start.field_names)];
   if (start.loader == "check") {
     run.rejections.Add(entry.id);
   } else if (const double step =
@@ -175,6 +176,11 @@ void Summary::Add(const LogEntry& entry, const LogEntry& start, bool shown) {
   sorted_.reset();
   const std::size_t index = RunOf(start);
   RunSummary& run = runs[index];
+  if (entry.event == "diagnosis") {
+    constexpr std::size_t kMostKept = 64;
+    if (shown && run.diagnoses.size() < kMostKept) run.diagnoses.push_back(entry);
+    return;
+  }
   NoteEnd(entry, start, run);
   run.last_epoch = std::max(run.last_epoch, entry.epoch);
   const std::pair place(entry.epoch, entry.position.value_or(0));
@@ -209,7 +215,8 @@ void Summary::Add(const LogEntry& entry, const LogEntry& start, bool shown) {
   if (entry.action == Name(Action::kFail) && entry.step) {
     run.stop = fmt::format("stopped by its policy in epoch {}, at step {} of rank {}: {}",
                            entry.epoch, *entry.step, entry.rank,
-                           Describe(entry.field, Where(entry.shard, entry.path), entry.message));
+                           Describe(ShownField(entry.field, start.field_names),
+                                    Where(entry.shard, entry.path), entry.message));
     run.stop_place = place;
   }
   if (!shown) return;

@@ -72,6 +72,8 @@ struct RunSummary {
   /// Where and why the policy stopped it, unless it went on from there.
   std::string stop;
   std::pair<std::int64_t, std::int64_t> stop_place;
+  /// The first few `diagnosis` records.
+  std::vector<LogEntry> diagnoses;
   /// For each epoch, the share of the ranks that finished it.
   std::map<std::int64_t, double> finished;
 

@@ -114,7 +114,9 @@ class Guard:
                 self.finish(progress)
 
     def remember(self, epoch: int, step: int, keys: list[Any], report: StepReport) -> None:
-        self.session.remember(functools.partial(report.describe, epoch, step, keys))
+        self.session.remember(
+            functools.partial(report.describe, epoch, step, keys), report.measures
+        )
 
     def cannot_resume(self, reason: str) -> None:
         if not self.resumes_roughly:

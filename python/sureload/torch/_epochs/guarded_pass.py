@@ -204,7 +204,16 @@ class GuardedPass(Iterator[Any]):
             if report.eventful:
                 guard.log.fail_if_order_is_fixed(ledger, report, self._parts, queue.order)
             position, ranks = first * info.world_size + info.rank, info.world_size
-            ledger.commit(step, end, position, ranks, report.slots, report.eventful, report.reads)
+            ledger.commit(
+                step,
+                end,
+                position,
+                ranks,
+                report.slots,
+                report.eventful,
+                report.reads,
+                report.fingerprint,
+            )
             guard.cursor.advance(progress, epoch, end, sampler_epoch)
         progress.non_finite.add(report)
         if report.bookmark is not None and progress.bookmarks is not None:

@@ -10,7 +10,7 @@ from sureload import _native
 from sureload._errors import SpecError
 from sureload._findings import logger
 from sureload._log import read_log
-from sureload._replay import order_as_logged, warn_of_changed_files
+from sureload._replay import order_as_logged, warn_of_changed_files, warn_of_no_fingerprint
 from sureload._stock_torch import generators
 from sureload.torch._epochs.guard import Guard
 from sureload.torch._fetching.keyed_fetcher import DEATHS_TO_BLAME
@@ -82,5 +82,17 @@ def replay(guard: Guard, epoch: int, step: int, run: str | None) -> Any:
         warn_of_changed_files(files, past)
     if not batch:
         raise SpecError(f"epoch {epoch}, step {step} has no batch: no sample is left in it")
+    with guard.session as ledger:
+        delivered = ledger.delivered_at(epoch, step, past)
+    if not delivered:
+        warn_of_no_fingerprint(past)
+    elif delivered != report.fingerprint:
+        logger.warning(
+            "the batch differs from the one that was delivered at epoch %d, step %d: the Dataset "
+            "or the collate_fn keeps a state or a generator of its own, which seed= does not "
+            "reach, or the code or a file has changed",
+            epoch,
+            step,
+        )
     guard.remember(epoch, step, list(request.keys) if report.keys is None else report.keys, report)
     return batch[0]

@@ -28,6 +28,8 @@ class BaseFetcher:
     """Makes the steps of one pass in one process. Each is a list of the batch, if there is one, and
     then its StepReport."""
 
+    _can_replay = False
+
     def __init__(
         self, options: FetchOptions, collation: Collation, activity: Activity | None
     ) -> None:
@@ -85,7 +87,10 @@ class BaseFetcher:
                 stack.enter_context(files.guarding_maps())
             if self._collate_watch:
                 stack.enter_context(self._collate_watch.step(self.report))
-            return self._step(request)
+            batch = self._step(request)
+            if batch and self.options.seeded and self._can_replay:
+                self.report.fingerprint = _native.fingerprint(leaves.TYPES, batch[0])
+            return batch
 
     def _step(self, request: StepRequest) -> list[Any]:
         """The batch in a list, or an empty one."""
@@ -122,7 +127,7 @@ class BaseFetcher:
     def is_plainly_good(self, loading: Loading, scan: _native.Scan) -> bool:
         """Whether the scan of a whole batch leaves no doubt."""
         checker = self.options.checker
-        if scan.lacks_sample or checker.looks_at_each:
+        if scan.lacks_sample or checker.looks_at_each or checker.may_not_fit(scan):
             return False
         for trial in loading.trials.values():
             if trial.failure or trial.seen.verdicts or trial.tried.findings:
@@ -147,7 +152,7 @@ class BaseFetcher:
     def deliver(self, trials: dict[int, Trial], scan: _native.Scan, first_sample: Any) -> None:
         """Reports on a batch. `trials` go by their place in it, and may leave out plain ones."""
         report = self.report
-        report.extents, report.uninspected = scan.extents(), scan.uninspected()
+        report.measures, report.uninspected = scan.measures(), scan.uninspected()
         for place, trial in trials.items():
             tried = trial.tried
             self.loader.accept(trial)

@@ -28,6 +28,8 @@ _MOST_READY_MADE = 5
 
 
 class KeyedFetcher(BaseFetcher):
+    _can_replay = True
+
     def __init__(
         self,
         dataset: Any,

@@ -54,7 +54,7 @@ class MapFetcher(KeyedFetcher):
             intact = self.collation.stacked and not whole
             refusal = Failure.of(error).fault
         else:
-            self._any_loaded = True
+            self._any_loaded, self.report.files_are_pooled = True, whole and len(keys) > 1
             self.deliver_plainly(loading, scan, first)
             return [batch]
         return StepFiller(self, keys, loading if intact else None, refusal).run()

@@ -6,8 +6,9 @@ import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from sureload._explaining.measures import NO_MEASURES, Measures
 from sureload._findings import NO_READS, Finding, Reads, Try
-from sureload._reports import BatchInfo, Extent
+from sureload._reports import BatchInfo
 from sureload.torch._fetching.bookmark import Bookmark
 from sureload.torch._judging.usual_forms import UsualForms
 
@@ -68,7 +69,10 @@ class StepReport:
     files: dict[int, list[str]] = dataclasses.field(default_factory=dict)
     """These two and `replaced` go by the place in the batch."""
     reads: Reads = NO_READS
-    extents: dict[str, Extent] = dataclasses.field(default_factory=dict)
+    files_are_pooled: bool = False
+    measures: Measures = NO_MEASURES
+    fingerprint: int = 0
+    """Of the collated batch, if the step can be replayed."""
     uninspected: list[str] = dataclasses.field(default_factory=list)
     usual_forms: UsualForms | None = None
     """If a vote was held."""
@@ -90,10 +94,11 @@ class StepReport:
             keys,
             [place in self.replaced for place in range(len(keys))],
             [self.padding] * len(keys),
-            self.extents,
+            self.measures,
             lambda place: self.names.get(place) or name_of(keys[place]),
             lambda place: self.files.get(place, []),
             self.uninspected,
+            self.files_are_pooled,
         )
 
 

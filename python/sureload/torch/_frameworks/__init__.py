@@ -1,7 +1,7 @@
 """Puts the guard on loaders of any class, and keeps it on, and in step, under the frameworks that
 rebuild and drive them.
 
-May import: _image_folder, _epochs, _sampling, _fetching, _stock_torch.
+May import: _image_folder, _epochs, _sampling, _fetching, _judging, _explaining, _stock_torch.
 """
 
 # Importing these offers their patches.

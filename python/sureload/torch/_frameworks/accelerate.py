@@ -54,7 +54,7 @@ def _adjust_state(stock: Callable[..., None], adapter: Any) -> None:
 @_patches.wrapping("DataLoaderShard._update_state_dict")
 def _before_reading_ahead(stock: Callable[..., None], adapter: Any) -> None:
     if (attachment := attachment_on(adapter)) is not None:
-        attachment.in_the_loop = attachment.runner.session.last
+        attachment.note_reading_ahead()
     stock(adapter)
 
 
@@ -71,10 +71,8 @@ def _fetch_for_all_ranks(stock: Callable[..., Any], adapter: Any, batches: Any) 
     """Accelerate would keep the state from before the last of the ranks' batches."""
     if (attachment := attachment_on(adapter)) is None:
         return stock(adapter, batches)
-    attachment.in_the_loop, state = (
-        attachment.runner.session.last,
-        adapter.base_dataloader.state_dict(),
-    )
+    attachment.note_reading_ahead()
+    state = adapter.base_dataloader.state_dict()
     fetched = stock(adapter, batches)
     _share_state(adapter, state)
     return fetched

@@ -7,13 +7,17 @@ from typing import Any
 
 from sureload import _patches
 from sureload._errors import Error, SpecError
+from sureload._explaining.explanation import Explanation
+from sureload._explaining.history import History
+from sureload._explaining.label import Label, where_made
 from sureload._findings import logger
-from sureload._reports import BatchInfo, Explanation, Stats
+from sureload._reports import BatchInfo, Stats
 from sureload.torch._epochs.guarded_pass import GuardedPass
 from sureload.torch._epochs.options import GuardOptions
 from sureload.torch._epochs.runner import PythonRunner
 from sureload.torch._image_folder.obstacles import Obstacle
 from sureload.torch._image_folder.runner import NativeRunner
+from sureload.torch._judging.tuple_names import tuple_names
 from sureload.torch._sampling.loader_parts import LoaderParts, parts_of
 
 Runner = PythonRunner | NativeRunner
@@ -46,8 +50,7 @@ class Attachment:
         _patches.enable()  # It may have been unpickled in a new process.
         self.loader: Callable[[], Any] = weakref.ref(loader)
         self.options = options
-        self.in_the_loop: BatchInfo | None = None
-        """The caller's batch, while a framework reads ahead of it."""
+        self.made_at, self.role = where_made(), ""
         self.is_read_ahead = False
         """The framework asks for each batch while the one before it is still to be trained on."""
         self._state_in_the_loop: dict[str, Any] | None = None
@@ -59,7 +62,7 @@ class Attachment:
         """The loader whose first batches ours skips, and whose runner it shares."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.loader(), self.options)
+        return type(self), (self.loader(), self.options), {"made_at": self.made_at}
 
     def for_loader(self, loader: Any) -> "Attachment":
         """A new one like this."""
@@ -71,13 +74,14 @@ class Attachment:
 
     def follow(self, original: "Attachment", skips: bool) -> None:
         """Hears that a framework has made our loader of the original's."""
-        original._successor = self
+        original._successor, self.made_at = self, original.made_at
         if isinstance(original._runner, NativeRunner):
             self._native_seed = original._runner.seed
         self._whole = original.loader() if skips else None
 
     def note_lightning(self, trains: bool) -> None:
         """Hears that Lightning's `fit` uses the loader, for training or else for validation."""
+        self.role = "training" if trains else self.role or "validation"
         if isinstance(guard := self.runner, PythonRunner):
             guard.resumes_roughly |= trains and guard.parts.streams
 
@@ -131,25 +135,40 @@ class Attachment:
         return later if later and later._has_run else self
 
     def new_pass(self) -> Iterator[Any]:
-        self._successor = self.in_the_loop = self._state_in_the_loop = None
+        self._successor = self._state_in_the_loop = None
         self.runner.parts = self.parts()
         try:
-            return self.runner.new_pass()
+            batches = self.runner.new_pass()
         except Obstacle as obstacle:
             self._whole, self._runner = None, self._in_python(obstacle)
-            return self._runner.new_pass()
+            batches = self._runner.new_pass()
+        runner, history = self.runner, self.runner.session.history
+        names = tuple_names(runner.parts.dataset) if isinstance(runner, PythonRunner) else ()
+        history.label = Label(self.made_at, self.role or history.label.role, names)
+        history.in_the_loop = None
+        return batches
 
     def read_ahead(self, batches: Iterator[Any]) -> Any:
         """`last` and the state stay at the batch before, unless that was the epoch's last."""
-        before = self.runner.session.last, self.runner.save()
-        self.in_the_loop = self._state_in_the_loop = None
+        history = self.runner.session.history
+        before = history.newest, self.runner.save()
+        history.in_the_loop = self._state_in_the_loop = None
         batch = next(batches)
-        self.in_the_loop, self._state_in_the_loop = before
+        history.in_the_loop, self._state_in_the_loop = before
         return batch
+
+    def note_reading_ahead(self) -> None:
+        """Hears that the newest batch goes to the caller, though the framework takes more first."""
+        history = self.runner.session.history
+        history.in_the_loop = history.newest
+
+    @property
+    def _history(self) -> History:
+        return self.reporting.runner.session.history
 
     @property
     def last(self) -> BatchInfo | None:
-        return self.reporting.in_the_loop or self.reporting.runner.session.last
+        return self._history.last
 
     @property
     def stats(self) -> Stats:
@@ -159,10 +178,10 @@ class Attachment:
         self.reporting.runner.close()
 
     def explain(self) -> Explanation:
-        return Explanation(self.reporting.runner.session.history)
+        return self._history.explain()
 
     def replay(self, epoch: int, step: int, *, run: str | None = None) -> Any:
-        self.reporting.in_the_loop = None
+        self._history.in_the_loop = None
         return self.reporting.runner.replay(epoch, step, run)
 
     def set_epoch(self, epoch: int) -> None:

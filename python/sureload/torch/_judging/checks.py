@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from sureload import _native
 from sureload._errors import BadSample, SpecError
+from sureload._explaining.measures import largest_float
 from sureload._findings import Finding
 from sureload._spec import to_json
 from sureload.torch._judging import leaves
@@ -14,7 +15,18 @@ Checks = Literal["auto"] | Mapping[Any, Mapping[str, Any]] | Callable[[Any], obj
 Ruling = tuple[Finding, Any]
 """A fault with what the policy said to it, and the leaf that had it."""
 
-_DEFAULT_RULE = 0
+_NO_RULE, _DEFAULT_RULE = -1, 0
+_EVERY_FIELD = "*"
+_ONLY_FOR = {"finite": "f", "fits": "f", "values": "i"}
+"""The keys that, under "*", are for just floats or just whole numbers."""
+_FLOAT16_LARGEST = 65504
+
+
+def _rule_json(rule: Mapping[str, Any]) -> str:
+    """None takes a key of "*" back for one field."""
+    if not isinstance(rule, Mapping):
+        return to_json(rule)
+    return to_json({key: value for key, value in rule.items() if value is not None})
 
 
 class Checker:
@@ -31,12 +43,19 @@ class Checker:
         self._finite: dict[str, object] = {}
         self.looks_at_each = callable(checks)
         """Whether there is more to check than a scan of the whole batch shows."""
-        for key, rule in checks.items() if isinstance(checks, Mapping) else ():
-            name = field_name(key if isinstance(key, tuple) else (key,))
-            self._rules[name] = self._schema.add(name, to_json(rule))
-            self.looks_at_each |= bool(rule.keys() - {"finite"})
-            if "finite" in rule:
+        self._given = {
+            field_name(key if isinstance(key, tuple) else (key,)): rule
+            for key, rule in (checks.items() if isinstance(checks, Mapping) else ())
+        }
+        for name, rule in self._given.items():
+            self._rules[name] = self._schema.add(name, _rule_json(rule))
+            by_scan = {"finite", "fits"} if name == _EVERY_FIELD else {"finite"}
+            self.looks_at_each |= any(rule[key] is not None for key in rule.keys() - by_scan)
+            if rule.get("finite") is not None:
                 self._finite[name] = rule["finite"]
+        self._rules.pop(_EVERY_FIELD, None)
+        self._for_all = self._given.get(_EVERY_FIELD, {})
+        self._joined: dict[tuple[str, str], int] = {}
         self._parents = {name.rpartition(".")[0] for name in self._rules if name != "sample"}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -47,7 +66,25 @@ class Checker:
         return self._rules.keys()
 
     def _finite_rule(self, field: str) -> object:
-        return self._finite.get(field, self._finite.get(f"{field}.*"))
+        names = (field, f"{field}.*", _EVERY_FIELD)
+        return next((self._finite[name] for name in names if name in self._finite), None)
+
+    def may_not_fit(self, scan: _native.Scan) -> bool:
+        """For `fits` under "*", which the scan of a sound batch settles for all its fields."""
+        return "fits" in self._for_all and largest_float(scan.measures()) > _FLOAT16_LARGEST
+
+    def _rule_for(self, keys: Keys, leaf: Any) -> int:
+        """The field's own rule, on top of as much of "*" as can apply to it."""
+        name = next((n for n in (field_name(keys), any_item(keys)) if n in self._rules), "")
+        if not self._for_all or (array := leaves.as_array(leaf)) is None:
+            excused = not name and self._finite.get(_EVERY_FIELD) is False
+            return _NO_RULE if excused else self._rules.get(name, _DEFAULT_RULE)
+        kind = "i" if array.dtype.kind in "biu" else "f"
+        if (name, kind) not in self._joined:
+            rule = {k: v for k, v in self._for_all.items() if _ONLY_FOR.get(k, kind) == kind}
+            text = _rule_json(rule | dict(self._given.get(name, {})))
+            self._joined[name, kind] = self._schema.add(name or _EVERY_FIELD, text)
+        return self._joined[name, kind]
 
     def unexcused(self, non_finite: list[str]) -> list[str]:
         """Those of a scan's fields in which NaN and Inf are faults, or may be."""
@@ -85,8 +122,8 @@ class Checker:
         rulings: list[Ruling] = []
         sizes = _native.AxisSizes()
         for keys, leaf, group in self._walk(sample) if self.enabled else ():
-            rule = self._rules.get(field_name(keys), self._rules.get(any_item(keys), _DEFAULT_RULE))
-            if rule == _DEFAULT_RULE and group not in non_finite:
+            rule = self._rule_for(keys, leaf)
+            if rule == _NO_RULE or (rule == _DEFAULT_RULE and group not in non_finite):
                 continue
             findings, mended = self._check_leaf(sample, keys, leaf, rule, policy, sizes)
             rulings += [(finding, leaf) for finding in findings]

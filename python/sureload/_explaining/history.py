@@ -1,0 +1,92 @@
+"""A loader's last batches. They hold no data, and may outlive the loader."""
+
+import collections
+import itertools
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sureload import _native
+from sureload._errors import Error
+from sureload._explaining.explanation import Explanation
+from sureload._explaining.label import Label
+from sureload._explaining.measures import Measures
+from sureload._findings import logger
+from sureload._reports import BatchInfo
+
+_DESCRIBED_BATCHES = 4
+_MEASURED_BATCHES = 256
+_MEASURED_BYTES = 1 << 20
+
+_turns = itertools.count(1)
+
+
+class History:
+    def __init__(self) -> None:
+        self.label = Label()
+        self.in_the_loop: BatchInfo | None = None
+        """The caller's batch, while a framework reads ahead of it."""
+        self.log_path = ""
+        self.turns = (0, 0)
+        """When it delivered its last two batches, counted over all loaders of the process."""
+        self._described = collections.deque[Callable[[], BatchInfo]]((), _DESCRIBED_BATCHES)
+        self._measured = collections.deque[Measures]()
+        """These reach further back, to tell what is usual."""
+        self._bytes = 0
+
+    def remember(self, describe: Callable[[], BatchInfo], measures: Measures) -> None:
+        """Takes a delivered batch. Few are ever asked about, so it is described only then."""
+        self._described.append(describe)
+        self.turns = self.turns[1], next(_turns)
+        measured = self._measured
+        measured.append(measures)
+        self._bytes += len(measures[2])
+        while (self._bytes > _MEASURED_BYTES or len(measured) > _MEASURED_BATCHES) and len(
+            measured
+        ) > len(self._described):
+            self._bytes -= len(measured.popleft()[2])
+
+    def remember_at_least(self, batches: int) -> None:
+        most = max(batches, self._described.maxlen or 0)
+        self._described = collections.deque(self._described, most)
+
+    @property
+    def batches(self) -> list[BatchInfo]:
+        return [describe() for describe in list(self._described)]
+
+    @property
+    def newest(self) -> BatchInfo | None:
+        return self._described[-1]() if self._described else None
+
+    @property
+    def last(self) -> BatchInfo | None:
+        """The batch that the caller has."""
+        return self.in_the_loop or self.newest
+
+    def explain(self, focus: BatchInfo | None = None) -> Explanation:
+        """Of the batches up to `focus`, by default the caller's. Later ones have done no harm."""
+        batches, focus = self.batches, focus or self.last
+        earlier = list(self._measured)[: -len(batches)]
+        if focus is not None:
+            own = [i for i, batch in enumerate(batches) if batch._measures is focus._measures]
+            batches = batches[: own[-1] + 1] if own else [focus]
+        return Explanation(batches, earlier, self.label)
+
+    def log(self, event: str, keys: Mapping[str, Any]) -> None:
+        """Adds a record to the loader's log, if it has one. A failure is only warned of, as the
+        caller has worse news."""
+        if self.log_path and (last := self.last) is not None:
+            # A name that is not UTF-8 has surrogates, which JSON cannot hold.
+            text = json.dumps(keys, ensure_ascii=False).encode(errors="replace").decode()
+            try:
+                _native.append_record(self.log_path, event, last.epoch, text)
+            except Error as error:
+                logger.warning("the %s is not in the log: %s", event, error)
+
+
+def of_loader(loader: Any) -> History | None:
+    """For a loader of either kind, however a framework has wrapped it."""
+    explain = getattr(loader, "explain", None)
+    owner = getattr(explain, "__self__", None)
+    history = getattr(owner, "_history", None)
+    return history if isinstance(history, History) else None

@@ -1,0 +1,137 @@
+"""Asks a failed step three questions: where does it fail, for which samples, and in float32 too?"""
+
+import threading
+from typing import Any
+
+import torch
+
+from sureload._errors import SpecError
+from sureload._explaining.history import History, of_loader
+from sureload._reports import BatchInfo
+from sureload.torch._diagnosis import tree
+from sureload.torch._diagnosis.alone import NeedsOtherRanks
+from sureload.torch._diagnosis.finiteness import holds_nan
+from sureload.torch._diagnosis.naming import find_source
+from sureload.torch._diagnosis.origins import Origins
+from sureload.torch._diagnosis.report import Diagnosis, Evidence, error_words
+from sureload.torch._diagnosis.rerun import Ending, Outcome, Rerun, Step
+from sureload.torch._diagnosis.search import Culprits, Places, find_culprits
+from sureload.torch._diagnosis.splitting import Splitter, splitters
+
+Delivery = tuple[History, BatchInfo | None]
+"""A loader, and its batch if it is known which that was."""
+
+running = threading.Lock()
+"""Held while a step is being run again."""
+
+
+class _CannotSplit(Exception):
+    pass
+
+
+class _Parts:
+    """Tries parts of the batch for the failure that the whole has."""
+
+    def __init__(self, rerun: Rerun, splitter: Splitter, whole: Outcome) -> None:
+        self._rerun, self._splitter, self._whole = rerun, splitter, whole
+        self._keeps_size = bool(splitter.left_whole)
+
+    def fails(self, places: Places) -> bool:
+        """Some steps need the full size, and batch norm more than one sample. After an error that
+        the whole batch does not have, the other places are therefore filled with copies."""
+        taken = places
+        if self._keeps_size:
+            size, own = self._splitter.size, set(places)
+            taken = [p if p in own else places[p % len(places)] for p in range(size)]
+        backward = self._whole.ending is not Ending.BAD_LOSS
+        outcome = self._rerun.run(self._splitter.take(taken), backward=backward)
+        if outcome.error is None or outcome.path == self._whole.path:
+            return outcome.ending is self._whole.ending
+        if self._keeps_size:
+            raise _CannotSplit(f"a part of the batch raises {error_words(outcome.error)}")
+        self._keeps_size = True
+        return self.fails(places)
+
+
+def _choose(ways: list[Splitter], rerun: Rerun, whole: Outcome) -> Splitter:
+    """Eight photos in a list could be eight fields of three samples, but the step refuses that."""
+    for splitter in ways if len(ways) > 1 else ():
+        half = splitter.take(list(range((splitter.size + 1) // 2)))
+        if rerun.run(half, backward=False).path in ((), whole.path):
+            return splitter
+    return ways[0]
+
+
+def _find_samples(rerun: Rerun, splitter: Splitter, evidence: Evidence) -> None:
+    origin = evidence.outcome.origin
+    if not splitter.can_split:
+        evidence.unsplit = "none could be told apart in the batch"
+    elif splitter.size == 1:
+        evidence.culprits = Culprits([] if origin and origin.is_weight else [0])
+    else:
+        try:
+            fails = _Parts(rerun, splitter, evidence.outcome).fails
+            evidence.culprits = find_culprits(fails, splitter.size)
+        except _CannotSplit as reason:
+            evidence.unsplit = str(reason)
+
+
+def _gather(
+    rerun: Rerun, batch: Any, model: torch.nn.Module | None, deliveries: list[Delivery]
+) -> Evidence:
+    known = [
+        each for history, own in deliveries for each in (own or history.last, *history.batches)
+    ]
+    origins = Origins(model, copy := tree.copied(batch))
+    evidence = Evidence(rerun.run(copy, origins), has_model=model is not None)
+    if evidence.outcome.ending is Ending.PASSED:
+        return evidence
+    ways = splitters(batch, [len(each.ids) for each in known if each])
+    splitter = _choose(ways, rerun, evidence.outcome)
+    evidence.size, evidence.left_whole = splitter.size, splitter.left_whole
+    evidence.half = origins.half
+    if evidence.half is not None:
+        evidence.in_float32 = rerun.run(tree.copied(batch), float32=True)
+    _find_samples(rerun, splitter, evidence)
+    evidence.sources = [find_source(*each, splitter.size, splitter.stacked) for each in deliveries]
+    buffers = model.named_buffers() if model is not None else ()
+    evidence.nan_buffers = [name for name, buffer in buffers if holds_nan(buffer)]
+    evidence.runs = rerun.count
+    return evidence
+
+
+def diagnose_delivered(
+    step: Step, batch: Any, model: torch.nn.Module | None, deliveries: list[Delivery]
+) -> Diagnosis:
+    if not running.acquire(blocking=False):
+        # The step itself calls `diagnose`.
+        return Diagnosis(Evidence(obstacle="it is being run by diagnose already"))
+    try:
+        return Diagnosis(_gather(Rerun(step, model), batch, model, deliveries))
+    except NeedsOtherRanks as reason:
+        return Diagnosis(Evidence(obstacle=f"{reason}, which needs the other ranks"))
+    finally:
+        running.release()
+
+
+def diagnose(
+    step: Step, batch: Any, model: torch.nn.Module | None = None, loader: Any = None
+) -> Diagnosis:
+    """Finds out why a training step raised, or gave a loss or a gradient that is not finite.
+
+    It calls `step(batch)`, which returns the loss, several times: on all of the batch, on parts of
+    it, and in float32. With `model`, the result names the module, and with `loader`, which must be
+    one of sureload's, the samples' files. Weights, buffers, gradients and generators are left as
+    they were, and no collective is called. docs/nan.md has examples.
+    """
+    if not callable(step):
+        raise SpecError(f"step must be a function of a batch, not a {type(step).__name__}")
+    if model is not None and not isinstance(model, torch.nn.Module):
+        raise SpecError(f"model must be a torch.nn.Module, not a {type(model).__name__}")
+    history = None if loader is None else of_loader(loader)
+    if loader is not None and history is None:
+        raise SpecError(
+            f"this {type(loader).__name__} is not guarded, so it cannot name samples; leave "
+            "`loader` out, or make it a sureload.torch.DataLoader"
+        )
+    return diagnose_delivered(step, batch, model, [(history, None)] if history else [])

@@ -1,0 +1,196 @@
+"""Follows each NaN and Inf of a step from the operation that made it.
+
+The first value that is not finite is often no fault, like the -Inf of an attention mask or a NaN
+that `where` drops. So each tensor carries the origin of its bad values, and only the origin that
+reaches the loss or a gradient is reported.
+"""
+
+import bisect
+import dataclasses
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import torch
+
+from sureload._explaining.label import callers, line_of
+from sureload._stock_torch import operations
+from sureload._stock_torch.operations import Operation, memory_of, tensors_in
+from sureload.torch._diagnosis import tree
+from sureload.torch._diagnosis.finiteness import floats_of, holds_nan, is_finite
+from sureload.torch._diagnosis.float32 import HALVES
+
+
+class Site(NamedTuple):
+    """Where an operation of the forward pass ran."""
+
+    operation: str = ""
+    line: str = ""
+    module: str | None = None
+    """The name of the innermost running module of the model."""
+    kind: str = ""
+    """The class of that module or, outside the model, of any that was running."""
+
+
+@dataclasses.dataclass(eq=False)
+class Origin:
+    number: int
+    site: Site
+    value: str
+    """NaN, Inf or -Inf."""
+    dtype: torch.dtype
+    in_backward: bool = False
+    held_by: str = ""
+    """If the step did not make it, the tensor that it came in, as in "the weight fc.bias"."""
+    is_weight: bool = False
+    is_mask: bool = False
+    """An Inf that was put there on purpose."""
+    inputs: str = ""
+    """What was odd about those of the operation, if anything."""
+    first_module: str | None = None
+    """The first whose output or gradient held it."""
+
+
+def _value_in(tensor: torch.Tensor) -> str:
+    values = floats_of(tensor)
+    assert values is not None
+    if holds_nan(values):
+        return "NaN"
+    return "Inf" if values.is_complex() or values.isposinf().any() else "-Inf"
+
+
+def _about_inputs(operation: Operation) -> str:
+    """For an operation that has made a bad value of finite ones."""
+    if any(not tensor.is_nested and not tensor.numel() for tensor in operation.read):
+        return "an empty tensor"
+    found = [v for v in map(floats_of, operation.read) if v is not None and not v.is_complex()]
+    ends = [(f"{float(v.min()):.4g}", f"{float(v.max()):.4g}") for v in found[:3]]
+    ranges = [" to ".join(dict.fromkeys(each)) for each in ends]
+    return f"values of {'; '.join(ranges)}" if ranges else ""
+
+
+class Origins:
+    """Watches one run of a step."""
+
+    def __init__(self, model: torch.nn.Module | None, batch: Any) -> None:
+        self._names = (
+            {id(module): name for name, module in model.named_modules()}
+            if model is not None
+            else {}
+        )
+        self._running: list[torch.nn.Module] = []
+        self._sites: dict[int, Site] = {}
+        """By the number of the autograd node, in rising order."""
+        self._origins: dict[tuple[torch.device, int], Origin] = {}
+        self._holders: dict[tuple[torch.device, int], str] = {}
+        self._count = 0
+        self._in_backward: Site | None = None
+        self.newest: Origin | None = None
+        self.half: torch.dtype | None = None
+        """The half precision that the step used, if any."""
+        self._name_tensors(tree.named_leaves(batch), "the batch's field")
+        if model is not None:
+            self._name_tensors(model.named_buffers(), "the buffer")
+            self._name_tensors(model.named_parameters(), "the weight")
+
+    def _name_tensors(self, named: Iterable[tuple[str, Any]], kind: str) -> None:
+        for name, tensor in named:
+            if isinstance(tensor, torch.Tensor) and not torch.nn.parameter.is_lazy(tensor):
+                self._holders[memory_of(tensor)] = f"{kind} {name}"
+
+    def enter(self, module: torch.nn.Module) -> None:
+        self._running.append(module)
+
+    def leave(self, module: torch.nn.Module, output: Any) -> None:
+        # Those within it may have raised an error that it caught.
+        while self._running and self._running.pop() is not module:
+            pass
+        if (name := self._names.get(id(module))) is not None and self._origins:
+            for _, tensor in tree.named_leaves(output):
+                origin = self._origins.get(memory_of(tensor)) if torch.is_tensor(tensor) else None
+                if origin and origin.first_module is None and not is_finite(tensor):
+                    origin.first_module = name
+
+    def site(self, operation: str = "", line: str = "") -> Site:
+        """Where the step is now, or was when it raised."""
+        if self._in_backward is not None:
+            return self._in_backward
+        named = [module for module in self._running if id(module) in self._names]
+        module = next(reversed(named or self._running), None)
+        kind = "" if module is None else type(module).__name__
+        return Site(operation, line, self._names.get(id(module)), kind)
+
+    def _site_of(self, operation: Operation) -> Site:
+        if (node := operations.running_node()) is None:
+            self._in_backward = None
+            frames = callers(1)
+            site = self.site(operation.name, line_of(*frames[0]) if frames else "")
+            self._sites.setdefault(operations.newest_node(), site)
+            return site
+        if node not in self._sites:
+            # Writing to a view makes nodes after the operation has run.
+            nodes = list(self._sites)
+            self._in_backward = self._sites[nodes[max(bisect.bisect(nodes, node) - 1, 0)]]
+        else:
+            self._in_backward = self._sites[node]
+        return self._in_backward
+
+    def _new(self, site: Site, tensor: torch.Tensor, **more: Any) -> Origin:
+        self._count += 1
+        in_backward = self._in_backward is not None
+        self.newest = Origin(
+            self._count, site, _value_in(tensor), tensor.dtype, in_backward, **more
+        )
+        return self.newest
+
+    def _carried_by(self, tensors: list[torch.Tensor], site: Site) -> list[Origin]:
+        found = []
+        for tensor in (each for each in tensors if not is_finite(each)):
+            if (memory := memory_of(tensor)) not in self._origins:
+                holder = self._holders.get(memory, "")
+                is_weight = isinstance(tensor, torch.nn.Parameter) or "the weight" in holder
+                holder = holder or ("a weight" if is_weight else "a tensor from outside the step")
+                origin = self._new(site, tensor, held_by=holder, is_weight=is_weight)
+                origin.is_mask = origin.value == "-Inf" and not is_weight
+                self._origins[memory] = origin
+            found.append(self._origins[memory])
+        return found
+
+    def observe(self, operation: Operation, run: Callable[[], Any]) -> Any:
+        site = self._site_of(operation)
+        if operation.is_view:
+            return run()
+        # What is changed in place cannot be looked at afterwards.
+        before = self._look_at(operation, site) if operation.written else None
+        result = run()
+        given = {memory_of(tensor) for tensor in tensors_in(operation.arguments)}
+        for tensor in tensors_in(result if isinstance(result, tuple) else [result]):
+            self.half = tensor.dtype if tensor.dtype in HALVES else self.half
+            if (memory := memory_of(tensor)) not in given:
+                self._origins.pop(memory, None)
+                self._holders.pop(memory, None)
+            if "empty" in operation.name or is_finite(tensor):
+                continue
+            carried, inputs = before = before or self._look_at(operation, site)
+            origin = self._origins[memory] = self._choose(operation, site, tensor, carried, inputs)
+            if self._in_backward is not None and origin.first_module is None:
+                origin.first_module = site.module
+        return result
+
+    def _look_at(self, operation: Operation, site: Site) -> tuple[list[Origin], str]:
+        carried = self._carried_by(operation.read, site)
+        return carried, "values that were masked with Inf" if carried else _about_inputs(operation)
+
+    def _choose(
+        self, operation: Operation, site: Site, made: Any, carried: list[Origin], inputs: str
+    ) -> Origin:
+        faults = [origin for origin in carried if not origin.is_mask]
+        if faults or (carried and not holds_nan(made)):
+            return min(faults or carried, key=lambda origin: origin.number)
+        asked = any(isinstance(each, float) and math.isinf(each) for each in operation.arguments)
+        return self._new(site, made, inputs=inputs, is_mask=asked and not holds_nan(made))
+
+    def of(self, tensors: list[torch.Tensor]) -> Origin | None:
+        """The earliest origin of their bad values."""
+        carried = self._carried_by(tensors, Site())
+        return min(carried, key=lambda origin: origin.number, default=None)

@@ -1,0 +1,199 @@
+"""What `diagnose` returns."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import torch
+
+from sureload._explaining.wording import counted, listed, printable, sample_line
+from sureload.torch._diagnosis.naming import Source
+from sureload.torch._diagnosis.origins import Origin, Site
+from sureload.torch._diagnosis.rerun import Ending, Outcome
+from sureload.torch._diagnosis.search import Culprits
+
+_LONGEST_ERROR = 200
+
+
+@dataclasses.dataclass
+class Evidence:
+    """All that the runs of the step have shown."""
+
+    outcome: Outcome = dataclasses.field(default_factory=lambda: Outcome(Ending.PASSED))
+    obstacle: str = ""
+    """Why the step could not be run."""
+    size: int = 0
+    culprits: Culprits = dataclasses.field(default_factory=Culprits)
+    unsplit: str = ""
+    """Why no parts of the batch could be tried."""
+    left_whole: list[str] = dataclasses.field(default_factory=list)
+    half: torch.dtype | None = None
+    in_float32: Outcome | None = None
+    sources: list[Source | None] = dataclasses.field(default_factory=list)
+    """For each loader."""
+    nan_buffers: list[str] = dataclasses.field(default_factory=list)
+    has_model: bool = False
+    runs: int = 0
+
+
+def error_words(error: BaseException | None) -> str:
+    text = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {text[:_LONGEST_ERROR]}{'...' * (len(text) > _LONGEST_ERROR)}"
+
+
+def _dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _module_words(name: str) -> str:
+    return f"the module {name}" if name else "the model's own forward"
+
+
+def _places(places: list[int]) -> str:
+    return f"place{'s' * (len(places) > 1)} {', '.join(map(str, places))}"
+
+
+class Diagnosis:
+    """Why a step failed. Print it: the verdict comes first."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        outcome, in_float32 = evidence.outcome, evidence.in_float32
+        self.reproduced: bool = outcome.ending is not Ending.PASSED
+        """The step raised, or its loss or a gradient was not finite."""
+        self.samples: list[int] = evidence.culprits.samples
+        """The places in the batch of the fewest samples that cause it. Empty if any batch would, or
+        if the report says that they could not be found."""
+        self.module: str | None = outcome.module
+        """The name in `model` of the first module whose output or gradient is not finite, or of the
+        one that raised. "" is the model itself."""
+        self.precision: bool = in_float32 is not None and in_float32.ending is Ending.PASSED
+        """Whether the step passes in float32, with autocast off."""
+        self.error: Exception | None = outcome.error
+        """What the step raised."""
+
+    @property
+    def _failure(self) -> str:
+        outcome = self._evidence.outcome
+        if outcome.ending is Ending.RAISED:
+            return f"the step raises {type(outcome.error).__name__}"
+        return f"{'the loss' if outcome.ending is Ending.BAD_LOSS else 'a gradient'} is not finite"
+
+    @property
+    def verdict(self) -> str:
+        evidence, origin = self._evidence, self._evidence.outcome.origin
+        if evidence.obstacle:
+            return f"the step was not run again, as {evidence.obstacle}"
+        if not self.reproduced:
+            return "the step passed this time, with a finite loss and finite gradients"
+        if origin and origin.is_weight:
+            return f"{self._failure}, as {origin.held_by} holds {origin.value} already"
+        half = f" in {_dtype_name(evidence.half)}" if self.precision and evidence.half else ""
+        if len(self.samples) > 1:
+            return f"{self._failure}{half} with the samples at {_places(self.samples)} together"
+        if self.samples and evidence.size > 1:
+            return f"{self._failure}{half} because of the sample at {_places(self.samples)}"
+        if evidence.culprits.all_fail:
+            return f"{self._failure}{half} with every part of the batch that was tried"
+        return f"{self._failure}{half}"
+
+    def _sample_lines(self, place: int) -> Iterator[str]:
+        for source in self._evidence.sources:
+            if source is None or (own := source.places[place]) is None:
+                yield f"  place {place}: it cannot be told which of the loader's samples this is"
+                continue
+            batch = source.batch
+            when = f"epoch {batch.epoch}, step {batch.step}"
+            yield f"  {when}, place {place}: {sample_line(batch, own)}"
+            explanation = source.history.explain(batch)
+            last = explanation.batches[-1]
+            leads = [lead for lead in explanation.leads if lead.batch is last and lead.place == own]
+            yield from (f"    {lead.message}" for lead in leads[:2])
+
+    def _about_samples(self) -> Iterator[str]:
+        evidence, culprits = self._evidence, self._evidence.culprits
+        for place in self.samples:
+            yield from self._sample_lines(place)
+        if culprits.further:
+            yield f"Without that, it still fails for the {_places(sorted(culprits.further))}."
+            for place in sorted(culprits.further):
+                yield from self._sample_lines(place)
+        doubted = [each for each in evidence.sources if each and not each.evidence]
+        if self.samples and doubted and evidence.size > 1:
+            yield "  These names hold if this is the loader's last batch, in the loader's order."
+        if evidence.unsplit:
+            yield f"No sample was singled out, as {evidence.unsplit}."
+        elif evidence.size == 1:
+            yield "The batch has one sample, so this cannot tell whether others would fail too."
+        elif self.samples:
+            rest = evidence.size - len(self.samples) - len(culprits.further)
+            ending = "pass" if culprits.rest_passes else "hold more that fail"
+            yield from [f"The other {rest} of the {evidence.size} samples {ending}."] * (rest > 0)
+        elif culprits.all_fail:
+            yield "No one sample is the cause: look at the model, or at what all samples share."
+        else:
+            yield "No few samples are the cause: only many together fail, as when a sum overflows."
+        if evidence.left_whole and not evidence.unsplit and not culprits.rest_passes:
+            names = listed(evidence.left_whole, 50)
+            yield f"The cause may be in the field {names}, which could not be parted into samples."
+
+    def _at(self, site: Site) -> str:
+        if site.module is not None:
+            inside = f"in {_module_words(site.module)} ({site.kind})"
+        elif self._evidence.has_model:
+            inside = "outside the model" + f", in a {site.kind}" * bool(site.kind)
+        else:
+            inside = f"in a {site.kind}" * bool(site.kind)
+        return "".join(f", {part}" for part in (inside, site.line and f"at {site.line}") if part)
+
+    def _about_origin(self, origin: Origin) -> Iterator[str]:
+        name, dtype = origin.site.operation.strip("_"), _dtype_name(origin.dtype)
+        at = self._at(origin.site)
+        if origin.held_by:
+            used = at and f", which is used{at[1:]}"
+            yield f"The {origin.value} comes from {origin.held_by}{used}."
+        else:
+            maker = f"a cast to {dtype}" if name == "to_copy" else f"`{name}` in {dtype}"
+            maker = f"the backward pass of {maker}" if origin.in_backward else maker
+            yield f"The first {origin.value} is made by {maker}{at}."
+            yield from [f"  It was given {origin.inputs}."] * bool(origin.inputs)
+        if self.module is not None and self.module != origin.site.module:
+            yield f"It first shows in an output or a gradient of {_module_words(self.module)}."
+        if origin.is_weight:
+            yield "An earlier step did that. From a checkpoint, diagnose the first bad gradient."
+
+    def _about_precision(self) -> Iterator[str]:
+        evidence, again = self._evidence, self._evidence.in_float32
+        if again is None or evidence.half is None:
+            yield "The step uses no half precision."
+        elif self.precision:
+            other = ", or use bfloat16" * (evidence.half == torch.float16)
+            yield f"It passes in float32 with autocast off. Keep that part in float32{other}."
+        elif again.error is not None and again.path[0] is not type(self.error):
+            yield f"It could not be tried in float32: {error_words(again.error)}"
+        else:
+            yield "It fails in float32 too, so precision is not the cause."
+
+    def _lines(self) -> Iterator[str]:
+        evidence, outcome = self._evidence, self._evidence.outcome
+        yield f"Verdict: {self.verdict}."
+        if evidence.obstacle:
+            return
+        if not self.reproduced:
+            yield "The cause may be in its draws, in weights that have changed, or on another rank."
+            return
+        yield from self._about_samples()
+        if outcome.error is not None:
+            yield f"It is raised{self._at(outcome.site)[1:] or ' by the step'}:"
+            yield f"  {error_words(outcome.error)}"
+        elif outcome.origin is not None:
+            yield from self._about_origin(outcome.origin)
+        yield from self._about_precision()
+        if evidence.nan_buffers:
+            names = listed(evidence.nan_buffers, 30)
+            yield f"Buffers held NaN before these runs, and will spoil evaluation: {names}."
+        yield f"This took {counted(evidence.runs, 'run')} of the step."
+
+    def __str__(self) -> str:
+        return printable(self._lines())
+
+    __repr__ = __str__

@@ -1,0 +1,199 @@
+"""Makes a batch of some of another's samples, whatever collated it."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from sureload.torch._diagnosis import tree
+from sureload.torch._judging.leaves import Keys, field_name
+
+Places = list[int]
+Numbers = npt.NDArray[np.int64]
+_OFFSETS = "_offsets"
+_DEEPEST = 12
+_MOST_GUESSES = 32
+
+
+@dataclasses.dataclass
+class _Part:
+    """A part of the batch, for one guess at the number of samples."""
+
+    take: Callable[[Places], Any]
+    split: float = 0
+    """How many of its arrays have been parted into samples. A doubtful way counts less."""
+    whole: list[str] = dataclasses.field(default_factory=list)
+    """The arrays that have not."""
+    stacked: list[Any] = dataclasses.field(default_factory=list)
+
+
+def _is_array(node: Any) -> bool:
+    if isinstance(node, torch.Tensor):
+        return node.layout == torch.strided and not node.is_nested and node.ndim > 0
+    return isinstance(node, np.ndarray) and node.ndim > 0
+
+
+def _is_sequence(node: Any) -> bool:
+    return isinstance(node, list | tuple) and not hasattr(node, "_fields")
+
+
+def _kind_of(node: Any) -> Any:
+    """Equal for the samples of a batch, whatever their sizes."""
+    if _is_sequence(node):
+        return type(node), frozenset(map(type, node))
+    return type(node), (node.dtype, node.ndim) if _is_array(node) else None
+
+
+def _like(array: Any, numbers: Numbers) -> Any:
+    if isinstance(array, torch.Tensor):
+        return torch.from_numpy(numbers).to(array.device, array.dtype)
+    return numbers.astype(array.dtype)
+
+
+def _rising_numbers(column: Any, most: int) -> Numbers | None:
+    """If it is of whole numbers up to `most` that never fall, and are not all one."""
+    if isinstance(column, torch.Tensor):
+        column = column.detach().cpu().double().numpy() if not column.is_complex() else np.empty(0)
+    if column.dtype.kind not in "iuf" or len(column) < 2 or not 0 <= column[0] < column[-1] <= most:
+        return None
+    is_so = (column[1:] >= column[:-1]).all() and (column % 1 == 0).all()
+    return np.asarray(column, np.int64) if is_so else None
+
+
+def _rows(starts: Numbers, places: Places) -> list[int]:
+    return [row for place in places for row in range(starts[place], starts[place + 1])]
+
+
+def _by_rows(array: Any, starts: Numbers) -> _Part:
+    return _Part(lambda places: array[_rows(starts, places)], 1)
+
+
+def _by_offsets(items: dict[Any, Any], size: int) -> Iterator[tuple[Any, _Part]]:
+    """For `collate: concat`."""
+    for key, array in items.items():
+        offsets: Any = items.get(f"{key}{_OFFSETS}")
+        if _is_array(array) and _is_array(offsets) and offsets.shape == (size + 1,):
+            starts = np.array(offsets.tolist(), np.int64)
+
+            def take(places: Places, offsets: Any = offsets, starts: Numbers = starts) -> Any:
+                return _like(offsets, np.cumsum([0, *np.diff(starts)[places]]))
+
+            yield key, _by_rows(array, starts)
+            yield f"{key}{_OFFSETS}", _Part(take, 1)
+
+
+def _by_owners(items: dict[Any, Any], size: int) -> Iterator[tuple[Any, _Part]]:
+    """For rows of all samples end to end, where a vector or a first column says whose each is.
+    Detectors have their boxes so, and lidar models their points."""
+    arrays = {key: each for key, each in items.items() if _is_array(each) and len(each) != size}
+    for length in {len(array) for array in arrays.values()}:
+        alike = {key: array for key, array in arrays.items() if len(array) == length}
+        columns = {
+            key: _rising_numbers(array if array.ndim == 1 else array[:, 0], size - 1)
+            for key, array in alike.items()
+            if array.ndim == 1 or (array.ndim == 2 and array.shape[1])
+        }
+        found = {key: column for key, column in columns.items() if column is not None}
+        if not found:
+            continue
+        owners = max(found.values(), key=lambda column: len(np.unique(column)))
+        starts = np.searchsorted(owners, np.arange(size + 1))
+        for key, array in alike.items():
+
+            def renumber(places: Places, array: Any = array, starts: Any = starts) -> Any:
+                rows = tree.copied(array[_rows(starts, places)])
+                numbers = np.repeat(np.arange(len(places)), np.diff(starts)[places])
+                rows[(slice(None), 0)[: rows.ndim]] = _like(array, numbers)
+                return rows
+
+            is_owners = key in found and np.array_equal(found[key], owners)
+            yield key, _Part(renumber, 0.5) if is_owners else _by_rows(array, starts)
+
+
+class _Layout:
+    """How a batch holds `size` samples, if it does."""
+
+    def __init__(self, batch: Any, size: int) -> None:
+        self._size = size
+        self._has_lists = self._lists_hold_samples = False
+        self.top = self._part(batch, ())
+        if self._has_lists:
+            # Three images in a list look like three fields of a batch of three, but for the rest.
+            self._lists_hold_samples = True
+            self.top = self._part(batch, ())
+
+    def _array(self, array: Any, keys: Keys) -> _Part:
+        if len(array) == self._size:
+            return _Part(lambda places: array[places], 1, stacked=[array])
+        if array.ndim > 1 and array.shape[1] == self._size:
+            return _Part(lambda places: array[:, places], 0.6)  # Time comes first.
+        return _Part(lambda _: array, whole=[field_name(keys)])
+
+    def _part(self, node: Any, keys: Keys) -> _Part:
+        if _is_array(node):
+            return self._array(node, keys)
+        if len(keys) == _DEEPEST or (items := tree.items_of(node)) is None:
+            is_array = isinstance(node, torch.Tensor) and node.dim() > 0
+            return _Part(lambda _: node, whole=[field_name(keys)] * is_array)
+        joined = dict(_by_offsets(items, self._size))
+        rest = {key: item for key, item in items.items() if key not in joined}
+        joined |= _by_owners(rest, self._size)
+        parts = {k: joined.get(k) or self._part(item, (*keys, k)) for k, item in items.items()}
+        if _is_sequence(node) and len(node) == self._size and len(set(map(_kind_of, node))) == 1:
+            are_fields = all(part.split >= 1 and not part.whole for part in parts.values())
+            if not are_fields or (keys and self._lists_hold_samples):
+                return self._list(node)
+        return _Part(
+            lambda places: tree.rebuilt(node, {k: part.take(places) for k, part in parts.items()}),
+            sum(part.split for part in parts.values()),
+            [name for part in parts.values() for name in part.whole],
+            [array for part in parts.values() for array in part.stacked],
+        )
+
+    def _list(self, samples: Any) -> _Part:
+        arrays = sum(_is_array(leaf) for _, leaf in tree.named_leaves(samples))
+        self._has_lists |= arrays > 0
+        kind = list if isinstance(samples, list) else tuple
+        return _Part(lambda places: kind(samples[p] for p in places), max(0.75 * arrays, 0.5))
+
+
+def _sizes_in(node: Any, depth: int = _DEEPEST) -> Iterator[int]:
+    if _is_array(node):
+        yield from node.shape[:2]
+    elif depth and (items := tree.items_of(node)) is not None:
+        yield from [len(node)] if _is_sequence(node) else ()
+        for key, item in items.items():
+            yield from [len(item) - 1] if _is_array(item) and str(key).endswith(_OFFSETS) else ()
+            yield from _sizes_in(item, depth - 1)
+
+
+class Splitter:
+    """One way to part a batch into samples."""
+
+    def __init__(self, batch: Any, size: int) -> None:
+        self._batch, self._top = batch, _Layout(batch, size).top
+        self.can_split = self._top.split > 0
+        self.size = size if self.can_split else 1
+        self.score = self._top.split - len(self._top.whole)
+        self.left_whole = self._top.whole
+        """The arrays in which no samples could be told apart."""
+        self.stacked = self._top.stacked
+        """The arrays with a sample at each index of their first axis."""
+
+    def take(self, places: Places) -> Any:
+        """It is a copy."""
+        return tree.copied(self._top.take(places))
+
+
+def splitters(batch: Any, sizes: list[int]) -> list[Splitter]:
+    """The likeliest first, and then those nearly as likely. `sizes` are those that a loader knows
+    of. If none of them fits, the batch's shapes decide."""
+    for tried in (sizes, _sizes_in(batch)):
+        guesses = [size for size in dict.fromkeys(tried) if size][:_MOST_GUESSES]
+        if found := [each for size in guesses if (each := Splitter(batch, size)).can_split]:
+            best, *others = sorted(found, key=lambda each: -each.score)
+            return [best, *(each for each in others if each.score >= 0.7 * abs(best.score))]
+    return [Splitter(batch, 1)]

@@ -1,0 +1,256 @@
+"""`diagnose` on batches as others collate them, and the files that it names."""
+
+import collections
+import dataclasses
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sureload
+import torch
+from sureload.torch import DataLoader, diagnose
+from torch.nn.utils.rnn import pad_sequence
+
+Pair = collections.namedtuple("Pair", "x label")
+
+
+@dataclasses.dataclass
+class Holder:
+    x: torch.Tensor
+    names: list
+
+
+def rows_of(size, bad):
+    """Samples of 1 to 3 rows. A bad one has a 0."""
+    return [torch.full((1 + i % 3, 2), float(i != bad) * (i + 1)) for i in range(size)]
+
+
+def owners(rows):
+    return torch.cat([torch.full((len(each),), float(i)) for i, each in enumerate(rows)])
+
+
+def each_has_its_rows(values, whose, labels):
+    # A sample's rows hold its label, so a wrong pairing shows as an error.
+    assert ((values[:, 0] == labels[whose.long()]) | (values[:, 0] == 0)).all()
+    return values.log().sum()
+
+
+def labels_of(rows):
+    return torch.arange(1.0, len(rows) + 1)
+
+
+def firsts(rows):
+    return torch.stack([each[0] for each in rows])
+
+
+LAYOUTS = {
+    "tuple": (lambda r: [firsts(r), labels_of(r)], lambda b: b[0].log().sum() + b[1].sum()),
+    "named": (lambda r: Pair(firsts(r), labels_of(r)), lambda b: b.x.log().sum()),
+    "object": (lambda r: Holder(firsts(r), ["a"] * len(r)), lambda b: b.x.log().sum()),
+    "mapping": (lambda r: collections.UserDict(x=firsts(r)), lambda b: b.pop("x").log().sum()),
+    "numpy": (lambda r: {"x": firsts(r).numpy()}, lambda b: np.log(b["x"]).sum()),
+    "list": (list, lambda b: sum(each.log().sum() for each in b)),
+    "detection": (
+        lambda r: ([torch.ones(3, 4, 4) for _ in r], [{"boxes": each} for each in r]),
+        lambda b: sum(i.mean() * t["boxes"].log().sum() for i, t in zip(*b, strict=True)),
+    ),
+    "time first": (
+        lambda r: (pad_sequence(r, padding_value=1).repeat(5, 1, 1), labels_of(r)),
+        lambda b: (b[0].log().sum((0, 2)) * b[1]).sum(),
+    ),
+    "first column": (
+        lambda r: (labels_of(r), torch.cat([owners(r)[:, None], torch.cat(r)], 1)),
+        lambda b: each_has_its_rows(b[1][:, 1:], b[1][:, 0], b[0]),
+    ),
+    "owners": (
+        lambda r: {"label": labels_of(r), "boxes": torch.cat(r), "batch_idx": owners(r)},
+        lambda b: each_has_its_rows(b["boxes"], b["batch_idx"], b["label"]),
+    ),
+}
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 11])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_sample_is_found_however_the_batch_is_laid_out(layout, size):
+    collate, step = LAYOUTS[layout]
+    for bad in range(size):
+        found = diagnose(step, collate(rows_of(size, bad)))
+        assert (found.samples, found.error) == ([bad], None), found
+
+
+def test_list_of_photos_is_not_taken_for_fields_of_three_samples():
+    photos = [torch.ones(3, 5 + i, 6) * (i != 6) for i in range(8)]
+    layer = torch.nn.Conv2d(3, 1, 1)
+    assert diagnose(lambda b: sum(layer(x.log()).mean() for x in b), photos).samples == [6]
+
+
+def test_field_that_cannot_be_parted_is_named():
+    batch = {"x": torch.ones(4, 2), "y": torch.ones(4), "table": torch.tensor([3.0, 0, 2])}
+    found = diagnose(lambda b: b["x"].sum() + b["table"].log().sum(), batch)
+    assert (found.reproduced, found.samples) == (True, [])
+    assert "The cause may be in the field table" in str(found)
+
+
+def test_batch_whose_parts_all_raise_says_so():
+    def step(x):
+        assert len(x.unique(dim=0)) == 8, "eight different samples"
+        return x.log().sum()
+
+    found = diagnose(step, torch.arange(8.0)[:, None])
+    assert (found.reproduced, found.samples) == (True, [])
+    assert "No sample was singled out, as a part of the batch raises AssertionError" in str(found)
+
+
+class Files(torch.utils.data.Dataset):
+    def __init__(self, count=32, bad=13):
+        Path("data").mkdir()
+        self.count = count
+        for i in range(count):
+            values = np.linspace(i != bad, 2 + i % 7 + i / 64, 3 + i % 5, dtype="f4")
+            np.save(f"data/{i:02}.npy", values)
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        return torch.from_numpy(np.load(f"data/{index:02}.npy"))
+
+
+def padded(samples):
+    return pad_sequence(samples, batch_first=True, padding_value=1)
+
+
+def log_of(x):
+    return x.log().sum()
+
+
+def named_files(found):
+    return [word for word in str(found).split() if word.endswith(".npy")]
+
+
+def first_bad(loader):
+    return next(batch for batch in loader if not log_of(batch).isfinite())
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_file_is_named_though_collate_fn_sorts_the_batch(workers):
+    def by_length(samples):
+        return padded(sorted(samples, key=len, reverse=True))
+
+    loader = DataLoader(Files(), 8, collate_fn=by_length, num_workers=workers)
+    found = diagnose(log_of, first_bad(loader), loader=loader)
+    assert found.samples != [loader.last.ids.index(13)], "the sorting did not move it"
+    assert named_files(found) == ["data/13.npy"]
+
+
+def test_file_is_named_though_the_loader_has_gone_on():
+    loader = DataLoader(Files(), 8, collate_fn=padded)
+    batches = list(loader)
+    found = diagnose(log_of, batches[1], loader=loader)
+    assert "epoch 0, step 1, place 5: sample 13: data/13.npy" in str(found)
+
+
+def test_names_of_a_changed_batch_are_given_with_their_condition():
+    loader = DataLoader(Files(), 8, collate_fn=padded)
+    found = diagnose(log_of, first_bad(loader) * 0.37, loader=loader)
+    assert named_files(found) == ["data/13.npy"] and "These names hold if" in str(found)
+
+
+def test_batch_of_another_size_gets_no_name():
+    loader = DataLoader(Files(), 8, collate_fn=padded)
+    found = diagnose(log_of, first_bad(loader)[2:], loader=loader)
+    assert (found.samples, named_files(found)) == ([3], [])
+    assert "cannot be told" in str(found)
+
+
+@pytest.mark.parametrize("output", ["torch", "numpy"])
+@pytest.mark.parametrize("collate", ["concat", "pad", "list"])
+def test_native_loaders_batches_are_parted_and_named(collate, output):
+    Files()
+    field = {"path": "data/{n}.npy", "collate": collate} | (
+        {"pad_value": 1} if collate == "pad" else {}
+    )
+    loader = sureload.Loader({"fields": {"x": field}}, 8, shuffle=True, output=output)
+
+    def step(batch):
+        x = batch["x"]
+        if collate == "concat":
+            ends = batch["x_offsets"].tolist()
+            assert ends[-1] == len(x)
+            x = [x[start:end] for start, end in itertools.pairwise(ends)]
+        return sum(torch.as_tensor(each).log().sum() for each in x)
+
+    batch = next(batch for batch in loader if not step(batch).isfinite())
+    found = diagnose(step, batch, loader=loader)
+    assert found.samples == [loader.last.names.index("13")]
+    assert named_files(found) == ["data/13.npy"]
+
+
+def test_loader_under_install_is_taken():
+    with sureload.torch.install():
+        loader = torch.utils.data.DataLoader(Files(), 8, collate_fn=padded)
+        found = diagnose(log_of, first_bad(loader), loader=loader)
+    assert named_files(found) == ["data/13.npy"]
+
+
+RANKS = """
+import json, pathlib, sys
+import torch, torch.distributed as dist, torch.distributed.nn
+from torch.distributed import all_reduce
+from sureload.torch import diagnose
+
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+
+def run(calls_it):
+    torch.manual_seed(0)
+    layers = torch.nn.Linear(2, 4), torch.nn.BatchNorm1d(4), torch.nn.Dropout()
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
+    optimizer, found = torch.optim.SGD(model.parameters(), 0.1), []
+
+    def step(x):
+        out, count = model(x.log()), torch.tensor(float(len(x)))
+        all_reduce(count)
+        dist.all_gather([torch.empty(()) for _ in range(2)], count)
+        dist.all_gather_into_tensor(torch.empty(2), count[None])
+        dist.barrier()
+        return out.square().sum() / count
+
+    def scatters(x):
+        dist.all_to_all_single(torch.empty(2), torch.ones(2))
+        return step(x)
+
+    for _ in range(3):
+        loss = step(torch.rand(8, 2) + 1 + rank)
+        if calls_it and rank == 1:
+            bad = torch.ones(8, 2).cumsum(0)
+            bad[6] = 0
+            found = [diagnose(step, bad, model).samples, str(diagnose(scatters, bad, model))]
+        loss.backward()
+        optimizer.step()
+    return found, [each.tolist() for each in model.state_dict().values()]
+
+(found, weights), (_, plain) = run(True), run(False)
+pathlib.Path(f"{rank}.json").write_text(json.dumps([found, weights == plain, weights[0]]))
+"""
+
+
+def test_one_rank_diagnoses_alone_and_all_go_on_as_they_would_have(python):
+    Path("ranks.py").write_text(RANKS)
+    python(Path("ranks.py"), ranks=2)
+    first, second = (json.loads(Path(f"{rank}.json").read_text()) for rank in (0, 1))
+    assert first[1:] == second[1:] and first[1]
+    samples, refusal = second[0]
+    assert samples == [6] and "needs the other ranks" in refusal
+
+
+def test_sharded_model_is_not_run():
+    class FSDPModule(torch.nn.Module):
+        def forward(self, x):
+            raise AssertionError("it ran")
+
+    models = [FSDPModule()]
+    found = diagnose(lambda x: models[0](x), torch.ones(2))
+    assert not found.reproduced and "sharded by FSDPModule" in found.verdict
