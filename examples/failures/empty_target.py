@@ -2,7 +2,7 @@
 
 After appliedinnovation/fast-depth#20, whose cause was never found; this is one that fits. A depth
 map with no reading leaves the masked loss an empty tensor. A rule rejects it, and with seed= the
-very batch can be had again without the 80 epochs before it.
+very batch can be had again without the 80 epochs before it. With no rule, `diagnose` finds it.
 """
 
 from typing import Any
@@ -45,3 +45,11 @@ again.load_state_dict(states[5])
 print(
     "sureload:", loader.stats.reasons, "same batch:", bool(loss_of(next(iter(again))) == losses[6])
 )
+
+unruled = sureload.torch.DataLoader(Depths(), batch_size=4, shuffle=True)
+for batch in unruled:
+    try:
+        loss_of(batch)
+    except RuntimeError:
+        print(sureload.torch.diagnose(loss_of, batch, loader=unruled))
+        break

@@ -58,20 +58,27 @@ def test_stack_mismatch(example):
 
 
 def test_empty_target(example):
-    stock, guarded = example("empty_target").splitlines()
+    stock, guarded, verdict, sample, lead, *_ = example("empty_target").splitlines()
     assert "numel() == 0" in stock
     assert guarded == "sureload: {'sparse': 1} same batch: True"
+    assert verdict.startswith("Verdict: the step raises RuntimeError because of the sample")
+    assert sample.endswith(": sample 17")
+    assert "depth is 0 throughout" in lead
 
 
 def test_inf_in_half(example):
-    assert example("inf_in_half").splitlines() == [
+    assert example("inf_in_half").splitlines()[:5] == [
         "stock: 2 NaN steps",
         "sureload: 0 NaN steps, rejecting ['non_finite', 'overflow']",
+        "Verdict: the loss is not finite with the sample at place 2, but only in float16.",
+        "  epoch 0, step 5, place 2: sample 22",
+        "    x reaches 70000, which is Inf in float16, unlike the 22 others",
     ]
 
 
 def test_nan_in_model(example):
-    output = example("nan_in_model")
-    assert "stock: NaN at step 6" in output
-    assert "epoch 0, step 6" in output
-    assert "These batches were clean" in output
+    stock, explained, verdict, *rest = example("nan_in_model").splitlines()
+    assert stock == "stock: NaN at step 6"
+    assert explained.startswith("sureload: no fault found by these checks")
+    assert verdict.endswith("with every part of the batch that was tried, but only in float16.")
+    assert "Inf is made by `mm` in float16, in the module energy (Energy)" in rest[1]

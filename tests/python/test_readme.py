@@ -2,8 +2,11 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import sureload
+import torch
 from manual import blocks
+from PIL import Image
 from sureload.torch import DataLoader
 
 
@@ -61,6 +64,34 @@ def test_the_caches_of_the_manual_work(root, drive, cli):
     drive.write_text(re.sub(r"cache: .*\n", files, decoded))
     cli("load", drive)
     assert len(list(Path("cache/sureload-cache-1").glob("*/*"))) > 190
+
+
+class Depths(torch.utils.data.Dataset):
+    def __len__(self):
+        return 32
+
+    def __getitem__(self, index):
+        image = np.asarray(Image.open(f"data/{index}.jpg"), np.float32) / 255
+        depth = np.load(f"data/{index}.npy")
+        return image, depth
+
+
+def test_the_page_on_nan_leads_to_the_answer_that_it_shows(root, capsys):
+    Path("data").mkdir()
+    for index in range(32):
+        pixels = np.random.default_rng(index).integers(1, 256, (8, 8), np.uint8)
+        Image.fromarray(pixels).save(f"data/{index}.jpg")
+        np.save(f"data/{index}.npy", pixels * np.float32(index != 21))
+    model = torch.nn.Linear(8, 8)
+    names = {"dataset": Depths(), "model": model, "optimizer": torch.optim.SGD(model.parameters())}
+    loop, rules, replay = blocks(root / "docs/nan.md", "python")
+    exec(compile(loop, "train.py", "exec"), names)
+    printed = capsys.readouterr().out
+    assert f"```\n{printed}```" in (root / "docs/nan.md").read_text(), printed
+    exec(rules, names)
+    assert all(names["step"](batch).isfinite() for batch in names["loader"])
+    exec(replay, names)
+    assert "sample 21: data/21.jpg, data/21.npy" in capsys.readouterr().out
 
 
 def test_every_reason_has_its_section(root):

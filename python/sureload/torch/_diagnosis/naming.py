@@ -68,9 +68,9 @@ def _match(history: History, batch: BatchInfo, extremes: list[list[float]]) -> S
 def find_source(
     history: History, batch: BatchInfo | None, size: int, stacked: list[Any]
 ) -> Source | None:
-    """`batch` is given if it is known which it was. None if no recent one had `size` samples."""
+    """`batch` is the likeliest, by default the last. None if no recent one had `size` samples."""
     last, extremes = batch or history.last, _extremes(stacked)
-    candidates = [each for each in (last, *([] if batch else history.batches[::-1])) if each]
+    candidates = [each for each in (last, *history.batches[::-1]) if each]
     found = [_match(history, each, extremes) for each in candidates if len(each.ids) == size]
     found = [source for source in found if source.evidence or source.batch is last]
     return max(found, key=lambda source: (source.evidence, source.is_in_order), default=None)

@@ -87,13 +87,16 @@ class Diagnosis:
             return "the step passed this time, with a finite loss and finite gradients"
         if origin and origin.is_weight:
             return f"{self._failure}, as {origin.held_by} holds {origin.value} already"
-        half = f" in {_dtype_name(evidence.half)}" if self.precision and evidence.half else ""
+        half = ""
+        if self.precision and evidence.half is not None:
+            half = f", but only in {_dtype_name(evidence.half)}"
         if len(self.samples) > 1:
-            return f"{self._failure}{half} with the samples at {_places(self.samples)} together"
+            return f"{self._failure} with the samples at {_places(self.samples)} together{half}"
         if self.samples and evidence.size > 1:
-            return f"{self._failure}{half} because of the sample at {_places(self.samples)}"
+            because = "with" if half else "because of"
+            return f"{self._failure} {because} the sample at {_places(self.samples)}{half}"
         if evidence.culprits.all_fail:
-            return f"{self._failure}{half} with every part of the batch that was tried"
+            return f"{self._failure} with every part of the batch that was tried{half}"
         return f"{self._failure}{half}"
 
     def _sample_lines(self, place: int) -> Iterator[str]:
