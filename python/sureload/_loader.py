@@ -298,6 +298,7 @@ class Loader:
                 lambda slot: dataset.paths(ids[slot]),
             ),
             measures,
+            ids,
         )
         if self._as_tensors:
             return {name: _tensors.to_tensor(value, pin) for name, value in batch.items()}

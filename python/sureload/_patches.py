@@ -66,7 +66,7 @@ TABLE = [
     Patch(_FIT, "_process_dataloader", _LIGHTNING),
     Patch(_VALIDATE, "_process_dataloader", _LIGHTNING),
     Patch("sys", "exit", _TORCH, How.BY_ITS_OWNER),
-    Patch("transformers", "Trainer.get_batch_samples", "transformers 5.27", How.BY_ITS_OWNER),
+    Patch("transformers.trainer", "Trainer.get_batch_samples", "transformers 5.27"),
     Patch("transformers", "Trainer.training_step", "transformers 5.27", How.BY_ITS_OWNER),
     Patch("transformers", "Trainer.log", "transformers 5.27", How.BY_ITS_OWNER),
     *_each(_STREAMS, "ExamplesIterable", "_init_state_dict __iter__", _DATASETS),
@@ -92,6 +92,8 @@ TABLE = [
         for module, name in (
             ("torch.autograd", "backward"),
             ("torch.optim", "Optimizer.zero_grad"),
+            ("torch.optim.lr_scheduler", "LRScheduler.step"),
+            ("torch.amp", "GradScaler.scale"),
             ("torch.utils.checkpoint", "CheckpointFunction.apply"),
             ("torch.nn.parallel", "DataParallel.forward"),
             ("torch.nn.parallel", "DistributedDataParallel.forward"),

@@ -1,6 +1,7 @@
 """What a loader tells about itself."""
 
 import dataclasses
+import enum
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -83,6 +84,16 @@ class FieldSummary:
         return text if self.fits_float16 else f"{text}, TOO LARGE for float16"
 
 
+class Reading(enum.Enum):
+    """How a batch's samples were loaded, and so what its `files` say of one of them."""
+
+    EACH = enum.auto()
+    TOGETHER = enum.auto()
+    """In one call, all of whose files are under the first sample."""
+    STREAM = enum.auto()
+    """A stream may have read a file for another item than the one that it gave next."""
+
+
 @dataclasses.dataclass(frozen=True)
 class BatchInfo:
     """A delivered batch. Each list has an item for each of its samples."""
@@ -98,8 +109,7 @@ class BatchInfo:
     _files_of: Callable[[int], list[str]] = dataclasses.field(repr=False, compare=False)
     uninspected: list[str] = dataclasses.field(default_factory=list, repr=False)
     """The fields that were delivered with no look inside, as their type allows none."""
-    _files_are_pooled: bool = dataclasses.field(default=False, repr=False, compare=False)
-    """One call loaded all samples, so `files` has all of its files under the first."""
+    _reading: Reading = dataclasses.field(default=Reading.EACH, repr=False, compare=False)
 
     @functools.cached_property
     def names(self) -> list[str]:

@@ -210,9 +210,11 @@ class Session(Generic[Core, P]):
             logger.warning("the log of %s does not show that it reached %s", past.run, where)
         return past
 
-    def remember(self, describe: Callable[[], BatchInfo], measures: Measures) -> None:
+    def remember(
+        self, describe: Callable[[], BatchInfo], measures: Measures, ids: list[Any]
+    ) -> None:
         """For a batch that is being delivered. By then the pass's log is open."""
-        self.history.remember(describe, measures)
+        self.history.remember(describe, measures, ids)
         if not self._log_is_noted and self._core is not None:
             self.history.log_path, self._log_is_noted = self._core.log_path, True
 

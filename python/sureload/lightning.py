@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from sureload.torch._diagnosis.diagnose import running
+from sureload.torch._diagnosis.rerun import Step
 from sureload.torch._diagnosis.training_watch import TrainingWatch
 
 # Each of Lightning's two packages refuses the other's callbacks.
@@ -37,7 +38,8 @@ def _backward(loss: torch.Tensor, *arguments: Any, **options: Any) -> None:
 
 
 class Callback(pl.Callback):
-    """Logs the training loaders' `stats`, and diagnoses a loss or gradient that is not finite."""
+    """Logs the training loaders' `stats`, and diagnoses a step that raises, or whose loss or
+    gradient is not finite."""
 
     def __init__(self) -> None:
         self._watch = TrainingWatch()
@@ -51,7 +53,7 @@ class Callback(pl.Callback):
     def on_train_batch_start(
         self, trainer: pl.Trainer, pl_module: pl.LightningModule, batch: Any, batch_idx: int
     ) -> None:
-        self._watch.begin_step(batch, self._watch.deliveries())
+        self._watch.begin_step(batch)
         self._index, self._backward_passes = batch_idx, 0
 
     def on_before_backward(
@@ -69,8 +71,17 @@ class Callback(pl.Callback):
         self, trainer: pl.Trainer, module: pl.LightningModule, loss: Any, trained: Any
     ) -> None:
         is_scaled = trained is not None
-        if not (fault := self._watch.what_went_wrong(loss, trained, _scaler(trainer), is_scaled)):
-            return
+        if fault := self._watch.what_went_wrong(loss, trained, _scaler(trainer), is_scaled):
+            self._watch.report(fault, trainer.global_step, self._step(trainer, module), module)
+
+    def on_exception(
+        self, trainer: pl.Trainer, pl_module: pl.LightningModule, exception: BaseException
+    ) -> None:
+        step = self._step(trainer, pl_module)
+        self._watch.report_error(exception, trainer.global_step, step, pl_module)
+
+    def _step(self, trainer: pl.Trainer, module: pl.LightningModule) -> Step | str:
+        """What runs the present step again, or why nothing can."""
         takes = inspect.signature(module.training_step).parameters
         open_ended = any(each.kind is each.VAR_POSITIONAL for each in takes.values())
         rest = [self._index] * (len(takes) > 1 or open_ended)
@@ -84,7 +95,7 @@ class Callback(pl.Callback):
         obstacle = "it takes its batches from an iterator" * ("dataloader_iter" in takes)
         if self._backward_passes > 1:
             obstacle = "an optimizer may have changed the weights since it began"
-        self._watch.report(fault, trainer.global_step, obstacle or step, module)
+        return obstacle or step
 
     def on_train_batch_end(
         self,

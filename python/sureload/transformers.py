@@ -1,14 +1,12 @@
 """A callback for the Hugging Face Trainer."""
 
-import collections
 import functools
 import inspect
 from typing import Any
 
 import transformers
 
-from sureload._explaining.history import of_loader
-from sureload.torch._diagnosis.diagnose import Delivery, running
+from sureload.torch._diagnosis.diagnose import running
 from sureload.torch._diagnosis.training_watch import TrainingWatch
 
 __all__ = ["Callback"]
@@ -23,27 +21,31 @@ def _loss_of(trainer: Any, model: Any, items: Any, inputs: Any) -> Any:
 
 
 class Callback(transformers.TrainerCallback):
-    """Adds the training loader's `stats` to the Trainer's logs, and diagnoses a step whose
-    loss or gradient is not finite. Use it as `trainer.add_callback(Callback(trainer))`."""
+    """Adds the training loader's `stats` to the Trainer's logs, and diagnoses a step that
+    raises, or whose loss or gradient is not finite.
+
+    Use it as `trainer.add_callback(Callback(trainer))`.
+    """
 
     def __init__(self, trainer: Any) -> None:
         self._watch = TrainingWatch()
         self._totals: dict[str, float] = {}
-        self._taken = collections.deque[list[Delivery]]()
-        """The Trainer takes all batches of an optimizer's step before it trains on any."""
         # The Trainer hides a loss of NaN from callbacks, and calls its reporters before them.
         training_step, log = trainer.training_step, trainer.log
-        take: Any = getattr(trainer, "get_batch_samples", None)
 
         @functools.wraps(training_step)
         def step_and_look(model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
-            watch = self._watch
-            watch.begin_step(inputs, self._taken.popleft() if self._taken else watch.deliveries())
-            loss = training_step(model, inputs, *arguments, **options)
+            watch, number = self._watch, trainer.state.global_step
+            items = arguments[0] if arguments else options.get("num_items_in_batch")
+            step = functools.partial(_loss_of, trainer, model, items)
+            watch.begin_step(inputs)
+            try:
+                loss = training_step(model, inputs, *arguments, **options)
+            except Exception as error:
+                watch.report_error(error, number, step, trainer.model)
+                raise
             if fault := watch.what_went_wrong(loss, model, trainer.accelerator.scaler):
-                items = arguments[0] if arguments else options.get("num_items_in_batch")
-                step = functools.partial(_loss_of, trainer, model, items)
-                watch.report(fault, trainer.state.global_step, step, trainer.model)
+                watch.report(fault, number, step, trainer.model)
             watch.end_step()
             return loss
 
@@ -54,23 +56,10 @@ class Callback(transformers.TrainerCallback):
                 self._totals = {}
                 log(logs, *arguments, **options)
 
-        def take_and_note(batches: Any, *arguments: Any, **options: Any) -> Any:
-            self._taken.clear()
-            return take(map(self._note, batches), *arguments, **options)
-
         vars(trainer).update(training_step=step_and_look, log=log_with_totals)
-        if take is not None:
-            vars(trainer).update(get_batch_samples=take_and_note)
-
-    def _note(self, batch: Any) -> Any:
-        self._taken.append(self._watch.deliveries())
-        return batch
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **others: Any) -> None:
-        self._watch.follow([loader := others["train_dataloader"]])
-        if history := of_loader(loader):
-            # Accelerate takes one batch more.
-            history.remember_at_least(args.gradient_accumulation_steps + 2)
+        self._watch.follow([others["train_dataloader"]])
 
     def on_step_end(self, args: Any, state: Any, control: Any, **others: Any) -> None:
         if control.should_log:

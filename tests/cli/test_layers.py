@@ -65,3 +65,6 @@ def test_lint_holds_python_folders_to_what_they_may_import(root, file, text, fau
 def test_no_python_code_looks_at_its_callers_frame(root):
     for path in (root / "python/sureload").rglob("*.py"):
         assert not re.search(r"_getframe|currentframe|inspect\.stack", path.read_text()), path
+        # Reports say at which line a loader or a NaN was made. Nothing is decided by that.
+        walks = re.search(r"walk_stack|extract_stack", path.read_text())
+        assert bool(walks) == (path.name == "label.py"), path

@@ -24,6 +24,7 @@ class Rows(torch.utils.data.Dataset):
             row = np.random.default_rng(index).random(6, np.float32) + 0.5
             row[0] *= not (fault == "loss" and index == BAD)
             row[1] *= not (fault == "gradient" and index == BAD) and fault != "every gradient"
+            row[2] *= -1 if fault == "error" and index == BAD else 1
             np.save(f"data/{index:02}.npy", row)
 
     def __len__(self):
@@ -42,6 +43,7 @@ class Net(torch.nn.Module):
 
     def forward(self, x):
         CALLS.append(None)
+        torch.distributions.Exponential(x[:, 2])
         out = self.body(x).float() + 3
         return {"loss": (self.length(out * x[:, 1:2]) + self.log_of(x[:, 0])).mean()}
 
@@ -87,8 +89,8 @@ def under_lightning(fault, watched=True, scaler=None, accumulate=1, manual=False
     return module.net
 
 
-def under_trainer(fault, watched=True, scaler=None, accumulate=1):
-    arguments = transformers.TrainingArguments(
+def trainer_arguments(accumulate):
+    return transformers.TrainingArguments(
         "out",
         use_cpu=True,
         num_train_epochs=1,
@@ -98,8 +100,13 @@ def under_trainer(fault, watched=True, scaler=None, accumulate=1):
         save_strategy="no",
         disable_tqdm=True,
     )
+
+
+def under_trainer(fault, watched=True, scaler=None, accumulate=1):
     with sureload.torch.install():
-        trainer = transformers.Trainer(Net(), arguments, train_dataset=Rows(fault))
+        trainer = transformers.Trainer(
+            Net(), trainer_arguments(accumulate), train_dataset=Rows(fault)
+        )
         if scaler:
             trainer.accelerator.scaler = scaler
         if watched:
@@ -109,7 +116,7 @@ def under_trainer(fault, watched=True, scaler=None, accumulate=1):
 
 
 def reports(caplog):
-    return [r.getMessage() for r in caplog.records if "is not finite at step" in r.getMessage()]
+    return [r.getMessage() for r in caplog.records if "\nVerdict: " in r.getMessage()]
 
 
 def bits(model):
@@ -126,11 +133,35 @@ def test_first_bad_step_is_diagnosed_before_the_optimizer_spoils_the_weights(
     (report,) = reports(caplog)
     diagnosis = report.partition("\n\n")[0]
     assert f"{fault} is not finite because of the sample" in diagnosis
-    assert f"sample {BAD}: data/{BAD}.npy" in diagnosis and "These names hold" not in diagnosis
+    assert f"sample {BAD}: data/{BAD}.npy" in diagnosis and "not as delivered" not in diagnosis
     assert f"{module} (" in diagnosis and "the training loader, made at" in report
     assert [r["message"] for r in sureload.read_log() if r["event"] == "diagnosis"] == [report]
-    assert f"sample {BAD}: data/{BAD}.npy" in cli("log", "sureload-logs").stdout
+    summary = cli("log", "sureload-logs").stdout
+    assert f"sample {BAD}: data/{BAD}.npy" in summary and "there were no faults" not in summary
     assert watched == bits(train(fault, False, accumulate=accumulate))
+
+
+@pytest.mark.parametrize("train", [under_lightning, under_trainer])
+def test_step_that_raises_is_diagnosed_and_its_error_goes_on(caplog, train):
+    with pytest.raises(ValueError, match="Expected parameter rate"):
+        train("error", accumulate=4)
+    (report,) = reports(caplog)
+    assert report.startswith("ValueError was raised at step")
+    assert f"sample {BAD}: data/{BAD}.npy" in report.partition("\n\n")[0]
+
+
+def test_last_is_the_batch_in_training_while_the_trainer_accumulates():
+    seen = []
+
+    def look(module, arguments, options):
+        rows = [np.load(files[0]) for files in installation.loaders[0].last.files]
+        seen.append(np.array_equal(rows, options["x"]))
+
+    model = Net()
+    model.register_forward_pre_hook(look, with_kwargs=True)
+    with sureload.torch.install() as installation:
+        transformers.Trainer(model, trainer_arguments(3), train_dataset=Rows(None)).train()
+    assert seen == [True] * 8
 
 
 def test_manual_optimization_is_diagnosed(caplog):

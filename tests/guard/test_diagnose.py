@@ -77,6 +77,7 @@ class Restless(nn.Module):
         self.register_buffer("mean", torch.zeros(()))
         self.noise, self.rng = torch.Generator().manual_seed(1), np.random.default_rng(1)
         self.steps, self.seen = 0, []
+        self.counts, self.by_name = np.zeros(8), {"sizes": []}
 
     def forward(self, ids, scale):
         self.teacher.weight.data = self.teacher.weight.data * 0.9
@@ -86,6 +87,8 @@ class Restless(nn.Module):
         self.mean = 0.9 * self.mean + x.detach().mean()
         self.steps += 1
         self.seen.append(len(ids))
+        self.counts[ids] += 1
+        self.by_name["sizes"].append(len(ids))
         return (self.teacher(x).sum(1) * scale.log()).mean() * random.random() * np.random.rand()
 
 
@@ -99,10 +102,10 @@ def test_whole_training_step_with_a_restless_model_leaves_no_trace(told):
 
         def train(batch):
             parts["optimizer"].zero_grad(set_to_none=False)
+            schedule.step()
             batch["scale"] *= 2
             parts["model"](batch.pop("ids"), batch["scale"]).backward()
             parts["optimizer"].step()
-            schedule.step()
 
         train({"ids": torch.arange(4), "scale": torch.ones(4)})
         bad = {"ids": torch.arange(4, 8), "scale": torch.tensor([1.0, 1, 0, 1])}
@@ -112,6 +115,7 @@ def test_whole_training_step_with_a_restless_model_leaves_no_trace(told):
         before = everything(parts["model"], optimizer)
         train({"ids": torch.arange(4), "scale": torch.ones(4)})
         own = parts["model"].steps, parts["model"].seen, schedule.get_last_lr()
+        own += parts["model"].counts.tolist(), parts["model"].by_name
         return before, everything(parts["model"], optimizer), own
 
     assert run(True) == run(False)
@@ -163,6 +167,56 @@ def test_step_that_no_lone_sample_passes_blames_only_the_bad_one(place):
     batch = torch.rand(16, 2) + 1
     batch[place] = 0
     assert diagnose(lambda x: (x.log() / x.std(0)).mean(), batch).samples == [place]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_loss_that_needs_each_samples_partner_blames_the_one_with_none(seed):
+    torch.manual_seed(seed)
+    labels = torch.tensor([0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7])[torch.randperm(16)]
+
+    def step(batch):
+        x, labels = batch
+        partners = (labels[:, None] == labels).float().fill_diagonal_(0)
+        return (((x @ x.T).log_softmax(1) * partners).sum(1) / partners.sum(1)).mean()
+
+    assert diagnose(step, (torch.rand(16, 4), labels)).samples == [labels.tolist().index(7)]
+
+
+def test_failure_that_random_draws_cause_blames_no_sample():
+    def step(x):
+        kept = torch.rand_like(x) < 0.7
+        return ((x * kept).sum(1) / kept.sum(1)).mean()
+
+    batch, blamed, failed = torch.ones(8, 4), 0, 0
+    for seed in range(200):
+        torch.manual_seed(seed)
+        found = diagnose(step, batch)
+        failed, blamed = failed + found.reproduced, blamed + bool(found.samples)
+    assert failed >= 8 and blamed == 0
+
+
+def test_model_that_has_diverged_is_blamed_and_not_the_first_sample_to_overflow():
+    layer = nn.Linear(1, 1, bias=False).half()
+    nn.init.constant_(layer.weight, 30000)
+    batch = torch.tensor([[1.0], [0.5], [2.5], [1.5]]).half()
+    found = diagnose(lambda x: layer(x).float().sum(), batch, layer)
+    assert found.verdict.endswith("grown too large for all samples")
+    assert "the other samples reach 4.5e+04 there" in str(found)
+
+
+def test_lone_sample_that_batch_norm_refuses_is_not_blamed():
+    model, loader = nn.BatchNorm1d(3), DataLoader(torch.rand(5, 3), 4)
+    *_, batch = loader
+    found = diagnose(lambda x: model(x).sum(), batch, loader=loader)
+    assert (found.reproduced, found.samples) == (True, []) and "drop_last=True" in str(found)
+
+
+def test_scaler_within_the_step_is_left_out():
+    layer, scaler = nn.Linear(2, 1).half(), torch.amp.GradScaler("cpu")
+    found = diagnose(
+        lambda x: scaler.scale(layer(x).float().sum()).backward(), torch.ones(4, 2).half()
+    )
+    assert not found.reproduced and "up to its first backward()" in found.verdict
 
 
 def test_step_that_needs_its_batch_size_gets_it():

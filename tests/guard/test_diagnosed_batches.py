@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import json
+import types
 from pathlib import Path
 
 import numpy as np
@@ -152,10 +153,48 @@ def test_file_is_named_though_the_loader_has_gone_on():
     assert "epoch 0, step 1, place 5: sample 13: data/13.npy" in str(found)
 
 
+def test_batch_that_was_read_ahead_and_rescaled_is_recognised():
+    loader = DataLoader(Files(), 8, collate_fn=padded)
+    found = diagnose(log_of, list(loader)[1] * 0.37, loader=loader)
+    assert named_files(found) == ["data/13.npy"] and "not as delivered" not in str(found)
+
+
 def test_names_of_a_changed_batch_are_given_with_their_condition():
     loader = DataLoader(Files(), 8, collate_fn=padded)
-    found = diagnose(log_of, first_bad(loader) * 0.37, loader=loader)
-    assert named_files(found) == ["data/13.npy"] and "These names hold if" in str(found)
+    found = diagnose(log_of, first_bad(loader).sqrt().sin().abs(), loader=loader)
+    assert "keeps the order, then:\n  epoch 0, step 1, place 5: sample 13" in str(found)
+
+
+def test_equal_labels_do_not_pass_one_batch_off_as_another():
+    loader = DataLoader([(torch.rand(3) * (i != 5), i % 2) for i in range(16)], 4)
+    images, labels = list(loader)[1]
+    found = diagnose(lambda batch: log_of(batch[0]), (images.ceil(), labels), loader=loader)
+    assert found.samples == [1] and "cannot be told" in str(found)
+
+
+def test_wrapper_of_a_loader_is_taken():
+    wrapper = types.SimpleNamespace(loader=DataLoader(Files(), 8, collate_fn=padded))
+    found = diagnose(log_of, first_bad(wrapper.loader), loader=wrapper)
+    assert named_files(found) == ["data/13.npy"]
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_sample_that_is_too_long_is_found_though_all_are_padded_to_it(side):
+    lengths, positions = torch.tensor([3, 5, 4, 2, 9, 6, 3, 4]), torch.nn.Embedding(6, 1)
+    mask = (torch.arange(9) < lengths[:, None]).long()
+    mask = mask.flip(1) if side == "left" else mask
+
+    def step(batch):
+        return (positions(torch.arange(batch["ids"].shape[1]))[:, 0] * batch["mask"]).sum()
+
+    found = diagnose(step, {"ids": mask * 7, "mask": mask})
+    assert found.samples == [4] and "It is too long" in str(found)
+
+
+def test_samples_that_were_joined_into_one_row_are_not_taken_for_one():
+    loader = DataLoader(Files(), 8, collate_fn=lambda samples: torch.cat(samples)[None])
+    found = diagnose(log_of, first_bad(loader), loader=loader)
+    assert named_files(found) == [] and "sample" not in found.verdict.replace("samples", "")
 
 
 def test_batch_of_another_size_gets_no_name():

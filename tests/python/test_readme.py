@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,8 @@ def test_the_page_on_nan_leads_to_the_answer_that_it_shows(root, capsys):
     assert f"```\n{printed}```" in (root / "docs/nan.md").read_text(), printed
     exec(rules, names)
     assert all(names["step"](batch).isfinite() for batch in names["loader"])
+    shutil.rmtree("sureload-logs")
+    list(DataLoader(Depths(), batch_size=8, seed=0))
     exec(replay, names)
     assert "sample 21: data/21.jpg, data/21.npy" in capsys.readouterr().out
 

@@ -48,9 +48,11 @@ std::string ChooseRun(const ExplainArguments& arguments) {
                             : fmt::format("{} holds no run {}", arguments.log, arguments.run);
   message += "; choose one with --run:";
   for (const LogEntry& start : runs) {
-    message += fmt::format(
-        "\n  {}  started {}, {}, batch size {}, {}", PrintableLine(DescribeRun(start)), start.time,
-        Count(start.samples, "sample"), start.batch_size, Count(start.world_size, "rank"));
+    message += fmt::format("\n  {}  started {}, {}, batch size {}, {}", PrintableLine(start.run),
+                           start.time, Count(start.samples, "sample"), start.batch_size,
+                           Count(start.world_size, "rank"));
+    if (const std::string loader = DescribeLoader(start); !loader.empty())
+      message += "; " + PrintableLine(loader);
   }
   throw SpecError(message);
 }

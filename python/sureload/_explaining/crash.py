@@ -5,6 +5,7 @@ import os
 import sys
 
 from sureload._explaining.history import History
+from sureload._reports import Reading
 
 _MOST_LOADERS = 3
 _IS_LOGGED = "_sureload_logged"
@@ -48,10 +49,12 @@ def report(error: Exception) -> None:
         print(f"sureload: the script died of {kind}. Was it the data?", file=sys.stderr)
         print(explanation, file=sys.stderr)
         last = explanation.batches[-1]
+        is_pooled = last._reading is Reading.TOGETHER
         samples = [
-            {"name": name, "files": files}
+            {"name": name, "files": [] if is_pooled else files}
             for name, files in zip(last.names, last.files, strict=True)
         ]
         message = f"{error}\n{explanation}"
         batch = {"epoch": last.epoch, "step": last.step, "samples": samples}
+        batch |= {"files": last.files[0]} if is_pooled else {}
         history.log("stop", {"error": kind, "message": message, "batch": batch})

@@ -4,12 +4,13 @@ import bisect
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from sureload._explaining.label import Label
 from sureload._explaining.leads import Oddity, Trait, oddities
 from sureload._explaining.measures import Measures, by_field
-from sureload._explaining.wording import counted, listed, printable, sample_line
+from sureload._explaining.wording import counted, listed, printable, sample_line, sample_name
 from sureload._reports import BatchInfo
 
 _MOST_LINES = 24
@@ -39,23 +40,40 @@ class Lead:
         return None if self.place is None else self.batch.names[self.place]
 
 
+def _are_others(
+    earlier: Sequence[tuple[Measures, list[Any]]], batches: list[BatchInfo]
+) -> Iterator[bool]:
+    """For each earlier sample, from the last back, whether it has not come again since. In a small
+    dataset, an odd sample would else be held against itself."""
+    seen = {key for batch in batches for key in batch.ids if type(key) is int}
+    for (_, samples, _), ids in reversed(earlier):
+        for key in reversed(ids) if len(ids) == samples else [None] * samples:
+            yield type(key) is not int or key not in seen
+            seen.add(key if type(key) is int else -1)
+
+
 class Explanation:
     """What the last few batches held. Print it: the verdict comes first."""
 
     def __init__(
-        self, batches: Iterable[BatchInfo], earlier: Iterable[Measures], label: Label
+        self,
+        batches: Iterable[BatchInfo],
+        earlier: Sequence[tuple[Measures, list[Any]]],
+        label: Label,
     ) -> None:
         self.batches = list(batches)
         """Oldest first."""
         self._label = label
-        self._measures = [*earlier, *(batch._measures for batch in self.batches)]
-        starts = [0, *itertools.accumulate(samples for _, samples, _ in self._measures)]
-        self._samples = starts[-1]
-        self._starts = starts[-1 - len(self.batches) :]
+        self._measures = [*(each[0] for each in earlier), *(b._measures for b in self.batches)]
+        self._kept = list(_are_others(earlier, self.batches))[::-1]
+        sizes = [batch._measures[1] for batch in self.batches]
+        self._starts = list(itertools.accumulate(sizes, initial=sum(self._kept)))
+        self._kept += [True] * sum(sizes)
+        self._samples = self._starts[-1]
 
     @functools.cached_property
     def _oddities(self) -> list[Oddity]:
-        found = oddities(by_field(self._measures), self._samples, self._starts[0])
+        found = oddities(by_field(self._measures, self._kept), self._samples, self._starts[0])
         return sorted(found, key=lambda oddity: (oddity.trait, oddity.count))
 
     def _lead(self, oddity: Oddity, sample: int) -> Lead:
@@ -105,7 +123,7 @@ class Explanation:
             return "no batch has been delivered yet"
         if self.leads:
             lead = self.leads[0]
-            who = "the batch" if lead.name is None else f"sample {lead.name}"
+            who = "the batch" if lead.place is None else sample_name(lead.batch, lead.place)
             when = (
                 ""
                 if lead.batch is self.batches[-1]
@@ -118,10 +136,9 @@ class Explanation:
             return (
                 f"no fault found by these checks, which leave out {listed(self._uninspected, 50)}"
             )
-        return (
-            "no fault found by these checks: all is finite and fits float16, "
-            "and no sample stands out"
-        )
+        when = " before collate_fn" * self._label.collates
+        found = f"all is finite and fits float16{when}, and no sample stands out"
+        return f"no fault found by these checks: {found}"
 
     def _lead_lines(self) -> list[str]:
         by_sample: dict[tuple[int, int | None], list[Lead]] = {}
@@ -157,8 +174,8 @@ class Explanation:
             fields[room - 1 :] = [f"  and {rest}, in `.batches[-1].fields`"]
         return [f"The last batch: epoch {batch.epoch}, step {batch.step}", *fields, *samples]
 
-    def _lines(self) -> list[str]:
-        lines = [f"Verdict: {self.verdict}."]
+    def _lines(self, heading: str) -> list[str]:
+        lines = [f"{heading}: {self.verdict}."]
         if not self.batches:
             return lines
         number = len(self.batches)
@@ -168,12 +185,11 @@ class Explanation:
         lines += [f"Also, {line}." for line in self._of_many()[0 if self.leads else 1 :]]
         return lines + self._batch_lines(_MOST_LINES - 1 - len(lines))
 
-    @property
-    def findings(self) -> str:
-        """The report without its advice."""
-        return printable(self._lines())
+    def under_heading(self, heading: str) -> str:
+        """The report for a place within another, with no advice."""
+        return printable(self._lines(heading))
 
     def __str__(self) -> str:
-        return f"{self.findings}\n{_NEXT}" if self.batches else self.findings
+        return self.under_heading("Verdict") + f"\n{_NEXT}" * bool(self.batches)
 
     __repr__ = __str__

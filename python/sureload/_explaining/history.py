@@ -30,21 +30,23 @@ class History:
         self.turns = (0, 0)
         """When it delivered its last two batches, counted over all loaders of the process."""
         self._described = collections.deque[Callable[[], BatchInfo]]((), _DESCRIBED_BATCHES)
-        self._measured = collections.deque[Measures]()
-        """These reach further back, to tell what is usual."""
+        self._measured = collections.deque[tuple[Measures, list[Any]]]()
+        """With their samples' ids. These reach further back, to tell what is usual."""
         self._bytes = 0
 
-    def remember(self, describe: Callable[[], BatchInfo], measures: Measures) -> None:
+    def remember(
+        self, describe: Callable[[], BatchInfo], measures: Measures, ids: list[Any]
+    ) -> None:
         """Takes a delivered batch. Few are ever asked about, so it is described only then."""
         self._described.append(describe)
         self.turns = self.turns[1], next(_turns)
         measured = self._measured
-        measured.append(measures)
+        measured.append((measures, ids))
         self._bytes += len(measures[2])
         while (self._bytes > _MEASURED_BYTES or len(measured) > _MEASURED_BATCHES) and len(
             measured
         ) > len(self._described):
-            self._bytes -= len(measured.popleft()[2])
+            self._bytes -= len(measured.popleft()[0][2])
 
     def remember_at_least(self, batches: int) -> None:
         most = max(batches, self._described.maxlen or 0)
@@ -84,9 +86,13 @@ class History:
                 logger.warning("the %s is not in the log: %s", event, error)
 
 
-def of_loader(loader: Any) -> History | None:
-    """For a loader of either kind, however a framework has wrapped it."""
-    explain = getattr(loader, "explain", None)
-    owner = getattr(explain, "__self__", None)
+def _own_history(loader: Any) -> History | None:
+    owner = getattr(getattr(loader, "explain", None), "__self__", None)
     history = getattr(owner, "_history", None)
     return history if isinstance(history, History) else None
+
+
+def of_loader(loader: Any) -> History | None:
+    """For a loader of either kind, or a wrapper that holds one, such as timm's prefetcher."""
+    held = (each for each in getattr(loader, "__dict__", {}).values() if hasattr(each, "__iter__"))
+    return next(filter(None, map(_own_history, itertools.chain([loader], held))), None)

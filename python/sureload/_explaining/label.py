@@ -1,7 +1,6 @@
 """What reports call a loader and its fields. Nothing is ever decided by these names."""
 
 import dataclasses
-import inspect
 import itertools
 import os
 import sys
@@ -21,6 +20,8 @@ class Label:
     """Training or validation, where a framework has said so."""
     field_names: tuple[str, ...] = ()
     """For the places of a sample that is a tuple, with "" for those that have none."""
+    collates: bool = False
+    """A function of the user's makes the batch, after its samples have been measured."""
 
     def __str__(self) -> str:
         return _native.describe_loader(self.role, self.made_at) or "the loader"
@@ -55,7 +56,7 @@ def is_plumbing(frame: types.FrameType) -> bool:
 
 def callers(most: int | None = None) -> list[tuple[types.FrameType, int]]:
     """The other frames, with their lines, innermost first."""
-    frames = traceback.walk_stack(inspect.currentframe())
+    frames = traceback.walk_stack(None)
     return list(itertools.islice((each for each in frames if not is_plumbing(each[0])), most))
 
 
@@ -64,7 +65,8 @@ def where_made() -> str:
     caller counts too. So does a library's function in between, such as `get_eval_dataloader`."""
     frames = callers()
     own = [each for each in frames if not _is_installed(each[0])]
-    text = ", from ".join(line_of(*each) for each in (own or frames)[:_MOST_CALLERS])
+    named = [each for each in own if each is own[0] or each[0].f_code.co_filename[:1] != "<"]
+    text = ", from ".join(line_of(*each) for each in (named or frames)[:_MOST_CALLERS])
     for frame, _ in frames[: frames.index(own[0])] if own else ():
         if not frame.f_code.co_name.startswith(("_", "<")):
             return f"{text}, by {_package_of(frame)}.{frame.f_code.co_name}"

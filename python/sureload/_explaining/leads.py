@@ -11,6 +11,8 @@ from sureload._explaining.measures import FLOAT16_OVERFLOW, FLOAT16_UNDERFLOW, R
 
 _RARE = 0.2
 """A trait stands out if at most this share of the other samples have it."""
+_TRAINED_ON = 3
+"""A trait that can be harmless is, if the run has gone on past this many samples that had it."""
 _FAR = 10
 """How many times the others' whole range a value must lie beyond it."""
 _FEWEST_ARRAYS, _FEWEST_NUMBERS = 4, 16
@@ -60,7 +62,7 @@ def _far_above(
         high = float(highs[order[count]])
         width = high - low if arrays and high > low else max(high - low, abs(high), abs(low))
         if width > 0 and float(highs[order[count - 1]]) - high >= _FAR * width:
-            return order[:count], float(lows[order[count:]].min()), high
+            return order[:count], low, high
     return order[:0], 0.0, 0.0
 
 
@@ -94,7 +96,9 @@ def _traits(
     constant = is_array & (low == high) & (non_finite == 0)
     if np.count_nonzero(is_array) >= _FEWEST_ARRAYS:
         yield Trait.ALL_ZERO, *said(constant & (low == 0), low, "is 0 throughout")
-        _, words = said(constant & (low != 0), low, "is {:.6g} throughout")
+        # A mask that is all on has nothing odd about it.
+        is_a_mask = not floats.any() and low.min() >= 0 and high.max() <= 1
+        _, words = said(constant & (low != 0) & (not is_a_mask), low, "is {:.6g} throughout")
         yield Trait.CONSTANT, int(constant.sum()), words
     rows, arrays = np.flatnonzero(has_values), bool(is_array.any())
     for sign, ends, starts in ((1, high, low), (-1, low, high)):
@@ -110,5 +114,6 @@ def oddities(fields: dict[str, Records], samples: int, first: int) -> Iterator[O
     for field, records in fields.items():
         for trait, count, words in _traits(records, samples, first):
             is_rare = count - 1 <= _RARE * (samples - 1)
-            if words and (is_rare or trait in _HARMFUL):
+            is_new = count - len(words) < _TRAINED_ON
+            if words and (trait in _HARMFUL or (is_rare and is_new)):
                 yield Oddity(trait, field, words, count, is_rare)

@@ -1,6 +1,6 @@
 """The extremes of each field of each sample, which the native scan notes as a batch is made."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,8 @@ def largest_float(measures: Measures) -> float:
     return float(sizes.max(initial=0, where=records["floating"] > 0))
 
 
-def by_field(batches: Iterable[Measures]) -> dict[str, Records]:
-    """Each field's records. Their `sample` counts on through the batches."""
+def by_field(batches: Iterable[Measures], kept: Sequence[bool] | None = None) -> dict[str, Records]:
+    """Each field's records. Their `sample` counts on through the batches' samples that are kept."""
     numbers: dict[str, int] = {}
     parts, first = [np.empty(0, _RECORD)], 0
     for names, samples, data in batches:
@@ -46,6 +46,9 @@ def by_field(batches: Iterable[Measures]) -> dict[str, Records]:
         parts.append(records)
         first += samples
     joined = np.concatenate(parts)
+    if kept is not None:
+        joined = joined[np.array(kept, bool)[joined["sample"]]]
+        joined["sample"] = (np.cumsum(kept) - 1)[joined["sample"]]
     joined = joined[np.argsort(joined["field"], kind="stable")]
     groups = np.split(joined, np.searchsorted(joined["field"], np.arange(1, len(numbers))))
     return {name: groups[number] for name, number in numbers.items() if len(groups[number])}

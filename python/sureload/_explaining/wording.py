@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from sureload import _native
-from sureload._reports import BatchInfo
+from sureload._reports import BatchInfo, Reading
 
 _WIDTH = 100
 
@@ -21,13 +21,22 @@ def listed(items: Sequence[str], width: int = _WIDTH) -> str:
     return ", ".join(items[:shown]) + rest
 
 
+def sample_name(batch: BatchInfo, place: int) -> str:
+    name = batch.names[place]
+    is_a_count = batch._reading is Reading.STREAM and name.isdigit()
+    return f"item {name} of the stream" if is_a_count else f"sample {name}"
+
+
 def sample_line(batch: BatchInfo, place: int) -> str:
     """As in "sample 17: depth/17.npy"."""
-    text = f"sample {batch.names[place]}{' (a substitute)' * batch.replaced[place]}"
-    if batch._files_are_pooled:
-        pooled = [file for files in batch.files for file in files]
-        return f"{text}, loaded in one call with its batch: {listed(pooled)}" if pooled else text
-    return f"{text}: {listed(batch.files[place])}" if batch.files[place] else text
+    text = sample_name(batch, place) + " (a substitute)" * batch.replaced[place]
+    if batch._reading is Reading.TOGETHER:
+        files, joint = batch.files[0], ", loaded in one call with its batch:"
+    elif batch._reading is Reading.STREAM:
+        files, joint = batch.files[place], ", which was then reading"
+    else:
+        files, joint = batch.files[place], ":"
+    return f"{text}{joint} {listed(files)}" if files else text
 
 
 def printable(lines: Iterable[str]) -> str:

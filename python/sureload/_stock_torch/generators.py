@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import pickle
 import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -73,11 +74,16 @@ def restorers(holders: Iterable[object], depth: int) -> list[Callable[[], object
     return [restore for holder in holders for restore in _savers(holder, depth, seen)]
 
 
-def torch_restorer() -> Callable[[], None]:
-    """Puts back torch's global generators: the CPU's, and those of accelerators that are in use."""
-    own = torch.get_rng_state()
+def _accelerators() -> list[Any]:
+    """Those that are in use."""
     kinds: list[Any] = [torch.cuda, torch.xpu]
-    others = [(kind, kind.get_rng_state_all()) for kind in kinds if kind.is_initialized()]
+    return [kind for kind in kinds if kind.is_initialized()]
+
+
+def torch_restorer() -> Callable[[], None]:
+    """Puts back torch's global generators: the CPU's, and those of accelerators."""
+    own = torch.get_rng_state()
+    others = [(kind, kind.get_rng_state_all()) for kind in _accelerators()]
 
     def restore() -> None:
         torch.set_rng_state(own)
@@ -85,6 +91,19 @@ def torch_restorer() -> Callable[[], None]:
             kind.set_rng_state_all(states)
 
     return restore
+
+
+def seed_devices_too(key: int) -> None:
+    seed_all(key)
+    for kind in _accelerators():
+        kind.manual_seed_all(key)
+
+
+def snapshot() -> bytes:
+    """Differs once anything has been drawn from a global generator."""
+    devices = [state for kind in _accelerators() for state in kind.get_rng_state_all()]
+    states = [state.tolist() for state in (torch.get_rng_state(), *devices)]
+    return pickle.dumps((random.getstate(), np.random.get_state(), states))
 
 
 @contextlib.contextmanager

@@ -356,6 +356,9 @@ Section SuggestNextSteps(const Summary& summary, const std::string& log) {
   say(losses.transient,
       "Do not exclude the files with passing faults. Look at the hosts and mounts named above, and "
       "raise io.retries or io.timeout if samples were lost.");
+  say(std::ranges::any_of(summary.runs,
+                          [](const RunSummary& run) { return !run.diagnoses.empty(); }),
+      "A training step failed: act on the verdict under \"A bad step\" above.");
   say(summary.runs.size() > 1 && !losses.reasons.empty(),
       "This covers all the runs above; `--run NAME` picks one.");
   say(section.lines.empty() && incomplete,

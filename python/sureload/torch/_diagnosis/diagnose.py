@@ -13,67 +13,16 @@ from sureload.torch._diagnosis.alone import NeedsOtherRanks
 from sureload.torch._diagnosis.finiteness import holds_nan
 from sureload.torch._diagnosis.naming import find_source
 from sureload.torch._diagnosis.origins import Origins
-from sureload.torch._diagnosis.report import Diagnosis, Evidence, error_words
-from sureload.torch._diagnosis.rerun import Ending, Outcome, Rerun, Step
-from sureload.torch._diagnosis.search import Culprits, Places, find_culprits
-from sureload.torch._diagnosis.splitting import Splitter, splitters
+from sureload.torch._diagnosis.report import Diagnosis, Evidence
+from sureload.torch._diagnosis.rerun import Ending, Rerun, Step
+from sureload.torch._diagnosis.samples import choose_splitter, find_samples, measure_the_rest
+from sureload.torch._diagnosis.splitting import splitters
 
 Delivery = tuple[History, BatchInfo | None]
 """A loader, and its batch if it is known which that was."""
 
 running = threading.Lock()
 """Held while a step is being run again."""
-
-
-class _CannotSplit(Exception):
-    pass
-
-
-class _Parts:
-    """Tries parts of the batch for the failure that the whole has."""
-
-    def __init__(self, rerun: Rerun, splitter: Splitter, whole: Outcome) -> None:
-        self._rerun, self._splitter, self._whole = rerun, splitter, whole
-        self._keeps_size = bool(splitter.left_whole)
-
-    def fails(self, places: Places) -> bool:
-        """Some steps need the full size, and batch norm more than one sample. After an error that
-        the whole batch does not have, the other places are therefore filled with copies."""
-        taken = places
-        if self._keeps_size:
-            size, own = self._splitter.size, set(places)
-            taken = [p if p in own else places[p % len(places)] for p in range(size)]
-        backward = self._whole.ending is not Ending.BAD_LOSS
-        outcome = self._rerun.run(self._splitter.take(taken), backward=backward)
-        if outcome.error is None or outcome.path == self._whole.path:
-            return outcome.ending is self._whole.ending
-        if self._keeps_size:
-            raise _CannotSplit(f"a part of the batch raises {error_words(outcome.error)}")
-        self._keeps_size = True
-        return self.fails(places)
-
-
-def _choose(ways: list[Splitter], rerun: Rerun, whole: Outcome) -> Splitter:
-    """Eight photos in a list could be eight fields of three samples, but the step refuses that."""
-    for splitter in ways if len(ways) > 1 else ():
-        half = splitter.take(list(range((splitter.size + 1) // 2)))
-        if rerun.run(half, backward=False).path in ((), whole.path):
-            return splitter
-    return ways[0]
-
-
-def _find_samples(rerun: Rerun, splitter: Splitter, evidence: Evidence) -> None:
-    origin = evidence.outcome.origin
-    if not splitter.can_split:
-        evidence.unsplit = "none could be told apart in the batch"
-    elif splitter.size == 1:
-        evidence.culprits = Culprits([] if origin and origin.is_weight else [0])
-    else:
-        try:
-            fails = _Parts(rerun, splitter, evidence.outcome).fails
-            evidence.culprits = find_culprits(fails, splitter.size)
-        except _CannotSplit as reason:
-            evidence.unsplit = str(reason)
 
 
 def _gather(
@@ -83,16 +32,17 @@ def _gather(
         each for history, own in deliveries for each in (own or history.last, *history.batches)
     ]
     origins = Origins(model, copy := tree.copied(batch))
-    evidence = Evidence(rerun.run(copy, origins), has_model=model is not None)
+    evidence = Evidence(rerun.run(copy, origins), model=model)
     if evidence.outcome.ending is Ending.PASSED:
         return evidence
-    ways = splitters(batch, [len(each.ids) for each in known if each])
-    splitter = _choose(ways, rerun, evidence.outcome)
+    ways = splitters(batch, sizes := [len(each.ids) for each in known if each])
+    splitter = choose_splitter(ways, rerun, evidence.outcome)
     evidence.size, evidence.left_whole = splitter.size, splitter.left_whole
     evidence.half = origins.half
     if evidence.half is not None:
         evidence.in_float32 = rerun.run(tree.copied(batch), float32=True)
-    _find_samples(rerun, splitter, evidence)
+    find_samples(rerun, splitter, evidence, sizes)
+    measure_the_rest(rerun, splitter, evidence)
     evidence.sources = [find_source(*each, splitter.size, splitter.stacked) for each in deliveries]
     buffers = model.named_buffers() if model is not None else ()
     evidence.nan_buffers = [name for name, buffer in buffers if holds_nan(buffer)]

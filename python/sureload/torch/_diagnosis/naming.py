@@ -14,6 +14,8 @@ from sureload._explaining.history import History
 from sureload._explaining.measures import by_field
 from sureload._reports import BatchInfo
 
+_FEWEST_ON_A_LINE = 4
+
 
 @dataclasses.dataclass
 class Source:
@@ -25,6 +27,10 @@ class Source:
     """For each place of the given batch, the one in `batch`, where that can be told."""
     evidence: int = 0
     """The number of extremes that agree for all samples. With none, the order is taken on trust."""
+
+    @property
+    def is_sure(self) -> bool:
+        return self.evidence > 0
 
     @property
     def is_in_order(self) -> bool:
@@ -44,6 +50,17 @@ def _extremes(stacked: list[Any]) -> list[list[float]]:
     return found
 
 
+def _is_rescaled(delivered: list[float], given: list[float]) -> bool:
+    """As by a `/ 255` on the device. Few values could lie on a line by chance."""
+    if (
+        len(given) != len(delivered)
+        or min(len(set(delivered)), len(set(given))) < _FEWEST_ON_A_LINE
+    ):
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.corrcoef(delivered, given)[0, 1] > 1 - 1e-6)
+
+
 def _match(history: History, batch: BatchInfo, extremes: list[list[float]]) -> Source:
     by_values = {tuple(sorted(column)): column for column in extremes}
     given, delivered = [], []
@@ -53,6 +70,8 @@ def _match(history: History, batch: BatchInfo, extremes: list[list[float]]) -> S
                 column = records[end].astype(np.float32).tolist()
             # Two fields may hold the same values in other orders, as shifted tokens do.
             own = column if column in extremes else by_values.get(tuple(sorted(column)))
+            if own is None and any(_is_rescaled(column, each) for each in extremes):
+                own = column
             if own is not None and len(set(column)) > 1:
                 given.append(own)
                 delivered.append(column)
@@ -73,4 +92,13 @@ def find_source(
     candidates = [each for each in (last, *history.batches[::-1]) if each]
     found = [_match(history, each, extremes) for each in candidates if len(each.ids) == size]
     found = [source for source in found if source.evidence or source.batch is last]
-    return max(found, key=lambda source: (source.evidence, source.is_in_order), default=None)
+    best = max(found, key=lambda source: (source.evidence, source.is_in_order), default=None)
+    if best is None or (batch is not None and best.batch is batch):
+        return best
+    # Two batches may well have the same labels.
+    rivals = [
+        each
+        for each in found
+        if each.evidence == best.evidence and each.is_in_order >= best.is_in_order
+    ]
+    return best if all(each.batch.ids == best.batch.ids for each in rivals) else None

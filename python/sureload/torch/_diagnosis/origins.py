@@ -20,6 +20,9 @@ from sureload.torch._diagnosis import tree
 from sureload.torch._diagnosis.finiteness import floats_of, holds_nan, is_finite
 from sureload.torch._diagnosis.float32 import HALVES
 
+_MOST_ROWS = 1 << 16
+_EMPTY = "an empty tensor"
+
 
 class Site(NamedTuple):
     """Where an operation of the forward pass ran."""
@@ -49,6 +52,12 @@ class Origin:
     """What was odd about those of the operation, if anything."""
     first_module: str | None = None
     """The first whose output or gradient held it."""
+    rows: list[bool] = dataclasses.field(default_factory=list)
+    """For each index of the first axis, whether it held a bad value."""
+
+    @property
+    def may_be_overflow(self) -> bool:
+        return not self.held_by and self.inputs != _EMPTY
 
 
 def _value_in(tensor: torch.Tensor) -> str:
@@ -62,17 +71,22 @@ def _value_in(tensor: torch.Tensor) -> str:
 def _about_inputs(operation: Operation) -> str:
     """For an operation that has made a bad value of finite ones."""
     if any(not tensor.is_nested and not tensor.numel() for tensor in operation.read):
-        return "an empty tensor"
+        return _EMPTY
     found = [v for v in map(floats_of, operation.read) if v is not None and not v.is_complex()]
     ends = [(f"{float(v.min()):.4g}", f"{float(v.max()):.4g}") for v in found[:3]]
     ranges = [" to ".join(dict.fromkeys(each)) for each in ends]
-    return f"values of {'; '.join(ranges)}" if ranges else ""
+    tensors = "tensors" if len(ranges) > 1 else "a tensor"
+    return f"{tensors} of {', and of '.join(ranges)}" if ranges else ""
 
 
 class Origins:
     """Watches one run of a step."""
 
-    def __init__(self, model: torch.nn.Module | None, batch: Any) -> None:
+    def __init__(
+        self, model: torch.nn.Module | None, batch: Any, watched: Origin | None = None
+    ) -> None:
+        """It notes how large the values get where the `watched` origin of another run was."""
+        self._watched, self.largest = watched, 0.0
         self._names = (
             {id(module): name for name, module in model.named_modules()}
             if model is not None
@@ -141,6 +155,9 @@ class Origins:
         self.newest = Origin(
             self._count, site, _value_in(tensor), tensor.dtype, in_backward, **more
         )
+        values = floats_of(tensor)
+        if values is not None and values.ndim and len(values) <= _MOST_ROWS:
+            self.newest.rows = (~values.isfinite()).reshape(len(values), -1).any(1).tolist()
         return self.newest
 
     def _carried_by(self, tensors: list[torch.Tensor], site: Site) -> list[Origin]:
@@ -169,13 +186,23 @@ class Origins:
             if (memory := memory_of(tensor)) not in given:
                 self._origins.pop(memory, None)
                 self._holders.pop(memory, None)
-            if "empty" in operation.name or is_finite(tensor):
+            if "empty" in operation.name:
+                continue
+            if is_finite(tensor):
+                self._measure(site, tensor)
                 continue
             carried, inputs = before = before or self._look_at(operation, site)
             origin = self._origins[memory] = self._choose(operation, site, tensor, carried, inputs)
             if self._in_backward is not None and origin.first_module is None:
                 origin.first_module = site.module
         return result
+
+    def _measure(self, site: Site, tensor: torch.Tensor) -> None:
+        watched, in_backward = self._watched, self._in_backward is not None
+        place = site, in_backward, tensor.dtype
+        is_there = watched and (watched.site, watched.in_backward, watched.dtype) == place
+        if is_there and (values := floats_of(tensor)) is not None:
+            self.largest = max(self.largest, float(values.abs().max()))
 
     def _look_at(self, operation: Operation, site: Site) -> tuple[list[Origin], str]:
         carried = self._carried_by(operation.read, site)

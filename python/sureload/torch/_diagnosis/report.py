@@ -31,7 +31,11 @@ class Evidence:
     sources: list[Source | None] = dataclasses.field(default_factory=list)
     """For each loader."""
     nan_buffers: list[str] = dataclasses.field(default_factory=list)
-    has_model: bool = False
+    model: torch.nn.Module | None = None
+    trimmed: bool = False
+    """The samples were found only once the others had lost their padding."""
+    others_reach: float = 0.0
+    """What the sound samples make at the origin, if that is close to overflowing too."""
     runs: int = 0
 
 
@@ -84,9 +88,13 @@ class Diagnosis:
         if evidence.obstacle:
             return f"the step was not run again, as {evidence.obstacle}"
         if not self.reproduced:
+            if evidence.outcome.ended_at_backward:
+                return "the step passed this time, up to its first backward(), where each run ends"
             return "the step passed this time, with a finite loss and finite gradients"
         if origin and origin.is_weight:
             return f"{self._failure}, as {origin.held_by} holds {origin.value} already"
+        if evidence.others_reach:
+            return f"{self._failure}, as the model's values have grown too large for all samples"
         half = ""
         if self.precision and evidence.half is not None:
             half = f", but only in {_dtype_name(evidence.half)}"
@@ -105,6 +113,9 @@ class Diagnosis:
                 yield f"  place {place}: it cannot be told which of the loader's samples this is"
                 continue
             batch = source.batch
+            if not source.is_sure:
+                yield "  The batch's values are not as delivered, so do not delete a file on this."
+                yield "  If it is the loader's last batch, and collate_fn keeps the order, then:"
             when = f"epoch {batch.epoch}, step {batch.step}"
             yield f"  {when}, place {place}: {sample_line(batch, own)}"
             explanation = source.history.explain(batch)
@@ -114,15 +125,20 @@ class Diagnosis:
 
     def _about_samples(self) -> Iterator[str]:
         evidence, culprits = self._evidence, self._evidence.culprits
+        if evidence.others_reach:
+            yield (
+                f"It overflows first at {_places(self.samples)}, but the other samples reach "
+                f"{evidence.others_reach:.3g} there. Look at the learning rate, not at a file."
+            )
+            return
         for place in self.samples:
             yield from self._sample_lines(place)
         if culprits.further:
             yield f"Without that, it still fails for the {_places(sorted(culprits.further))}."
             for place in sorted(culprits.further):
                 yield from self._sample_lines(place)
-        doubted = [each for each in evidence.sources if each and not each.evidence]
-        if self.samples and doubted and evidence.size > 1:
-            yield "  These names hold if this is the loader's last batch, in the loader's order."
+        if evidence.trimmed:
+            yield "It is too long: the others fail only when they are padded to its length."
         if evidence.unsplit:
             yield f"No sample was singled out, as {evidence.unsplit}."
         elif evidence.size == 1:
@@ -133,6 +149,8 @@ class Diagnosis:
             yield from [f"The other {rest} of the {evidence.size} samples {ending}."] * (rest > 0)
         elif culprits.all_fail:
             yield "No one sample is the cause: look at the model, or at what all samples share."
+            if self.error is not None:
+                yield "If your step changes its batch, give diagnose a copy from before it ran."
         else:
             yield "No few samples are the cause: only many together fail, as when a sum overflows."
         if evidence.left_whole and not evidence.unsplit and not culprits.rest_passes:
@@ -142,7 +160,7 @@ class Diagnosis:
     def _at(self, site: Site) -> str:
         if site.module is not None:
             inside = f"in {_module_words(site.module)} ({site.kind})"
-        elif self._evidence.has_model:
+        elif self._evidence.model is not None:
             inside = "outside the model" + f", in a {site.kind}" * bool(site.kind)
         else:
             inside = f"in a {site.kind}" * bool(site.kind)
@@ -182,6 +200,8 @@ class Diagnosis:
         if evidence.obstacle:
             return
         if not self.reproduced:
+            if outcome.ended_at_backward:
+                yield "If it has several, give diagnose a function for the loss that failed."
             yield "The cause may be in its draws, in weights that have changed, or on another rank."
             return
         yield from self._about_samples()

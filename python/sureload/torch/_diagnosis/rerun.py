@@ -18,7 +18,7 @@ from torch.nn.modules import module as modules
 from sureload import _patches
 from sureload._errors import SpecError
 from sureload._explaining.label import is_plumbing, line_of
-from sureload._stock_torch import operations
+from sureload._stock_torch import generators, operations
 from sureload.torch._diagnosis import alone
 from sureload.torch._diagnosis.finiteness import is_finite
 from sureload.torch._diagnosis.float32 import Float32
@@ -46,6 +46,7 @@ class Outcome:
     origin: Origin | None = None
     module: str | None = None
     """These three are known only of a run that was traced."""
+    ended_at_backward: bool = False
 
 
 class _ReachedBackward(BaseException):
@@ -59,9 +60,15 @@ def _end_at_backward(stock: Any, tensors: Any, *arguments: Any, **options: Any) 
     raise _ReachedBackward(operations.tensors_in([tensors]))
 
 
-@_patches.wrapping("Optimizer.zero_grad")
-def _keep_gradients(stock: Any, *arguments: Any, **options: Any) -> None:
-    pass
+@_patches.wrapping("Optimizer.zero_grad", "LRScheduler.step")
+def _leave_out(stock: Any, *arguments: Any, **options: Any) -> None:
+    """A step may call these before its backward pass."""
+
+
+@_patches.wrapping("GradScaler.scale")
+def _leave_unscaled(stock: Any, scaler: Any, outputs: Any) -> Any:
+    """A scaled gradient overflows by design."""
+    return outputs
 
 
 @_patches.wrapping("CheckpointFunction.apply")
@@ -70,6 +77,11 @@ def _checkpoint(stock: Any, function: Any, keeps_draws: bool, *arguments: Any) -
     return torch.utils.checkpoint.checkpoint(
         function, *arguments, use_reentrant=False, preserve_rng_state=keeps_draws
     )
+
+
+def _draws() -> bytes:
+    with operations.unobserved():
+        return generators.snapshot()
 
 
 def _loss_in(result: Any) -> torch.Tensor | float | None:
@@ -100,6 +112,8 @@ class Rerun:
         self._step = step
         self._held = [model, *held_by(step)]
         self.count = 0
+        self.draws = False
+        """Whether the step has been seen to draw random numbers from the global generators."""
 
     @contextlib.contextmanager
     def _isolated(self, origins: Origins | None) -> Iterator[None]:
@@ -145,16 +159,23 @@ class Rerun:
         *,
         backward: bool = True,
         float32: bool = False,
+        seed: int | None = None,
     ) -> Outcome:
-        """The step may change `batch`. Raises NeedsOtherRanks."""
+        """The step may change `batch`. With `seed`, it has other draws. Raises NeedsOtherRanks."""
         self.count += 1
         with self._isolated(origins), Float32() if float32 else contextlib.nullcontext():
+            if seed is not None:
+                generators.seed_devices_too(seed)
+            before = _draws()
             try:
                 try:
                     loss = _loss_in(result := self._step(batch))
                     losses = [loss] if isinstance(loss, torch.Tensor) else []
                 except _ReachedBackward as reached:
-                    losses, loss = reached.args[0], 0.0
+                    outcome = _judge(reached.args[0], 0.0, origins, backward)
+                    return dataclasses.replace(outcome, ended_at_backward=True)
+                finally:
+                    self.draws |= _draws() != before
                 if loss is not None:
                     return _judge(losses, loss, origins, backward)
             except Exception as error:

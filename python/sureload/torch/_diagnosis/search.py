@@ -19,6 +19,8 @@ class Culprits:
     further: Places = dataclasses.field(default_factory=list)
     """Those that fail the step even without the others."""
     rest_passes: bool = False
+    witness: Places = dataclasses.field(default_factory=list)
+    """The smallest part with `samples` that was seen to fail."""
     all_fail: bool = False
     """No part of the batch passed. With neither this nor samples, it takes many together."""
 
@@ -59,15 +61,25 @@ class _Search:
                 return sorted(needed)
         return []
 
+    def smallest_failing(self, needed: Places) -> Places:
+        failing = (part for part, fails in self._known.items() if fails and part >= set(needed))
+        return min(map(sorted, failing), key=len)
+
     def _fails_in_any_company(self, needed: Places, others: Places) -> bool:
         """As under a loss that compares each sample with the others."""
         company = others[0], others[-1]
         return len(others) > 2 and all(self.fails([*needed, other]) for other in company)
 
 
-def find_culprits(fails: Fails, size: int) -> Culprits:
-    """For a batch of `size` samples, at least two, that fails as a whole."""
+def find_culprits(fails: Fails, size: int, suspect: int | None) -> Culprits:
+    """For a batch of `size` samples, at least two, that fails as a whole.
+
+    `suspect` is a place at which the whole batch was seen to fail. If the rest passes, that settles
+    it. A loss that needs each sample's partner would fail on most parts, and mislead the search.
+    """
     search, places = _Search(fails, size), list(range(size))
+    if suspect is not None and not search.fails([place for place in places if place != suspect]):
+        return Culprits([suspect], rest_passes=True, witness=places)
     sound = next((part for part in _parts(places) if not search.fails(part)), None)
     if sound is None:
         return Culprits(all_fail=True)
@@ -83,4 +95,5 @@ def find_culprits(fails: Fails, size: int) -> Culprits:
             culprits.samples, culprits.further = found, culprits.further + culprits.samples
         else:
             culprits.further += found
+    culprits.witness = search.smallest_failing(culprits.samples)
     return culprits

@@ -1,5 +1,6 @@
 """Makes a batch of some of another's samples, whatever collated it."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -170,11 +171,22 @@ def _sizes_in(node: Any, depth: int = _DEEPEST) -> Iterator[int]:
             yield from _sizes_in(item, depth - 1)
 
 
+def _padding_mask(array: Any) -> torch.Tensor | None:
+    """If each row is a run of ones with zeros on one side, and some have such zeros."""
+    if not isinstance(array, torch.Tensor) or array.ndim != 2 or array.is_complex():
+        return None
+    mask = array == 1
+    changes = mask.int().diff(dim=1)
+    is_so = (mask | (array == 0)).all() and ((changes <= 0).all() or (changes >= 0).all())
+    return mask.cpu() if is_so and mask.any(1).all() and not mask.all() else None
+
+
 class Splitter:
     """One way to part a batch into samples."""
 
     def __init__(self, batch: Any, size: int) -> None:
         self._batch, self._top = batch, _Layout(batch, size).top
+        self._mask: torch.Tensor | None = None
         self.can_split = self._top.split > 0
         self.size = size if self.can_split else 1
         self.score = self._top.split - len(self._top.whole)
@@ -183,9 +195,25 @@ class Splitter:
         self.stacked = self._top.stacked
         """The arrays with a sample at each index of their first axis."""
 
+    def trimmed(self) -> "Splitter | None":
+        """One whose parts lose the padding that only other samples need, if a mask shows any."""
+        masks = (mask for mask in map(_padding_mask, self.stacked) if mask is not None)
+        twin = copy.copy(self)
+        twin._mask = next(masks, None)
+        return None if twin._mask is None else twin
+
     def take(self, places: Places) -> Any:
         """It is a copy."""
-        return tree.copied(self._top.take(places))
+        part = self._top.take(places)
+        if (mask := self._mask) is not None:
+            used, padded = (
+                mask[places].any(0).nonzero()[:, 0].tolist(),
+                (len(places), mask.shape[1]),
+            )
+            part = tree.mapped(
+                part, lambda x: x[:, used] if _is_array(x) and x.shape[:2] == padded else x
+            )
+        return tree.copied(part)
 
 
 def splitters(batch: Any, sizes: list[int]) -> list[Splitter]:

@@ -76,14 +76,11 @@ class TrainingWatch:
                 totals.update(numbers)
         return {f"sureload/{name}": value for name, value in totals.items()}
 
-    def deliveries(self) -> list[Delivery]:
-        """The batch that each loader has handed out last."""
-        histories = (of_loader(reference()) for reference in self._current)
-        return [(history, history.last) for history in histories if history]
-
-    def begin_step(self, batch: Any, deliveries: list[Delivery]) -> None:
+    def begin_step(self, batch: Any) -> None:
         """Keeps the draws and the batch, which the step may take apart, to run it again."""
-        self._batch, self._deliveries = tree.with_own_containers(batch), deliveries
+        histories = (of_loader(reference()) for reference in self._current)
+        self._deliveries = [(history, history.last) for history in histories if history]
+        self._batch = tree.with_own_containers(batch)
         self._rewind = generators.torch_restorer()
         self._was_bad, self._is_bad = self._is_bad, False
 
@@ -101,13 +98,22 @@ class TrainingWatch:
             return ""
         scale = 1 if scaler is None else scaler.get_scale()
         if not are_finite(losses) and not (is_scaled and _may_have_overflowed(losses[0], scale)):
-            fault = "the loss"
+            fault = "the loss is not finite"
         elif scale <= 1:
-            fault = "a gradient"
+            fault = "a gradient is not finite"
         else:
             return ""  # A scaler finds its scale by overflowing, and skips those steps.
         is_known, self._is_bad = self._was_bad or self._is_bad, True
         return "" if is_known else fault
+
+    def report_error(
+        self, error: BaseException, number: int, step: Step | str, model: torch.nn.Module
+    ) -> None:
+        """For one that ends the run. Out of memory, running the step again would tell nothing."""
+        in_a_step = self._batch is not None and isinstance(error, Exception)
+        if in_a_step and not isinstance(error, MemoryError | torch.cuda.OutOfMemoryError):
+            self.report(f"{type(error).__name__} was raised", number, step, model)
+        self.end_step()
 
     def report(self, fault: str, number: int, step: Step | str, model: torch.nn.Module) -> None:
         """`step` runs a batch again, or says why that cannot be done."""
@@ -117,9 +123,9 @@ class TrainingWatch:
         diagnosis = (
             Diagnosis(Evidence(obstacle=step)) if isinstance(step, str) else self._run(step, model)
         )
-        lines = [f"{fault} is not finite at step {number}", str(diagnosis)]
+        lines = [f"{fault} at step {number}", str(diagnosis)]
         lines += [
-            f"\nWhat was delivered\n{history.explain(own).findings}"
+            "\n" + history.explain(own).under_heading("The data alone")
             for history, own in self._deliveries
         ]
         logger.warning("%s", message := "\n".join(lines))

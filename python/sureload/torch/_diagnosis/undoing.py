@@ -8,13 +8,22 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 
 from sureload._stock_torch import generators
 from sureload._stock_torch.operations import Operation, memory_of, tensors_in
 
-_CONTAINERS = (list, dict, set, collections.OrderedDict, collections.defaultdict, collections.deque)
-_DEEPEST_GENERATOR = 2
+_CONTAINERS = (
+    list,
+    dict,
+    set,
+    collections.OrderedDict,
+    collections.defaultdict,
+    collections.deque,
+    collections.Counter,
+)
+_DEEPEST_GENERATOR, _DEEPEST_CONTAINER = 2, 3
 
 
 def held_by(step: Any, depth: int = 2) -> Iterator[Any]:
@@ -78,6 +87,14 @@ class Undo:
         for restore in generators.restorers(others, _DEEPEST_GENERATOR):
             self._stack.callback(restore)
 
+    def _keep_values(self, value: Any, depth: int) -> None:
+        if type(value) is np.ndarray and value.flags.writeable:
+            self._stack.callback(np.copyto, value, value.copy())
+        elif type(value) in _CONTAINERS and depth:
+            self._stack.callback(_refill, value, copy.copy(value))
+            for item in value.values() if isinstance(value, dict) else value:
+                self._keep_values(item, depth - 1)
+
     def knows(self, module: torch.nn.Module) -> bool:
         return id(module) in self._modules
 
@@ -87,9 +104,7 @@ class Undo:
             if self.knows(module):
                 continue
             self._modules[id(module)], attributes = module, vars(module)
-            containers = [each for each in attributes.values() if type(each) in _CONTAINERS]
-            for container in (attributes, *containers):
-                self._stack.callback(_refill, container, copy.copy(container))
+            self._keep_values(attributes, _DEEPEST_CONTAINER)
             self._keep_generators(attributes.values())
             # No operation shows `weight.data = ...`, which is how many keep a moving average.
             for own in (*module.parameters(recurse=False), *module.buffers(recurse=False)):

@@ -115,7 +115,7 @@ class Guard:
 
     def remember(self, epoch: int, step: int, keys: list[Any], report: StepReport) -> None:
         self.session.remember(
-            functools.partial(report.describe, epoch, step, keys), report.measures
+            functools.partial(report.describe, epoch, step, keys), report.measures, keys
         )
 
     def cannot_resume(self, reason: str) -> None:

@@ -8,6 +8,7 @@ import torch
 from sureload import _native
 from sureload._errors import is_no_fault_of_a_sample
 from sureload._findings import Try
+from sureload._reports import Reading
 from sureload.torch._fetching.activity import WHOLE_BATCH
 from sureload.torch._fetching.bookmark import Bookmark, StateKeeper
 from sureload.torch._fetching.keyed_fetcher import KeyedFetcher
@@ -54,7 +55,9 @@ class MapFetcher(KeyedFetcher):
             intact = self.collation.stacked and not whole
             refusal = Failure.of(error).fault
         else:
-            self._any_loaded, self.report.files_are_pooled = True, whole and len(keys) > 1
+            self._any_loaded = True
+            if whole and len(keys) > 1:
+                self.report.reading = Reading.TOGETHER
             self.deliver_plainly(loading, scan, first)
             return [batch]
         return StepFiller(self, keys, loading if intact else None, refusal).run()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sureload._explaining.measures import NO_MEASURES, Measures
 from sureload._findings import NO_READS, Finding, Reads, Try
-from sureload._reports import BatchInfo
+from sureload._reports import BatchInfo, Reading
 from sureload.torch._fetching.bookmark import Bookmark
 from sureload.torch._judging.usual_forms import UsualForms
 
@@ -69,7 +69,7 @@ class StepReport:
     files: dict[int, list[str]] = dataclasses.field(default_factory=dict)
     """These two and `replaced` go by the place in the batch."""
     reads: Reads = NO_READS
-    files_are_pooled: bool = False
+    reading: Reading = Reading.EACH
     measures: Measures = NO_MEASURES
     fingerprint: int = 0
     """Of the collated batch, if the step can be replayed."""
@@ -98,7 +98,7 @@ class StepReport:
             lambda place: self.names.get(place) or name_of(keys[place]),
             lambda place: self.files.get(place, []),
             self.uninspected,
-            self.files_are_pooled,
+            self.reading,
         )
 
 

@@ -5,4 +5,4 @@ May import: _image_folder, _epochs, _sampling, _fetching, _judging, _explaining,
 """
 
 # Importing these offers their patches.
-from sureload.torch._frameworks import accelerate, lightning, torchdata  # noqa: F401
+from sureload.torch._frameworks import accelerate, lightning, torchdata, trainer  # noqa: F401

@@ -144,7 +144,8 @@ class Attachment:
             batches = self._runner.new_pass()
         runner, history = self.runner, self.runner.session.history
         names = tuple_names(runner.parts.dataset) if isinstance(runner, PythonRunner) else ()
-        history.label = Label(self.made_at, self.role or history.label.role, names)
+        role = self.role or history.label.role
+        history.label = Label(self.made_at, role, names, runner.parts.collation.is_the_users)
         history.in_the_loop = None
         return batches
 

@@ -17,8 +17,8 @@ Ruling = tuple[Finding, Any]
 
 _NO_RULE, _DEFAULT_RULE = -1, 0
 _EVERY_FIELD = "*"
-_ONLY_FOR = {"finite": "f", "fits": "f", "values": "i"}
-"""The keys that, under "*", are for just floats or just whole numbers."""
+_ONLY_FOR = {"finite": "floats", "fits": "floats", "values": "integers", "min_nonzero": "array"}
+"""What a field must be for these keys of "*" to apply to it."""
 _FLOAT16_LARGEST = 65504
 
 
@@ -55,7 +55,7 @@ class Checker:
                 self._finite[name] = rule["finite"]
         self._rules.pop(_EVERY_FIELD, None)
         self._for_all = self._given.get(_EVERY_FIELD, {})
-        self._joined: dict[tuple[str, str], int] = {}
+        self._joined: dict[tuple[str, tuple[str, str]], int] = {}
         self._parents = {name.rpartition(".")[0] for name in self._rules if name != "sample"}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -79,9 +79,9 @@ class Checker:
         if not self._for_all or (array := leaves.as_array(leaf)) is None:
             excused = not name and self._finite.get(_EVERY_FIELD) is False
             return _NO_RULE if excused else self._rules.get(name, _DEFAULT_RULE)
-        kind = "i" if array.dtype.kind in "biu" else "f"
+        kind = ("integers" if array.dtype.kind in "biu" else "floats", "array" * (array.ndim > 0))
         if (name, kind) not in self._joined:
-            rule = {k: v for k, v in self._for_all.items() if _ONLY_FOR.get(k, kind) == kind}
+            rule = {k: v for k, v in self._for_all.items() if _ONLY_FOR.get(k, kind[0]) in kind}
             text = _rule_json(rule | dict(self._given.get(name, {})))
             self._joined[name, kind] = self._schema.add(name or _EVERY_FIELD, text)
         return self._joined[name, kind]

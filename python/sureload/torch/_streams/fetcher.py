@@ -9,6 +9,7 @@ from typing import Any
 from sureload import _native
 from sureload._errors import is_no_fault_of_a_sample
 from sureload._findings import Try, add_reads
+from sureload._reports import Reading
 from sureload.torch._fetching.activity import Activity
 from sureload.torch._fetching.bookmark import Bookmark, has_state
 from sureload.torch._fetching.fetcher import BaseFetcher, scan_of
@@ -150,6 +151,12 @@ class StreamFetcher(BaseFetcher):
         if self._has_peers or '"replace"' in self.options.policy_json:
             own = sample if self.collation.stacked else leaves.copy_values(sample)
             self._spare = Trial(Try(0, id_, str(id_)), own)
+
+    def deliver(self, trials: dict[int, Trial], scan: _native.Scan, first_sample: Any) -> None:
+        super().deliver(trials, scan, first_sample)
+        self.report.reading = Reading.STREAM
+        if self._reader.read_ahead.of_files:
+            self.report.files.clear()  # They are of the items that went into its buffer.
 
     def _note_delivery(self, ids: list[int], substitutes: set[int]) -> None:
         reader, report = self._reader, self.report

@@ -93,6 +93,10 @@ SOUND = {
     "masks, often blank": lambda rng: rng.integers(0, 2, 64) * int(rng.random() < 0.4),
     "boxes, often none": lambda rng: rng.random((rng.integers(0, 2) * 3, 4)),
     "always one value": lambda rng: np.ones(4),
+    "attention masks": lambda rng: (np.arange(16) < rng.integers(6, 17)).astype(int),
+    "masks, some with an ignore label": lambda rng: np.append(
+        rng.integers(0, 21, 64), 255 * (rng.random() < 0.15)
+    ),
     "sound": lambda rng: rng.normal(size=4000).astype("f4") * rng.uniform(0.01, 0.3),
 }
 
@@ -189,7 +193,38 @@ def test_sample_of_a_stream_stands_out():
 
     loader = DataLoader(Stream(), 4)
     list(loader)
-    assert loader.explain().verdict.startswith("sample 14 stands out: depth (0) is 0 throughout")
+    assert loader.explain().verdict.startswith(
+        "item 14 of the stream stands out: depth (0) is 0 throughout"
+    )
+
+
+@pytest.mark.parametrize("buffer", [1, 6])
+def test_stream_that_shuffles_its_files_names_none_of_them(buffer):
+    files = Files(ODDITIES["is 0 throughout"])
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            held = []
+            for index in range(48):
+                held.append(files[index])
+                if len(held) == buffer:
+                    yield held.pop(0)
+
+    loader = DataLoader(Stream(), 4)
+    text = str(up_to_the_odd_one(loader))
+    assert "item 37 of the stream stands out" in text
+    assert "then reading data/37.npy" in text if buffer == 1 else ".npy" not in text
+
+
+def test_odd_sample_of_a_small_dataset_still_stands_out_after_many_epochs():
+    loader = loader_of("guard", Files(ODDITIES["is 0 throughout"]), 4)
+    for _ in range(5):
+        list(loader)
+    assert up_to_the_odd_one(loader).verdict.endswith("is 0 throughout, unlike the 47 others")
+
+
+def test_verdict_says_that_collate_fn_comes_after_the_checks():
+    assert "float16 before collate_fn" in up_to_the_odd_one(loader_of("guard", Files(), 8)).verdict
 
 
 def test_dropped_loader_still_explains():
@@ -222,7 +257,7 @@ def mixed(index):
         ),
         ({"*": {"values": ["0..1", 200_000]}}, [(2, "label", "values"), (5, "label", "values")]),
         ({"*": {"range": [0.1, None]}, "label": {"range": [0, 2]}}, []),
-        ({"*": {"min_nonzero": 0.5}}, [(i, "label", "sparse") for i in (0, 3, 6)]),
+        ({"*": {"min_nonzero": 0.5}}, []),
     ],
 )
 def test_star_means_every_field_that_the_rule_can_apply_to(faults, checks, rejected):
