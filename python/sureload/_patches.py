@@ -94,6 +94,8 @@ TABLE = [
             ("torch.optim", "Optimizer.zero_grad"),
             ("torch.optim.lr_scheduler", "LRScheduler.step"),
             ("torch.amp", "GradScaler.scale"),
+            ("torch._dynamo.eval_frame", "set_eval_frame"),
+            ("torch._dynamo.eval_frame", "_maybe_set_eval_frame"),
             ("torch.utils.checkpoint", "CheckpointFunction.apply"),
             ("torch.nn.parallel", "DataParallel.forward"),
             ("torch.nn.parallel", "DistributedDataParallel.forward"),

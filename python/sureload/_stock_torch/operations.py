@@ -83,13 +83,11 @@ class _Observed(TorchDispatchMode):
 @contextlib.contextmanager
 def observed(*observers: Observer) -> Iterator[None]:
     """Compiled code runs as it was written meanwhile, and autocast keeps no casts of weights."""
-    import torch._dynamo
+    import torch._dynamo  # The first observed operation would import it, too late to patch it.
 
     with contextlib.ExitStack() as stack:
         if hasattr(torch.compiler, "set_stance"):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-        else:
-            stack.enter_context(torch._dynamo.config.patch(disable=True))
         stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
         torch.set_autocast_cache_enabled(False)
         stack.enter_context(_Observed(list(observers)))
