@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import sureload
 
+pytestmark = pytest.mark.slow
+
 START = """
 import sys, numpy as np, torch
 from torch.utils.data import DataLoader

@@ -45,6 +45,7 @@ def everything(model, optimizer):
     return [t.detach().numpy().tobytes() for t in tensors]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("told", [True, False])
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("model", MODELS)
@@ -92,6 +93,7 @@ class Restless(nn.Module):
         return (self.teacher(x).sum(1) * scale.log()).mean() * random.random() * np.random.rand()
 
 
+@pytest.mark.filterwarnings("ignore:Detected call of `lr_scheduler")
 @pytest.mark.parametrize("told", [True, False])
 def test_whole_training_step_with_a_restless_model_leaves_no_trace(told):
     def run(calls_it):
@@ -160,6 +162,11 @@ def test_each_of_several_bad_samples_is_reported_and_one_is_the_fewest():
     others = ", ".join(str(place) for place in (3, 12, 29) if place != one)
     assert one in (3, 12, 29) and f"still fails for the places {others}." in str(found)
     assert "The other 29 of the 32 samples pass" in str(found)
+
+
+def test_verdict_blames_no_one_sample_of_many_that_fail():
+    found = diagnose(lambda x: x.log().mean(), (torch.arange(32.0) % 4)[:, None])
+    assert found.verdict.endswith("with many of the batch's samples") and found.samples[0] % 4 == 0
 
 
 @pytest.mark.parametrize("place", [0, 1, 5, 15])

@@ -49,7 +49,7 @@ def _dtype_name(dtype: torch.dtype) -> str:
 
 
 def _module_words(name: str) -> str:
-    return f"the module {name}" if name else "the model's own forward"
+    return f"the module {name}" if name else "the model itself"
 
 
 def _places(places: list[int]) -> str:
@@ -100,6 +100,8 @@ class Diagnosis:
             half = f", but only in {_dtype_name(evidence.half)}"
         if len(self.samples) > 1:
             return f"{self._failure} with the samples at {_places(self.samples)} together{half}"
+        if evidence.culprits.further and not evidence.culprits.rest_passes:
+            return f"{self._failure} with many of the batch's samples{half}"
         if self.samples and evidence.size > 1:
             because = "with" if half else "because of"
             return f"{self._failure} {because} the sample at {_places(self.samples)}{half}"
@@ -130,7 +132,6 @@ class Diagnosis:
                 f"It overflows first at {_places(self.samples)}, but the other samples reach "
                 f"{evidence.others_reach:.3g} there. Look at the learning rate, not at a file."
             )
-            return
         for place in self.samples:
             yield from self._sample_lines(place)
         if culprits.further:

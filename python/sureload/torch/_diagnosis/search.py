@@ -3,6 +3,7 @@
 import bisect
 import dataclasses
 import itertools
+import random
 from collections.abc import Callable, Iterator
 
 Places = list[int]
@@ -26,11 +27,11 @@ class Culprits:
 
 
 def _parts(places: Places) -> Iterator[Places]:
-    """Halves, quarters, and then single samples from all over the batch."""
+    """Halves, quarters, and then single samples, which must not keep step with a periodic fault."""
     for count in (2, 4):
         ends = [len(places) * part // count for part in range(count + 1)]
         yield from (places[start:end] for start, end in itertools.pairwise(ends) if end > start)
-    yield from ([places[len(places) * i // _SINGLES]] for i in range(_SINGLES))
+    yield from ([place] for place in random.Random(0).sample(places, min(_SINGLES, len(places))))
 
 
 class _Search:
