@@ -131,7 +131,10 @@ void Scan::Add(nb::handle sample) {
 }
 
 nb::tuple Scan::Measures() const {
-  return ToMeasures(Names([](const Field&) { return true; }), samples_, extents_);
+  nb::list names;
+  for (const Field& field : fields_)
+    names.append(field.extent ? nb::object(NameOf(field)) : nb::none());
+  return ToMeasures(names, samples_, extents_);
 }
 
 void BindScan(nb::module_& module) {

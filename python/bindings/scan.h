@@ -34,7 +34,10 @@ class Scan {
     std::uint64_t path;
   };
 
-  explicit Scan(const SampleTypes& types) : types_(types), walk_(types_, *this), fields_(1) {}
+  explicit Scan(const SampleTypes& types) : types_(types), walk_(types_, *this), fields_(1) {
+    constexpr std::size_t kUsualExtents = 32;
+    extents_.reserve(kUsualExtents);
+  }
   Scan(const Scan&) = delete;
   Scan& operator=(const Scan&) = delete;
 

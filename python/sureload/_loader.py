@@ -156,7 +156,7 @@ class Loader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         saved, chosen = state.pop("at")
-        vars(self).update({"_made_at": ""} | state)
+        vars(self).update(state)
         self._open()
         self.load_state_dict(saved)
         if chosen is not None:
@@ -201,6 +201,7 @@ class Loader:
             self._return_to(engine, own)
             with self._logging_stops(), self._mapping():
                 polled = engine.poll()
+            self._history.log_path = engine.log_path
             ended = engine.epoch > own.epoch
             cursor.advance(own, own.epoch, own.position if ended else engine.position)
             if ended:
@@ -286,7 +287,7 @@ class Loader:
         batch: dict[str, Any] = polled[0]
         epoch, step, ids, replaced, padding, measures = polled[1:]
         dataset = self._dataset
-        self._session.remember(
+        self._history.remember(
             lambda: BatchInfo(
                 epoch,
                 step,

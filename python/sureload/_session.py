@@ -19,10 +19,9 @@ from sureload._cursor import Cursor, P, Place
 from sureload._errors import Error, PolicyError, SpecError
 from sureload._explaining import crash
 from sureload._explaining.history import History
-from sureload._explaining.measures import Measures
 from sureload._findings import logger
 from sureload._fork import Origin, lock_for
-from sureload._reports import BatchInfo, Stats
+from sureload._reports import Stats
 from sureload._saved_state import OrderSettings, require_settings
 from sureload._spec import Path
 
@@ -68,7 +67,6 @@ class Session(Generic[Core, P]):
         self._origin = Origin()
         self.place = (0, 1)
         self.history = History()
-        self._log_is_noted = False
         self.cursor: Cursor[P] = Cursor()
         self._loaded: str | None = None
         """The last state, for a core that is made anew."""
@@ -158,7 +156,6 @@ class Session(Generic[Core, P]):
             label = self.history.label
             core.set_label(label.role, label.made_at, label.field_names)
             crash.follow(self.history)
-            self._log_is_noted = False
             resumes, alone = self.cursor.loaded is not None, not self.cursor.is_under_way
             if not self.cursor.begin(own):
                 return False
@@ -209,14 +206,6 @@ class Session(Generic[Core, P]):
         elif not past.reached:
             logger.warning("the log of %s does not show that it reached %s", past.run, where)
         return past
-
-    def remember(
-        self, describe: Callable[[], BatchInfo], measures: Measures, ids: list[Any]
-    ) -> None:
-        """For a batch that is being delivered. By then the pass's log is open."""
-        self.history.remember(describe, measures, ids)
-        if not self._log_is_noted and self._core is not None:
-            self.history.log_path, self._log_is_noted = self._core.log_path, True
 
     def stats(self) -> Stats:
         with self as core:

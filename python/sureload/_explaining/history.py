@@ -27,30 +27,34 @@ class History:
         self.in_the_loop: BatchInfo | None = None
         """The caller's batch, while a framework reads ahead of it."""
         self.log_path = ""
-        self.turns = (0, 0)
-        """When it delivered its last two batches, counted over all loaders of the process."""
         self._described = collections.deque[Callable[[], BatchInfo]]((), _DESCRIBED_BATCHES)
-        self._measured = collections.deque[tuple[Measures, list[Any]]]()
-        """With their samples' ids. These reach further back, to tell what is usual."""
-        self._bytes = 0
+        self._measured = collections.deque[tuple[Measures, list[Any], int]]((), _MEASURED_BATCHES)
+        """With the samples' ids, and the batch's turn. These reach further back, to tell what is
+        usual."""
+        self._room = _MEASURED_BYTES // _MEASURED_BATCHES
+        """For the measures of one batch."""
 
     def remember(
         self, describe: Callable[[], BatchInfo], measures: Measures, ids: list[Any]
     ) -> None:
         """Takes a delivered batch. Few are ever asked about, so it is described only then."""
         self._described.append(describe)
-        self.turns = self.turns[1], next(_turns)
-        measured = self._measured
-        measured.append((measures, ids))
-        self._bytes += len(measures[2])
-        while (self._bytes > _MEASURED_BYTES or len(measured) > _MEASURED_BATCHES) and len(
-            measured
-        ) > len(self._described):
-            self._bytes -= len(measured.popleft()[0][2])
+        self._measured.append((measures, ids, next(_turns)))
+        if len(measures[2]) > self._room:
+            self._room = len(measures[2])
+            self.remember_at_least(0)
 
     def remember_at_least(self, batches: int) -> None:
-        most = max(batches, self._described.maxlen or 0)
-        self._described = collections.deque(self._described, most)
+        described = max(batches, self._described.maxlen or 0)
+        measured = max(described, _MEASURED_BYTES // self._room)
+        self._described = collections.deque(self._described, described)
+        self._measured = collections.deque(self._measured, measured)
+
+    @property
+    def turns(self) -> tuple[int, int]:
+        """When it delivered its last two batches, counted over all loaders of the process."""
+        *_, before, last = 0, 0, *(turn for _, _, turn in list(self._measured))
+        return before, last
 
     @property
     def batches(self) -> list[BatchInfo]:
@@ -68,7 +72,7 @@ class History:
     def explain(self, focus: BatchInfo | None = None) -> Explanation:
         """Of the batches up to `focus`, by default the caller's. Later ones have done no harm."""
         batches, focus = self.batches, focus or self.last
-        earlier = list(self._measured)[: -len(batches)]
+        earlier = [each[:2] for each in list(self._measured)[: -len(batches)]]
         if focus is not None:
             own = [i for i, batch in enumerate(batches) if batch._measures is focus._measures]
             batches = batches[: own[-1] + 1] if own else [focus]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-Measures = tuple[list[str], int, bytes]
+Measures = tuple[list[str | None], int, bytes]
 """A batch's field names, its number of samples, and a record for each field of each sample that has
 numbers. They stay bytes until someone asks, so that they cost the loading nothing."""
 NO_MEASURES: Measures = ([], 0, b"")
@@ -36,7 +36,7 @@ def largest_float(measures: Measures) -> float:
 
 def by_field(batches: Iterable[Measures], kept: Sequence[bool] | None = None) -> dict[str, Records]:
     """Each field's records. Their `sample` counts on through the batches' samples that are kept."""
-    numbers: dict[str, int] = {}
+    numbers: dict[str | None, int] = {}
     parts, first = [np.empty(0, _RECORD)], 0
     for names, samples, data in batches:
         records = np.frombuffer(bytearray(data), _RECORD)
@@ -51,4 +51,8 @@ def by_field(batches: Iterable[Measures], kept: Sequence[bool] | None = None) ->
         joined["sample"] = (np.cumsum(kept) - 1)[joined["sample"]]
     joined = joined[np.argsort(joined["field"], kind="stable")]
     groups = np.split(joined, np.searchsorted(joined["field"], np.arange(1, len(numbers))))
-    return {name: groups[number] for name, number in numbers.items() if len(groups[number])}
+    return {
+        name: groups[number]
+        for name, number in numbers.items()
+        if name is not None and len(groups[number])
+    }

@@ -88,7 +88,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._attach(vars(self).pop(KEY))
-        self._sureload.made_at = vars(self).pop("_made_at", "")
+        self._sureload.made_at = vars(self).pop("_made_at")
 
     @property
     def _history(self) -> History:

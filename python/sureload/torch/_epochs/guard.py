@@ -114,7 +114,7 @@ class Guard:
                 self.finish(progress)
 
     def remember(self, epoch: int, step: int, keys: list[Any], report: StepReport) -> None:
-        self.session.remember(
+        self.session.history.remember(
             functools.partial(report.describe, epoch, step, keys), report.measures, keys
         )
 

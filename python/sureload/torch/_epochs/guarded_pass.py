@@ -103,6 +103,7 @@ class GuardedPass(Iterator[Any]):
         with guard.session as ledger:
             ledger.note_order("")
             guard.log.start(ledger)
+            guard.session.history.log_path = ledger.log_path
         info, skip = guard.pass_info(progress.epoch), max(skip, self._parts.skipped)
         if guard.options.seeded or loaded:
             self._start_by_plan(info, saved, skip)

@@ -127,7 +127,11 @@ class BaseFetcher:
     def is_plainly_good(self, loading: Loading, scan: _native.Scan) -> bool:
         """Whether the scan of a whole batch leaves no doubt."""
         checker = self.options.checker
-        if scan.lacks_sample or checker.looks_at_each or checker.may_not_fit(scan):
+        if (
+            scan.lacks_sample
+            or checker.looks_at_each
+            or (checker.all_must_fit and checker.may_not_fit(scan))
+        ):
             return False
         for trial in loading.trials.values():
             if trial.failure or trial.seen.verdicts or trial.tried.findings:

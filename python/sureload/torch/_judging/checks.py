@@ -55,6 +55,7 @@ class Checker:
                 self._finite[name] = rule["finite"]
         self._rules.pop(_EVERY_FIELD, None)
         self._for_all = self._given.get(_EVERY_FIELD, {})
+        self.all_must_fit = "fits" in self._for_all
         self._joined: dict[tuple[str, tuple[str, str]], int] = {}
         self._parents = {name.rpartition(".")[0] for name in self._rules if name != "sample"}
 
@@ -71,7 +72,7 @@ class Checker:
 
     def may_not_fit(self, scan: _native.Scan) -> bool:
         """For `fits` under "*", which the scan of a sound batch settles for all its fields."""
-        return "fits" in self._for_all and largest_float(scan.measures()) > _FLOAT16_LARGEST
+        return largest_float(scan.measures()) > _FLOAT16_LARGEST
 
     def _rule_for(self, keys: Keys, leaf: Any) -> int:
         """The field's own rule, on top of as much of "*" as can apply to it."""
