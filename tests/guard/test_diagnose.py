@@ -211,6 +211,25 @@ def test_model_that_has_diverged_is_blamed_and_not_the_first_sample_to_overflow(
     assert "the other samples reach 4.5e+04 there" in str(found)
 
 
+@pytest.mark.parametrize(
+    ("weight", "value", "doubted"), [(50, 2, True), (1, 500, False)], ids=["weights", "sample"]
+)
+def test_ordinary_sample_that_overflows_comes_with_a_doubt_of_the_weights(weight, value, doubted):
+    layer, data = nn.Linear(1, 1, bias=False), torch.linspace(-1, 1, 32)[:, None].repeat(1, 2)
+    nn.init.constant_(layer.weight, weight)
+    data[:, 1], data[9, 1] = data[:, 1] / 2, value
+    (batch,) = loader = DataLoader(data, 32)
+    found = diagnose(lambda x: layer(x[..., None]).exp().mean(), batch, layer, loader)
+    assert found.samples == [9]
+    assert ("suspect the learning rate" in str(found)) is doubted
+
+
+def test_log_of_a_zero_in_the_data_casts_no_doubt_on_the_weights():
+    layer = nn.Linear(1, 1)
+    found = diagnose(lambda x: layer(x.log()).mean(), torch.arange(8.0)[:, None], layer)
+    assert found.samples == [0] and "learning rate" not in str(found)
+
+
 def test_lone_sample_that_batch_norm_refuses_is_not_blamed():
     model, loader = nn.BatchNorm1d(3), DataLoader(torch.rand(5, 3), 4)
     *_, batch = loader

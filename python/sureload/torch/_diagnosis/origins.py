@@ -50,6 +50,8 @@ class Origin:
     """An Inf that was put there on purpose."""
     inputs: str = ""
     """What was odd about those of the operation, if anything."""
+    is_learned: bool = False
+    """The operation's inputs depend on the weights."""
     first_module: str | None = None
     """The first whose output or gradient held it."""
     rows: list[bool] = dataclasses.field(default_factory=list)
@@ -215,7 +217,9 @@ class Origins:
         if faults or (carried and not holds_nan(made)):
             return min(faults or carried, key=lambda origin: origin.number)
         asked = any(isinstance(each, float) and math.isinf(each) for each in operation.arguments)
-        return self._new(site, made, inputs=inputs, is_mask=asked and not holds_nan(made))
+        is_mask = asked and not holds_nan(made)
+        is_learned = not carried and any(tensor.requires_grad for tensor in operation.read)
+        return self._new(site, made, inputs=inputs, is_mask=is_mask, is_learned=is_learned)
 
     def of(self, tensors: list[torch.Tensor]) -> Origin | None:
         """The earliest origin of their bad values."""

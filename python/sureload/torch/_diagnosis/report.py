@@ -56,6 +56,13 @@ def _places(places: list[int]) -> str:
     return f"place{'s' * (len(places) > 1)} {', '.join(map(str, places))}"
 
 
+def _leads(source: Source, place: int) -> list[str]:
+    explanation = source.history.explain(source.batch)
+    last, own = explanation.batches[-1], source.places[place]
+    found = (lead for lead in explanation.leads if lead.batch is last and lead.place == own)
+    return [lead.message for lead in found if own is not None]
+
+
 class Diagnosis:
     """Why a step failed. Print it: the verdict comes first."""
 
@@ -120,10 +127,16 @@ class Diagnosis:
                 yield "  If it is the loader's last batch, and collate_fn keeps the order, then:"
             when = f"epoch {batch.epoch}, step {batch.step}"
             yield f"  {when}, place {place}: {sample_line(batch, own)}"
-            explanation = source.history.explain(batch)
-            last = explanation.batches[-1]
-            leads = [lead for lead in explanation.leads if lead.batch is last and lead.place == own]
-            yield from (f"    {lead.message}" for lead in leads[:2])
+            yield from (f"    {message}" for message in _leads(source, place)[:2])
+
+    @property
+    def _may_have_diverged(self) -> bool:
+        """An ordinary sample can be the first for which a model's outputs get out of range."""
+        evidence, origin = self._evidence, self._evidence.outcome.origin
+        if not (origin and origin.is_learned and origin.may_be_overflow) or evidence.others_reach:
+            return False
+        leads = (_leads(s, place) for s in evidence.sources if s for place in self.samples)
+        return bool(self.samples) and not any(leads)
 
     def _about_samples(self) -> Iterator[str]:
         evidence, culprits = self._evidence, self._evidence.culprits
@@ -178,6 +191,8 @@ class Diagnosis:
             maker = f"the backward pass of {maker}" if origin.in_backward else maker
             yield f"The first {origin.value} is made by {maker}{at}."
             yield from [f"  It was given {origin.inputs}."] * bool(origin.inputs)
+        if self._may_have_diverged:
+            yield "  The weights share in that. If the data looks sound, suspect the learning rate."
         if self.module is not None and self.module != origin.site.module:
             yield f"It first shows in an output or a gradient of {_module_words(self.module)}."
         if origin.is_weight:
