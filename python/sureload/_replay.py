@@ -41,7 +41,8 @@ def order_as_logged(
                 sampler.set_epoch(before)
     raise SpecError(
         f"the sampler gives another order than it did in epoch {epoch}, so no step of that epoch "
-        "can be replayed; its order must depend only on what set_epoch was told"
+        "can be replayed; the run must have had a seed=, and the order must depend only on that "
+        "and on what set_epoch was told"
     )
 
 

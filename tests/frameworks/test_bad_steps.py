@@ -43,7 +43,7 @@ class Net(torch.nn.Module):
 
     def forward(self, x):
         CALLS.append(None)
-        torch.distributions.Exponential(x[:, 2])
+        torch.distributions.Exponential(x[:, 2], validate_args=True)
         out = self.body(x).float() + 3
         return {"loss": (self.length(out * x[:, 1:2]) + self.log_of(x[:, 0])).mean()}
 
@@ -133,7 +133,7 @@ def test_first_bad_step_is_diagnosed_before_the_optimizer_spoils_the_weights(
     (report,) = reports(caplog)
     diagnosis = report.partition("\n\n")[0]
     assert f"{fault} is not finite because of the sample" in diagnosis
-    assert f"sample {BAD}: data/{BAD}.npy" in diagnosis and "not as delivered" not in diagnosis
+    assert f"sample {BAD}: data/{BAD}.npy" in diagnosis and "not recognised" not in diagnosis
     assert f"{module} (" in diagnosis and "the training loader, made at" in report
     assert [r["message"] for r in sureload.read_log() if r["event"] == "diagnosis"] == [report]
     summary = cli("log", "sureload-logs").stdout
@@ -146,7 +146,7 @@ def test_step_that_raises_is_diagnosed_and_its_error_goes_on(caplog, train):
     with pytest.raises(ValueError, match="Expected parameter rate"):
         train("error", accumulate=4)
     (report,) = reports(caplog)
-    assert report.startswith("ValueError was raised at step")
+    assert report.startswith("ValueError was raised at global step")
     assert f"sample {BAD}: data/{BAD}.npy" in report.partition("\n\n")[0]
 
 
@@ -184,7 +184,7 @@ def test_overflow_that_a_scaler_skips_is_no_bad_step(caplog, train):
 def test_gradient_that_no_scale_mends_is_diagnosed(caplog, train):
     train("every gradient", scaler=torch.amp.GradScaler("cpu", init_scale=8.0))
     (report,) = reports(caplog)
-    assert report.startswith("a gradient is not finite at step 3") and "`sqrt`" in report
+    assert report.startswith("a gradient is not finite at global step 3") and "`sqrt`" in report
 
 
 def test_bad_loss_under_a_scaler_is_diagnosed(caplog):

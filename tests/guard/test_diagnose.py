@@ -160,7 +160,7 @@ def test_each_of_several_bad_samples_is_reported_and_one_is_the_fewest():
     found = diagnose(lambda x: x.log().mean(), batch)
     (one,) = found.samples
     others = ", ".join(str(place) for place in (3, 12, 29) if place != one)
-    assert one in (3, 12, 29) and f"still fails for the places {others}." in str(found)
+    assert one in (3, 12, 29) and f"still fails at places {others}." in str(found)
     assert "The other 29 of the 32 samples pass" in str(found)
 
 
@@ -222,6 +222,14 @@ def test_ordinary_sample_that_overflows_comes_with_a_doubt_of_the_weights(weight
     found = diagnose(lambda x: layer(x[..., None]).exp().mean(), batch, layer, loader)
     assert found.samples == [9]
     assert ("suspect the learning rate" in str(found)) is doubted
+    assert found.verdict.endswith("whose values do not stand out") is doubted
+
+
+def test_count_of_zero_is_shown_as_the_divisor_and_casts_no_doubt_on_the_weights():
+    layer, mask = nn.Linear(1, 1), torch.arange(8)[:, None] > 0
+    found = diagnose(lambda m: ((layer(m.float()) * m).sum(1) / m.sum(1)).mean(), mask, layer)
+    assert found.samples == [0] and ", and of 0 to 1." in str(found)
+    assert "learning rate" not in str(found)
 
 
 def test_log_of_a_zero_in_the_data_casts_no_doubt_on_the_weights():

@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 import sureload
 import torch
+from sureload._explaining.history import of_loader
 from sureload.torch import DataLoader, diagnose
+from sureload.torch._diagnosis.diagnose import diagnose_delivered
 from torch.nn.utils.rnn import pad_sequence
 
 Pair = collections.namedtuple("Pair", "x label")
@@ -156,13 +158,79 @@ def test_file_is_named_though_the_loader_has_gone_on():
 def test_batch_that_was_read_ahead_and_rescaled_is_recognised():
     loader = DataLoader(Files(), 8, collate_fn=padded)
     found = diagnose(log_of, list(loader)[1] * 0.37, loader=loader)
-    assert named_files(found) == ["data/13.npy"] and "not as delivered" not in str(found)
+    assert named_files(found) == ["data/13.npy"] and "not recognised" not in str(found)
 
 
 def test_names_of_a_changed_batch_are_given_with_their_condition():
     loader = DataLoader(Files(), 8, collate_fn=padded)
     found = diagnose(log_of, first_bad(loader).sqrt().sin().abs(), loader=loader)
     assert "keeps the order, then:\n  epoch 0, step 1, place 5: sample 13" in str(found)
+
+
+def test_batch_that_is_older_than_the_files_that_are_remembered_gets_no_name():
+    loader = DataLoader(Files(), 4, collate_fn=padded)
+    found = diagnose(log_of, list(loader)[3], loader=loader)
+    assert (found.samples, named_files(found)) == ([1], []) and "cannot be told" in str(found)
+
+
+def test_assumed_name_comes_with_the_sample_that_stands_out():
+    data = torch.rand(8, 3) + 1
+    data[2] = 0
+    (batch,) = loader = DataLoader(data, 8, collate_fn=lambda s: torch.stack(s[::-1]).sqrt())
+    assert "another of that batch stands out, sample 2" in str(
+        diagnose(log_of, batch, None, loader)
+    )
+
+
+@pytest.mark.parametrize("steps", [7, 8, 9])
+@pytest.mark.parametrize("batch_first", [True, False])
+def test_as_many_time_steps_as_samples_are_not_taken_for_them(batch_first, steps):
+    torch.manual_seed(0)
+    texts = [torch.randint(1, 50, (length,)) for length in (4, 5, steps, 6, 3, 6, 4, 5)]
+    texts[5][2], table = 99, torch.nn.Embedding(50, 2)
+    (batch,) = loader = DataLoader(texts, 8, collate_fn=lambda s: pad_sequence(s, batch_first))
+    found = diagnose(lambda ids: table(ids).sum(), batch, table, loader)
+    assert found.samples == [5] and "not recognised" not in str(found)
+    assert "place 5: sample 5" in str(found)
+
+
+@pytest.mark.parametrize("known", ["both", "the bad one", "the sound one"])
+def test_batch_of_two_loaders_blames_no_sound_sample(known):
+    bad = DataLoader(Files(), 8, collate_fn=padded)
+    sound = DataLoader(torch.rand(32, 4) + 1, 8, sampler=range(31, -1, -1))
+    batch = next(pair for pair in zip(sound, bad, strict=True) if not log_of(pair[1]).isfinite())
+    loaders = {"both": [sound, bad], "the bad one": [bad], "the sound one": [sound]}[known]
+    deliveries = [(of_loader(loader), None) for loader in loaders]
+    found = diagnose_delivered(lambda b: log_of(b[0]) + log_of(b[1]), batch, None, deliveries)
+    assert found.samples == [5] and sound.last.ids[5] == 18
+    if known == "the sound one":
+        assert "in the field 1, whose values are not this loader's" in str(found)
+        assert "not from another's, then:\n  epoch 0, step 1, place 5: sample 18" in str(found)
+    else:
+        assert named_files(found) == ["data/13.npy"]
+        assert "sample 18" not in str(found) and "may be" not in str(found)
+
+
+@pytest.mark.parametrize("shift", [1, -2])
+def test_second_target_of_mixup_is_traced_to_its_own_sample(shift):
+    def mixup(samples):
+        return (targets := padded(samples)), targets.roll(shift, 0)
+
+    loader = DataLoader(Files(), 8, collate_fn=mixup)
+    batch = next(batch for batch in loader if not log_of(batch[0]).isfinite())
+    found = diagnose(lambda b: log_of(b[0]) + log_of(b[1]), batch, loader=loader)
+    assert named_files(found) == ["data/13.npy"] * 2 and f"place {5 + shift}: " in str(found)
+
+
+def test_mask_and_lengths_that_collate_fn_adds_cast_no_doubt_on_the_name():
+    def collate(samples):
+        mask = pad_sequence([torch.ones(len(each)) for each in samples], batch_first=True)
+        return padded(samples), mask, mask.sum(1)
+
+    loader = DataLoader(Files(), 8, collate_fn=collate)
+    batch = next(batch for batch in loader if not log_of(batch[0]).isfinite())
+    found = diagnose(lambda b: ((b[0].log() * b[1]).sum(1) / b[2]).sum(), batch, loader=loader)
+    assert named_files(found) == ["data/13.npy"] and "may be" not in str(found)
 
 
 def test_equal_labels_do_not_pass_one_batch_off_as_another():

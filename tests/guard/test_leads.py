@@ -274,3 +274,15 @@ def test_star_allows_nan_except_where_a_field_says_otherwise(faults):
     checks = {"*": {"finite": False}, "b": {"finite": True}}
     list(DataLoader(samples, 4, collate_fn=list, checks=checks, policy="skip"))
     assert [(r["id"], r["field"]) for r in faults()] == [(2, "b")]
+
+
+def test_sample_that_ends_one_epoch_and_begins_the_next_is_not_like_itself():
+    data = torch.rand(48, 4) + 1
+    data[ODD] = 0
+    order = [*(index for index in range(48) if index != ODD), ODD]
+    loader = DataLoader(data, 8, sampler=order)
+    list(loader)
+    order[:8] = [ODD, *range(7)]
+    next(iter(loader))
+    leads = loader.explain().leads
+    assert len(leads) == 2 and all(lead.message.endswith("unlike the 47 others") for lead in leads)

@@ -4,7 +4,7 @@ import bisect
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from sureload._explaining.label import Label
@@ -76,12 +76,27 @@ class Explanation:
         found = oddities(by_field(self._measures, self._kept), self._samples, self._starts[0])
         return sorted(found, key=lambda oddity: (oddity.trait, oddity.count))
 
+    @functools.cached_property
+    def _identities(self) -> dict[int, int]:
+        """For each sample of `batches`, its first appearance in them. They may span epochs."""
+        firsts: dict[int, int] = {}
+        identities = {sample: sample for sample in range(self._starts[0], self._samples)}
+        for start, batch in zip(self._starts, self.batches, strict=False):
+            for sample, key in enumerate(batch.ids, start):
+                if type(key) is int and batch._measures[1] == len(batch.ids):
+                    identities[sample] = firsts.setdefault(key, sample)
+        return identities
+
+    def _repeats(self, samples: Collection[int]) -> int:
+        return len(samples) - len({self._identities[sample] for sample in samples})
+
     def _lead(self, oddity: Oddity, sample: int) -> Lead:
         number = bisect.bisect(self._starts, sample) - 1
-        batch, others = self.batches[number], counted(self._samples - 1, "other")
+        batch, alike = self.batches[number], oddity.count - 1 - self._repeats(oddity.words)
+        others = counted(self._samples - 1 - self._repeats(self._identities), "other")
         message = f"{self._label.shown(oddity.field)} {oddity.words[sample]}"
-        if oddity.count > 1:
-            message += f", like {oddity.count - 1} of the {others}"
+        if alike:
+            message += f", like {alike} of the {others}"
         elif self._samples > 1 and oddity.trait is not Trait.FAR:
             message += f", unlike the {others}"
         is_one = batch._measures[1] == len(batch.ids)

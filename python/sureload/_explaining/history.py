@@ -69,14 +69,18 @@ class History:
         """The batch that the caller has."""
         return self.in_the_loop or self.newest
 
+    @property
+    def earlier(self) -> list[tuple[Measures, list[Any]]]:
+        """The measures and ids of the batches before `batches`."""
+        return [each[:2] for each in list(self._measured)[: -len(self._described)]]
+
     def explain(self, focus: BatchInfo | None = None) -> Explanation:
         """Of the batches up to `focus`, by default the caller's. Later ones have done no harm."""
         batches, focus = self.batches, focus or self.last
-        earlier = [each[:2] for each in list(self._measured)[: -len(batches)]]
         if focus is not None:
             own = [i for i, batch in enumerate(batches) if batch._measures is focus._measures]
             batches = batches[: own[-1] + 1] if own else [focus]
-        return Explanation(batches, earlier, self.label)
+        return Explanation(batches, self.earlier, self.label)
 
     def log(self, event: str, keys: Mapping[str, Any]) -> None:
         """Adds a record to the loader's log, if it has one. A failure is only warned of, as the

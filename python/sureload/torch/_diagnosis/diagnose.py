@@ -6,20 +6,17 @@ from typing import Any
 import torch
 
 from sureload._errors import SpecError
-from sureload._explaining.history import History, of_loader
-from sureload._reports import BatchInfo
+from sureload._explaining.history import of_loader
 from sureload.torch._diagnosis import tree
 from sureload.torch._diagnosis.alone import NeedsOtherRanks
+from sureload.torch._diagnosis.carriers import find_carriers
 from sureload.torch._diagnosis.finiteness import holds_nan
-from sureload.torch._diagnosis.naming import find_source
+from sureload.torch._diagnosis.naming import Delivery, as_delivered, find_sources
 from sureload.torch._diagnosis.origins import Origins
 from sureload.torch._diagnosis.report import Diagnosis, Evidence
 from sureload.torch._diagnosis.rerun import Ending, Rerun, Step
 from sureload.torch._diagnosis.samples import choose_splitter, find_samples, measure_the_rest
 from sureload.torch._diagnosis.splitting import splitters
-
-Delivery = tuple[History, BatchInfo | None]
-"""A loader, and its batch if it is known which that was."""
 
 running = threading.Lock()
 """Held while a step is being run again."""
@@ -36,14 +33,15 @@ def _gather(
     if evidence.outcome.ending is Ending.PASSED:
         return evidence
     ways = splitters(batch, sizes := [len(each.ids) for each in known if each])
-    splitter = choose_splitter(ways, rerun, evidence.outcome)
+    splitter = choose_splitter([as_delivered(deliveries, w) for w in ways], rerun, evidence.outcome)
     evidence.size, evidence.left_whole = splitter.size, splitter.left_whole
     evidence.half = origins.half
     if evidence.half is not None:
         evidence.in_float32 = rerun.run(tree.copied(batch), float32=True)
     find_samples(rerun, splitter, evidence, sizes)
     measure_the_rest(rerun, splitter, evidence)
-    evidence.sources = [find_source(*each, splitter.size, splitter.stacked) for each in deliveries]
+    sources = find_sources(deliveries, splitter)
+    evidence.carriers = find_carriers(rerun, splitter, evidence.culprits, sources)
     buffers = model.named_buffers() if model is not None else ()
     evidence.nan_buffers = [name for name, buffer in buffers if holds_nan(buffer)]
     evidence.runs = rerun.count

@@ -22,6 +22,7 @@ from sureload.torch._diagnosis.float32 import HALVES
 
 _MOST_ROWS = 1 << 16
 _EMPTY = "an empty tensor"
+_WHOLE = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 
 
 class Site(NamedTuple):
@@ -51,7 +52,7 @@ class Origin:
     inputs: str = ""
     """What was odd about those of the operation, if anything."""
     is_learned: bool = False
-    """The operation's inputs depend on the weights."""
+    """The operation's inputs depend on the weights. Of a quotient, only the divisor counts."""
     first_module: str | None = None
     """The first whose output or gradient held it."""
     rows: list[bool] = dataclasses.field(default_factory=list)
@@ -74,7 +75,8 @@ def _about_inputs(operation: Operation) -> str:
     """For an operation that has made a bad value of finite ones."""
     if any(not tensor.is_nested and not tensor.numel() for tensor in operation.read):
         return _EMPTY
-    found = [v for v in map(floats_of, operation.read) if v is not None and not v.is_complex()]
+    floats = (each.double() if each.dtype in _WHOLE else each for each in operation.read)
+    found = [v for v in map(floats_of, floats) if v is not None and not v.is_complex()]
     ends = [(f"{float(v.min()):.4g}", f"{float(v.max()):.4g}") for v in found[:3]]
     ranges = [" to ".join(dict.fromkeys(each)) for each in ends]
     tensors = "tensors" if len(ranges) > 1 else "a tensor"
@@ -218,7 +220,8 @@ class Origins:
             return min(faults or carried, key=lambda origin: origin.number)
         asked = any(isinstance(each, float) and math.isinf(each) for each in operation.arguments)
         is_mask = asked and not holds_nan(made)
-        is_learned = not carried and any(tensor.requires_grad for tensor in operation.read)
+        deciding = operation.read[-1:] if operation.name.strip("_") == "div" else operation.read
+        is_learned = not carried and any(tensor.requires_grad for tensor in deciding)
         return self._new(site, made, inputs=inputs, is_mask=is_mask, is_learned=is_learned)
 
     def of(self, tensors: list[torch.Tensor]) -> Origin | None:

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 import torch
 
+from sureload._explaining.explanation import Lead
 from sureload._explaining.wording import counted, listed, printable, sample_line
+from sureload.torch._diagnosis.carriers import Carriers
 from sureload.torch._diagnosis.naming import Source
 from sureload.torch._diagnosis.origins import Origin, Site
 from sureload.torch._diagnosis.rerun import Ending, Outcome
@@ -28,8 +30,8 @@ class Evidence:
     left_whole: list[str] = dataclasses.field(default_factory=list)
     half: torch.dtype | None = None
     in_float32: Outcome | None = None
-    sources: list[Source | None] = dataclasses.field(default_factory=list)
-    """For each loader."""
+    carriers: dict[int, Carriers] = dataclasses.field(default_factory=dict)
+    """For each place that is blamed."""
     nan_buffers: list[str] = dataclasses.field(default_factory=list)
     model: torch.nn.Module | None = None
     trimmed: bool = False
@@ -56,11 +58,26 @@ def _places(places: list[int]) -> str:
     return f"place{'s' * (len(places) > 1)} {', '.join(map(str, places))}"
 
 
-def _leads(source: Source, place: int) -> list[str]:
+def _leads(source: Source) -> list[Lead]:
     explanation = source.history.explain(source.batch)
-    last, own = explanation.batches[-1], source.places[place]
-    found = (lead for lead in explanation.leads if lead.batch is last and lead.place == own)
-    return [lead.message for lead in found if own is not None]
+    found = (lead for lead in explanation.leads if lead.batch is explanation.batches[-1])
+    return [lead for lead in found if lead.place is not None]
+
+
+def _source_lines(source: Source | None, place: int) -> Iterator[str]:
+    if source is None or (own := source.places[place]) is None:
+        yield f"  place {place}: it cannot be told which of the loader's samples this is"
+        return
+    batch, leads = source.batch, _leads(source)
+    if not source.is_sure:
+        yield "  The samples were not recognised by their values, so do not delete a file on this."
+        yield "  If it is the loader's last batch, and collate_fn keeps the order, then:"
+    yield f"  epoch {batch.epoch}, step {batch.step}, place {place}: {sample_line(batch, own)}"
+    messages = [lead.message for lead in leads if lead.place == own]
+    yield from (f"    {message}" for message in messages[:2])
+    if not source.is_sure and not messages and leads and (other := leads[0].place) is not None:
+        yield f"  But another of that batch stands out, {sample_line(batch, other)}"
+        yield f"    {leads[0].message}"
 
 
 class Diagnosis:
@@ -110,24 +127,33 @@ class Diagnosis:
         if evidence.culprits.further and not evidence.culprits.rest_passes:
             return f"{self._failure} with many of the batch's samples{half}"
         if self.samples and evidence.size > 1:
-            because = "with" if half else "because of"
-            return f"{self._failure} {because} the sample at {_places(self.samples)}{half}"
+            sample = f"the sample at {_places(self.samples)}"
+            if self._known_samples and self._may_have_diverged:
+                return f"{self._failure} with {sample}, whose values do not stand out{half}"
+            return f"{self._failure} {'with' if half else 'because of'} {sample}{half}"
         if evidence.culprits.all_fail:
             return f"{self._failure} with every part of the batch that was tried{half}"
         return f"{self._failure}{half}"
 
     def _sample_lines(self, place: int) -> Iterator[str]:
-        for source in self._evidence.sources:
-            if source is None or (own := source.places[place]) is None:
-                yield f"  place {place}: it cannot be told which of the loader's samples this is"
-                continue
-            batch = source.batch
-            if not source.is_sure:
-                yield "  The batch's values are not as delivered, so do not delete a file on this."
-                yield "  If it is the loader's last batch, and collate_fn keeps the order, then:"
-            when = f"epoch {batch.epoch}, step {batch.step}"
-            yield f"  {when}, place {place}: {sample_line(batch, own)}"
-            yield from (f"    {message}" for message in _leads(source, place)[:2])
+        carriers = self._evidence.carriers[place]
+        if names := carriers.strangers:
+            yield f"  The cause may be in the field {names}, whose values are not this loader's."
+            yield "  If that is made from this loader's samples, and not from another's, then:"
+        elif len(carriers.sources) > 1:
+            yield f"  Place {place} holds parts of these samples, and the cause may be in only one:"
+        for source in carriers.sources:
+            yield from _source_lines(source, place)
+
+    @property
+    def _known_samples(self) -> list[tuple[Source, int]]:
+        """Those that are blamed, with their places as delivered."""
+        return [
+            (source, own)
+            for place in self.samples
+            for source in self._evidence.carriers[place].sources
+            if source and source.is_sure and (own := source.places[place]) is not None
+        ]
 
     @property
     def _may_have_diverged(self) -> bool:
@@ -135,8 +161,8 @@ class Diagnosis:
         evidence, origin = self._evidence, self._evidence.outcome.origin
         if not (origin and origin.is_learned and origin.may_be_overflow) or evidence.others_reach:
             return False
-        leads = (_leads(s, place) for s in evidence.sources if s for place in self.samples)
-        return bool(self.samples) and not any(leads)
+        known = self._known_samples
+        return not any(lead.place == own for source, own in known for lead in _leads(source))
 
     def _about_samples(self) -> Iterator[str]:
         evidence, culprits = self._evidence, self._evidence.culprits
@@ -148,7 +174,7 @@ class Diagnosis:
         for place in self.samples:
             yield from self._sample_lines(place)
         if culprits.further:
-            yield f"Without that, it still fails for the {_places(sorted(culprits.further))}."
+            yield f"Without that, it still fails at {_places(sorted(culprits.further))}."
             for place in sorted(culprits.further):
                 yield from self._sample_lines(place)
         if evidence.trimmed:
@@ -160,7 +186,10 @@ class Diagnosis:
         elif self.samples:
             rest = evidence.size - len(self.samples) - len(culprits.further)
             ending = "pass" if culprits.rest_passes else "hold more that fail"
-            yield from [f"The other {rest} of the {evidence.size} samples {ending}."] * (rest > 0)
+            if rest > 1:
+                yield f"The other {rest} of the {evidence.size} samples {ending}."
+            elif rest:
+                yield f"The other sample {'passes' if culprits.rest_passes else 'fails too'}."
         elif culprits.all_fail:
             yield "No one sample is the cause: look at the model, or at what all samples share."
             if self.error is not None:
@@ -193,15 +222,15 @@ class Diagnosis:
             yield from [f"  It was given {origin.inputs}."] * bool(origin.inputs)
         if self._may_have_diverged:
             yield "  The weights share in that. If the data looks sound, suspect the learning rate."
-        if self.module is not None and self.module != origin.site.module:
-            yield f"It first shows in an output or a gradient of {_module_words(self.module)}."
+        if self.module and self.module != origin.site.module:
+            yield f"From there it reaches an output or a gradient of the module {self.module}."
         if origin.is_weight:
             yield "An earlier step did that. From a checkpoint, diagnose the first bad gradient."
 
     def _about_precision(self) -> Iterator[str]:
         evidence, again = self._evidence, self._evidence.in_float32
         if again is None or evidence.half is None:
-            yield "The step uses no half precision."
+            yield from ["The step uses no half precision."] * (self.error is None)
         elif self.precision:
             other = ", or use bfloat16" * (evidence.half == torch.float16)
             yield f"It passes in float32 with autocast off. Keep that part in float32{other}."

@@ -2,8 +2,8 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -19,6 +19,18 @@ _DEEPEST = 12
 _MOST_GUESSES = 32
 
 
+class Stacked(NamedTuple):
+    """An array with a sample at each index of an axis."""
+
+    name: str
+    array: Any
+    axis: int
+
+    @property
+    def rows(self) -> Any:
+        return self.array.swapaxes(0, self.axis)
+
+
 @dataclasses.dataclass
 class _Part:
     """A part of the batch, for one guess at the number of samples."""
@@ -28,7 +40,7 @@ class _Part:
     """How many of its arrays have been parted into samples. A doubtful way counts less."""
     whole: list[str] = dataclasses.field(default_factory=list)
     """The arrays that have not."""
-    stacked: list[Any] = dataclasses.field(default_factory=list)
+    stacked: list[Stacked] = dataclasses.field(default_factory=list)
 
 
 def _is_array(node: Any) -> bool:
@@ -117,8 +129,8 @@ def _by_owners(items: dict[Any, Any], size: int) -> Iterator[tuple[Any, _Part]]:
 class _Layout:
     """How a batch holds `size` samples, if it does."""
 
-    def __init__(self, batch: Any, size: int) -> None:
-        self._size = size
+    def __init__(self, batch: Any, size: int, time_first: bool) -> None:
+        self._size, self._time_first = size, time_first
         self._has_lists = self._lists_hold_samples = False
         self.top = self._part(batch, ())
         if self._has_lists:
@@ -127,11 +139,13 @@ class _Layout:
             self.top = self._part(batch, ())
 
     def _array(self, array: Any, keys: Keys) -> _Part:
-        if len(array) == self._size:
-            return _Part(lambda places: array[places], 1, stacked=[array])
-        if array.ndim > 1 and array.shape[1] == self._size:
-            return _Part(lambda places: array[:, places], 0.6)  # Time comes first.
-        return _Part(lambda _: array, whole=[field_name(keys)])
+        name, fits_second = field_name(keys), array.ndim > 1 and array.shape[1] == self._size
+        if len(array) == self._size and not (fits_second and self._time_first):
+            return _Part(lambda places: array[places], 1, stacked=[Stacked(name, array, 0)])
+        if fits_second:  # Time comes first, which is the rarer way.
+            weight = 1 if self._time_first else 0.6
+            return _Part(lambda places: array[:, places], weight, stacked=[Stacked(name, array, 1)])
+        return _Part(lambda _: array, whole=[name])
 
     def _part(self, node: Any, keys: Keys) -> _Part:
         if _is_array(node):
@@ -184,8 +198,9 @@ def _padding_mask(array: Any) -> torch.Tensor | None:
 class Splitter:
     """One way to part a batch into samples."""
 
-    def __init__(self, batch: Any, size: int) -> None:
-        self._batch, self._top = batch, _Layout(batch, size).top
+    def __init__(self, batch: Any, size: int, time_first: bool = False) -> None:
+        self._batch, self._time_first = batch, time_first
+        self._top = _Layout(batch, size, time_first).top
         self._mask: torch.Tensor | None = None
         self.can_split = self._top.split > 0
         self.size = size if self.can_split else 1
@@ -193,13 +208,25 @@ class Splitter:
         self.left_whole = self._top.whole
         """The arrays in which no samples could be told apart."""
         self.stacked = self._top.stacked
-        """The arrays with a sample at each index of their first axis."""
+
+    def turned(self) -> "Splitter | None":
+        """One that takes the second axis for the samples, if an array fits them on both."""
+        is_square = any(each.array.shape[:2] == (self.size, self.size) for each in self.stacked)
+        return Splitter(self._batch, self.size, time_first=True) if is_square else None
+
+    def swapped(self, arrays: Iterable[int], place: int, donor: int) -> "Splitter":
+        """One in which those of `stacked` hold the donor's values at `place` too."""
+        places = [donor if each == place else each for each in range(self.size)]
+        chosen = (self.stacked[number] for number in arrays)
+        new = {id(each.array): each.rows[places].swapaxes(0, each.axis) for each in chosen}
+        batch = tree.mapped(self._batch, lambda leaf: new.get(id(leaf), leaf))
+        return Splitter(batch, self.size, self._time_first)
 
     def trimmed(self) -> "Splitter | None":
         """One whose parts lose the padding that only other samples need, if a mask shows any."""
-        masks = (mask for mask in map(_padding_mask, self.stacked) if mask is not None)
+        masks = (_padding_mask(each.array) for each in self.stacked if each.axis == 0)
         twin = copy.copy(self)
-        twin._mask = next(masks, None)
+        twin._mask = next((mask for mask in masks if mask is not None), None)
         return None if twin._mask is None else twin
 
     def take(self, places: Places) -> Any:

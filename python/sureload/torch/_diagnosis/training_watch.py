@@ -14,8 +14,9 @@ from sureload._findings import logger
 from sureload._reports import Stats
 from sureload._stock_torch import generators
 from sureload.torch._diagnosis import tree
-from sureload.torch._diagnosis.diagnose import Delivery, diagnose_delivered
+from sureload.torch._diagnosis.diagnose import diagnose_delivered
 from sureload.torch._diagnosis.finiteness import are_finite, holds_nan
+from sureload.torch._diagnosis.naming import Delivery
 from sureload.torch._diagnosis.report import Diagnosis, Evidence, error_words
 from sureload.torch._diagnosis.rerun import Step
 
@@ -123,7 +124,7 @@ class TrainingWatch:
         diagnosis = (
             Diagnosis(Evidence(obstacle=step)) if isinstance(step, str) else self._run(step, model)
         )
-        lines = [f"{fault} at step {number}", str(diagnosis)]
+        lines = [f"{fault} at global step {number}", str(diagnosis)]
         lines += [
             "\n" + history.explain(own).under_heading("The data alone")
             for history, own in self._deliveries
