@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from sureload import _patches
+
 _private: Any = torch._C
 _RUNNING_STATISTICS = ("running_mean", "running_var")
 """Batch norm writes these, though its schema does not say so."""
@@ -78,6 +80,12 @@ class _Observed(TorchDispatchMode):
             for observer in reversed(self._observers):
                 run = functools.partial(observer, operation, run)
             return run()
+
+
+@_patches.wrapping("set_eval_frame", "_maybe_set_eval_frame")
+def _stay_eager(stock: Any, compiler: Any) -> None:
+    """Torch before 2.6 has no `set_stance`, and never again compiles a function that it has run
+    with its compiler disabled."""
 
 
 @contextlib.contextmanager

@@ -65,12 +65,6 @@ def _leave_out(stock: Any, *arguments: Any, **options: Any) -> None:
     """A step may call these before its backward pass."""
 
 
-@_patches.wrapping("set_eval_frame", "_maybe_set_eval_frame")
-def _stay_eager(stock: Any, compiler: Any) -> None:
-    """Torch before 2.6 has no `set_stance`, and never again compiles a function that it has run
-    with its compiler disabled."""
-
-
 @_patches.wrapping("GradScaler.scale")
 def _leave_unscaled(stock: Any, scaler: Any, outputs: Any) -> Any:
     """A scaled gradient overflows by design."""
