@@ -74,6 +74,7 @@ class MapPool:
         self._timeout = timeout
         self._shift = 0
         self._started = False
+        self._workers: list[threading.Thread] = []
         self._running: dict[int, _Running] = {}
         self._fatal: BaseException | None = None
         self._first_error: BaseException | None = None
@@ -107,15 +108,20 @@ class MapPool:
         if self._started:
             self._shift, self._started = self._mapping.end_shift(), False
             deadline = time.monotonic() + _GRACE
-            for running in list(self._running.values()):
-                if not running.given_up and running.thread is not threading.current_thread():
-                    running.thread.join(max(deadline - time.monotonic(), 0))
+            hung = [each.thread for each in list(self._running.values()) if each.given_up]
+            workers, self._workers = self._workers, []
+            for thread in workers:
+                if thread not in hung and thread is not threading.current_thread():
+                    thread.join(max(deadline - time.monotonic(), 0))
                 # It may hang, with nothing left to give it up.
-                turns.end(running.thread)
+                turns.end(thread)
             self._files.close()
 
     def _start(self, work: Callable[[int], None], shift: int) -> None:
-        threading.Thread(target=work, args=(shift,), name="sureload-map", daemon=True).start()
+        thread = threading.Thread(target=work, args=(shift,), name="sureload-map", daemon=True)
+        thread.start()
+        if work == self._work:
+            self._workers = [*filter(threading.Thread.is_alive, self._workers), thread]
 
     def _work(self, shift: int) -> None:
         while (call := self._mapping.take(shift)) is not None:

@@ -21,7 +21,8 @@ class SharedFile:
 
     def __init__(self, inherited: Any = None) -> None:
         self.descriptor = inherited.detach() if inherited else _memory_file("sureload-memory")
-        weakref.finalize(self, os.close, self.descriptor)
+        # Daemon threads may still use it while Python exits.
+        weakref.finalize(self, os.close, self.descriptor).atexit = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedFile, (multiprocessing.reduction.DupFd(self.descriptor),)

@@ -307,6 +307,34 @@ def test_its_threads_end_with_the_loader_and_start_again(points):
     assert map_threads() == []
 
 
+LATE = """
+import atexit, threading, time
+atexit.register(time.sleep, {linger})  # It runs last.
+import sureload
+from sureload._turns import turns
+
+take, taken, calls = turns.take, threading.Event(), []
+loader = sureload.Loader({spec!r}, 2, threads=2, map=lambda s, _: calls.append(None) or s)
+next(batches := iter(loader))
+time.sleep(0.5)  # The next batches get ready.
+turns.take = lambda alone: taken.set() or time.sleep({delay}) or take(alone)
+next(batches)
+assert taken.wait(30)
+"""
+"""A thread has taken a sample from the queue, and is held up before it calls the function."""
+
+
+def test_close_waits_for_a_call_that_is_about_to_begin(points, python):
+    script = LATE.format(spec=points(400), linger=0, delay=0.2)
+    script += "loader.close(); made = len(calls); time.sleep(0.5); print(len(calls) - made)"
+    assert python(script).stdout == "0\n"
+
+
+def test_call_that_begins_while_the_process_exits_raises_nothing(points, python):
+    script = LATE.format(spec=points(400), linger=1.5, delay=1.5)
+    assert python(script).stderr == ""
+
+
 def test_a_process_exits_while_it_is_at_work(points, python):
     script = f"""
 import time, sureload
