@@ -10,7 +10,7 @@ from sureload import _native
 from sureload._errors import Error, SpecError
 from sureload._manifest import Manifest
 from sureload._session import log_folder, whole
-from sureload._spec import to_json
+from sureload._spec import rule_json
 
 OPTIONS = "SURELOAD_RUN"
 """The variable that holds the arguments for `install`, as JSON."""
@@ -60,7 +60,7 @@ def _checks(text: str) -> Any:
     if not isinstance(rules, dict) or not all(isinstance(rule, dict) for rule in rules.values()):
         raise SpecError("--checks takes auto, none, or rules such as '{depth: {finite: false}}'")
     for field, rule in rules.items():
-        _native.Schema().add(field, to_json({k: v for k, v in rule.items() if v is not None}))
+        _native.Schema().add(field, rule_json(rule))
     return rules
 
 

@@ -43,6 +43,13 @@ def to_json(value: object) -> str:
     return json.dumps(value, default=_plain, ensure_ascii=False)
 
 
+def rule_json(rule: object) -> str:
+    """For a guard's `checks`, where None takes a key of "*" back for one field."""
+    if isinstance(rule, Mapping):
+        rule = {key: value for key, value in rule.items() if value is not None}
+    return to_json(rule)
+
+
 def _cell(value: Any) -> tuple[int, object]:
     # pandas has blanks of its own.
     if value is None or type(value).__name__ in ("NAType", "NaTType"):

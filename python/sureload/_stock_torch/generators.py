@@ -102,8 +102,8 @@ def seed_devices_too(key: int) -> None:
 def snapshot() -> bytes:
     """Differs once anything has been drawn from a global generator."""
     devices = [state for kind in _accelerators() for state in kind.get_rng_state_all()]
-    states = [state.tolist() for state in (torch.get_rng_state(), *devices)]
-    return pickle.dumps((random.getstate(), np.random.get_state(), states))
+    *others, own = _states()
+    return pickle.dumps((others, [state.tolist() for state in (own, *devices)]))
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from sureload import _native
 from sureload._errors import BadSample, SpecError
 from sureload._explaining.measures import largest_float
 from sureload._findings import Finding
-from sureload._spec import to_json
+from sureload._spec import rule_json
 from sureload.torch._judging import leaves
 from sureload.torch._judging.leaves import Keys, any_item, field_name
 
@@ -20,13 +20,6 @@ _EVERY_FIELD = "*"
 _ONLY_FOR = {"finite": "floats", "fits": "floats", "values": "integers", "min_nonzero": "array"}
 """What a field must be for these keys of "*" to apply to it."""
 _FLOAT16_LARGEST = 65504
-
-
-def _rule_json(rule: Mapping[str, Any]) -> str:
-    """None takes a key of "*" back for one field."""
-    if not isinstance(rule, Mapping):
-        return to_json(rule)
-    return to_json({key: value for key, value in rule.items() if value is not None})
 
 
 class Checker:
@@ -48,7 +41,7 @@ class Checker:
             for key, rule in (checks.items() if isinstance(checks, Mapping) else ())
         }
         for name, rule in self._given.items():
-            self._rules[name] = self._schema.add(name, _rule_json(rule))
+            self._rules[name] = self._schema.add(name, rule_json(rule))
             by_scan = {"finite", "fits"} if name == _EVERY_FIELD else {"finite"}
             self.looks_at_each |= any(rule[key] is not None for key in rule.keys() - by_scan)
             if rule.get("finite") is not None:
@@ -83,7 +76,7 @@ class Checker:
         kind = ("integers" if array.dtype.kind in "biu" else "floats", "array" * (array.ndim > 0))
         if (name, kind) not in self._joined:
             rule = {k: v for k, v in self._for_all.items() if _ONLY_FOR.get(k, kind[0]) in kind}
-            text = _rule_json(rule | dict(self._given.get(name, {})))
+            text = rule_json(rule | dict(self._given.get(name, {})))
             self._joined[name, kind] = self._schema.add(name or _EVERY_FIELD, text)
         return self._joined[name, kind]
 
