@@ -90,6 +90,8 @@ TABLE = [
     *(
         Patch(module, name, _TORCH, How.WHILE_DIAGNOSING)
         for module, name in (
+            ("builtins", "next"),
+            ("builtins", "iter"),
             ("torch.autograd", "backward"),
             ("torch.optim", "Optimizer.zero_grad"),
             ("torch.optim.lr_scheduler", "LRScheduler.step"),

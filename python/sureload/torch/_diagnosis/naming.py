@@ -5,6 +5,8 @@ the files that we name, so samples are recognised by their extremes, where those
 """
 
 import dataclasses
+import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +24,7 @@ Columns = dict[Column, set[int]]
 """With the numbers of the batch's stacked arrays that have each."""
 
 _FEWEST_ON_A_LINE = 4
+_OF_PADDING = ("_lengths", "_shapes")
 
 
 @dataclasses.dataclass
@@ -46,17 +49,25 @@ class Source:
         return self.places == list(range(len(self.places)))
 
 
+def _extremes(array: Any) -> tuple[Column, Column] | None:
+    """For each index of the first axis, if it has numbers."""
+    if isinstance(array, np.ndarray):
+        array = torch.from_numpy(array.astype(np.float32)) if array.dtype.kind in "biuf" else None
+    if array is None or not array.numel() or array.is_complex():
+        return None
+    rows = array.detach().reshape(len(array), -1).float()
+    return tuple(rows.amin(1).tolist()), tuple(rows.amax(1).tolist())
+
+
 def _given_columns(splitter: Splitter) -> Columns:
     found: Columns = {}
-    for number, array in enumerate(each.rows for each in splitter.stacked):
-        if isinstance(array, np.ndarray):
-            array = (
-                torch.from_numpy(array.astype(np.float32)) if array.dtype.kind in "biuf" else None
-            )
-        if array is not None and array.numel() and not array.is_complex():
-            rows = array.detach().reshape(len(array), -1).float()
-            for ends in (rows.amin(1), rows.amax(1)):
-                found.setdefault(tuple(ends.tolist()), set()).add(number)
+    for number, each in enumerate(splitter.stacked):
+        for column in _extremes(each.rows) or ():
+            found.setdefault(column, set()).add(number)
+    for parts in splitter.unstacked:
+        ends = [_extremes(part[None]) or ((math.inf,), (-math.inf,)) for part in parts]
+        for side in zip(*ends, strict=True):
+            found.setdefault(tuple(value for (value,) in side), set())
     return found
 
 
@@ -127,7 +138,12 @@ def _find_source(
 def find_sources(deliveries: list[Delivery], splitter: Splitter) -> list[Source | None]:
     """One for each loader."""
     columns = _given_columns(splitter)
-    return [_find_source(*each, splitter.size, columns) for each in deliveries]
+    sources = [_find_source(*each, splitter.size, columns) for each in deliveries]
+    for source in (each for each in sources if each and each.is_sure):
+        # `collate: pad` adds these to a field.
+        names = {splitter.stacked[n].name + end for n in source.arrays for end in _OF_PADDING}
+        source.arrays |= {n for n, each in enumerate(splitter.stacked) if each.name in names}
+    return sources
 
 
 def find_copies(sources: list[Source], splitter: Splitter) -> list[Source]:

@@ -21,7 +21,10 @@ from sureload.torch._diagnosis.finiteness import floats_of, holds_nan, is_finite
 from sureload.torch._diagnosis.float32 import HALVES
 
 _MOST_ROWS = 1 << 16
+_SWOLLEN = 1e10
 _EMPTY = "an empty tensor"
+_FIELD = "the batch's field"
+_NUMBER = "a Python number"
 _WHOLE = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 
 
@@ -47,12 +50,16 @@ class Origin:
     held_by: str = ""
     """If the step did not make it, the tensor that it came in, as in "the weight fc.bias"."""
     is_weight: bool = False
+    is_kept: bool = False
+    """It came in neither the weights nor the batch, but in what the step keeps between its runs."""
     is_mask: bool = False
     """An Inf that was put there on purpose."""
     inputs: str = ""
     """What was odd about those of the operation, if anything."""
     is_learned: bool = False
     """The operation's inputs depend on the weights. Of a quotient, only the divisor counts."""
+    is_swollen: bool = False
+    """Those inputs are larger than any value of the batch by many orders of magnitude."""
     first_module: str | None = None
     """The first whose output or gradient held it."""
     rows: list[bool] = dataclasses.field(default_factory=list)
@@ -83,6 +90,13 @@ def _about_inputs(operation: Operation) -> str:
     return f"{tensors} of {', and of '.join(ranges)}" if ranges else ""
 
 
+def _largest(tensors: Iterable[torch.Tensor]) -> float:
+    """The size of the largest finite value, and at least 1."""
+    floats = (floats_of(each.double() if each.dtype in _WHOLE else each) for each in tensors)
+    sizes = (values.abs().nan_to_num(0, 0).max() for values in floats if values is not None)
+    return max([1.0, *map(float, sizes)])
+
+
 class Origins:
     """Watches one run of a step."""
 
@@ -104,9 +118,16 @@ class Origins:
         self._count = 0
         self._in_backward: Site | None = None
         self.newest: Origin | None = None
+        self.kept: list[tuple[str, torch.Tensor | None]] = []
+        """All that the step has read that was not finite beforehand, but for weights and the batch.
+        A Python number has no tensor."""
         self.half: torch.dtype | None = None
         """The half precision that the step used, if any."""
-        self._name_tensors(tree.named_leaves(batch), "the batch's field")
+        given = tensors_in(leaf for _, leaf in tree.named_leaves(batch))
+        self._given, self._largest_given = set(map(memory_of, given)), _largest(given)
+        self.ignores_batch = bool(given)
+        """No operation has had one of the batch's tensors."""
+        self._name_tensors(tree.named_leaves(batch), _FIELD)
         if model is not None:
             self._name_tensors(model.named_buffers(), "the buffer")
             self._name_tensors(model.named_parameters(), "the weight")
@@ -118,6 +139,10 @@ class Origins:
 
     def enter(self, module: torch.nn.Module) -> None:
         self._running.append(module)
+        if id(module) not in self._names:
+            with operations.unobserved():
+                kind = f"the {type(module).__name__}'s buffer"
+                self._name_tensors(module.named_buffers(recurse=False), kind)
 
     def leave(self, module: torch.nn.Module, output: Any) -> None:
         # Those within it may have raised an error that it caught.
@@ -173,18 +198,22 @@ class Origins:
                 holder = holder or ("a weight" if is_weight else "a tensor from outside the step")
                 origin = self._new(site, tensor, held_by=holder, is_weight=is_weight)
                 origin.is_mask = origin.value == "-Inf" and not is_weight
+                if not (is_weight or origin.is_mask or holder.startswith(_FIELD)):
+                    origin.is_kept = True
+                    self.kept.append((holder, tensor.detach()))
                 self._origins[memory] = origin
             found.append(self._origins[memory])
         return found
 
     def observe(self, operation: Operation, run: Callable[[], Any]) -> Any:
         site = self._site_of(operation)
+        given = {memory_of(tensor) for tensor in tensors_in(operation.arguments)}
+        self.ignores_batch &= given.isdisjoint(self._given)
         if operation.is_view:
             return run()
         # What is changed in place cannot be looked at afterwards.
         before = self._look_at(operation, site) if operation.written else None
         result = run()
-        given = {memory_of(tensor) for tensor in tensors_in(operation.arguments)}
         for tensor in tensors_in(result if isinstance(result, tuple) else [result]):
             self.half = tensor.dtype if tensor.dtype in HALVES else self.half
             if (memory := memory_of(tensor)) not in given:
@@ -215,14 +244,20 @@ class Origins:
     def _choose(
         self, operation: Operation, site: Site, made: Any, carried: list[Origin], inputs: str
     ) -> Origin:
+        numbers = [each for each in operation.arguments if isinstance(each, float)]
+        if is_given_nan := any(map(math.isnan, numbers)):
+            self.kept.append((_NUMBER, None))
         faults = [origin for origin in carried if not origin.is_mask]
         if faults or (carried and not holds_nan(made)):
             return min(faults or carried, key=lambda origin: origin.number)
-        asked = any(isinstance(each, float) and math.isinf(each) for each in operation.arguments)
-        is_mask = asked and not holds_nan(made)
+        if is_given_nan:
+            return self._new(site, made, held_by=_NUMBER, is_kept=True)
+        is_mask = any(map(math.isinf, numbers)) and not holds_nan(made)
         deciding = operation.read[-1:] if operation.name.strip("_") == "div" else operation.read
-        is_learned = not carried and any(tensor.requires_grad for tensor in deciding)
-        return self._new(site, made, inputs=inputs, is_mask=is_mask, is_learned=is_learned)
+        learned = [] if carried else [tensor for tensor in deciding if tensor.requires_grad]
+        origin = self._new(site, made, inputs=inputs, is_mask=is_mask, is_learned=bool(learned))
+        origin.is_swollen = _largest(learned) > _SWOLLEN * self._largest_given
+        return origin
 
     def of(self, tensors: list[torch.Tensor]) -> Origin | None:
         """The earliest origin of their bad values."""

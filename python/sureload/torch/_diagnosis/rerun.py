@@ -26,6 +26,7 @@ from sureload.torch._diagnosis.origins import Origin, Origins, Site
 from sureload.torch._diagnosis.undoing import Undo, held_by
 
 Step = Callable[[Any], Any]
+_LONGEST_ERROR = 200
 
 
 class Ending(enum.Enum):
@@ -47,6 +48,11 @@ class Outcome:
     module: str | None = None
     """These three are known only of a run that was traced."""
     ended_at_backward: bool = False
+
+
+def error_words(error: BaseException | None) -> str:
+    text = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {text[:_LONGEST_ERROR]}{'...' * (len(text) > _LONGEST_ERROR)}"
 
 
 class _ReachedBackward(BaseException):
@@ -114,6 +120,8 @@ class Rerun:
         self.count = 0
         self.draws = False
         """Whether the step has been seen to draw random numbers from the global generators."""
+        self.mended: list[torch.Tensor] = []
+        """For the time of each run, these hold 1 in place of NaN and Inf."""
 
     @contextlib.contextmanager
     def _isolated(self, origins: Origins | None) -> Iterator[None]:
@@ -150,6 +158,10 @@ class Rerun:
             _patches.during(_patches.How.WHILE_DIAGNOSING),
         ):
             warnings.simplefilter("ignore")  # The real step has given them.
+            for tensor in self.mended:
+                with operations.unobserved(), torch.inference_mode(tensor.is_inference()):
+                    undo.save(tensor)
+                    tensor.data.nan_to_num_(1, 1, -math.inf)
             yield
 
     def run(

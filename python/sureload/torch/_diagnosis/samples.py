@@ -4,9 +4,9 @@ import contextlib
 
 import torch
 
+from sureload.torch._diagnosis.evidence import Evidence
 from sureload.torch._diagnosis.origins import Origin, Origins
-from sureload.torch._diagnosis.report import Evidence, error_words
-from sureload.torch._diagnosis.rerun import Ending, Outcome, Rerun
+from sureload.torch._diagnosis.rerun import Ending, Outcome, Rerun, error_words
 from sureload.torch._diagnosis.search import Culprits, Places, find_culprits
 from sureload.torch._diagnosis.splitting import Splitter
 
@@ -91,6 +91,21 @@ def find_samples(rerun: Rerun, splitter: Splitter, evidence: Evidence, sizes: li
         evidence.unsplit = "the batch's one sample passes in a batch of two; set drop_last=True"
     elif not (outcome.origin and outcome.origin.is_weight):
         evidence.culprits = Culprits([0])
+
+
+def try_in_company(rerun: Rerun, splitter: Splitter, evidence: Evidence) -> None:
+    """A contrastive loss fails on a sound sample that is alone of its class."""
+    culprits, places = evidence.culprits, list(range(splitter.size))
+    bad = [*culprits.samples, *culprits.further]
+    sound = [place for place in places if place not in bad]
+
+    def passes(copies: Places) -> bool:
+        backward = evidence.outcome.ending is not Ending.BAD_LOSS
+        return rerun.run(splitter.take(places + copies), backward=backward).ending is Ending.PASSED
+
+    if evidence.is_isolated and sound:
+        # If any company will do, it is the batch's size that has helped.
+        evidence.needs_company = passes(bad) and not passes(sound[:1] * len(bad))
 
 
 def measure_the_rest(rerun: Rerun, splitter: Splitter, evidence: Evidence) -> None:

@@ -1,7 +1,9 @@
 """Makes a batch of some of another's samples, whatever collated it."""
 
+import collections
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -98,6 +100,17 @@ def _by_offsets(items: dict[Any, Any], size: int) -> Iterator[tuple[Any, _Part]]
             yield f"{key}{_OFFSETS}", _Part(take, 1)
 
 
+def _by_lengths(items: dict[Any, Any], size: int) -> Iterator[tuple[Any, _Part]]:
+    """For rows of all samples end to end beside their counts, as CTC has its targets."""
+    arrays = {key: each for key, each in items.items() if _is_array(each)}
+    vectors = [each.tolist() for each in arrays.values() if each.shape == (size,)]
+    counts = {tuple(each) for each in vectors if all(type(n) is int and n >= 0 for n in each)}
+    for key, array in arrays.items():
+        fitting = [each for each in counts if sum(each) == len(array)]
+        if len(fitting) == 1 and size > 1 and size not in array.shape[:2]:
+            yield key, _by_rows(array, np.cumsum([0, *fitting[0]]))
+
+
 def _by_owners(items: dict[Any, Any], size: int) -> Iterator[tuple[Any, _Part]]:
     """For rows of all samples end to end, where a vector or a first column says whose each is.
     Detectors have their boxes so, and lidar models their points."""
@@ -153,9 +166,9 @@ class _Layout:
         if len(keys) == _DEEPEST or (items := tree.items_of(node)) is None:
             is_array = isinstance(node, torch.Tensor) and node.dim() > 0
             return _Part(lambda _: node, whole=[field_name(keys)] * is_array)
-        joined = dict(_by_offsets(items, self._size))
-        rest = {key: item for key, item in items.items() if key not in joined}
-        joined |= _by_owners(rest, self._size)
+        joined: dict[Any, _Part] = {}
+        for way in (_by_offsets, _by_owners, _by_lengths):
+            joined |= way({k: item for k, item in items.items() if k not in joined}, self._size)
         parts = {k: joined.get(k) or self._part(item, (*keys, k)) for k, item in items.items()}
         if _is_sequence(node) and len(node) == self._size and len(set(map(_kind_of, node))) == 1:
             are_fields = all(part.split >= 1 and not part.whole for part in parts.values())
@@ -208,6 +221,16 @@ class Splitter:
         self.left_whole = self._top.whole
         """The arrays in which no samples could be told apart."""
         self.stacked = self._top.stacked
+
+    @functools.cached_property
+    def unstacked(self) -> list[list[Any]]:
+        """For each array that is in a list or lies end to end, each sample's own part of it."""
+        known = {*self.left_whole, *(each.name for each in self.stacked)}
+        found = collections.defaultdict(list)
+        for place in range(self.size):
+            for name, leaf in tree.named_leaves(self._top.take([place])):
+                found[name] += [leaf] if _is_array(leaf) and name not in known else []
+        return [parts for parts in found.values() if len(parts) == self.size]
 
     def turned(self) -> "Splitter | None":
         """One that takes the second axis for the samples, if an array fits them on both."""

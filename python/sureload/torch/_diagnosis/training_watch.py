@@ -15,10 +15,11 @@ from sureload._reports import Stats
 from sureload._stock_torch import generators
 from sureload.torch._diagnosis import tree
 from sureload.torch._diagnosis.diagnose import diagnose_delivered
+from sureload.torch._diagnosis.evidence import Evidence
 from sureload.torch._diagnosis.finiteness import are_finite, holds_nan
 from sureload.torch._diagnosis.naming import Delivery
-from sureload.torch._diagnosis.report import Diagnosis, Evidence, error_words
-from sureload.torch._diagnosis.rerun import Step
+from sureload.torch._diagnosis.report import Diagnosis
+from sureload.torch._diagnosis.rerun import Step, error_words
 
 _MOST_DIAGNOSES = 3
 

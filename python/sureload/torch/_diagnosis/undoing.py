@@ -114,7 +114,7 @@ class Undo:
 
     def observe(self, operation: Operation, run: Callable[[], Any]) -> Any:
         for tensor in operation.written:
-            self._save(tensor)
+            self.save(tensor)
         for each in operation.arguments:
             if isinstance(each, torch.Generator):
                 self._stack.callback(each.set_state, each.get_state())
@@ -125,7 +125,7 @@ class Undo:
             self._new |= {memory_of(tensor) for tensor in made} - given
         return result
 
-    def _save(self, tensor: torch.Tensor) -> None:
+    def save(self, tensor: torch.Tensor) -> None:
         memory = memory_of(tensor)
         strided = tensor.layout == torch.strided and not tensor.is_nested
         part = (tensor.storage_offset(), tensor.shape, tensor.stride()) if strided else ()
