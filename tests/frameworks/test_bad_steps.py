@@ -164,6 +164,24 @@ def test_last_is_the_batch_in_training_while_the_trainer_accumulates():
     assert seen == [True] * 8
 
 
+def test_step_that_draws_from_a_second_loader_is_not_run_again(caplog, monkeypatch):
+    stock = Module.training_step
+
+    def run(watched):
+        others, taken = iter(sureload.torch.DataLoader(range(64))), []
+
+        def training_step(self, batch, batch_idx):
+            taken.append(next(others).item())
+            return stock(self, batch, batch_idx)
+
+        monkeypatch.setattr(Module, "training_step", training_step)
+        return bits(under_lightning("loss", watched)), taken, next(others).item()
+
+    assert run(True) == run(False)
+    (report,) = reports(caplog)
+    assert "takes items from an iterator or a loader" in report
+
+
 def test_manual_optimization_is_diagnosed(caplog):
     watched = bits(under_lightning("loss", manual=True))
     (report,) = reports(caplog)

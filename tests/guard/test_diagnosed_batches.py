@@ -67,6 +67,10 @@ LAYOUTS = {
         lambda r: (labels_of(r), torch.cat([owners(r)[:, None], torch.cat(r)], 1)),
         lambda b: each_has_its_rows(b[1][:, 1:], b[1][:, 0], b[0]),
     ),
+    "counts": (
+        lambda r: (labels_of(r), torch.cat(r).flatten(), torch.tensor([x.numel() for x in r])),
+        lambda b: each_has_its_rows(b[1][:, None], torch.repeat_interleave(b[2]), b[0]),
+    ),
     "owners": (
         lambda r: {"label": labels_of(r), "boxes": torch.cat(r), "batch_idx": owners(r)},
         lambda b: each_has_its_rows(b["boxes"], b["batch_idx"], b["label"]),
@@ -153,6 +157,23 @@ def test_file_is_named_though_the_loader_has_gone_on():
     batches = list(loader)
     found = diagnose(log_of, batches[1], loader=loader)
     assert "epoch 0, step 1, place 5: sample 13: data/13.npy" in str(found)
+
+
+def test_list_of_samples_is_recognised_though_the_loader_has_gone_on():
+    loader = DataLoader(Files(), 8, collate_fn=list)
+    found = diagnose(lambda batch: sum(map(log_of, batch)), list(loader)[1], loader=loader)
+    assert named_files(found) == ["data/13.npy"] and "not recognised" not in str(found)
+
+
+def test_transcript_that_is_too_long_for_ctc_is_found_among_joined_targets():
+    torch.manual_seed(0)
+    counts = torch.tensor([3, 2, 4, 9, 3, 2])
+    batch = torch.randn(6, 7, 5), torch.randint(1, 5, (23,)), torch.full((6,), 7), counts
+
+    def step(batch):
+        return torch.nn.functional.ctc_loss(batch[0].log_softmax(2).transpose(0, 1), *batch[1:])
+
+    assert step(batch).isinf() and diagnose(step, batch).samples == [3]
 
 
 def test_batch_that_was_read_ahead_and_rescaled_is_recognised():
@@ -293,6 +314,7 @@ def test_native_loaders_batches_are_parted_and_named(collate, output):
     found = diagnose(step, batch, loader=loader)
     assert found.samples == [loader.last.names.index("13")]
     assert named_files(found) == ["data/13.npy"]
+    assert "not recognised" not in str(found) and "may be" not in str(found)
 
 
 def test_loader_under_install_is_taken():

@@ -56,5 +56,7 @@ class Evidence:
     @property
     def has_diverged(self) -> bool:
         origin, samples = self.outcome.origin, self.culprits.samples
-        is_general = self.size > 1 and not (self.unsplit or (self.is_isolated and len(samples) == 1))
+        is_general = self.size > 1 and not (
+            self.unsplit or (self.is_isolated and len(samples) == 1)
+        )
         return bool(self.others_reach or (origin and origin.is_swollen and is_general))

@@ -28,7 +28,7 @@ _refusals: list[str] = []
 
 def _check_caller(takes: bool) -> None:
     """A bare `except` may have caught the first refusal, to start its iterator anew."""
-    if (takes or _refusals) and not is_plumbing(caller := sys._getframe(3)):
+    if _older and (takes or _refusals) and not is_plumbing(caller := sys._getframe(3)):
         _refusals.append(line_of(caller, caller.f_lineno))
         raise TakesItems(_refusals[0])
 
