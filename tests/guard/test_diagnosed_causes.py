@@ -106,7 +106,8 @@ def test_sample_is_found_though_its_step_has_spoiled_a_tensor_outside_any_module
         loss = masked_errors(x).mean()
         return loss / state["mean"].lerp_(loss, 0.1)
 
-    assert step(batch := rows(empty=[3])).isnan() and state["mean"].isnan()
+    batch = rows(empty=[3])
+    assert step(batch).isnan() and state["mean"].isnan()
     assert diagnose(step, batch).samples == [3]
 
 
@@ -118,7 +119,8 @@ def test_python_number_that_the_step_has_spoiled_does_not_clear_the_batch():
         state["mean"] = 0.9 * state["mean"] + 0.1 * loss.item()
         return loss / state["mean"]
 
-    assert step(batch := rows(empty=[3])).isnan() and step(rows()).isnan()
+    batch = rows(empty=[3])
+    assert step(batch).isnan() and step(rows()).isnan()
     report = str(diagnose(step, batch))
     assert "a Python number" in report and "not cleared" in report
     assert "No one sample is the cause" not in report

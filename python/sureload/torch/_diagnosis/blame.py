@@ -8,6 +8,8 @@ from sureload._explaining.wording import listed, sample_line
 from sureload.torch._diagnosis.evidence import Evidence
 from sureload.torch._diagnosis.naming import Source
 
+_NO_FILE = "Look at the learning rate, not at a file."
+
 
 def place_words(places: list[int]) -> str:
     return f"place{'s' * (len(places) > 1)} {', '.join(map(str, places))}"
@@ -84,7 +86,9 @@ class Blame:
         for place in places:
             carriers = self._evidence.carriers[place]
             if field := carriers.strangers:
-                yield f"  The cause may be in the field {field}, whose values are not this loader's."
+                yield (
+                    f"  The cause may be in the field {field}, whose values are not this loader's."
+                )
                 yield "  If that is made from this loader's samples, and not from another's, then:"
             elif len(carriers.sources) > 1:
                 yield (
@@ -126,7 +130,7 @@ class Blame:
         elif evidence.passes_if_mended:
             yield "An earlier step may have put it there."
         elif evidence.kept and evidence.may_be_spoiled:
-            yield f"The step uses {evidence.kept[0][0]} that is not finite, which can fail any batch."
+            yield f"It uses {evidence.kept[0][0]} that is not finite, which can fail any batch."
             yield "So this batch is not cleared: its own step may have left that behind."
         else:
             yield "No one sample is the cause: look at the model, or at what all samples share."
@@ -141,14 +145,14 @@ class Blame:
         if evidence.others_reach:
             yield (
                 f"It overflows first at {place_words(culprits.samples)}, but the other samples "
-                f"reach {evidence.others_reach:.3g} there. Look at the learning rate, not at a file."
+                f"reach {evidence.others_reach:.3g} there. {_NO_FILE}"
             )
             yield from self._names(self._odd_ones(self._found))
         elif evidence.has_diverged:
-            yield "They dwarf those of the batch. Look at the learning rate, not at a file."
+            yield f"They dwarf those of the batch. {_NO_FILE}"
         elif self.is_the_mixes:
-            yield f"It fails at {place_words(sorted(self._found))}, but passes once a copy is added."
-            yield "The loss may need two samples of a class. Look at it or the sampler, not at a file."
+            yield f"It fails at {place_words(sorted(self._found))}, but passes with a copy added."
+            yield "The loss may need two samples of a class. Look at the sampler, not at a file."
         elif self.are_many:
             yield from self._of_many()
         elif culprits.samples or evidence.size == 1:
