@@ -208,7 +208,7 @@ def test_model_that_has_diverged_is_blamed_and_not_the_first_sample_to_overflow(
     batch = torch.tensor([[1.0], [0.5], [2.5], [1.5]]).half()
     found = diagnose(lambda x: layer(x).float().sum(), batch, layer)
     assert found.verdict.endswith("grown too large for all samples")
-    assert "the other samples reach 4.5e+04 there" in str(found)
+    assert "the other samples reach 3e+04 there" in str(found)
 
 
 @pytest.mark.parametrize(

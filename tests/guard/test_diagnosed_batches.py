@@ -254,6 +254,14 @@ def test_mask_and_lengths_that_collate_fn_adds_cast_no_doubt_on_the_name():
     assert named_files(found) == ["data/13.npy"] and "may be" not in str(found)
 
 
+def test_empty_sample_is_recognised_once_it_is_padded():
+    torch.manual_seed(0)
+    data = [torch.rand(3 + i % 5 if i != 13 else 0) + 1 for i in range(24)]
+    loader = DataLoader(data, 8, collate_fn=lambda samples: pad_sequence(samples, True))
+    found = diagnose(lambda x: log_of(x.sum(1)), list(loader)[1], loader=loader)
+    assert "step 1, place 5: sample 13" in str(found) and "not recognised" not in str(found)
+
+
 def test_equal_labels_do_not_pass_one_batch_off_as_another():
     loader = DataLoader([(torch.rand(3) * (i != 5), i % 2) for i in range(16)], 4)
     images, labels = list(loader)[1]

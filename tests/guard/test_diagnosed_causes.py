@@ -161,3 +161,48 @@ def test_step_that_takes_its_data_from_the_loop_does_not_clear_the_batch():
     found = diagnose(lambda _: batch.log().mean(), batch)
     assert found.verdict.endswith("the step used no tensor of the batch that it was given")
     assert found.samples == [] and "No one sample is the cause" not in str(found)
+
+
+def test_sound_sample_of_a_class_whose_centre_was_spoiled_earlier_is_not_blamed():
+    centres = torch.ones(16)
+    centres[5] = math.nan
+    (batch,) = loader = DataLoader(list(zip(rows(), range(16), strict=True)), 16)
+    found = diagnose(lambda b: (b[0][:, 0] - centres[b[1]]).square().mean(), batch, loader=loader)
+    assert found.verdict.endswith("from outside the step holds NaN already")
+    assert (found.samples, named(found)) == ([], [])
+
+
+@pytest.mark.parametrize(("weight", "large"), [(1e-3, (4e4, 1e5)), (100, (400, 1000))])
+def test_second_large_sample_is_no_sign_that_the_model_has_diverged(weight, large):
+    layer, data = nn.Linear(4, 1), rows(8) / 2
+    nn.init.constant_(layer.weight, weight / 4)
+    data[4], data[5] = large
+
+    def step(x):
+        with torch.autocast("cpu", torch.float16):
+            return layer(x).float().mean()
+
+    assert step(data[:5]).isfinite()
+    found = diagnose(step, data, layer)
+    assert found.verdict.endswith("with the sample at place 5, but only in float16")
+
+
+def test_norm_that_overflows_is_not_called_a_pass():
+    layer, data = nn.Linear(4, 1), rows()
+    data[3] *= 1e12
+    layer(data).square().mean().backward()
+    assert nn.utils.clip_grad_norm_(layer.parameters(), 1).isinf()
+    found = diagnose(lambda x: layer(x).square().mean(), data, layer)
+    assert not found.reproduced and found.verdict.endswith("so large that their norm is not")
+
+
+def test_nan_that_was_spread_over_the_batch_before_the_step_does_not_clear_it():
+    logs = rows(empty=[3]).log()
+    report = str(diagnose(torch.sum, logs - logs.mean(0)))
+    assert "One sample can do that" in report and "No one sample" not in report
+
+
+def test_second_batch_that_may_have_been_parted_on_the_wrong_axis_is_named():
+    batch = {"labelled": rows(4), "other": rows(8, empty=[3])}
+    found = diagnose(lambda b: b["labelled"].sum() + b["other"].log().sum(), batch)
+    assert found.samples == [] and "if the field other has them on its second axis" in str(found)

@@ -72,7 +72,8 @@ class Blame:
 
     @property
     def is_the_models(self) -> bool:
-        return self._evidence.has_diverged and not self._evidence.others_reach
+        evidence = self._evidence
+        return evidence.passes_if_mended or (evidence.has_diverged and not evidence.others_reach)
 
     @property
     def may_have_diverged(self) -> bool:
@@ -124,25 +125,30 @@ class Blame:
             yield from self._names(self._found[:1])
 
     def _of_all(self) -> Iterator[str]:
-        evidence = self._evidence
+        evidence, origin = self._evidence, self._evidence.outcome.origin
         if evidence.ignores_batch:
             yield "Have it take its data from its argument, and not from the loop's variables."
-        elif evidence.passes_if_mended:
-            yield "An earlier step may have put it there."
         elif evidence.kept and evidence.may_be_spoiled:
             yield f"It uses {evidence.kept[0][0]} that is not finite, which can fail any batch."
             yield "So this batch is not cleared: its own step may have left that behind."
-        else:
+        elif origin and origin.is_in_batch:
+            yield "All parts hold it. One sample can do that, if you mix samples before the step."
+        elif evidence.time_first and not evidence.left_whole:
+            names = listed(evidence.time_first, 40)
+            yield f"No one sample is the cause, if the field {names} has them on its second axis."
+        elif not evidence.left_whole:
             yield "No one sample is the cause: look at the model, or at what all samples share."
-            if evidence.outcome.error is not None:
-                yield "If your step changes its batch, give diagnose a copy from before it ran."
+        if evidence.outcome.error is not None and not evidence.ignores_batch:
+            yield "If your step changes its batch, give diagnose a copy from before it ran."
 
     def lines(self) -> Iterator[str]:
         evidence, culprits = self._evidence, self._culprits
         if evidence.unsplit:
             yield f"No sample was singled out, as {evidence.unsplit}."
             return
-        if evidence.others_reach:
+        if evidence.passes_if_mended:
+            yield "An earlier step may have put it there, so do not delete a file of this batch."
+        elif evidence.others_reach:
             yield (
                 f"It overflows first at {place_words(culprits.samples)}, but the other samples "
                 f"reach {evidence.others_reach:.3g} there. {_NO_FILE}"

@@ -37,6 +37,8 @@ def _gather(
     ways = [as_delivered(deliveries, way) for way in ways]
     splitter = samples.choose_splitter(ways, rerun, evidence.outcome)
     evidence.size, evidence.left_whole = splitter.size, splitter.left_whole
+    if len({each.axis for each in splitter.stacked}) > 1:
+        evidence.time_first = [each.name for each in splitter.stacked if each.axis]
     if evidence.half is not None:
         evidence.in_float32 = rerun.run(tree.copied(batch), float32=True)
     samples.find_samples(rerun, splitter, evidence, sizes)
@@ -60,8 +62,9 @@ def _gather_twice(
         rerun.mended = [tensor for _, tensor in kept]
         again = _gather(rerun, batch, model, deliveries)
         evidence.passes_if_mended = again.outcome.ending is Ending.PASSED
-        evidence = evidence if evidence.passes_if_mended else again
-        evidence.mended = list(dict.fromkeys(name for name, _ in kept))
+        if again.findings != evidence.findings:
+            evidence = evidence if evidence.passes_if_mended else again
+            evidence.mended = list(dict.fromkeys(name for name, _ in kept))
     evidence.runs = rerun.count
     return evidence
 

@@ -19,6 +19,8 @@ class Evidence:
     unsplit: str = ""
     """Why no parts of the batch could be tried."""
     left_whole: list[str] = dataclasses.field(default_factory=list)
+    time_first: list[str] = dataclasses.field(default_factory=list)
+    """The arrays that were parted on their second axis, where others were on their first."""
     half: torch.dtype | None = None
     in_float32: Outcome | None = None
     carriers: dict[int, Carriers] = dataclasses.field(default_factory=dict)
@@ -44,6 +46,17 @@ class Evidence:
         """Whether a few samples fail, and all others pass."""
         culprits = self.culprits
         return culprits.rest_passes and (len(culprits.samples) == 1 or not culprits.further)
+
+    @property
+    def findings(self) -> tuple[object, ...]:
+        origin = self.outcome.origin
+        return self.outcome.ending, self.culprits, origin and (origin.site, origin.held_by)
+
+    @property
+    def was_there_before(self) -> bool:
+        """Whether the cause is a bad value in the weights, or in what the step keeps."""
+        origin, is_general = self.outcome.origin, self.culprits.all_fail or self.passes_if_mended
+        return bool(origin and (origin.is_weight or (origin.is_kept and is_general)))
 
     @property
     def may_be_spoiled(self) -> bool:

@@ -33,6 +33,12 @@ def holds_nan(tensor: torch.Tensor) -> bool:
     return values is not None and bool(values.isnan().any())
 
 
+def norm_overflows(tensors: Iterable[torch.Tensor]) -> bool:
+    """As `clip_grad_norm_` finds it, which sums their squares in float32."""
+    found = (values.abs().float() for values in map(floats_of, tensors) if values is not None)
+    return sum(float(values.square().sum()) for values in found) > torch.finfo(torch.float32).max
+
+
 def are_finite(tensors: Iterable[torch.Tensor]) -> bool:
     """For each step of a run, so it waits for each device only once."""
     groups = collections.defaultdict(list)

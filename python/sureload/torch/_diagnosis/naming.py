@@ -5,7 +5,6 @@ the files that we name, so samples are recognised by their extremes, where those
 """
 
 import dataclasses
-import math
 from typing import Any
 
 import numpy as np
@@ -65,17 +64,17 @@ def _given_columns(splitter: Splitter) -> Columns:
         for column in _extremes(each.rows) or ():
             found.setdefault(column, set()).add(number)
     for parts in splitter.unstacked:
-        ends = [_extremes(part[None]) or ((math.inf,), (-math.inf,)) for part in parts]
+        ends = [_extremes(part[None]) or ((0.0,), (0.0,)) for part in parts]
         for side in zip(*ends, strict=True):
             found.setdefault(tuple(value for (value,) in side), set())
     return found
 
 
 def _delivered_columns(measures: Measures) -> list[Column]:
-    """Those that tell any samples apart."""
+    """Those that tell any samples apart. An empty sample has 0, as it does once it is padded."""
     with np.errstate(over="ignore"):
         columns = [
-            tuple(records[end].astype(np.float32).tolist())
+            tuple(np.where(records["count"], records[end], 0).astype(np.float32).tolist())
             for records in by_field([measures]).values()
             for end in ("min", "max")
         ]

@@ -66,6 +66,10 @@ class Origin:
     """For each index of the first axis, whether it held a bad value."""
 
     @property
+    def is_in_batch(self) -> bool:
+        return self.held_by.startswith(_FIELD)
+
+    @property
     def may_be_overflow(self) -> bool:
         return not self.held_by and self.inputs != _EMPTY
 
@@ -103,7 +107,7 @@ class Origins:
     def __init__(
         self, model: torch.nn.Module | None, batch: Any, watched: Origin | None = None
     ) -> None:
-        """It notes how large the values get where the `watched` origin of another run was."""
+        """It notes how large a typical row gets where the `watched` origin of another run was."""
         self._watched, self.largest = watched, 0.0
         self._names = (
             {id(module): name for name, module in model.named_modules()}
@@ -198,7 +202,7 @@ class Origins:
                 holder = holder or ("a weight" if is_weight else "a tensor from outside the step")
                 origin = self._new(site, tensor, held_by=holder, is_weight=is_weight)
                 origin.is_mask = origin.value == "-Inf" and not is_weight
-                if not (is_weight or origin.is_mask or holder.startswith(_FIELD)):
+                if not (is_weight or origin.is_mask or origin.is_in_batch):
                     origin.is_kept = True
                     self.kept.append((holder, tensor.detach()))
                 self._origins[memory] = origin
@@ -235,7 +239,9 @@ class Origins:
         place = site, in_backward, tensor.dtype
         is_there = watched and (watched.site, watched.in_backward, watched.dtype) == place
         if is_there and (values := floats_of(tensor)) is not None:
-            self.largest = max(self.largest, float(values.abs().max()))
+            # A few large rows are other odd samples, and no sign that the model has diverged.
+            rows = values.abs().reshape(len(values) if values.ndim else 1, -1).amax(1)
+            self.largest = max(self.largest, float(rows.float().median()))
 
     def _look_at(self, operation: Operation, site: Site) -> tuple[list[Origin], str]:
         carried = self._carried_by(operation.read, site)

@@ -51,12 +51,14 @@ class Diagnosis:
         if evidence.obstacle:
             return f"the step was not run again, as {evidence.obstacle}"
         if not self.reproduced:
+            if evidence.outcome.norm_overflows:
+                return "the gradients are finite, but so large that their norm is not"
             if evidence.outcome.ended_at_backward:
                 return "the step passed this time, up to its first backward(), where each run ends"
             return "the step passed this time, with a finite loss and finite gradients"
         if evidence.ignores_batch and evidence.culprits.all_fail:
             return f"{self._failure}, but the step used no tensor of the batch that it was given"
-        if origin and (origin.is_weight or (origin.is_kept and evidence.culprits.all_fail)):
+        if origin and evidence.was_there_before:
             return f"{self._failure}, as {origin.held_by} holds {origin.value} already"
         if evidence.has_diverged:
             return f"{self._failure}, as the model's values have grown too large for all samples"
@@ -121,6 +123,9 @@ class Diagnosis:
         evidence, outcome = self._evidence, self._evidence.outcome
         yield f"Verdict: {self.verdict}."
         if evidence.obstacle:
+            return
+        if not self.reproduced and outcome.norm_overflows:
+            yield "See if a sample stands out in loader.explain(). If not, the run has diverged."
             return
         if not self.reproduced:
             if outcome.ended_at_backward:

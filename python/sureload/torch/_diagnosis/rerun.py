@@ -20,7 +20,7 @@ from sureload._errors import SpecError
 from sureload._explaining.label import is_plumbing, line_of
 from sureload._stock_torch import generators, operations
 from sureload.torch._diagnosis import alone
-from sureload.torch._diagnosis.finiteness import is_finite
+from sureload.torch._diagnosis.finiteness import is_finite, norm_overflows
 from sureload.torch._diagnosis.float32 import Float32
 from sureload.torch._diagnosis.origins import Origin, Origins, Site
 from sureload.torch._diagnosis.undoing import Undo, held_by
@@ -48,6 +48,8 @@ class Outcome:
     module: str | None = None
     """These three are known only of a run that was traced."""
     ended_at_backward: bool = False
+    norm_overflows: bool = False
+    """Each gradient is finite, but the sum of their squares is not, in float32."""
 
 
 def error_words(error: BaseException | None) -> str:
@@ -215,4 +217,6 @@ def _judge(
             outcome.module = later.first_module if later else None
             if not bad:
                 outcome.ending, outcome.origin = Ending.BAD_GRADIENT, later
+        elif origins:
+            outcome.norm_overflows = norm_overflows(found)
     return outcome

@@ -113,7 +113,8 @@ def measure_the_rest(rerun: Rerun, splitter: Splitter, evidence: Evidence) -> No
     origin, culprits = evidence.outcome.origin, evidence.culprits
     bad = {*culprits.samples, *culprits.further}
     rest = [place for place in range(splitter.size) if place not in bad]
-    if origin and origin.may_be_overflow and culprits.rest_passes and rest:
+    is_the_models = origin and origin.may_be_overflow and (origin.is_learned or origin.in_backward)
+    if origin and is_the_models and culprits.rest_passes and rest:
         part = splitter.take([rest[place % len(rest)] for place in range(splitter.size)])
         rerun.run(
             part, origins := Origins(evidence.model, part, origin), backward=origin.in_backward

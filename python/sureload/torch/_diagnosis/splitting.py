@@ -226,7 +226,7 @@ class Splitter:
     def unstacked(self) -> list[list[Any]]:
         """For each array that is in a list or lies end to end, each sample's own part of it."""
         known = {*self.left_whole, *(each.name for each in self.stacked)}
-        found = collections.defaultdict(list)
+        found: dict[str, list[Any]] = collections.defaultdict(list)
         for place in range(self.size):
             for name, leaf in tree.named_leaves(self._top.take([place])):
                 found[name] += [leaf] if _is_array(leaf) and name not in known else []

@@ -1,6 +1,5 @@
 """Puts back all that a run of the step has changed."""
 
-import collections
 import contextlib
 import copy
 import functools
@@ -13,16 +12,8 @@ import torch
 
 from sureload._stock_torch import generators
 from sureload._stock_torch.operations import Operation, memory_of, tensors_in
+from sureload.torch._diagnosis import variables
 
-_CONTAINERS = (
-    list,
-    dict,
-    set,
-    collections.OrderedDict,
-    collections.defaultdict,
-    collections.deque,
-    collections.Counter,
-)
 _DEEPEST_GENERATOR, _DEEPEST_CONTAINER = 2, 3
 
 
@@ -42,11 +33,6 @@ def held_by(step: Any, depth: int = 2) -> Iterator[Any]:
         inner = [each for each in attributes if isinstance(each, torch.nn.Module)]
     for each in inner if depth else ():
         yield from held_by(each, depth - 1)
-
-
-def _refill(container: Any, items: Any) -> None:
-    container.clear()
-    (container.extend if hasattr(container, "extend") else container.update)(items)
 
 
 def _put_back(tensor: torch.Tensor, data: torch.Tensor, grad: Any, requires_grad: bool) -> None:
@@ -74,6 +60,8 @@ class Undo:
         self._stack.enter_context(generators.untouched())
         self._stack.callback(generators.torch_restorer())
         self._keep_generators(self._held)
+        for restore in variables.restorers(self._held):
+            self._stack.callback(restore)
         for each in self._held:
             if isinstance(each, torch.nn.Module):
                 self.keep(each)
@@ -90,8 +78,8 @@ class Undo:
     def _keep_values(self, value: Any, depth: int) -> None:
         if type(value) is np.ndarray and value.flags.writeable:
             self._stack.callback(np.copyto, value, value.copy())
-        elif type(value) in _CONTAINERS and depth:
-            self._stack.callback(_refill, value, copy.copy(value))
+        elif type(value) in variables.CONTAINERS and depth:
+            self._stack.callback(variables.refill, value, copy.copy(value))
             for item in value.values() if isinstance(value, dict) else value:
                 self._keep_values(item, depth - 1)
 
