@@ -1,4 +1,5 @@
 import csv
+import re
 
 import lightning
 import pytest
@@ -33,7 +34,9 @@ def test_callback_says_so_if_the_loader_is_not_guarded(recipe):
     ((logged, said),) = recipe("callbacks.py", "trainer", "stock")
     assert not [key for entry in logged for key in entry if "sureload" in key]
     unguarded, diagnosis = said
-    assert "NOT guarded" in unguarded and "is made by `add`" in diagnosis
+    assert "NOT guarded" in unguarded
+    assert "The NaN comes from a Python number, which is used in the model itself" in diagnosis
+    assert re.search(r"at tiny.py:\d+ in forward", diagnosis)
 
 
 def test_lightnings_callback_takes_native_loaders(points):

@@ -2,6 +2,8 @@
 
 import builtins
 import itertools
+import tempfile
+import weakref
 
 import pytest
 import torch
@@ -42,8 +44,20 @@ def by_restarting(loader):
     return take
 
 
+def by_restarting_a_list(loader):
+    return by_restarting(list(loader))
+
+
+def by_counting(loader):
+    batches, numbers = list(loader), itertools.count()
+    return lambda: batches[next(numbers) % len(batches)]
+
+
+WAYS = [by_generator, by_cycle, by_new_passes, by_restarting, by_restarting_a_list, by_counting]
+
+
 @pytest.mark.parametrize("kind", [DataLoader, torch.utils.data.DataLoader])
-@pytest.mark.parametrize("way", [by_generator, by_cycle, by_new_passes, by_restarting])
+@pytest.mark.parametrize("way", WAYS)
 def test_second_loader_goes_on_as_it_would_have(way, kind):
     def run(calls_it):
         torch.manual_seed(0)
@@ -73,6 +87,27 @@ def test_iterators_that_the_step_makes_are_its_own():
 
     assert diagnose(step, BAD, layer).samples == [1]
     assert (builtins.next, builtins.iter) == stock
+
+
+@pytest.mark.parametrize(
+    "counting",
+    [
+        lambda: type("Custom", (torch.autograd.Function,), {}),
+        lambda: weakref.finalize(torch.ones(1), int),
+        lambda: tempfile.TemporaryDirectory().cleanup(),
+    ],
+    ids=["autograd", "finalize", "tempfile"],
+)
+def test_libraries_may_take_from_their_own_iterators(counting, monkeypatch):
+    def step(x):
+        counting()
+        return x.log().sum()
+
+    taken = []
+    with monkeypatch.context() as patch:
+        patch.setattr(builtins, "next", lambda items, stock=next: taken.append(1) or stock(items))
+        counting()
+    assert taken and diagnose(step, BAD).samples == [1]
 
 
 def test_name_that_the_step_bound_to_iter_is_harmless_afterwards():

@@ -9,41 +9,56 @@ import gc
 import itertools
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from sureload import _patches
 from sureload._explaining.history import of_loader
-from sureload._explaining.label import is_plumbing, line_of
+from sureload._explaining.label import callers, line_of
 
 
 class TakesItems(BaseException):
     """It is no Exception, so that the step cannot take it for an error of its own."""
 
 
+_LIBRARIES = {"torch", *sys.stdlib_module_names}
 _older: dict[int, Any] = {}
 _refusals: list[str] = []
 
 
-def _check_caller(takes: bool) -> None:
-    """A bare `except` may have caught the first refusal, to start its iterator anew."""
-    if _older and (takes or _refusals) and not is_plumbing(caller := sys._getframe(3)):
-        _refusals.append(line_of(caller, caller.f_lineno))
-        raise TakesItems(_refusals[0])
+def _refuse() -> NoReturn:
+    _refusals.append("".join(line_of(*each) for each in callers(1)))
+    raise TakesItems(_refusals[0])
+
+
+def _is_a_librarys_own(iterator: Any) -> bool:
+    """torch and Python number things by iterators that their modules and classes hold."""
+    modules = [each for name, each in list(sys.modules.items()) if name.split(".")[0] in _LIBRARIES]
+    held = [value for module in modules for value in list(getattr(module, "__dict__", {}).values())]
+    classes = {id(each): each for each in held if issubclass(type(each), type)}
+    held += [value for each in classes.values() for value in list(vars(each).values())]
+    return id(iterator) in map(id, held)
 
 
 @_patches.wrapping("builtins.next")
 def _next(stock: Any, iterator: Any, *default: Any) -> Any:
-    _check_caller(id(iterator) in _older)
+    if id(iterator) in _older:
+        if not _is_a_librarys_own(iterator):
+            _refuse()
+        del _older[id(iterator)]
     return stock(iterator, *default)
 
 
 @_patches.wrapping("builtins.iter")
 def _iter(stock: Any, source: Any, *sentinel: Any) -> Any:
-    """A new pass moves a loader on to its next epoch."""
-    is_loader = isinstance(source, torch.utils.data.DataLoader)
-    _check_caller(is_loader or (hasattr(type(source), "explain") and bool(of_loader(source))))
+    """A new pass moves a loader on to its next epoch. And a bare `except` may have caught the first
+    refusal, to start its iterator anew."""
+    is_loader = isinstance(source, torch.utils.data.DataLoader) or (
+        hasattr(type(source), "explain") and of_loader(source)
+    )
+    if _older and (is_loader or _refusals):
+        _refuse()
     return stock(source, *sentinel)
 
 
