@@ -4,6 +4,8 @@ import contextlib
 import os
 import re
 import socket
+import threading
+import time
 from pathlib import Path
 
 _PF_EXITING = 4
@@ -52,6 +54,17 @@ def thread_names():
         return None if int(fields.split()[6]) & _PF_EXITING else name
 
     return list(filter(None, _read_each(Path("/proc/self/task"), name)))
+
+
+def wait_for_other_threads_to_sleep():
+    """One that wants the GIL counts as running, since this one lets go of it to read its state."""
+
+    def wait(task):
+        is_other = int(task.name) != threading.get_native_id()
+        while is_other and (task / "stat").read_text().rpartition(")")[2].split()[0] == "R":
+            time.sleep(0.001)
+
+    _read_each(Path("/proc/self/task"), wait)
 
 
 @contextlib.contextmanager
