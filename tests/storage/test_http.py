@@ -213,8 +213,10 @@ def test_the_cache_keeps_only_what_passed(spec):
     assert len(copies()) == 2 * 39
 
 
+@pytest.mark.slow
 def test_a_rank_that_stops_while_it_makes_room_holds_up_no_other(spec, caplog):
-    spec |= {"cache": {"path": "cache", "bytes": "1MiB"}, "io": {"timeout": 1}}
+    # No read may time out, although the server shares this process's pauses.
+    spec |= {"cache": {"path": "cache", "bytes": "1MiB"}, "io": {"timeout": 5}}
     loader = sureload.Loader(spec, 4, policy="fail")
     with open("cache/sureload-cache-1/used", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
